@@ -1,0 +1,94 @@
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::SendError;
+use crate::metrics::blocked;
+use crate::queue::{Queue, State};
+
+/// The way into a stage. Cheap to clone, and usable from any thread.
+pub struct Sender<T>(pub(crate) Arc<Queue<T>>);
+
+impl<T> Clone for Sender<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T> Sender<T> {
+    /// Queues `item`, waiting for room. A stage with no threads runs on this one.
+    ///
+    /// A handler that sends to its own stage never waits, since it would wait for itself: it gets
+    /// [`SendError::Full`].
+    pub fn send(&self, item: T) -> Result<(), SendError<T>> {
+        self.send_until(item, None)
+    }
+
+    /// As [`send`](Self::send), but hands the item back if there is no room now.
+    pub fn try_send(&self, item: T) -> Result<(), SendError<T>> {
+        self.send_timeout(item, Duration::ZERO)
+    }
+
+    /// As [`send`](Self::send), but hands the item back if there is no room within `timeout`.
+    pub fn send_timeout(&self, item: T, timeout: Duration) -> Result<(), SendError<T>> {
+        self.send_until(item, Instant::now().checked_add(timeout))
+    }
+
+    /// Queues `item` even past the capacity, and neither waits nor runs the handler, so it is safe under a lock.
+    /// It suits control messages, and items that the caller bounds by other means. If the stage has no threads,
+    /// the item waits for the next send or [`run_queued`](Self::run_queued).
+    pub fn post(&self, item: T) -> Result<(), SendError<T>> {
+        let mut state = self.0.state.lock();
+        if state.closed {
+            return Err(SendError::Closed(item));
+        }
+        self.push(&mut state, item);
+        Ok(())
+    }
+
+    /// If the stage has no threads, handles what is queued, and an alarm that is due, on this one.
+    pub fn run_queued(&self) {
+        let mut state = self.0.state.lock();
+        if state.threads == 0 {
+            state.ring_if_due();
+            self.0.run_on_caller(&mut state);
+        }
+    }
+
+    /// Posts `item` at `due`, in place of any alarm set before. Shutting down drops an alarm that has not rung.
+    pub fn set_alarm(&self, due: Instant, item: T) {
+        let mut state = self.0.state.lock();
+        if !state.closed {
+            state.alarm = Some((due, item));
+            self.0.work.notify_one();
+        }
+    }
+
+    fn send_until(&self, item: T, deadline: Option<Instant>) -> Result<(), SendError<T>> {
+        let queue = &self.0;
+        let mut state = queue.state.lock();
+        while !state.closed && state.items.len() >= queue.capacity {
+            if state.threads == 0 && state.running.is_empty() {
+                queue.run_on_caller(&mut state);
+            } else if state.is_running_here() || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                return Err(SendError::Full(item));
+            } else if let Some(deadline) = deadline {
+                blocked(|| queue.room.wait_until(&mut state, deadline));
+            } else {
+                blocked(|| queue.room.wait(&mut state));
+            }
+        }
+        if state.closed {
+            return Err(SendError::Closed(item));
+        }
+        self.push(&mut state, item);
+        queue.run_on_caller(&mut state);
+        Ok(())
+    }
+
+    fn push(&self, state: &mut State<T>, item: T) {
+        state.items.push_back((item, Instant::now()));
+        if state.live_threads > 0 && (!self.0.serial || state.running.is_empty()) {
+            self.0.work.notify_one();
+        }
+    }
+}
