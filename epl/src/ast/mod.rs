@@ -1,0 +1,107 @@
+//! The syntax tree. It mirrors the grammar, so it grows with the language; its names are the language's keywords.
+//!
+//! Every node prints, through `Display`, as text that parses back to an equal node.
+#![allow(missing_docs, reason = "the language reference documents each construct")]
+
+mod expr;
+mod pattern;
+mod select;
+
+pub use expr::*;
+pub use pattern::*;
+pub use select::*;
+
+use crate::Span;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Statement {
+    /// From `CREATE STATEMENT name AS`.
+    pub name: Option<Name>,
+    pub body: Body,
+    pub span: Span,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Body {
+    Select(Box<Select>),
+    Rule(Box<Rule>),
+    Definition(Box<Definition>),
+    Type(Box<TypeDeclaration>),
+    Context(Box<Context>),
+    Hierarchy(Hierarchy),
+}
+
+/// A name as written, without its backticks.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Name {
+    pub text: String,
+    pub span: Span,
+}
+
+impl Name {
+    /// Whether this is `other`, in any letter case.
+    pub fn is(&self, other: &str) -> bool {
+        self.text.chars().flat_map(char::to_lowercase).eq(other.chars().flat_map(char::to_lowercase))
+    }
+}
+
+/// A text literal that stands for a date or a time of day.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Date {
+    pub text: String,
+    pub span: Span,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Duration {
+    pub micros: i64,
+    pub span: Span,
+}
+
+/// The units that durations print in, largest first, in microseconds.
+pub(crate) const UNITS: [(&str, i64); 5] =
+    [("d", 86_400_000_000), ("h", 3_600_000_000), ("min", 60_000_000), ("s", 1_000_000), ("ms", 1_000)];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Type {
+    Bool,
+    Int,
+    Float,
+    Text,
+    Timestamp,
+    List,
+    Record,
+}
+
+/// `CREATE EVENT`, or `CREATE TABLE` if it has a key.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TypeDeclaration {
+    pub name: Name,
+    pub fields: Vec<(Name, Type)>,
+    pub time: Option<Expr>,
+    pub key: Vec<Name>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Context {
+    pub name: Name,
+    pub initiator: Trigger,
+    pub terminator: Terminator,
+    pub discard: bool,
+    pub key: Vec<Name>,
+    pub attributes: Vec<(Name, Expr)>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Terminator {
+    Event(Trigger),
+    After(Duration),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Hierarchy {
+    pub name: Name,
+    /// Lowest first.
+    pub levels: Vec<Name>,
+    pub rows: Vec<Vec<Expr>>,
+}

@@ -1,0 +1,17 @@
+//! The LiSEP event processing language: text to a syntax tree, and back.
+//!
+//! ```
+//! let script = epl::parse("select o.id from ns.Order o batch 5 filter o.amount>30000")?;
+//! assert_eq!(script[0].to_string(), "SELECT o.id FROM ns.Order o BATCH 5 FILTER o.amount > 30000");
+//! # Ok::<(), epl::Diagnostic>(())
+//! ```
+//!
+//! This crate knows only the grammar. What names mean, and whether types fit, is the engine's business.
+
+pub mod ast;
+mod diagnostic;
+mod parse;
+mod print;
+
+pub use diagnostic::{Diagnostic, Span, nearest};
+pub use parse::{MAX_NESTING, MAX_STATEMENT_BYTES, parse, parse_duration};

@@ -1,0 +1,65 @@
+//! The `CREATE` statements that declare types, tables, contexts and hierarchies.
+
+use nom::Parser;
+use nom::branch::alt;
+use nom::combinator::{opt, peek};
+use nom::sequence::preceded;
+
+use super::error::expect;
+use super::expr::{expr, required_expr, sum, value_type};
+use super::pattern::{context_name, trigger};
+use super::token::*;
+use super::{Input, Parsed};
+use crate::ast::{Body, Context, Hierarchy, Name, Terminator, Type, TypeDeclaration};
+
+pub fn declaration(input: Input<'_>) -> Parsed<'_, Body> {
+    let kinds = alt((
+        preceded(keyword("EVENT"), event).map(|event| Body::Type(Box::new(event))),
+        preceded(keyword("TABLE"), table).map(|table| Body::Type(Box::new(table))),
+        preceded(keyword("CONTEXT"), context).map(|context| Body::Context(Box::new(context))),
+        preceded(keyword("HIERARCHY"), hierarchy).map(Body::Hierarchy),
+    ));
+    preceded(keyword("CREATE"), expect("`EVENT`, `TABLE`, `CONTEXT`, `HIERARCHY` or `STATEMENT`", kinds)).parse(input)
+}
+
+fn name_and_fields(input: Input<'_>) -> Parsed<'_, (Name, Vec<(Name, Type)>)> {
+    let field = |input| (hyphenated_name, value_type).parse(input);
+    (expect("a type's name", type_name), preceded(expect("`(`", symbol("(")), list_until_parenthesis("a field", field)))
+        .parse(input)
+}
+
+fn event(input: Input<'_>) -> Parsed<'_, TypeDeclaration> {
+    (name_and_fields, opt(clause("TIME", required_expr)))
+        .map(|((name, fields), time)| TypeDeclaration { name, fields, time, key: Vec::new() })
+        .parse(input)
+}
+
+fn table(input: Input<'_>) -> Parsed<'_, TypeDeclaration> {
+    (name_and_fields, expect("`KEY`", clause("KEY", list("a field", hyphenated_name))))
+        .map(|((name, fields), key)| TypeDeclaration { name, fields, time: None, key })
+        .parse(input)
+}
+
+fn context(input: Input<'_>) -> Parsed<'_, Context> {
+    let (rest, name) = context_name(input, "INITIATOR")?;
+    let event = |input| expect("an event type", trigger).parse(input);
+    let (rest, initiator) = expect("`INITIATOR`", clause("INITIATOR", event)).parse(rest)?;
+    let after = preceded((keyword("AFTER"), peek(number)), required_duration);
+    let terminator = alt((after.map(Terminator::After), event.map(Terminator::Event)));
+    let (rest, terminator) = expect("`TERMINATOR`", clause("TERMINATOR", terminator)).parse(rest)?;
+    let (rest, discard) = opt(|i| choice(&[("DISCARD", true), ("DEFERRED", false)], i)).parse(rest)?;
+    let (rest, key) = opt(clause("KEY", list("a field", hyphenated_name))).parse(rest)?;
+    let attribute =
+        |input| (hyphenated_name, preceded(expect("`=`", symbol("=")), expect("a value", sum))).parse(input);
+    let (rest, attributes) = opt(clause("WITH", list("an attribute", attribute))).parse(rest)?;
+    let (key, attributes) = (key.unwrap_or_default(), attributes.unwrap_or_default());
+    Ok((rest, Context { name, initiator, terminator, discard: discard == Some(true), key, attributes }))
+}
+
+fn hierarchy(input: Input<'_>) -> Parsed<'_, Hierarchy> {
+    let levels = preceded(expect("`(`", symbol("(")), list_until_parenthesis("a level", name));
+    let row = |input| preceded(symbol("("), list_until_parenthesis("a value", expr)).parse(input);
+    (expect("a name", name), levels, expect("`VALUES`", keyword("VALUES")), list("`(`", row))
+        .map(|(name, levels, _, rows)| Hierarchy { name, levels, rows })
+        .parse(input)
+}

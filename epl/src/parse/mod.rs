@@ -1,0 +1,104 @@
+//! Text to syntax tree, with nom.
+//!
+//! Each token parser skips the blanks before it. Once a keyword has settled which construct is being read, a
+//! failure is final and says what was expected, so there is little backtracking and errors point at the spot.
+
+mod declaration;
+mod error;
+mod expr;
+mod pattern;
+mod select;
+mod token;
+
+use nom::branch::alt;
+use nom::combinator::opt;
+use nom::sequence::preceded;
+use nom::{Input as _, Parser};
+
+use crate::ast::{Body, Statement};
+use crate::{Diagnostic, Span};
+use error::{Fault, expect, unexpected};
+pub(crate) use pattern::PATTERN_CLAUSES;
+pub(crate) use token::{RESERVED, is_one_of, is_plain_name};
+use token::{blank, keyword, keywords, spanned, symbol, type_name};
+
+/// The longest statement that [`parse`] reads. A script may hold any number of them.
+pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
+
+/// How deep parentheses, calls and pattern operators may nest.
+pub const MAX_NESTING: u32 = 64;
+
+/// The text that is left, and how deeply nested the parser is.
+type Input<'a> = nom_locate::LocatedSpan<&'a str, u32>;
+type Parsed<'a, T> = nom::IResult<Input<'a>, T, Fault>;
+
+/// Parses statements separated by `;`.
+///
+/// # Errors
+/// The first mistake.
+pub fn parse(source: &str) -> Result<Vec<Statement>, Diagnostic> {
+    script(Input::new_extra(source, 0)).map(|(_, statements)| statements).map_err(|fault| error::finish(fault, source))
+}
+
+/// Parses a duration such as `10 min` or `1.5s`.
+///
+/// # Errors
+/// If the text is anything else.
+pub fn parse_duration(text: &str) -> Result<std::time::Duration, Diagnostic> {
+    let end = expect("the end", preceded(blank, nom::combinator::eof));
+    match (token::required_duration, end).parse(Input::new_extra(text, 0)) {
+        Ok((_, (duration, _))) => Ok(std::time::Duration::from_micros(duration.micros.unsigned_abs())),
+        Err(fault) => Err(error::finish(fault, text)),
+    }
+}
+
+fn script(mut input: Input<'_>) -> Parsed<'_, Vec<Statement>> {
+    let mut statements = Vec::new();
+    loop {
+        (input, _) = blank(input)?;
+        if let (rest, Some(_)) = opt(symbol(";")).parse(input)? {
+            input = rest;
+        } else if input.is_empty() {
+            return Ok((input, statements));
+        } else {
+            let (rest, statement) = bounded_statement(input)?;
+            statements.push(statement);
+            input = rest;
+        }
+    }
+}
+
+/// Shows the parser only as much text as a statement may have, so that refusing a huge one is quick.
+fn bounded_statement(input: Input<'_>) -> Parsed<'_, Statement> {
+    let start = input.location_offset();
+    let visible = (0..=input.len().min(MAX_STATEMENT_BYTES)).rfind(|&at| input.is_char_boundary(at)).unwrap_or(0);
+    let outcome = statement(input.take(visible));
+    let reached = match &outcome {
+        Ok((rest, _)) => rest.location_offset(),
+        Err(fault) => error::reach(fault),
+    };
+    // A word that the limit cuts in two fails a little before it.
+    if visible < input.len() && reached + 256 >= start + visible {
+        let message = format!("this statement is longer than the limit of {MAX_STATEMENT_BYTES} bytes");
+        return error::fail(Diagnostic::error(Span { start, end: start }, message));
+    }
+    outcome.map(|(_, statement)| (input.take_from(reached - start), statement))
+}
+
+fn statement(input: Input<'_>) -> Parsed<'_, Statement> {
+    let naming =
+        preceded(keywords("CREATE", "STATEMENT"), (expect("a name", type_name), expect("`AS`", keyword("AS"))));
+    let body = alt((
+        pattern::definition.map(|definition| Body::Definition(Box::new(definition))),
+        select::select.map(|select| Body::Select(Box::new(select))),
+        declaration::declaration,
+        pattern::rule.map(|rule| Body::Rule(Box::new(rule))),
+    ));
+    let body = expect("a statement: `SELECT`, `INSERT INTO`, `EVENT`, `CREATE` or `Name = …`", body);
+    let (rest, ((name, body), span)) = spanned((opt(naming), body)).parse(input)?;
+    let (rest, _) = blank(rest)?;
+    if !rest.is_empty() && !rest.starts_with(';') {
+        return Err(unexpected(rest, "another clause or `;`"));
+    }
+    Ok((rest, Statement { name: name.map(|(name, _)| name), body, span }))
+}
