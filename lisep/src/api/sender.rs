@@ -1,0 +1,71 @@
+use serde::Serialize;
+
+use crate::flow::ItemKind;
+use crate::ingest::{Patience, Submission, TypeId};
+use crate::{Error, Handle, Timestamp};
+
+/// Sends events of one type, without looking its name up each time. Cheap to clone, and usable from any thread.
+///
+/// Every call fails with [`Error::Rejected`] for an event that does not fit its type, and with [`Error::Closed`]
+/// after [`clean_up`](crate::Engine::clean_up).
+#[derive(Clone)]
+pub struct EventSender {
+    pub(super) handle: Handle,
+    pub(super) event_type: TypeId,
+}
+
+impl EventSender {
+    /// Sends a struct or a map, waiting while the queue is full. A listener never waits: it gets [`Error::Full`].
+    #[inline]
+    pub fn send<T: Serialize + ?Sized>(&self, event: &T) -> Result<(), Error> {
+        self.handle.through_entrance(|gate| gate.send(self.event_type, event, Submission::EVENT))
+    }
+
+    /// As [`send`](Self::send), but fails with [`Error::Full`] rather than wait.
+    pub fn try_send<T: Serialize + ?Sized>(&self, event: &T) -> Result<(), Error> {
+        self.handle.through_entrance(|gate| {
+            gate.send(self.event_type, event, Submission { patience: Patience::None, ..Submission::EVENT })
+        })
+    }
+
+    /// As [`send`](Self::send), with a number of the caller's own, such as a line or an offset, that comes back in
+    /// [`Notice::tag`](crate::Notice::tag) and [`Cause::tag`](crate::Cause::tag).
+    #[inline]
+    pub fn send_tagged<T: Serialize + ?Sized>(&self, event: &T, tag: u64) -> Result<(), Error> {
+        self.handle.through_entrance(|gate| gate.send(self.event_type, event, Submission { tag, ..Submission::EVENT }))
+    }
+
+    /// Sends the events in order, quicker than one by one. A rejected event does not stop the rest; the first
+    /// rejection is returned at the end.
+    pub fn send_slice<T: Serialize>(&self, events: &[T]) -> Result<(), Error> {
+        /// The lock is let go this often, so that the From stage can take what has been written.
+        const EVENTS_PER_LOCK: usize = 512;
+        let mut outcome = Ok(());
+        for some in events.chunks(EVENTS_PER_LOCK) {
+            self.handle.through_entrance(|gate| {
+                for event in some {
+                    match gate.send(self.event_type, event, Submission::EVENT) {
+                        Ok(()) => {}
+                        Err(rejection @ Error::Rejected(_)) => outcome = outcome.clone().and(Err(rejection)),
+                        Err(other) => return Err(other),
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        outcome
+    }
+
+    /// The time that the event would have under the event clock. Nothing is sent or counted.
+    pub fn time_of<T: Serialize + ?Sized>(&self, event: &T) -> Result<Timestamp, Error> {
+        let shared = &self.handle.shared;
+        let time = shared.entrance.lock(shared).time_of(self.event_type, event)?;
+        Timestamp::from_micros(time).ok_or_else(|| Error::Rejected("it has no time".to_owned()))
+    }
+
+    pub(super) fn delete<T: Serialize + ?Sized>(&self, key: &T) -> Result<(), Error> {
+        self.handle.through_entrance(|gate| {
+            gate.send(self.event_type, key, Submission { kind: ItemKind::Delete, ..Submission::EVENT })
+        })
+    }
+}

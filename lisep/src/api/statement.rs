@@ -1,0 +1,153 @@
+//! What the engine tells of its statements and types.
+
+use std::fmt;
+
+use crate::Diagnostic;
+use crate::ingest::{Layout, TypeId};
+use crate::plan::{Columns, Plan, Role};
+use crate::value::Text;
+
+/// A statement's name. It dereferences to `str`, and any `&str` serves where a call takes one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StatementId(arcstr::ArcStr);
+
+impl From<&str> for StatementId {
+    fn from(name: &str) -> Self {
+        Self(name.into())
+    }
+}
+
+impl std::ops::Deref for StatementId {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for StatementId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self)
+    }
+}
+
+/// A statement, as it was created.
+#[derive(Debug, Clone)]
+pub struct StatementInfo {
+    id: StatementId,
+    is_named: bool,
+    reads: Vec<Text>,
+    produces: Option<Text>,
+    columns: Option<Vec<Text>>,
+    uses_time: bool,
+    counts_events: bool,
+    pub(crate) warnings: Vec<Diagnostic>,
+}
+
+impl StatementInfo {
+    pub(crate) fn of(plan: &Plan, name_of: impl Fn(TypeId) -> Text) -> Self {
+        Self {
+            id: plan.id.clone(),
+            is_named: plan.role == Role::Named,
+            reads: plan.reads.iter().copied().map(name_of).collect(),
+            produces: plan.produces.as_ref().map(|(_, name)| name.clone()),
+            columns: if let Columns::Fixed(shape) = &plan.output.columns { Some(shape.names.clone()) } else { None },
+            uses_time: plan.needs.time,
+            counts_events: plan.has_last_count(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Its name: the one given, else the type that it defines, else `s1`, `s2` and so on.
+    pub fn id(&self) -> &StatementId {
+        &self.id
+    }
+
+    /// Whether its name was given, by `CREATE STATEMENT` or by the caller.
+    pub fn is_named(&self) -> bool {
+        self.is_named
+    }
+
+    /// The types that it reads.
+    pub fn reads(&self) -> impl Iterator<Item = &str> {
+        self.reads.iter().map(|name| &**name)
+    }
+
+    /// The type that it inserts or defines.
+    pub fn produces(&self) -> Option<&str> {
+        self.produces.as_deref()
+    }
+
+    /// Its columns, unless they depend on the events, as with `*` of an undeclared type.
+    pub fn columns(&self) -> Option<impl Iterator<Item = &str>> {
+        self.columns.as_ref().map(|names| names.iter().map(|name| &**name))
+    }
+
+    /// Whether its results depend on the clock, so that its events need a time.
+    pub fn uses_time(&self) -> bool {
+        self.uses_time
+    }
+
+    /// Whether it has a `LAST n` window, which goes by the order of arrival whatever the events' times.
+    pub fn has_last_count(&self) -> bool {
+        self.counts_events
+    }
+
+    /// Likely slips in its text.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+}
+
+/// A declared event type or table.
+#[derive(Debug, Clone)]
+pub struct TypeInfo {
+    name: Text,
+    fields: Vec<(Text, String)>,
+    is_table: bool,
+    declares_time: bool,
+    time_field: Option<Text>,
+}
+
+impl TypeInfo {
+    pub(crate) fn of(layout: &Layout) -> Option<Self> {
+        let declared = layout.declared.as_ref()?;
+        let time_field = declared
+            .time
+            .as_ref()
+            .and_then(|time| time.column())
+            .map(|column| declared.shape.names[column.slot as usize].clone());
+        Some(Self {
+            name: layout.name.clone(),
+            fields: declared.shape.names.iter().cloned().zip(declared.types.iter().map(ToString::to_string)).collect(),
+            is_table: layout.table_key().is_some(),
+            declares_time: declared.time.is_some(),
+            time_field,
+        })
+    }
+
+    /// As it was declared.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Each field's name and its type's keyword, such as `INT`.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.fields.iter().map(|(name, value_type)| (&**name, value_type.as_str()))
+    }
+
+    /// Whether it is a table.
+    pub fn is_table(&self) -> bool {
+        self.is_table
+    }
+
+    /// Whether it has a `TIME` clause.
+    pub fn declares_time(&self) -> bool {
+        self.declares_time
+    }
+
+    /// The field that its `TIME` clause names, if the clause is just a field.
+    pub fn time_field(&self) -> Option<&str> {
+        self.time_field.as_deref()
+    }
+}

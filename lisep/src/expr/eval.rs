@@ -1,0 +1,257 @@
+//! Evaluating an expression against a row.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use smallvec::SmallVec;
+
+use super::{Aspect, Column, Expr, Operator, arithmetic};
+use crate::ops::aggregate::{Accumulator, Aggregate};
+use crate::{Notice, NoticeKind, Value};
+
+pub trait Row {
+    fn get(&self, column: Column) -> &Value;
+
+    /// Flat rows have none: the planner has turned their aspects into columns.
+    fn aspect(&self, _: Column, _: Aspect) -> Value {
+        Value::Null
+    }
+}
+
+impl Row for [Value] {
+    #[inline]
+    fn get(&self, column: Column) -> &Value {
+        &self[column.slot as usize]
+    }
+}
+
+/// The kinds of trouble that make a result `NULL` or skip an event, each of which a statement warns of once.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Faults(u16);
+
+impl Faults {
+    pub const DIVISION: Self = Self(1);
+    pub const OVERFLOW: Self = Self(1 << 1);
+    pub const CAST: Self = Self(1 << 2);
+    pub const MISMATCH: Self = Self(1 << 3);
+    pub const AMBIGUITY: Self = Self(1 << 4);
+    pub const HOST_PANIC: Self = Self(1 << 5);
+    pub const BAD_PATTERN: Self = Self(1 << 6);
+    pub const NULL_KEY: Self = Self(1 << 7);
+
+    const MESSAGES: [&str; 8] = [
+        "a division by zero gave NULL",
+        "an overflow, or an argument out of range, gave NULL",
+        "a value could not be converted, and gave NULL",
+        "mismatched types, such as text and a number, gave NULL; CAST converts one to the other",
+        "two sources have a field that is named without its source, and the first was taken; write `alias.field`",
+        "a host function panicked, and gave NULL",
+        "a regular expression from the data is invalid, and gave NULL",
+        "an event was skipped because its key is NULL",
+    ];
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// Adds `more`, and returns a notice for each kind that is new.
+    pub fn absorb(&mut self, more: Self) -> impl Iterator<Item = Notice> + use<> {
+        let new = more.0 & !self.0;
+        self.0 |= more.0;
+        Self::MESSAGES.into_iter().enumerate().filter(move |(bit, _)| new & (1 << bit) != 0).map(|(bit, message)| {
+            Notice::new(
+                if Self(1 << bit) == Self::HOST_PANIC { NoticeKind::Panic } else { NoticeKind::Warning },
+                message,
+            )
+        })
+    }
+}
+
+/// What an evaluation reads beside the row, and the trouble that it met.
+#[derive(Default)]
+pub struct Eval {
+    pub faults: Faults,
+    pub bounds: (i64, i64),
+    pub aggregates: Vec<Value>,
+    elements: Vec<Value>,
+}
+
+impl Eval {
+    #[cold]
+    pub fn fail(&mut self, fault: Faults) -> Value {
+        self.faults.0 |= fault.0;
+        Value::Null
+    }
+
+    /// `None` for `NULL` and for a mismatch.
+    #[inline]
+    pub(super) fn compare(&mut self, left: &Value, right: &Value) -> Option<Ordering> {
+        let order = left.compare(right);
+        if order.is_none() && !left.is_null() && !right.is_null() {
+            self.fail(Faults::MISMATCH);
+        }
+        order
+    }
+}
+
+impl Expr {
+    /// Whether the condition is true, rather than false or unknown.
+    #[inline]
+    pub fn holds<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval) -> bool {
+        self.truth(row, eval) == Some(true)
+    }
+
+    #[inline]
+    pub fn value<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval) -> Value {
+        match self {
+            Self::Column(column) => row.get(*column).clone(),
+            _ => self.compute(row, eval),
+        }
+    }
+
+    #[inline]
+    fn borrowed<'a, R: Row + ?Sized>(&'a self, row: &'a R, eval: &mut Eval) -> Cow<'a, Value> {
+        match self {
+            Self::Column(column) => Cow::Borrowed(row.get(*column)),
+            Self::Constant(value) => Cow::Borrowed(value),
+            _ => Cow::Owned(self.compute(row, eval)),
+        }
+    }
+
+    /// This expression's value as an operand of a comparison with `other`.
+    #[inline]
+    fn beside<'a>(&self, own: &'a Value, other: &Value) -> Cow<'a, Value> {
+        match (self, other) {
+            (Self::DateText(_, time), Value::Timestamp(_)) => Cow::Owned(Value::Timestamp(*time)),
+            _ => Cow::Borrowed(own),
+        }
+    }
+
+    #[inline]
+    fn order<R: Row + ?Sized>(&self, other: &Expr, row: &R, eval: &mut Eval) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Column(left), Self::Constant(right)) => eval.compare(row.get(*left), right),
+            (Self::Column(left), Self::Column(right)) => eval.compare(row.get(*left), row.get(*right)),
+            _ => {
+                let (left, right) = (self.borrowed(row, eval), other.borrowed(row, eval));
+                eval.compare(&self.beside(&left, &right), &other.beside(&right, &left))
+            }
+        }
+    }
+
+    #[inline]
+    fn truth<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval) -> Option<bool> {
+        let Self::Compare(left, operator, right) = self else { return self.compound_truth(row, eval) };
+        left.order(right, row, eval).map(|order| match operator {
+            Operator::Equal => order.is_eq(),
+            Operator::NotEqual => order.is_ne(),
+            Operator::Less => order.is_lt(),
+            Operator::LessOrEqual => order.is_le(),
+            Operator::Greater => order.is_gt(),
+            _ => order.is_ge(),
+        })
+    }
+
+    fn compound_truth<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval) -> Option<bool> {
+        match self {
+            Self::Not(inner) => inner.truth(row, eval).map(|truth| !truth),
+            Self::And(parts) => any(parts.iter().map(|part| part.truth(row, eval).map(|truth| !truth))).map(|any| !any),
+            Self::Or(parts) => any(parts.iter().map(|part| part.truth(row, eval))),
+            Self::IsNull(inner) => Some(inner.borrowed(row, eval).is_null()),
+            Self::In(value, choices) => {
+                let value = value.borrowed(row, eval);
+                any(choices.iter().map(|choice| {
+                    let candidate = choice.borrowed(row, eval);
+                    eval.compare(&value, &choice.beside(&candidate, &value)).map(Ordering::is_eq)
+                }))
+            }
+            _ => match &*self.borrowed(row, eval) {
+                Value::Bool(truth) => Some(*truth),
+                Value::Null => None,
+                _ => eval.fail(Faults::MISMATCH).as_bool(),
+            },
+        }
+    }
+
+    fn compute<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval) -> Value {
+        match self {
+            Self::Constant(value) | Self::DateText(value, _) => value.clone(),
+            Self::Column(column) => row.get(*column).clone(),
+            Self::Aspect(column, aspect) => row.aspect(*column, *aspect),
+            Self::Member(inner, name) => inner.borrowed(row, eval).member(name),
+            Self::Not(_) | Self::And(_) | Self::Or(_) | Self::IsNull(_) | Self::Compare(..) | Self::In(..) => {
+                self.truth(row, eval).into()
+            }
+            Self::Arithmetic(left, operator, right) => {
+                let (a, b) = (left.borrowed(row, eval), right.borrowed(row, eval));
+                let result = match operator {
+                    Operator::Subtract => arithmetic::apply(&left.beside(&a, &b), *operator, &right.beside(&b, &a)),
+                    _ => arithmetic::apply(&a, *operator, &b),
+                };
+                result.unwrap_or_else(|fault| eval.fail(fault))
+            }
+            Self::Case(arms, otherwise) => arms
+                .iter()
+                .find(|(condition, _)| condition.holds(row, eval))
+                .map_or(&**otherwise, |arm| &arm.1)
+                .value(row, eval),
+            Self::Coalesce(choices) => {
+                choices.iter().map(|choice| choice.value(row, eval)).find(|value| !value.is_null()).into()
+            }
+            Self::List(elements) => elements.iter().map(|element| element.value(row, eval)).collect(),
+            Self::OneOf(choices) => one_of(choices, row, eval),
+            Self::Call(function, arguments) => {
+                let arguments: SmallVec<[Value; 4]> =
+                    arguments.iter().map(|argument| argument.value(row, eval)).collect();
+                if arguments.iter().any(Value::is_null) {
+                    return Value::Null;
+                }
+                function.call(&arguments).unwrap_or_else(|fault| eval.fail(fault))
+            }
+            Self::Aggregate(number) => eval.aggregates[*number].clone(),
+            Self::WindowStart => Value::instant(eval.bounds.0),
+            Self::WindowEnd => Value::instant(eval.bounds.1),
+            Self::OverRun { aggregate, lists } => over_run(aggregate, lists, row, eval),
+            Self::Element(number) => eval.elements[*number].clone(),
+        }
+    }
+}
+
+/// SQL's `OR`: true if any is, else unknown if any is.
+#[inline]
+pub(super) fn any(truths: impl Iterator<Item = Option<bool>>) -> Option<bool> {
+    let mut outcome = Some(false);
+    for truth in truths {
+        match truth {
+            Some(true) => return truth,
+            Some(false) => {}
+            None => outcome = None,
+        }
+    }
+    outcome
+}
+
+fn one_of<R: Row + ?Sized>(choices: &[Expr], row: &R, eval: &mut Eval) -> Value {
+    let present: SmallVec<[Value; 2]> =
+        choices.iter().map(|choice| choice.value(row, eval)).filter(|v| !v.is_null()).collect();
+    if present.iter().any(|value| !value.is_same(&present[0])) {
+        eval.fail(Faults::AMBIGUITY);
+    }
+    present.into_iter().next().into()
+}
+
+fn over_run<R: Row + ?Sized>(aggregate: &Aggregate, lists: &[Expr], row: &R, eval: &mut Eval) -> Value {
+    let lists: Vec<Value> = lists.iter().map(|list| list.value(row, eval)).collect();
+    let length = lists.iter().filter_map(Value::as_list).map(<[Value]>::len).max().unwrap_or(0);
+    let mut accumulator = Accumulator::new(aggregate.function, false);
+    for position in 0..length {
+        eval.elements.clear();
+        // What is not a list is the same for the whole run.
+        let element =
+            |list: &Value| list.as_list().map_or(Some(list), |all| all.get(position)).cloned().unwrap_or_default();
+        eval.elements.extend(lists.iter().map(element));
+        accumulator.push(aggregate.argument.value(&[][..], eval), eval);
+    }
+    accumulator.result(eval)
+}

@@ -1,0 +1,206 @@
+//! Expressions whose names have been resolved to places in a row.
+
+mod arithmetic;
+mod causality;
+mod eval;
+mod function;
+mod pattern;
+
+use std::sync::Arc;
+
+pub(crate) use epl::ast::Operator;
+
+pub(crate) use eval::{Eval, Faults, Row};
+pub(crate) use function::{Function, Hierarchy, HostFunction};
+pub(crate) use pattern::TextPattern;
+
+use crate::ops::aggregate::Aggregate;
+use crate::value::{Text, Type};
+use crate::{Timestamp, Value};
+
+/// A place in a row. A flat row has only slots; a join's has a member per source; a pattern node's has parts, each
+/// with a member per operand inside it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Column {
+    pub part: u16,
+    pub member: u16,
+    pub slot: u32,
+}
+
+impl Column {
+    /// The member that stands for the event that opened the context instance.
+    pub const INITIATOR: u16 = u16::MAX;
+    /// The member that stands for the partition's key.
+    pub const KEY: u16 = u16::MAX - 1;
+
+    pub fn of(member: usize, slot: usize) -> Self {
+        Self { part: 0, member: member as u16, slot: slot as u32 }
+    }
+
+    pub fn is_operand(self) -> bool {
+        self.member < Self::KEY
+    }
+}
+
+/// Something about a member that is made on demand.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Aspect {
+    /// All its fields, as a record.
+    Whole,
+    Begin,
+    End,
+    /// Its record with its causality vector, if causes are being tracked.
+    Trace,
+    /// The list of the column's values over a repetition.
+    Run,
+    /// Its number in its window's order of arrival.
+    Sequence,
+    /// The `PREV` call that the column's slot numbers.
+    Previous,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Expr {
+    Constant(Value),
+    Column(Column),
+    Aspect(Column, Aspect),
+    /// A text literal that is a date beside a timestamp, and text beside anything else.
+    DateText(Value, Timestamp),
+    Member(Box<Expr>, Text),
+    Not(Box<Expr>),
+    And(Vec<Expr>),
+    Or(Vec<Expr>),
+    IsNull(Box<Expr>),
+    Compare(Box<Expr>, Operator, Box<Expr>),
+    Arithmetic(Box<Expr>, Operator, Box<Expr>),
+    In(Box<Expr>, Vec<Expr>),
+    Case(Vec<(Expr, Expr)>, Box<Expr>),
+    Coalesce(Vec<Expr>),
+    List(Vec<Expr>),
+    /// An unqualified field that any of several undeclared sources may have.
+    OneOf(Vec<Expr>),
+    Call(Function, Vec<Expr>),
+    /// The result of the statement's aggregate of that number.
+    Aggregate(usize),
+    WindowStart,
+    WindowEnd,
+    /// An aggregate over a repetition: the argument is evaluated once for each position of the lists.
+    OverRun {
+        aggregate: Arc<Aggregate>,
+        lists: Vec<Expr>,
+    },
+    /// Within `OverRun`, the current element of the list of that number.
+    Element(usize),
+}
+
+macro_rules! for_each_child {
+    ($expr:expr, $visit:expr, $iter:ident) => {
+        match $expr {
+            Expr::Member(inner, _) | Expr::Not(inner) | Expr::IsNull(inner) => $visit(inner),
+            Expr::Compare(left, _, right) | Expr::Arithmetic(left, _, right) => {
+                $visit(left);
+                $visit(right);
+            }
+            Expr::And(all)
+            | Expr::Or(all)
+            | Expr::Coalesce(all)
+            | Expr::List(all)
+            | Expr::OneOf(all)
+            | Expr::Call(_, all)
+            | Expr::OverRun { lists: all, .. } => {
+                all.$iter().for_each($visit);
+            }
+            Expr::In(value, choices) => {
+                $visit(value);
+                choices.$iter().for_each($visit);
+            }
+            Expr::Case(arms, otherwise) => {
+                for (condition, result) in arms {
+                    $visit(condition);
+                    $visit(result);
+                }
+                $visit(otherwise);
+            }
+            _ => {}
+        }
+    };
+}
+
+impl Expr {
+    pub fn slot(slot: usize) -> Self {
+        Self::Column(Column::of(0, slot))
+    }
+
+    pub fn aspect(member: usize, aspect: Aspect) -> Self {
+        Self::Aspect(Column::of(member, 0), aspect)
+    }
+
+    /// The conjunction of the conditions, if there are any.
+    pub fn all(mut conditions: Vec<Expr>) -> Option<Self> {
+        if conditions.len() > 1 { Some(Self::And(conditions)) } else { conditions.pop() }
+    }
+
+    pub fn conjuncts(&self) -> Vec<&Expr> {
+        match self {
+            Self::And(parts) => parts.iter().flat_map(Self::conjuncts).collect(),
+            other => vec![other],
+        }
+    }
+
+    /// The two sides of an equality that an index can answer.
+    pub fn equality(&self) -> Option<(&Expr, &Expr)> {
+        let is_date = |side: &Expr| matches!(side, Self::DateText(..));
+        match self {
+            Self::Compare(left, Operator::Equal, right) if !is_date(left) && !is_date(right) => Some((left, right)),
+            _ => None,
+        }
+    }
+
+    /// The column that this expression is.
+    pub fn column(&self) -> Option<Column> {
+        match self {
+            Self::Column(column) | Self::Aspect(column, _) => Some(*column),
+            _ => None,
+        }
+    }
+
+    pub fn for_each_child<'a>(&'a self, mut visit: impl FnMut(&'a Expr)) {
+        for_each_child!(self, &mut visit, iter);
+    }
+
+    /// Whether `test` holds for this expression or any inside it.
+    pub fn contains(&self, test: &impl Fn(&Expr) -> bool) -> bool {
+        let mut found = test(self);
+        self.for_each_child(|child| found = found || child.contains(test));
+        found
+    }
+
+    /// The columns that this expression reads.
+    pub fn columns(&self) -> Vec<Column> {
+        let mut columns: Vec<_> = self.column().into_iter().collect();
+        self.for_each_child(|child| columns.extend(child.columns()));
+        columns
+    }
+
+    /// Lets `replace` rewrite each column and aspect.
+    pub fn rewrite_leaves(&mut self, replace: &mut impl FnMut(&mut Expr)) {
+        if self.column().is_some() {
+            return replace(self);
+        }
+        let mut visit = |child: &mut Expr| child.rewrite_leaves(replace);
+        for_each_child!(self, &mut visit, iter_mut);
+    }
+
+    pub fn relocated(mut self, mut relocate: impl FnMut(Column) -> Column) -> Self {
+        self.rewrite_leaves(&mut |leaf| {
+            if let Self::Column(column) | Self::Aspect(column, _) = leaf {
+                *column = relocate(*column);
+            }
+        });
+        self
+    }
+
+    pub fn cast(self, to: Type, calendar: &crate::time::Calendar) -> Self {
+        Self::Call(Function::Cast(to, calendar.clone()), vec![self])
+    }
+}

@@ -1,0 +1,197 @@
+//! Laying an event out as a row of its type, with its values converted and its time read.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::mapping::Mapping;
+use super::writer::RowWriter;
+use super::{Declared, Layout, TypeId};
+use crate::expr::Eval;
+use crate::flow::{Events, Item, ItemKind};
+use crate::time::{NO_TIME, TimeReader};
+use crate::value::{Shape, Type, to_value};
+use crate::{Clock, Config, Value};
+
+const DEFAULT_TIME_FIELDS: [&str; 5] = ["_time", "timestamp", "@timestamp", "time", "ts"];
+const SHAPES_REMEMBERED: usize = 16;
+
+/// One [`Intake`] per type.
+pub struct Intakes {
+    by_type: Vec<Option<Intake>>,
+    rules: Arc<TimeRules>,
+}
+
+struct TimeRules {
+    fields: Vec<String>,
+    reader: TimeReader,
+    clock: Clock,
+}
+
+impl Intakes {
+    /// For events from outside, which bring their time in a field.
+    pub fn for_input(config: &Config, reader: TimeReader) -> Self {
+        let fields =
+            config.time_field.clone().map_or_else(|| DEFAULT_TIME_FIELDS.map(String::from).into(), |field| vec![field]);
+        Self { by_type: Vec::new(), rules: Arc::new(TimeRules { fields, reader, clock: config.clock }) }
+    }
+
+    /// For events whose time is known.
+    pub fn for_timed(reader: TimeReader) -> Self {
+        Self { by_type: Vec::new(), rules: Arc::new(TimeRules { fields: Vec::new(), reader, clock: Clock::System }) }
+    }
+
+    pub fn set(&mut self, layout: Arc<Layout>) {
+        let index = layout.id.index();
+        if self.by_type.len() <= index {
+            self.by_type.resize_with(index + 1, || None);
+        }
+        let declared_fields = layout.declared.as_ref().map_or(0, |declared| declared.types.len());
+        self.by_type[index] = Some(Intake {
+            time_reader: self.by_type[index]
+                .take()
+                .map_or_else(|| self.rules.reader.clone(), |known| known.time_reader),
+            field_readers: vec![self.rules.reader.clone(); declared_fields],
+            rules: Arc::clone(&self.rules),
+            mappings: Vec::new(),
+            layout,
+        });
+    }
+
+    #[inline]
+    pub fn get(&mut self, event_type: TypeId) -> Option<&mut Intake> {
+        self.by_type.get_mut(event_type.index())?.as_mut()
+    }
+}
+
+pub struct Intake {
+    pub layout: Arc<Layout>,
+    rules: Arc<TimeRules>,
+    /// Most recently used first.
+    mappings: Vec<Mapping>,
+    time_reader: TimeReader,
+    field_readers: Vec<TimeReader>,
+}
+
+impl Intake {
+    /// Appends the event's row to `events`. On an error the row is left for the caller to cut off.
+    #[inline]
+    pub fn write<T: Serialize + ?Sized>(&mut self, event: &T, whole: bool, events: &mut Events) -> Result<(), String> {
+        let start = events.values.len();
+        let keeps_whole = whole || self.layout.keeps_whole;
+        if let Some(mapping) = self.mappings.first_mut().filter(|mapping| mapping.keeps_whole == keeps_whole) {
+            events.values.resize_with(start + mapping.width, || Value::Null);
+            if event.serialize(RowWriter::new(mapping, &mut events.values[start..])).is_ok() {
+                return Ok(());
+            }
+            events.values.truncate(start);
+        }
+        self.write_value(to_value(event).map_err(|unfit| unfit.to_string())?, whole, events)
+    }
+
+    fn write_value(&mut self, event: Value, whole: bool, events: &mut Events) -> Result<(), String> {
+        match event {
+            Value::Record(record) => self.write_fields(record.shape(), record.values(), whole, events),
+            Value::Null => self.write_fields(&Arc::default(), &[], whole, events),
+            _ => return Err("an event must be a struct or a map".to_owned()),
+        }
+        Ok(())
+    }
+
+    pub fn write_fields(&mut self, shape: &Arc<Shape>, values: &[Value], whole: bool, events: &mut Events) {
+        let keeps_whole = whole || self.layout.keeps_whole;
+        let fits = |known: &Mapping| {
+            known.keeps_whole == keeps_whole && (Arc::ptr_eq(&known.shape, shape) || known.shape == *shape)
+        };
+        match self.mappings.iter().position(fits) {
+            Some(rank) => self.mappings[..=rank].rotate_right(1),
+            None => {
+                self.mappings.truncate(SHAPES_REMEMBERED - 1);
+                self.mappings.insert(0, Mapping::new(&self.layout, Arc::clone(shape), keeps_whole, &self.rules.fields));
+            }
+        }
+        let (mapping, start) = (&self.mappings[0], events.values.len());
+        events.values.resize_with(start + mapping.width, || Value::Null);
+        for (target, value) in mapping.targets.iter().zip(values) {
+            if let Some(place) = target.place {
+                events.values[start + place as usize] = value.clone();
+            }
+        }
+    }
+
+    /// Converts the row just written at `start`, and describes it. Without a readable time the item has
+    /// `NO_TIME`, unless `needs_time` makes that an error.
+    #[inline]
+    pub fn finish(&mut self, start: usize, needs_time: bool, events: &mut Events) -> Result<Item, String> {
+        let mut item = Item { event_type: self.layout.id, start: start as u32, ..Item::new(ItemKind::Event, NO_TIME) };
+        let mapping = &self.mappings[0];
+        if let Some((offset, shape)) = &mapping.whole {
+            (item.whole_start, item.shape) = ((start + offset) as u32, events.shape_number(shape));
+        }
+        if mapping.time.is_some() || needs_time || !mapping.copies.is_empty() || self.layout.declared.is_some() {
+            item.time = self.convert(&mut events.values[start..], needs_time)?;
+        }
+        Ok(item)
+    }
+
+    fn convert(&mut self, row: &mut [Value], needs_time: bool) -> Result<i64, String> {
+        let mapping = &self.mappings[0];
+        let copy = |row: &mut [Value]| mapping.copies.iter().for_each(|&(from, to)| row[to] = row[from].clone());
+        let mut computed = Value::Null;
+        if let Some(declared) = &self.layout.declared {
+            copy(row);
+            convert_declared(declared, row, &mut self.field_readers)?;
+            if let Some(time) = &declared.time {
+                computed = time.value(&*row, &mut Eval::default());
+            }
+        }
+        let value = mapping.time.map_or(&mut computed, |place| &mut row[place]);
+        // Under the system clock a number called `time` may well be a duration.
+        let is_time =
+            self.rules.clock == Clock::Event || value.as_str().is_some_and(|text| text.parse::<f64>().is_err());
+        let time = match (is_time && !value.is_null()).then(|| self.time_reader.read(value)) {
+            Some(Ok(time)) => {
+                *value = Value::Timestamp(time);
+                time.as_micros()
+            }
+            Some(Err(error)) if needs_time => return Err(error.to_string()),
+            None if needs_time => return Err(self.why_no_time()),
+            _ => NO_TIME,
+        };
+        if self.layout.declared.is_none() {
+            copy(row);
+        }
+        Ok(time)
+    }
+
+    #[cold]
+    fn why_no_time(&self) -> String {
+        match &self.layout.declared {
+            Some(declared) if declared.time.is_some() => "it has no time: its type's TIME is NULL".to_owned(),
+            _ => format!("it has no time in `{}`", self.rules.fields.join("`, `")),
+        }
+    }
+
+    /// The `_id` and `_causes` of the row just written at `start`.
+    pub fn lineage(&self, start: usize, events: &Events) -> (Value, Value) {
+        let read = |place: Option<usize>| place.map(|place| events.values[start + place].clone()).into();
+        (read(self.mappings[0].id), read(self.mappings[0].causes))
+    }
+}
+
+fn convert_declared(declared: &Declared, row: &mut [Value], readers: &mut [TimeReader]) -> Result<(), String> {
+    for (slot, (value, &to)) in row.iter_mut().zip(&declared.types).enumerate() {
+        if value.value_type().is_none_or(|own| own == to) {
+            continue;
+        }
+        let name = &declared.shape.names[slot];
+        *value = match to {
+            Type::Timestamp => readers[slot].read(value).map_err(|error| format!("field `{name}`: {error}"))?.into(),
+            _ => value.convert(to).ok_or_else(|| {
+                let shown: String = value.to_string().chars().take(60).collect();
+                format!("field `{name}` is declared {to}, and `{shown}` is not one")
+            })?,
+        };
+    }
+    Ok(())
+}

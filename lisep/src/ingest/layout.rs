@@ -1,0 +1,121 @@
+//! Event types, and the slots that their fields take in a row.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ahash::AHashMap;
+
+use crate::expr::Expr;
+use crate::value::{Shape, Text, Type};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TypeId(pub u32);
+
+impl TypeId {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Numbers the type names that statements and senders have used, ignoring letter case.
+#[derive(Default)]
+pub struct TypeNames {
+    ids: AHashMap<String, TypeId>,
+}
+
+impl TypeNames {
+    /// Names come from outside and are never forgotten, so there is a limit to them.
+    pub const MOST: usize = 1 << 16;
+    const LONGEST: usize = 1024;
+
+    pub fn find(&self, name: &str) -> Option<TypeId> {
+        self.ids.get(&name.to_lowercase()).copied()
+    }
+
+    pub fn id(&mut self, name: &str) -> Result<TypeId, String> {
+        if name.len() > Self::LONGEST {
+            return Err(format!("a type's name is longer than the limit of {} bytes", Self::LONGEST));
+        }
+        match self.find(name) {
+            Some(id) => Ok(id),
+            None if self.ids.len() >= Self::MOST => {
+                Err(format!("there are more event types than the limit of {}", Self::MOST))
+            }
+            None => {
+                let id = TypeId(self.ids.len() as u32);
+                self.ids.insert(name.to_lowercase(), id);
+                Ok(id)
+            }
+        }
+    }
+}
+
+/// Only fields that some statement names have a slot, and only those are copied from an event. Slots are added and
+/// never moved, so a new statement does not disturb the others.
+#[derive(Clone)]
+pub struct Layout {
+    pub id: TypeId,
+    pub name: Text,
+    pub fields: Vec<Field>,
+    pub declared: Option<Arc<Declared>>,
+    /// Some statement needs all the fields, as `SELECT *` does.
+    pub keeps_whole: bool,
+    pub is_read: bool,
+    /// Whether any event of this type has come.
+    pub has_arrived: Flag,
+}
+
+#[derive(Clone)]
+pub struct Field {
+    pub name: Text,
+    pub has_arrived: Flag,
+}
+
+#[derive(Clone, Default)]
+pub struct Flag(Arc<AtomicBool>);
+
+impl Flag {
+    pub fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// A declared type's slots are its fields, in order.
+pub struct Declared {
+    pub shape: Arc<Shape>,
+    pub types: Vec<Type>,
+    pub time: Option<Expr>,
+    /// A table's key. Empty for an event type.
+    pub key: Vec<usize>,
+    /// The declaration as printed.
+    pub text: String,
+}
+
+impl Layout {
+    pub fn new(id: TypeId, name: &str) -> Self {
+        let has_arrived = Flag::default();
+        Self {
+            id,
+            name: name.into(),
+            fields: Vec::new(),
+            declared: None,
+            keeps_whole: false,
+            is_read: false,
+            has_arrived,
+        }
+    }
+
+    pub fn add_field(&mut self, name: &str) -> usize {
+        self.fields.push(Field { name: name.into(), has_arrived: Flag::default() });
+        self.fields.len() - 1
+    }
+
+    pub fn table_key(&self) -> Option<&[usize]> {
+        self.declared.as_ref().map(|declared| &declared.key[..]).filter(|key| !key.is_empty())
+    }
+}

@@ -1,0 +1,12 @@
+//! An event's way in: from the caller's type to a flat row in a chunk that waits for the From stage.
+
+mod entrance;
+mod intake;
+mod layout;
+mod lineage;
+mod mapping;
+mod writer;
+
+pub use entrance::{Admission, Entrance, Gate, Patience, Submission};
+pub use intake::Intakes;
+pub use layout::{Declared, Layout, TypeId, TypeNames};

@@ -1,0 +1,146 @@
+//! The fast way in: a serializer that writes an event's fields straight into its row, if the event has the shape
+//! that its type had last. Anything else is refused, and then takes the general way.
+
+use serde::ser::{Impossible, Serialize, SerializeMap, SerializeStruct, Serializer};
+
+use super::mapping::Mapping;
+use crate::Value;
+use crate::value::{Unfit, refuse, to_value};
+
+pub struct RowWriter<'a> {
+    mapping: &'a mut Mapping,
+    row: &'a mut [Value],
+    written: usize,
+}
+
+impl<'a> RowWriter<'a> {
+    #[inline]
+    pub fn new(mapping: &'a mut Mapping, row: &'a mut [Value]) -> Self {
+        Self { mapping, row, written: 0 }
+    }
+
+    #[inline]
+    fn write<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Unfit> {
+        if let Some(place) = self.mapping.targets.get(self.written).and_then(|target| target.place) {
+            self.row[place as usize] = to_value(value)?;
+        }
+        self.written += 1;
+        Ok(())
+    }
+
+    #[cold]
+    fn learn_name(&mut self, name: &'static str) -> Result<(), Unfit> {
+        match self.mapping.shape.names.get(self.written) {
+            Some(expected) if expected.bytes() == name.as_bytes() => {
+                self.mapping.targets[self.written].known_name = name;
+                Ok(())
+            }
+            _ => another_shape(),
+        }
+    }
+
+    #[inline]
+    fn finish(&self) -> Result<(), Unfit> {
+        if self.written == self.mapping.targets.len() { Ok(()) } else { another_shape() }
+    }
+}
+
+fn another_shape<T>() -> Result<T, Unfit> {
+    refuse("another shape")
+}
+
+macro_rules! refused {
+    ($($method:ident($($argument:ty),*) -> $output:ty;)*) => {$(
+        fn $method(self, $(_: $argument),*) -> Result<$output, Unfit> {
+            another_shape()
+        }
+    )*};
+}
+
+type Never = Impossible<(), Unfit>;
+
+impl Serializer for RowWriter<'_> {
+    type Ok = ();
+    type Error = Unfit;
+    type SerializeMap = Self;
+    type SerializeStruct = Self;
+    type SerializeSeq = Never;
+    type SerializeTuple = Never;
+    type SerializeTupleStruct = Never;
+    type SerializeTupleVariant = Never;
+    type SerializeStructVariant = Never;
+
+    #[inline]
+    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Self, Unfit> {
+        Ok(self)
+    }
+
+    #[inline]
+    fn serialize_map(self, _: Option<usize>) -> Result<Self, Unfit> {
+        Ok(self)
+    }
+
+    fn serialize_some<T: Serialize + ?Sized>(self, event: &T) -> Result<(), Unfit> {
+        event.serialize(self)
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, event: &T) -> Result<(), Unfit> {
+        event.serialize(self)
+    }
+
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: &str, _: u32, _: &str, _: &T) -> Result<(), Unfit> {
+        another_shape()
+    }
+
+    refused! {
+        serialize_bool(bool) -> (); serialize_char(char) -> (); serialize_str(&str) -> (); serialize_bytes(&[u8]) -> ();
+        serialize_i8(i8) -> (); serialize_i16(i16) -> (); serialize_i32(i32) -> (); serialize_i64(i64) -> ();
+        serialize_u8(u8) -> (); serialize_u16(u16) -> (); serialize_u32(u32) -> (); serialize_u64(u64) -> ();
+        serialize_f32(f32) -> (); serialize_f64(f64) -> (); serialize_none() -> (); serialize_unit() -> ();
+        serialize_unit_struct(&str) -> (); serialize_unit_variant(&str, u32, &str) -> ();
+        serialize_seq(Option<usize>) -> Never; serialize_tuple(usize) -> Never;
+        serialize_tuple_struct(&str, usize) -> Never; serialize_tuple_variant(&str, u32, &str, usize) -> Never;
+        serialize_struct_variant(&str, u32, &str, usize) -> Never;
+    }
+}
+
+impl SerializeStruct for RowWriter<'_> {
+    type Ok = ();
+    type Error = Unfit;
+
+    #[inline]
+    fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Result<(), Unfit> {
+        if !self.mapping.targets.get(self.written).is_some_and(|target| std::ptr::eq(target.known_name, name)) {
+            self.learn_name(name)?;
+        }
+        self.write(value)
+    }
+
+    #[inline]
+    fn end(self) -> Result<(), Unfit> {
+        self.finish()
+    }
+}
+
+impl SerializeMap for RowWriter<'_> {
+    type Ok = ();
+    type Error = Unfit;
+
+    #[inline]
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Unfit> {
+        match (to_value(key)?, self.mapping.shape.names.get(self.written)) {
+            (Value::Text(name), Some(expected)) if name == *expected => Ok(()),
+            _ => another_shape(),
+        }
+    }
+
+    #[inline]
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Unfit> {
+        self.write(value)
+    }
+
+    #[inline]
+    fn end(self) -> Result<(), Unfit> {
+        self.finish()
+    }
+}

@@ -1,0 +1,163 @@
+//! The event clock: putting input in time order, and telling what is late or too far ahead.
+
+use std::collections::BTreeMap;
+
+use crate::flow::{Events, Extra, Item, ItemKind};
+use crate::ingest::Intakes;
+use crate::time::{NEVER, NO_TIME, micros};
+use crate::{Config, Notice, NoticeKind, Record, Value};
+
+pub struct EventClock {
+    now: i64,
+    /// The newest time seen or advanced to.
+    newest: i64,
+    lateness: i64,
+    max_skew: Option<i64>,
+    reorders: bool,
+    /// By time, then arrival.
+    waiting: BTreeMap<(i64, u64), Held>,
+    /// An event so far ahead that the next one must bear it out.
+    set_aside: Option<Held>,
+    ordered: Events,
+}
+
+struct Held {
+    item: Item,
+    fields: Option<Record>,
+    extra: Option<Extra>,
+}
+
+impl EventClock {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            now: NO_TIME,
+            newest: NO_TIME,
+            lateness: micros(config.lateness),
+            max_skew: config.max_skew.map(micros),
+            reorders: config.reorders(),
+            waiting: BTreeMap::new(),
+            set_aside: None,
+            ordered: Events::default(),
+        }
+    }
+
+    pub fn now(&self) -> i64 {
+        self.now
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.waiting.len() + usize::from(self.set_aside.is_some())
+    }
+
+    /// When the oldest waiting event goes.
+    pub fn next_release(&self) -> i64 {
+        self.waiting.first_key_value().map_or(NEVER, |((time, _), _)| *time)
+    }
+
+    /// Leaves in `chunk` what is to be processed now, in order.
+    pub fn order(&mut self, chunk: &mut Events, intakes: &mut Intakes) {
+        if !self.reorders {
+            for item in &mut chunk.items {
+                item.is_late = item.time < self.now && item.time != NO_TIME;
+                self.now = self.now.max(item.time);
+                if item.kind != ItemKind::Event {
+                    (item.time, item.is_late) = (self.now, false);
+                }
+            }
+            return;
+        }
+        self.ordered.notices.append(&mut chunk.notices);
+        for item in &chunk.items {
+            let held =
+                Held { item: *item, fields: chunk.record(item), extra: chunk.extras.get(item.extra as usize).cloned() };
+            match item.kind {
+                ItemKind::Event if item.time != NO_TIME => self.arrive(held, intakes),
+                ItemKind::Advance => self.advance(item.time, intakes),
+                ItemKind::End => {
+                    self.reject_set_aside(intakes);
+                    self.advance(self.newest, intakes);
+                    self.ordered.items.push(Item::new(ItemKind::End, self.now));
+                }
+                ItemKind::Retire => self.ordered.items.push(Item { time: self.now, ..*item }),
+                ItemKind::Event | ItemKind::Delete => {
+                    self.pass(Held { item: Item { time: NO_TIME, ..*item }, ..held }, intakes)
+                }
+            }
+        }
+        chunk.clear();
+        std::mem::swap(chunk, &mut self.ordered);
+    }
+
+    fn arrive(&mut self, event: Held, intakes: &mut Intakes) {
+        let time = event.item.time;
+        if let Some(skew) = self.max_skew {
+            let is_far_out = |newest: i64| newest != NO_TIME && time > newest + skew;
+            // Two different wrong timestamps in a row do not bear each other out.
+            match self.set_aside.take_if(|aside| is_far_out(self.newest) && aside.item.time <= time + skew) {
+                Some(confirmed) => self.accept(confirmed, intakes),
+                None => self.reject_set_aside(intakes),
+            }
+            if is_far_out(self.newest) {
+                self.set_aside = Some(event);
+                return;
+            }
+        }
+        self.accept(event, intakes);
+    }
+
+    fn accept(&mut self, mut event: Held, intakes: &mut Intakes) {
+        let time = event.item.time;
+        if time < self.now {
+            event.item.is_late = true;
+            return self.pass(event, intakes);
+        }
+        self.newest = self.newest.max(time);
+        self.waiting.insert((time, event.item.arrival), event);
+        self.advance(time - self.lateness, intakes);
+    }
+
+    fn advance(&mut self, time: i64, intakes: &mut Intakes) {
+        let has_moved = time > self.now;
+        self.now = self.now.max(time);
+        self.newest = self.newest.max(time);
+        while let Some(oldest) = self.waiting.first_entry().filter(|oldest| oldest.key().0 <= self.now) {
+            let event = oldest.remove();
+            self.pass(event, intakes);
+        }
+        if has_moved {
+            self.ordered.items.push(Item::new(ItemKind::Advance, self.now));
+        }
+    }
+
+    /// Lays the event out afresh, since statements that need more of its fields may have come while it waited.
+    fn pass(&mut self, Held { item, fields, extra }: Held, intakes: &mut Intakes) {
+        let (Some(intake), Some(fields)) = (intakes.get(item.event_type), fields) else { return };
+        let start = self.ordered.values.len();
+        intake.write_fields(fields.shape(), fields.values(), item.is_late, &mut self.ordered);
+        match intake.finish(start, false, &mut self.ordered) {
+            Ok(Item { start, whole_start, shape, .. }) => {
+                let mut item = Item { start, whole_start, shape, extra: Item::NONE, ..item };
+                if let Some(extra) = extra {
+                    self.ordered.attach(&mut item, extra);
+                }
+                self.ordered.items.push(item);
+            }
+            Err(reason) => {
+                let name = Some(intake.layout.name.clone());
+                self.ordered.notices.push(Notice::new(NoticeKind::Rejected, reason).of_event(
+                    name,
+                    Some(fields),
+                    item.tag,
+                ));
+            }
+        }
+    }
+
+    fn reject_set_aside(&mut self, intakes: &mut Intakes) {
+        let Some(Held { item, fields, .. }) = self.set_aside.take() else { return };
+        let (time, newest) = (Value::instant(item.time), Value::instant(self.newest));
+        let reason = format!("its time, {time}, is more than `max_skew` beyond the newest, {newest}");
+        let name = intakes.get(item.event_type).map(|intake| intake.layout.name.clone());
+        self.ordered.notices.push(Notice::new(NoticeKind::Skewed, reason).of_event(name, fields, item.tag));
+    }
+}

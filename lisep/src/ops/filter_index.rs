@@ -1,0 +1,144 @@
+//! The filters on one event type, indexed by their constants, so that an event costs what it may match and not
+//! what is registered. For rules this is RTE-CEP's classification table.
+
+use std::collections::BTreeMap;
+
+use super::Keyed;
+use crate::Value;
+use crate::expr::{Expr, Operator};
+
+/// Below this, trying each filter is quicker than a look-up.
+pub const FEWEST_WORTH_INDEXING: usize = 4;
+
+/// A necessary condition on one slot that an index can answer.
+pub struct Indexable<'a> {
+    pub slot: u32,
+    pub test: Test,
+    constants: Vec<&'a Value>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Test {
+    Equal,
+    AtLeast,
+    AtMost,
+}
+
+impl<'a> Indexable<'a> {
+    /// The most selective such condition of a filter.
+    pub fn of(filter: &'a Expr) -> Option<Self> {
+        filter.conjuncts().into_iter().filter_map(Self::of_conjunct).min_by_key(|found| found.test)
+    }
+
+    fn of_conjunct(conjunct: &'a Expr) -> Option<Self> {
+        let constant = |expr: &'a Expr| if let Expr::Constant(value) = expr { Some(value) } else { None };
+        let (column, test, constants) = match conjunct {
+            Expr::In(value, choices) => {
+                (&**value, Test::Equal, choices.iter().map(constant).collect::<Option<Vec<_>>>()?)
+            }
+            Expr::Compare(left, operator, right) => {
+                let is_flipped = constant(left).is_some();
+                let test = match (operator, is_flipped) {
+                    (Operator::Equal, _) => Test::Equal,
+                    (Operator::NotEqual, _) => return None,
+                    (Operator::Greater | Operator::GreaterOrEqual, false)
+                    | (Operator::Less | Operator::LessOrEqual, true) => Test::AtLeast,
+                    _ => Test::AtMost,
+                };
+                let (column, other) = if is_flipped { (right, left) } else { (left, right) };
+                (&**column, test, vec![constant(other)?])
+            }
+            _ => return None,
+        };
+        let Expr::Column(column) = column else { return None };
+        let is_uniform = constants.iter().all(|constant| !constant.is_null() && constant.rank() == constants[0].rank());
+        is_uniform.then_some(Self { slot: column.slot, test, constants })
+    }
+}
+
+/// Filters are known by their number in the list that the index was built from.
+#[derive(Default)]
+pub struct FilterIndex {
+    unindexed: Vec<u32>,
+    lookups: Vec<Lookup>,
+}
+
+struct Lookup {
+    slot: usize,
+    test: Test,
+    rank: u8,
+    by_value: Keyed<Vec<u32>>,
+    /// Ascending.
+    bounds: Vec<(Value, u32)>,
+    members: Vec<u32>,
+}
+
+impl FilterIndex {
+    pub fn new<'a>(filters: impl Iterator<Item = Option<&'a Expr>>) -> Self {
+        let mut index = Self::default();
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for (filter, number) in filters.zip(0..) {
+            match filter.and_then(Indexable::of) {
+                Some(Indexable { slot, test, constants }) => {
+                    alike.entry((slot, test, constants[0].rank())).or_default().push((number, constants));
+                }
+                None => index.unindexed.push(number),
+            }
+        }
+        for ((slot, test, rank), filters) in alike {
+            let members: Vec<u32> = filters.iter().map(|(number, _)| *number).collect();
+            if members.len() < FEWEST_WORTH_INDEXING {
+                index.unindexed.extend(members);
+                continue;
+            }
+            let mut lookup =
+                Lookup { slot: slot as usize, test, rank, by_value: Keyed::default(), bounds: Vec::new(), members };
+            for (number, constant) in filters.iter().flat_map(|(number, all)| all.iter().map(|one| (*number, *one))) {
+                if test == Test::Equal {
+                    let id = lookup.by_value.find_or_insert(std::slice::from_ref(constant), Vec::new);
+                    lookup.by_value[id].push(number);
+                } else {
+                    lookup.bounds.push((constant.clone(), number));
+                }
+            }
+            lookup.bounds.sort_by(|a, b| a.0.sort_order(&b.0));
+            index.lookups.push(lookup);
+        }
+        index.unindexed.sort_unstable();
+        index
+    }
+
+    /// The filters that an event with these slots may pass, in ascending order.
+    #[inline]
+    pub fn candidates<'a>(&'a self, slots: &[Value], found: &'a mut Vec<u32>) -> &'a [u32] {
+        if self.lookups.is_empty() {
+            return &self.unindexed;
+        }
+        found.clone_from(&self.unindexed);
+        for lookup in &self.lookups {
+            let (value, bounds) = (&slots[lookup.slot], &lookup.bounds);
+            let in_range = match lookup.test {
+                _ if value.is_null() => continue,
+                // Each of these filters must get to warn of the mismatch.
+                _ if value.rank() != lookup.rank => {
+                    found.extend(&lookup.members);
+                    continue;
+                }
+                Test::Equal => {
+                    found.extend(
+                        lookup.by_value.find(std::slice::from_ref(value)).map_or(&[][..], |id| &lookup.by_value[id]),
+                    );
+                    continue;
+                }
+                Test::AtLeast => &bounds[..bounds.partition_point(|(bound, _)| bound.sort_order(value).is_le())],
+                Test::AtMost => &bounds[bounds.partition_point(|(bound, _)| bound.sort_order(value).is_lt())..],
+            };
+            found.extend(in_range.iter().map(|(_, number)| *number));
+        }
+        if found.len() > 1 {
+            found.sort_unstable();
+            found.dedup();
+        }
+        found
+    }
+}

@@ -1,0 +1,133 @@
+//! Finding the combinations of one frame.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::side::Side;
+use crate::Value;
+use crate::expr::{Column, Eval, Expr, Row};
+use crate::ops::key_of;
+use crate::plan::{JoinPlan, JoinStep, Unmatched};
+use crate::value::NULL;
+
+/// In a combination, the source that a left join filled with `NULL`s.
+pub const ABSENT: u32 = u32::MAX;
+
+/// A row's place for each source.
+pub type Combination = SmallVec<[u32; 4]>;
+
+/// A row that a search starts from.
+#[derive(Clone, Copy)]
+pub struct Start {
+    pub source: usize,
+    pub place: u32,
+    /// It leaves its window without ever having had a partner. Otherwise it was just released.
+    pub is_leaving: bool,
+}
+
+/// All that one frame needs. It shares the sides, so it can run on any thread while later frames change them.
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    pub sides: SmallVec<[Arc<Side>; 2]>,
+    pub starts: Vec<Start>,
+    pub frame: u64,
+}
+
+struct Search<'a> {
+    snapshot: &'a Snapshot,
+    start: Start,
+    places: Combination,
+    rows: SmallVec<[&'a [Value]; 4]>,
+    found: Vec<Combination>,
+    limit: usize,
+}
+
+impl Row for Search<'_> {
+    #[inline]
+    fn get(&self, column: Column) -> &Value {
+        self.rows[column.member as usize].get(column.slot as usize).unwrap_or(&NULL)
+    }
+}
+
+impl Snapshot {
+    /// The combinations in order, or `None` if there are more than `limit`.
+    pub fn combinations(&self, plan: &JoinPlan, limit: usize, eval: &mut Eval) -> Option<Vec<Combination>> {
+        let Some(&start) = self.starts.first() else { return Some(Vec::new()) };
+        let sources = self.sides.len();
+        let (places, rows) = (SmallVec::from_elem(ABSENT, sources), SmallVec::from_elem(&[][..], sources));
+        let mut search = Search { snapshot: self, start, places, rows, found: Vec::new(), limit };
+        for &start in &self.starts {
+            search.start = start;
+            search.bind(start.source, start.place);
+            let order = &plan.orders[start.source];
+            if search.passes(&order.checks, eval) {
+                search.extend(&order.steps, eval);
+            }
+            if search.found.len() > limit {
+                return None;
+            }
+        }
+        let number =
+            |(side, place): (&Arc<Side>, &u32)| side.rows.get(*place as usize).map_or(u64::MAX, |row| row.number);
+        search.found.sort_by(|a, b| self.sides.iter().zip(a).map(number).cmp(self.sides.iter().zip(b).map(number)));
+        Some(search.found)
+    }
+
+    /// Appends the rows, each source's values after the other's, without their sequence numbers.
+    pub fn write(&self, plan: &JoinPlan, combinations: &[Combination], out: &mut Vec<Value>) {
+        for combination in combinations {
+            for ((side, source), place) in self.sides.iter().zip(&plan.sources).zip(combination) {
+                match *place {
+                    ABSENT => out.resize(out.len() + source.width - 1, Value::Null),
+                    place => out.extend_from_slice(&side.row(place)[1..]),
+                }
+            }
+        }
+    }
+}
+
+impl Search<'_> {
+    #[inline]
+    fn bind(&mut self, source: usize, place: u32) {
+        self.places[source] = place;
+        self.rows[source] = if place == ABSENT { &[] } else { self.snapshot.sides[source].row(place) };
+    }
+
+    #[inline]
+    fn passes(&self, conditions: &[Expr], eval: &mut Eval) -> bool {
+        conditions.iter().all(|condition| condition.holds(self, eval))
+    }
+
+    fn extend(&mut self, steps: &[JoinStep], eval: &mut Eval) {
+        let Some((step, rest)) = steps.split_first() else { return self.found.push(self.places.clone()) };
+        let side = &*self.snapshot.sides[step.source];
+        let is_overdue = self.start.is_leaving && step.unmatched == Unmatched::WhenItLeaves(self.start.source);
+        let mut has_partner = false;
+        if !is_overdue {
+            for place in side.candidates(step.index, &key_of(&step.probe, self, eval), eval) {
+                self.bind(step.source, place);
+                if !self.passes(&step.on, eval) {
+                    continue;
+                }
+                has_partner = true;
+                // A combination with several new rows is found from the first of them.
+                let is_new = side.rows[place as usize].released_in == self.snapshot.frame;
+                if !(is_new && step.source < self.start.source && !self.start.is_leaving)
+                    && self.passes(&step.checks, eval)
+                {
+                    self.extend(rest, eval);
+                }
+                if self.found.len() > self.limit {
+                    return;
+                }
+            }
+        }
+        if is_overdue || (!has_partner && step.unmatched == Unmatched::AtOnce) {
+            self.bind(step.source, ABSENT);
+            if self.passes(&step.checks, eval) {
+                self.extend(rest, eval);
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! One statement's join: a mirror of what its windows hold, hashed on the equalities.
+
+mod combine;
+mod side;
+
+use std::sync::Arc;
+
+pub use combine::Snapshot;
+use combine::{ABSENT, Start};
+use side::Side;
+
+use crate::Value;
+use crate::expr::Eval;
+use crate::flow::Release;
+use crate::plan::JoinPlan;
+
+/// With this many new rows, a nested loop costs far more than the copy of a side that sharing it may cause.
+const FEWEST_ROWS_WORTH_A_THREAD: usize = 8;
+
+pub struct Join {
+    current: Snapshot,
+    /// Those of the `TUMBLE`, `HOP` or `SESSION` released last.
+    pub bounds: (i64, i64),
+}
+
+impl Join {
+    pub fn new(plan: &JoinPlan) -> Self {
+        let sides = plan.sources.iter().map(|source| Arc::new(Side::new(source.width, source.indexes.len()))).collect();
+        Self { current: Snapshot { sides, starts: Vec::new(), frame: 1 }, bounds: (i64::MIN, i64::MIN) }
+    }
+
+    /// The bucket's rows before number `keep_from` leave.
+    pub fn retire(&mut self, plan: &JoinPlan, source: usize, bucket: u32, keep_from: u64) {
+        let side = Arc::make_mut(&mut self.current.sides[source]);
+        while let Some(place) = side.evict(bucket, keep_from) {
+            let row = side.rows[place as usize];
+            if row.released_in == self.current.frame {
+                self.current.starts.retain(|start| (start.source, start.place) != (source, place));
+            }
+            if plan.sources[source].reports_when_leaving && !row.has_had_partner {
+                self.current.starts.push(Start { source, place, is_leaving: true });
+            } else {
+                side.free(place);
+            }
+        }
+        side.shrink_if_empty();
+    }
+
+    /// Moves a window's release in.
+    pub fn release(&mut self, plan: &JoinPlan, release: Release, rows: &mut [Value], eval: &mut Eval) {
+        let source = usize::from(release.source);
+        self.retire(plan, source, release.bucket, release.keep_from);
+        let (side, own) = (Arc::make_mut(&mut self.current.sides[source]), &plan.sources[source]);
+        let frame = if own.is_table { 0 } else { self.current.frame };
+        for row in rows.chunks_exact_mut(own.width) {
+            let place = side.add(release.bucket, row, frame, &own.indexes, eval);
+            if !own.is_table {
+                self.current.starts.push(Start { source, place, is_leaving: false });
+            }
+        }
+        if own.has_bounds {
+            self.bounds = release.bounds;
+        }
+    }
+
+    /// The frame as work for another thread, if it is enough work, and nothing later depends on its outcome.
+    pub fn detach(&mut self, plan: &JoinPlan) -> Option<Snapshot> {
+        let is_independent = plan.sources.iter().all(|source| !source.reports_when_leaving);
+        (is_independent && plan.has_nested_loop() && self.current.starts.len() >= FEWEST_ROWS_WORTH_A_THREAD).then(
+            || {
+                let detached = self.current.clone();
+                self.end_frame();
+                detached
+            },
+        )
+    }
+
+    /// Appends the frame's rows and counts them. `None` if there are more than `limit`.
+    pub fn combine(&mut self, plan: &JoinPlan, limit: usize, out: &mut Vec<Value>, eval: &mut Eval) -> Option<usize> {
+        let combinations = self.current.combinations(plan, limit, eval);
+        let found = combinations.as_deref().unwrap_or_default();
+        self.current.write(plan, found, out);
+        for (source, _) in plan.sources.iter().enumerate().filter(|(_, source)| source.reports_when_leaving) {
+            let side = Arc::make_mut(&mut self.current.sides[source]);
+            for place in found.iter().map(|combination| combination[source]).filter(|place| *place != ABSENT) {
+                side.rows[place as usize].has_had_partner = true;
+            }
+        }
+        self.end_frame();
+        combinations.map(|all| all.len())
+    }
+
+    fn end_frame(&mut self) {
+        for start in self.current.starts.drain(..).filter(|start| start.is_leaving) {
+            Arc::make_mut(&mut self.current.sides[start.source]).free(start.place);
+        }
+        self.current.frame += 1;
+    }
+}
+
+impl Snapshot {
+    /// The rows that it keeps from being freed.
+    pub fn rows_held(&self) -> usize {
+        self.sides.iter().map(|side| side.len()).sum()
+    }
+}

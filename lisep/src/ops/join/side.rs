@@ -1,0 +1,157 @@
+//! The rows that one source of a join holds, with its indexes.
+
+use std::collections::VecDeque;
+
+use hashbrown::HashTable;
+
+use crate::Value;
+use crate::expr::{Eval, Expr, Faults};
+use crate::ops::key_of;
+use crate::value::hash_values;
+
+/// Rows are known by their place, which is reused after they leave.
+#[derive(Clone, Default)]
+pub struct Side {
+    width: usize,
+    values: Vec<Value>,
+    pub rows: Vec<RowState>,
+    free: Vec<u32>,
+    /// Per bucket of the window, its rows, oldest first.
+    buckets: Vec<VecDeque<u32>>,
+    indexes: Vec<Index>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct RowState {
+    /// In the source's order of arrival.
+    pub number: u64,
+    /// The frame in which it was released.
+    pub released_in: u64,
+    pub has_had_partner: bool,
+}
+
+/// Rows whose keys hash alike form a ring. With no key, all rows form one.
+#[derive(Clone, Default)]
+struct Index {
+    rings: HashTable<(u64, u32)>,
+    /// `None` for a row whose key has a `NULL`, which joins nothing.
+    links: Vec<Option<Link>>,
+    /// A bit for each kind of value that the key's first part has had.
+    ranks_seen: u8,
+}
+
+#[derive(Clone, Copy)]
+struct Link {
+    hash: u64,
+    previous: u32,
+    next: u32,
+}
+
+impl Side {
+    pub fn new(width: usize, indexes: usize) -> Self {
+        Self { width, indexes: vec![Index::default(); indexes], ..Self::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len() - self.free.len()
+    }
+
+    #[inline]
+    pub fn row(&self, place: u32) -> &[Value] {
+        &self.values[place as usize * self.width..][..self.width]
+    }
+
+    /// Moves a row in. Its first value is its sequence number.
+    pub fn add(&mut self, bucket: u32, row: &mut [Value], frame: u64, keys: &[Vec<Expr>], eval: &mut Eval) -> u32 {
+        let place = self.free.pop().unwrap_or_else(|| {
+            self.rows.push(RowState::default());
+            self.values.resize(self.rows.len() * self.width, Value::Null);
+            self.indexes.iter_mut().for_each(|index| index.links.push(None));
+            self.rows.len() as u32 - 1
+        });
+        for (index, key) in self.indexes.iter_mut().zip(keys) {
+            index.link(place, &key_of(key, &*row, eval));
+        }
+        let number = row[0].as_i64().unwrap_or(0) as u64;
+        self.rows[place as usize] = RowState { number, released_in: frame, has_had_partner: false };
+        self.values[place as usize * self.width..][..self.width].swap_with_slice(row);
+        if self.buckets.len() <= bucket as usize {
+            self.buckets.resize_with(bucket as usize + 1, VecDeque::new);
+        }
+        self.buckets[bucket as usize].push_back(place);
+        place
+    }
+
+    /// Takes the bucket's oldest row out of the indexes, if it is before number `keep_from`. It stays readable
+    /// until it is freed.
+    #[inline]
+    pub fn evict(&mut self, bucket: u32, keep_from: u64) -> Option<u32> {
+        let queue = self.buckets.get_mut(bucket as usize)?;
+        let place = queue.front().copied().filter(|place| self.rows[*place as usize].number < keep_from)?;
+        queue.pop_front();
+        self.indexes.iter_mut().for_each(|index| index.unlink(place));
+        Some(place)
+    }
+
+    #[inline]
+    pub fn free(&mut self, place: u32) {
+        self.values[place as usize * self.width..][..self.width].fill(Value::Null);
+        self.free.push(place);
+    }
+
+    pub fn shrink_if_empty(&mut self) {
+        if self.len() == 0 && self.rows.len() > 1024 {
+            *self = Self::new(self.width, self.indexes.len());
+        }
+    }
+
+    /// The rows that may have this key.
+    #[inline]
+    pub fn candidates(&self, index: usize, key: &[Value], eval: &mut Eval) -> impl Iterator<Item = u32> + use<'_> {
+        let index = &self.indexes[index];
+        // Keys that cannot be equal are never compared, yet `'7'` against `7` deserves its warning.
+        if key.first().is_some_and(|part| !part.is_null() && index.ranks_seen & !(1 << part.rank()) != 0) {
+            eval.fail(Faults::MISMATCH);
+        }
+        let hash = hash_values(key);
+        let first = index.rings.find(hash, |ring| ring.0 == hash).map(|ring| ring.1);
+        std::iter::successors(first, move |place| {
+            index.links[*place as usize].map(|link| link.next).filter(|next| Some(*next) != first)
+        })
+    }
+}
+
+impl Index {
+    fn link_mut(&mut self, place: u32) -> &mut Link {
+        self.links[place as usize].as_mut().expect("a ring holds only linked rows")
+    }
+
+    #[inline]
+    fn link(&mut self, place: u32, key: &[Value]) {
+        if key.iter().any(Value::is_null) {
+            return;
+        }
+        self.ranks_seen |= key.first().map_or(0, |part| 1 << part.rank());
+        let hash = hash_values(key);
+        let first = self.rings.entry(hash, |ring| ring.0 == hash, |ring| ring.0).or_insert((hash, place)).get().1;
+        let last = self.links[first as usize].map_or(place, |link| link.previous);
+        self.links[place as usize] = Some(Link { hash, previous: last, next: first });
+        self.link_mut(last).next = place;
+        self.link_mut(first).previous = place;
+    }
+
+    #[inline]
+    fn unlink(&mut self, place: u32) {
+        let Some(Link { hash, previous, next }) = self.links[place as usize].take() else { return };
+        let Ok(mut ring) = self.rings.find_entry(hash, |ring| ring.0 == hash) else { return };
+        if next == place {
+            ring.remove();
+            return;
+        }
+        if ring.get().1 == place {
+            ring.get_mut().1 = next;
+        }
+        self.link_mut(previous).next = next;
+        self.link_mut(next).previous = previous;
+    }
+}

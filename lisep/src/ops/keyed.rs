@@ -1,0 +1,171 @@
+//! State per key.
+
+use std::ops::{Index, IndexMut};
+
+use hashbrown::HashTable;
+use smallvec::SmallVec;
+
+use crate::Value;
+use crate::expr::{Eval, Expr, Row};
+use crate::value::{hash_values, same_values};
+
+pub type Key = SmallVec<[Value; 2]>;
+
+#[inline]
+pub fn key_of<R: Row + ?Sized>(exprs: &[Expr], row: &R, eval: &mut Eval) -> Key {
+    let mut key = Key::new();
+    for expr in exprs {
+        key.push(expr.value(row, eval));
+    }
+    key
+}
+
+/// A map from keys to entries that also have small ids, by which timers and later stages name them.
+///
+/// Ids are reused. They depend only on the order of insertions and removals, never on hashes.
+#[derive(Clone)]
+pub struct Keyed<T> {
+    ids: HashTable<u32>,
+    entries: Vec<Option<Entry<T>>>,
+    free: Vec<u32>,
+}
+
+#[derive(Clone)]
+struct Entry<T> {
+    hash: u64,
+    key: Key,
+    value: T,
+}
+
+impl<T> Default for Keyed<T> {
+    fn default() -> Self {
+        Self { ids: HashTable::new(), entries: Vec::new(), free: Vec::new() }
+    }
+}
+
+fn occupied<T>(entries: &[Option<Entry<T>>], id: u32) -> &Entry<T> {
+    entries[id as usize].as_ref().expect("an id is used only while its entry lives")
+}
+
+impl<T> Keyed<T> {
+    pub fn len(&self) -> usize {
+        self.ids.len()
+    }
+
+    #[inline]
+    pub fn find(&self, key: &[Value]) -> Option<u32> {
+        self.find_hashed(hash_values(key), key)
+    }
+
+    #[inline]
+    fn find_hashed(&self, hash: u64, key: &[Value]) -> Option<u32> {
+        self.ids.find(hash, |id| same_values(&occupied(&self.entries, *id).key, key)).copied()
+    }
+
+    #[inline]
+    pub fn find_or_insert(&mut self, key: &[Value], make: impl FnOnce() -> T) -> u32 {
+        // All keys of one map are equally long, so with none there is only one entry.
+        if key.is_empty() && matches!(self.entries.first(), Some(Some(_))) {
+            return 0;
+        }
+        let hash = hash_values(key);
+        self.find_hashed(hash, key).unwrap_or_else(|| self.insert(hash, key, make()))
+    }
+
+    fn insert(&mut self, hash: u64, key: &[Value], value: T) -> u32 {
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.entries.push(None);
+            self.entries.len() as u32 - 1
+        });
+        self.entries[id as usize] = Some(Entry { hash, key: key.into(), value });
+        self.ids.insert_unique(hash, id, |id| occupied(&self.entries, *id).hash);
+        id
+    }
+
+    pub fn remove(&mut self, id: u32) -> T {
+        let entry = self.entries[id as usize].take().expect("an entry is removed once");
+        if let Ok(found) = self.ids.find_entry(entry.hash, |own| *own == id) {
+            found.remove();
+        }
+        self.free.push(id);
+        if self.ids.is_empty() {
+            self.clear();
+        }
+        entry.value
+    }
+
+    /// Small allocations are kept for reuse, and large ones given back.
+    pub fn clear(&mut self) {
+        if self.entries.capacity() > 1024 {
+            *self = Self::default();
+        }
+        self.ids.clear();
+        self.entries.clear();
+        self.free.clear();
+    }
+
+    pub fn key(&self, id: u32) -> &[Value] {
+        &occupied(&self.entries, id).key
+    }
+
+    pub fn get(&self, id: u32) -> Option<&T> {
+        self.entries.get(id as usize)?.as_ref().map(|entry| &entry.value)
+    }
+
+    pub fn get_mut(&mut self, id: u32) -> Option<&mut T> {
+        self.entries.get_mut(id as usize)?.as_mut().map(|entry| &mut entry.value)
+    }
+
+    #[inline]
+    pub fn key_and_mut(&mut self, id: u32) -> (&[Value], &mut T) {
+        let entry = self.entries[id as usize].as_mut().expect("an id is used only while its entry lives");
+        (&entry.key, &mut entry.value)
+    }
+
+    /// By id, which is the order of insertion if nothing has been removed.
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
+        self.entries.iter().zip(0..).filter_map(|(entry, id)| Some((id, &entry.as_ref()?.value)))
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.entries.iter_mut().flatten().map(|entry| &mut entry.value)
+    }
+
+    /// All ids, ordered by what `rank` gives.
+    pub fn ids_by<K: Ord>(&self, rank: impl Fn(&T) -> K) -> Vec<u32> {
+        let mut ids: Vec<_> = self.iter().map(|(id, _)| id).collect();
+        ids.sort_by_key(|id| rank(&self[*id]));
+        ids
+    }
+}
+
+impl Keyed<()> {
+    /// Adds the key, and tells whether it was missing.
+    pub fn is_new(&mut self, key: &[Value]) -> bool {
+        let before = self.len();
+        self.find_or_insert(key, || ());
+        self.len() > before
+    }
+}
+
+impl<T> Index<u32> for Keyed<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, id: u32) -> &T {
+        &occupied(&self.entries, id).value
+    }
+}
+
+impl<T> IndexMut<u32> for Keyed<T> {
+    #[inline]
+    fn index_mut(&mut self, id: u32) -> &mut T {
+        self.key_and_mut(id).1
+    }
+}
+
+/// For a message: ` of key 'a', 3`, or nothing if there is no key.
+pub fn describe_key(key: &[Value]) -> String {
+    let parts: Vec<String> = key.iter().map(|part| part.to_string().chars().take(60).collect()).collect();
+    if parts.is_empty() { String::new() } else { format!(" of key `{}`", parts.join("`, `")) }
+}

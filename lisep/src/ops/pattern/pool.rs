@@ -1,0 +1,535 @@
+//! RTE-CEP's shared pool: some rules, their graph, and its state per context instance and partition.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::detect::{Detector, Limit, Partition, Pass, Timer};
+use super::graph::{Graph, NodeKind};
+use super::group::NodeId;
+use super::instance::{Binding, Instance, Occurrence, Surroundings};
+use super::scope::{HeldMatch, Scope};
+use super::store::Store;
+use crate::expr::Faults;
+use crate::flow::{Event, FrameKind, Outbox, Phase};
+use crate::ingest::TypeId;
+use crate::ops::{Deadline, Input, Key, Keyed, Operator, Timers, describe_key, key_of};
+use crate::plan::{Hold, Plan, RulePlan, Scoping, Trigger};
+use crate::time::NEVER;
+use crate::{Config, StatementStats, Value};
+
+#[derive(Clone)]
+pub struct Pool {
+    scoping: Arc<Scoping>,
+    pub(super) graph: Graph,
+    /// `None` for a rule that has been removed.
+    pub(super) rules: Vec<Option<Rule>>,
+    ports: Vec<Port>,
+    /// Per type, how many slots of an event are kept, and whether its record is.
+    kept: Vec<(TypeId, usize, bool)>,
+    pub(super) scopes: Keyed<Scope>,
+    /// By the partition's key, followed under a context by the instance's id.
+    pub(super) partitions: Keyed<Partition>,
+    pub(super) detector: Detector,
+    /// Per leaf, its instances so far.
+    pub(super) seen: Vec<u64>,
+    /// The bounds of the `INTERVAL` period that has had an event.
+    period: Option<(i64, i64)>,
+    scope_timers: Timers,
+    idle_timers: Timers,
+    next_release: i64,
+}
+
+#[derive(Clone)]
+pub(super) struct Rule {
+    pub plan: Arc<Plan>,
+    pub rule: Arc<RulePlan>,
+    pub root: NodeId,
+    pub dropped: u64,
+}
+
+/// In the order in which one event passes them.
+#[derive(Clone, Copy)]
+enum Port {
+    Terminator,
+    Initiator,
+    Leaf(NodeId),
+}
+
+/// What starts a way up through the graph.
+enum Impulse<'a> {
+    Event(&'a [NodeId], Arc<Occurrence>),
+    Timer(Timer),
+}
+
+impl Pool {
+    /// The rules must have equal scoping, and must not have seen an event.
+    pub fn new(rules: &[(Arc<Plan>, Arc<RulePlan>)], config: &Config) -> Self {
+        let specs: Vec<_> = rules.iter().map(|(_, rule)| &rule.root).collect();
+        let (graph, roots) = Graph::build(&specs, config.optimise_patterns);
+        let mut kept: Vec<_> = rules.iter().flat_map(|(_, rule)| rule.kept.iter().copied()).collect();
+        kept.sort_unstable_by_key(|&(event_type, slots, _)| (event_type, Reverse(slots)));
+        kept.dedup_by(|later, first| {
+            first.2 |= later.0 == first.0 && later.2;
+            later.0 == first.0
+        });
+        let detector = Detector {
+            made: vec![Vec::new(); graph.nodes.len()],
+            counts: vec![Default::default(); graph.stores.len()],
+            max_matches: config.max_matches,
+            max_instances: config.max_instances,
+            ..Detector::default()
+        };
+        let to_rule = |((plan, rule), root): (&(Arc<Plan>, Arc<RulePlan>), _)| {
+            Some(Rule { plan: plan.clone(), rule: rule.clone(), root, dropped: 0 })
+        };
+        let mut pool = Self {
+            scoping: Arc::clone(&rules[0].1.scoping),
+            rules: rules.iter().zip(roots).map(to_rule).collect(),
+            seen: vec![0; graph.nodes.len()],
+            graph,
+            ports: Vec::new(),
+            kept,
+            scopes: Keyed::default(),
+            partitions: Keyed::default(),
+            detector,
+            period: None,
+            scope_timers: Timers::default(),
+            idle_timers: Timers::default(),
+            next_release: NEVER,
+        };
+        if pool.scoping.context.is_none() {
+            pool.scopes.find_or_insert(&[], Scope::default);
+        }
+        pool.retain(|_| true);
+        pool
+    }
+
+    pub fn statements(&self) -> impl Iterator<Item = &Arc<Plan>> {
+        self.rules.iter().flatten().map(|rule| &rule.plan)
+    }
+
+    /// Removes the other rules, and the state that only they needed.
+    pub fn retain(&mut self, keep: impl Fn(&Plan) -> bool) {
+        self.rules.iter_mut().for_each(|rule| drop(rule.take_if(|rule| !keep(&rule.plan))));
+        self.graph.link(self.rules.iter().map(|rule| rule.as_ref().map(|rule| rule.root)));
+        for partition in self.partitions.values_mut() {
+            let unused =
+                partition.stores.iter_mut().zip(&self.graph.stores).filter(|(_, plan)| plan.readers.is_empty());
+            unused.for_each(|(store, _)| *store = Store::default());
+        }
+        self.scopes.values_mut().for_each(|scope| scope.held.retain(|held| self.rules[held.rule].is_some()));
+
+        let context = self.scoping.context.as_ref();
+        let triggers =
+            [context.and_then(|c| c.terminator.as_ref()).map(|_| Port::Terminator), context.map(|_| Port::Initiator)];
+        let is_leaf_in_use = |id: &NodeId| {
+            matches!(self.graph.nodes[*id].kind, NodeKind::Leaf(_)) && !self.graph.nodes[*id].serves.is_empty()
+        };
+        self.ports = triggers
+            .into_iter()
+            .flatten()
+            .chain((0..self.graph.nodes.len()).filter(is_leaf_in_use).map(Port::Leaf))
+            .collect();
+    }
+
+    fn trigger(&self, port: Port) -> &Trigger {
+        let context = self.scoping.context.as_ref();
+        let trigger = match port {
+            Port::Terminator => context.and_then(|context| context.terminator.as_ref()),
+            Port::Initiator => context.map(|context| &context.initiator),
+            Port::Leaf(id) => {
+                if let NodeKind::Leaf(leaf) = &self.graph.nodes[id].kind {
+                    Some(&leaf.trigger)
+                } else {
+                    None
+                }
+            }
+        };
+        trigger.expect("a port is made from its trigger")
+    }
+
+    fn kept(&self, event_type: TypeId) -> (usize, bool) {
+        self.kept.iter().find(|kept| kept.0 == event_type).map_or((0, false), |kept| (kept.1, kept.2))
+    }
+
+    /// Charges the trouble met to all rules above these nodes.
+    #[inline]
+    fn charge(&self, nodes: &[NodeId], out: &mut Outbox) {
+        let faults = out.eval.faults;
+        if !faults.is_empty() {
+            for rule in
+                nodes.iter().flat_map(|id| &self.graph.nodes[*id].root_of).filter_map(|rule| self.rules[*rule].as_ref())
+            {
+                out.eval.faults = faults;
+                out.charge(rule.plan.slot);
+            }
+            out.eval.faults = Faults::default();
+        }
+    }
+
+    fn open(&mut self, key: &[Value], event: &Event, out: &mut Outbox) {
+        let lasts = self.scoping.context.as_ref().and_then(|context| context.lasts);
+        let (slots, _) = self.kept(event.item.event_type);
+        self.detector.last_number += 1;
+        let id = self.scopes.find_or_insert(key, || Scope {
+            opened: self.detector.last_number,
+            initiator: event.slots[..slots].to_vec(),
+            closes: lasts.map_or(NEVER, |lasts| out.now + lasts),
+            ..Scope::default()
+        });
+        let scope = &mut self.scopes[id];
+        self.scope_timers.set(&mut scope.alarm, id, scope.closes);
+    }
+
+    fn close(&mut self, id: u32, out: &mut Outbox) {
+        let partitions: Vec<u32> = self.scopes[id].partitions.iter().copied().collect();
+        let discards = self.scoping.context.as_ref().is_some_and(|context| context.discards);
+        if !discards {
+            self.release(&[id], |_| true, out);
+            self.settle_absences(&partitions, out);
+            self.release(&[id], |_| true, out);
+        }
+        partitions.into_iter().for_each(|partition| self.forget(partition));
+        for held in self.scopes.remove(id).held {
+            self.rules[held.rule].iter_mut().for_each(|rule| rule.dropped += 1);
+        }
+    }
+
+    /// Reports the absences that have no deadline but the end of their period or context instance.
+    fn settle_absences(&mut self, partitions: &[u32], out: &mut Outbox) {
+        let mut timers = Vec::new();
+        for (node, group) in self.graph.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.group()?))) {
+            let Some(pending) = group.pending.filter(|_| group.spec.within.is_none()) else { continue };
+            for &partition in partitions {
+                let waiting = self.partitions[partition].stores[pending].iter();
+                timers.extend(waiting.map(|entry| Timer {
+                    time: out.now,
+                    is_watch: false,
+                    number: entry.number,
+                    node,
+                    partition,
+                }));
+            }
+        }
+        timers.sort_unstable();
+        timers.into_iter().for_each(|timer| self.detect(timer.partition, Impulse::Timer(timer), out));
+    }
+
+    /// Emits the chosen held matches of these scopes.
+    fn release(&mut self, scopes: &[u32], is_chosen: impl Fn(&HeldMatch) -> bool, out: &mut Outbox) {
+        let mut due = Vec::new();
+        scopes.iter().for_each(|id| due.extend(self.scopes[*id].held.extract_if(.., |held| is_chosen(held))));
+        due.sort_by_key(|held| held.number);
+        for HeldMatch { rule, begin, row, .. } in due {
+            if let Some(rule) = &self.rules[rule] {
+                out.emit(rule.plan.slot, begin, None, row);
+            }
+        }
+    }
+
+    fn forget(&mut self, id: u32) {
+        let partition = self.partitions.remove(id);
+        partition
+            .stores
+            .iter()
+            .zip(&mut self.detector.counts)
+            .for_each(|(store, counts)| counts.expired += store.len() as u64);
+        self.scopes[partition.scope].partitions.remove(&id);
+    }
+
+    fn take_operand(&mut self, leaves: &[NodeId], scope_key: &[Value], event: &Event, out: &mut Outbox) {
+        let NodeKind::Leaf(leaf) = &self.graph.nodes[leaves[0]].kind else { return };
+        let Some(scope) = (if self.scoping.context.is_some() { self.scopes.find(scope_key) } else { Some(0) }) else {
+            return;
+        };
+        let (begin, end) = event.span();
+        if let Some(interval) = &self.scoping.interval {
+            self.period = self.period.or_else(|| interval.period_around(out.now));
+            if self.period.is_none_or(|(start, _)| begin.time < start) {
+                return;
+            }
+        }
+        let mut key = key_of(&leaf.key, event, &mut out.eval);
+        if key.iter().any(Value::is_null) {
+            return drop(out.eval.fail(Faults::NULL_KEY));
+        }
+        if self.scoping.context.is_some() {
+            key.push(Value::Int(scope.into()));
+        }
+        let stores = self.graph.stores.len();
+        let id = self.partitions.find_or_insert(&key, || Partition {
+            scope,
+            stores: vec![Store::default(); stores].into(),
+            ..Partition::default()
+        });
+        if self.scoping.context.is_some() {
+            self.scopes[scope].partitions.insert(id);
+        }
+        let (slots, keeps_record) = self.kept(event.item.event_type);
+        self.detector.last_number += 1;
+        let whole = if keeps_record { event.whole() } else { Value::Null };
+        let slots = event.slots[..slots].iter().cloned().collect();
+        let occurrence =
+            Occurrence { number: self.detector.last_number, begin, end, slots, whole, trace: event.trace() };
+        self.detect(id, Impulse::Event(leaves, Arc::new(occurrence)), out);
+        if self.graph.horizon == NEVER && !key.is_empty() && self.is_spent(id) {
+            self.forget(id);
+        }
+    }
+
+    fn is_spent(&self, id: u32) -> bool {
+        let partition = &self.partitions[id];
+        partition.done.is_empty() && partition.stores.iter().all(|store| store.len() == 0)
+    }
+
+    fn detect(&mut self, id: u32, impulse: Impulse, out: &mut Outbox) {
+        let graph = &self.graph;
+        let (key, partition) = self.partitions.key_and_mut(id);
+        let is_done = |rule: usize| self.rules[rule].is_none() || partition.done.contains(&rule);
+        if !partition.done.is_empty() && (0..self.rules.len()).all(is_done) {
+            return partition.stores.fill(Store::default());
+        }
+        let Scope { initiator, held, .. } = &mut self.scopes[partition.scope];
+        let surroundings = Surroundings { key, initiator };
+        let now = if let Impulse::Event(_, event) = &impulse { event.end } else { out.step.position() };
+        let mut pass = Pass {
+            graph,
+            detector: &mut self.detector,
+            partition,
+            partition_id: id,
+            surroundings,
+            now,
+            eval: &mut out.eval,
+        };
+
+        let mut merged = Vec::new();
+        let nodes = match impulse {
+            Impulse::Timer(timer) => {
+                pass.ring(timer);
+                &graph.nodes[timer.node].upward
+            }
+            Impulse::Event(leaves, event) => {
+                let (number, instance) = (event.number, Instance::Event(event));
+                for &leaf in leaves {
+                    let NodeKind::Leaf(spec) = &graph.nodes[leaf].kind else { continue };
+                    let is_short = spec.within.is_none_or(|within| instance.begin().time + within > now.time);
+                    if is_short
+                        && spec
+                            .scoped
+                            .as_ref()
+                            .is_none_or(|test| test.holds(&Binding::single(&instance, surroundings), pass.eval))
+                    {
+                        self.seen[leaf] += 1;
+                        pass.detector.made[leaf].push((number, instance.clone()));
+                    }
+                }
+                if let [only] = leaves {
+                    &graph.nodes[*only].upward
+                } else {
+                    merged.extend(leaves.iter().flat_map(|leaf| &graph.nodes[*leaf].upward));
+                    merged.sort_unstable();
+                    merged.dedup();
+                    &merged
+                }
+            }
+        };
+        pass.rise(nodes);
+        let faults = std::mem::take(&mut out.eval.faults);
+
+        for &node in nodes {
+            for (number, instance) in self.detector.made[node].drain(..) {
+                for &index in &graph.nodes[node].root_of {
+                    let Some(rule) = self.rules[index].as_mut().filter(|_| !partition.done.contains(&index)) else {
+                        continue;
+                    };
+                    let start = out.batch.values.len();
+                    if !rule.write_row(&Binding::single(&instance, surroundings), out) {
+                        continue;
+                    }
+                    if rule.rule.reports_once {
+                        partition.done.push(index);
+                    }
+                    let begin = instance.begin();
+                    match rule.rule.hold.until(now.time) {
+                        Hold::No => out.frame(rule.plan.slot, FrameKind::Match { begin, ends_early: None }, start, 1),
+                        Hold::Until(due) => {
+                            held.push(HeldMatch {
+                                rule: index,
+                                due,
+                                begin,
+                                number,
+                                row: out.batch.values.split_off(start),
+                            });
+                            self.next_release = self.next_release.min(due);
+                        }
+                        Hold::Missed => {
+                            out.batch.values.truncate(start);
+                            rule.dropped += 1;
+                        }
+                    }
+                }
+            }
+        }
+        if graph.horizon != NEVER {
+            partition.idle_at = now.time + graph.horizon;
+            self.idle_timers.set(&mut partition.alarm, id, partition.idle_at);
+        }
+        out.eval.faults = faults;
+        self.charge(nodes, out);
+        if !self.detector.exceeded.is_empty()
+            || self.scopes[self.partitions[id].scope].held.len() > self.detector.max_instances
+        {
+            self.report_limits(id, out);
+        }
+    }
+
+    #[cold]
+    fn report_limits(&mut self, id: u32, out: &mut Outbox) {
+        let key = describe_key(&self.partitions.key(id)[..self.scoping.key.len()]);
+        let (matches, instances) = (self.detector.max_matches, self.detector.max_instances);
+        for (node, limit) in self.detector.exceeded.drain(..) {
+            let reason = match limit {
+                Limit::Matches => format!(
+                    "one event gave it too many combinations (`max_matches` is {matches}); USE NEXT or a repetition such as X{{5,}} gives fewer"
+                ),
+                Limit::Instances => {
+                    format!("it held more than {instances} instances (`max_instances`); WITHIN or CAPACITY bounds them")
+                }
+            };
+            for &index in &self.graph.nodes[node].serves {
+                let Some(rule) = &mut self.rules[index] else { continue };
+                rule.dropped += 1;
+                out.report_limit(
+                    &rule.plan.id,
+                    format!("the partition{key} was dropped, and rests for its WITHIN: {reason}"),
+                );
+            }
+        }
+        let held = &mut self.scopes[self.partitions[id].scope].held;
+        for (index, rule) in self.rules.iter_mut().enumerate() {
+            let (Some(rule), own) = (rule, held.iter().filter(|held| held.rule == index).count()) else { continue };
+            if own > instances {
+                held.retain(|held| held.rule != index);
+                rule.dropped += own as u64;
+                out.report_limit(
+                    &rule.plan.id,
+                    format!("its held matches were dropped: there were more than {instances} (`max_instances`)"),
+                );
+            }
+        }
+    }
+}
+
+impl Rule {
+    /// Appends a match's row, unless it fails an `IF` that must be decided here.
+    #[inline]
+    fn write_row(&self, found: &Binding, out: &mut Outbox) -> bool {
+        let start = out.batch.values.len();
+        self.rule.fetch.iter().for_each(|expr| out.batch.values.push(expr.value(found, &mut out.eval)));
+        let passes = self
+            .rule
+            .condition
+            .as_ref()
+            .is_none_or(|condition| condition.holds(&out.batch.values[start..], &mut out.eval));
+        if !passes {
+            out.batch.values.truncate(start);
+        }
+        out.charge(self.plan.slot);
+        passes
+    }
+}
+
+impl Operator for Pool {
+    fn inputs(&self) -> Vec<Input> {
+        let Some(first) = self.statements().next() else { return Vec::new() };
+        let inputs = self.ports.iter().map(|port| {
+            let Trigger { event_type, filter, .. } = self.trigger(*port);
+            let owner =
+                if let Port::Leaf(id) = port { self.rules[self.graph.nodes[*id].serves[0]].as_ref() } else { None };
+            let statement = owner.map_or(first.slot, |rule| rule.plan.slot);
+            Input { event_type: *event_type, filter: filter.clone(), statement, uses_time: first.uses_time }
+        });
+        inputs.collect()
+    }
+
+    fn take(&mut self, event: &Event, ports: &[u32], out: &mut Outbox) {
+        let scope_key: Key = key_of(&self.trigger(self.ports[ports[0] as usize]).scope_key, event, &mut out.eval);
+        let mut leaves = SmallVec::<[NodeId; 4]>::new();
+        if scope_key.iter().any(Value::is_null) {
+            out.eval.fail(Faults::NULL_KEY);
+        } else {
+            for port in ports {
+                match self.ports[*port as usize] {
+                    Port::Terminator => self.scopes.find(&scope_key).into_iter().for_each(|id| self.close(id, out)),
+                    Port::Initiator => self.open(&scope_key, event, out),
+                    Port::Leaf(id) => leaves.push(id),
+                }
+            }
+        }
+        if !leaves.is_empty() {
+            self.take_operand(&leaves, &scope_key, event, out);
+        }
+        if !out.eval.faults.is_empty() {
+            self.charge(&Vec::from_iter(0..self.graph.nodes.len()), out);
+        }
+    }
+
+    #[inline]
+    fn next_deadline(&self) -> Deadline {
+        let absence = self.detector.timers.peek().map_or(NEVER, |Reverse(timer)| timer.time);
+        let period_end = self.period.map_or(NEVER, |(_, end)| end);
+        (
+            absence.min(period_end).min(self.next_release).min(self.scope_timers.next()).min(self.idle_timers.next()),
+            Phase::Deadline,
+        )
+    }
+
+    fn fire(&mut self, out: &mut Outbox) {
+        let now = out.now;
+        if self.next_release <= now {
+            self.release(&self.scopes.ids_by(|scope| scope.opened), |held| held.due <= now, out);
+            self.next_release =
+                self.scopes.iter().flat_map(|(_, scope)| &scope.held).map(|held| held.due).min().unwrap_or(NEVER);
+        }
+        while let Some(&Reverse(timer)) = self.detector.timers.peek().filter(|Reverse(timer)| timer.time <= now) {
+            self.detector.timers.pop();
+            if self.partitions.get(timer.partition).is_some() {
+                self.detect(timer.partition, Impulse::Timer(timer), out);
+            }
+        }
+        if self.period.take_if(|(_, end)| *end <= now).is_some() {
+            let all = self.partitions.ids_by(|_| ());
+            self.settle_absences(&all, out);
+            all.into_iter().for_each(|id| self.forget(id));
+        }
+        let mut closing = self.scope_timers.due(now, &mut self.scopes, |scope| (scope.closes, &mut scope.alarm));
+        closing.sort_by_key(|id| self.scopes[*id].opened);
+        closing.into_iter().for_each(|id| self.close(id, out));
+
+        for id in self.idle_timers.due(now, &mut self.partitions, |partition| (partition.idle_at, &mut partition.alarm))
+        {
+            if self.partitions[id].done.is_empty() {
+                self.forget(id)
+            } else {
+                self.partitions[id].stores.fill(Store::default())
+            }
+        }
+    }
+
+    fn finish(&mut self, only: Option<u32>, out: &mut Outbox) {
+        let chosen: Vec<bool> = self
+            .rules
+            .iter()
+            .map(|rule| rule.as_ref().is_some_and(|rule| only.is_none_or(|slot| rule.plan.slot == slot)))
+            .collect();
+        for id in self.scopes.ids_by(|scope| scope.opened) {
+            self.release(&[id], |held| chosen[held.rule], out);
+        }
+    }
+
+    fn report(&mut self, now: i64, stats: &mut [StatementStats]) {
+        self.add_figures(now, stats);
+    }
+}

@@ -1,0 +1,57 @@
+//! Deciding which rules go into one pool.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ahash::AHashMap;
+
+use super::Pool;
+use crate::Config;
+use crate::plan::{NodeSpec, Plan, Source};
+
+/// Every partition has room for all the stores of its pool, so a larger pool would waste memory on each key.
+const MOST_RULES: usize = 128;
+
+/// Pools for rules that run at one depth and start with the same event. Rules go together if they have equal
+/// scoping and some operator over the same operands, since they can then share that node or its instances.
+pub fn pools_of(plans: &[Arc<Plan>], config: &Config) -> Vec<Pool> {
+    let rules: Vec<_> = plans
+        .iter()
+        .filter_map(|plan| {
+            if let Source::Rule(rule) = &plan.source { Some((Arc::clone(plan), Arc::clone(rule))) } else { None }
+        })
+        .collect();
+    let mut leaders: Vec<usize> = (0..rules.len()).collect();
+    let mut first_with = AHashMap::new();
+    for (index, (_, rule)) in rules.iter().enumerate().filter(|_| config.optimise_patterns) {
+        let mut operand_sets = Vec::new();
+        collect_operand_sets(&rule.root, &mut operand_sets);
+        for operands in operand_sets {
+            let other = *first_with.entry((&rule.scoping.signature, operands)).or_insert(index);
+            let (a, b) = (leader(&mut leaders, index), leader(&mut leaders, other));
+            leaders[a.max(b)] = a.min(b);
+        }
+    }
+    let mut together = BTreeMap::<_, Vec<_>>::new();
+    for (index, rule) in rules.iter().enumerate() {
+        together.entry(leader(&mut leaders, index)).or_default().push(rule.clone());
+    }
+    together.values().flat_map(|rules| rules.chunks(MOST_RULES)).map(|rules| Pool::new(rules, config)).collect()
+}
+
+fn leader(leaders: &mut [usize], mut rule: usize) -> usize {
+    while leaders[rule] != rule {
+        leaders[rule] = leaders[leaders[rule]];
+        rule = leaders[rule];
+    }
+    rule
+}
+
+fn collect_operand_sets(node: &NodeSpec, sets: &mut Vec<Vec<String>>) {
+    if let NodeSpec::Group(group) = node {
+        let mut operands: Vec<_> = group.parts.iter().map(|part| part.node.signature()).collect();
+        operands.sort_unstable();
+        sets.push(operands);
+        group.parts.iter().for_each(|part| collect_operand_sets(&part.node, sets));
+    }
+}

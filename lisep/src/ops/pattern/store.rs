@@ -1,0 +1,223 @@
+//! What one partition holds for a node's part: instances, unfinished runs or absences, in order of arrival.
+
+use std::collections::VecDeque;
+
+use ahash::AHashMap;
+use smallvec::SmallVec;
+
+use super::instance::{Binding, Instance, Surroundings};
+use crate::expr::{Eval, Expr};
+use crate::flow::Position;
+use crate::ops::key_of;
+use crate::value::hash_values;
+
+/// Up to this many entries, a scan is quicker than an index, and a quiet partition stays small.
+const MOST_SCANNED: usize = 8;
+
+#[derive(Clone)]
+pub struct Entry {
+    /// Ascending within a store.
+    pub number: u64,
+    /// The number of the instance in the first part.
+    pub first: u64,
+    pub expires: i64,
+    /// One instance; or for a run or an absence, its positive parts so far.
+    pub parts: SmallVec<[Instance; 2]>,
+    /// A removed entry keeps its place until the store is compacted.
+    is_live: bool,
+    /// One per index. Empty until the entry is indexed.
+    hashes: SmallVec<[u64; 2]>,
+}
+
+impl Entry {
+    #[inline]
+    pub fn new(number: u64, first: u64, expires: i64, parts: SmallVec<[Instance; 2]>) -> Self {
+        Self { number, first, expires, parts, is_live: true, hashes: SmallVec::new() }
+    }
+
+    #[inline]
+    pub fn single(number: u64, expires: i64, instance: &Instance) -> Self {
+        let mut parts = SmallVec::new();
+        parts.push(instance.clone());
+        Self::new(number, number, expires, parts)
+    }
+
+    #[inline]
+    pub fn is_usable(&self, now: i64, floor: u64) -> bool {
+        self.is_live && self.expires > now && self.number >= floor
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Store {
+    entries: VecDeque<Entry>,
+    live: usize,
+    /// By index and hash of the key, the entries' numbers, ascending.
+    indexes: Option<Box<Indexes>>,
+}
+
+type Indexes = AHashMap<(usize, u64), VecDeque<u64>>;
+
+impl Store {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.live
+    }
+
+    #[inline]
+    pub fn push(&mut self, entry: Entry) {
+        if self.entries.capacity() == 0 {
+            self.entries.reserve_exact(1);
+        }
+        self.entries.push_back(entry);
+        self.live += 1;
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.is_live)
+    }
+
+    /// Drops the expired entries at the front, and counts them. A later entry may have started earlier, so readers
+    /// check each entry too.
+    #[inline]
+    pub fn expire(&mut self, now: i64) -> u64 {
+        let mut expired = 0;
+        while let Some(oldest) = self.entries.front().filter(|oldest| oldest.expires <= now || !oldest.is_live) {
+            if oldest.is_live {
+                self.unlist(0);
+                expired += 1;
+            }
+            self.entries.pop_front();
+        }
+        expired
+    }
+
+    /// Drops all expired entries, wherever they are.
+    pub fn expire_all(&mut self, now: i64) -> u64 {
+        let expired: SmallVec<[u64; 4]> =
+            self.iter().filter(|entry| entry.expires <= now).map(|entry| entry.number).collect();
+        expired.iter().for_each(|number| drop(self.remove(*number)));
+        expired.len() as u64
+    }
+
+    #[inline]
+    fn position(&self, number: u64) -> Option<usize> {
+        if self.entries.front()?.number == number {
+            return Some(0);
+        }
+        self.entries.binary_search_by_key(&number, |entry| entry.number).ok()
+    }
+
+    #[inline]
+    pub fn remove(&mut self, number: u64) -> Option<Entry> {
+        let position = self.position(number).filter(|position| self.entries[*position].is_live)?;
+        self.unlist(position);
+        let is_near_an_end = position.min(self.entries.len() - position) <= MOST_SCANNED;
+        let removed = if is_near_an_end { self.entries.remove(position) } else { Some(self.entries[position].clone()) };
+        if self.entries.len() > 2 * self.live {
+            self.entries.retain(|entry| entry.is_live);
+        }
+        removed
+    }
+
+    #[inline]
+    fn unlist(&mut self, position: usize) {
+        let entry = &mut self.entries[position];
+        entry.is_live = false;
+        self.live -= 1;
+        let Some(indexes) = &mut self.indexes else { return };
+        for key in entry.hashes.iter().copied().enumerate() {
+            let Some(numbers) = indexes.get_mut(&key) else { continue };
+            if let Ok(place) = numbers.binary_search(&entry.number) {
+                numbers.remove(place);
+            }
+            if numbers.is_empty() {
+                indexes.remove(&key);
+            }
+        }
+    }
+
+    /// Brings the indexes up to date. It must come between `push` and `select`.
+    #[inline]
+    pub fn refresh(&mut self, keys: &[Vec<Expr>], surroundings: Surroundings, eval: &mut Eval) {
+        if keys.is_empty() || (self.indexes.is_none() && self.live <= MOST_SCANNED) {
+            return;
+        }
+        let indexes = self.indexes.get_or_insert_default();
+        let unindexed = self.entries.iter().rev().take_while(|entry| entry.hashes.is_empty()).count();
+        let first = self.entries.len() - unindexed;
+        for entry in self.entries.range_mut(first..) {
+            let row = Binding::new(&entry.parts, 0, surroundings);
+            entry.hashes = keys.iter().map(|key| hash_values(&key_of(key, &row, eval))).collect();
+            for key in entry.hashes.iter().copied().enumerate().filter(|_| entry.is_live) {
+                indexes.entry(key).or_default().push_back(entry.number);
+            }
+        }
+    }
+
+    /// The entries that may answer the probe.
+    #[inline]
+    pub fn select(&self, probe: Option<&Probe>, row: &Binding, eval: &mut Eval) -> Selection<'_> {
+        static NONE: VecDeque<u64> = VecDeque::new();
+        let numbers = self.indexes.as_ref().zip(probe).map(|(indexes, probe)| {
+            let key = key_of(&probe.key, row, eval);
+            indexes
+                .get(&(probe.index, hash_values(&key)))
+                .filter(|_| !key.iter().any(|part| part.is_null()))
+                .unwrap_or(&NONE)
+        });
+        Selection { store: self, numbers, start: 0, end: numbers.map_or(self.entries.len(), VecDeque::len) }
+    }
+}
+
+/// How to look entries up by an equality.
+#[derive(Clone)]
+pub struct Probe {
+    pub index: usize,
+    pub key: Vec<Expr>,
+}
+
+/// Some of a store's entries, in order. They may include ones that are no longer usable.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    store: &'a Store,
+    numbers: Option<&'a VecDeque<u64>>,
+    start: usize,
+    end: usize,
+}
+
+impl<'a> Selection<'a> {
+    #[inline]
+    fn get(&self, index: usize) -> &'a Entry {
+        let position = self.numbers.map_or(Some(index), |numbers| self.store.position(numbers[index]));
+        &self.store.entries[position.expect("an index lists only entries of its store")]
+    }
+
+    /// Instances arrive when they end, so a store of them is ordered by their ends.
+    #[inline]
+    fn first_where(&self, is_past: impl Fn(Position) -> bool) -> usize {
+        let (mut low, mut high) = (self.start, self.end);
+        while low < high {
+            let middle = low.midpoint(high);
+            if is_past(self.get(middle).parts[0].end()) { high = middle } else { low = middle + 1 }
+        }
+        low
+    }
+
+    /// Narrows a selection of instances to those that end strictly between the bounds.
+    #[inline]
+    pub fn ending_between(mut self, after: Option<Position>, before: Option<Position>) -> Self {
+        if let Some(after) = after {
+            self.start = self.first_where(|end| end > after);
+        }
+        if let Some(before) = before {
+            self.end = self.first_where(|end| end >= before);
+        }
+        self
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = &'a Entry> + ExactSizeIterator {
+        (self.start..self.end).map(move |index| self.get(index))
+    }
+}

@@ -1,0 +1,183 @@
+//! One statement's Select clause: a frame's rows become groups, and those become output rows.
+
+use super::aggregate::{Accumulator, SlidingGroups};
+use super::once::Once;
+use super::{Keyed, key_of, list_of_traces};
+use crate::expr::Eval;
+use crate::flow::{Frame, FrameKind, Release};
+use crate::plan::{Columns, Grouping, GroupingMode, Label, OutputPlan, Plan};
+use crate::value::Text;
+use crate::{Record, Value};
+
+/// What a statement remembers between frames. Most remember nothing.
+#[derive(Default)]
+pub struct Memory {
+    groups: SlidingGroups,
+    /// Per bucket of a hopping window, the groups that it may have.
+    hopping: Vec<Vec<u32>>,
+    once: Once,
+}
+
+impl Memory {
+    pub fn is_needed(plan: &Plan) -> bool {
+        plan.output.once.is_some() || plan.output.grouping.as_ref().is_some_and(Grouping::slides)
+    }
+
+    pub fn keys(&self) -> usize {
+        self.groups.len() + self.once.len()
+    }
+}
+
+/// Makes the output rows of one frame.
+struct Writer<'a> {
+    output: &'a OutputPlan,
+    out: &'a mut Vec<Value>,
+    rows: u32,
+    seen: Option<Keyed<()>>,
+    once: &'a mut Once,
+    now: i64,
+}
+
+/// Appends a frame's output rows to `out`, and counts them.
+#[inline]
+pub fn project(
+    plan: &Plan,
+    memory: &mut Memory,
+    frame: &Frame,
+    values: &[Value],
+    out: &mut Vec<Value>,
+    eval: &mut Eval,
+) -> u32 {
+    let Memory { groups, hopping, once } = memory;
+    let output = &plan.output;
+    if output.once.is_some() {
+        once.expire(frame.step.time);
+    }
+    let release = match frame.kind {
+        FrameKind::Release(release) => release,
+        FrameKind::Retire { bucket, keep_from, .. } => {
+            groups.retire(bucket, keep_from);
+            hopping.get_mut(bucket as usize).into_iter().for_each(|candidates| *candidates = Vec::new());
+            return 0;
+        }
+        _ => Release::default(),
+    };
+    eval.bounds = release.bounds;
+    let mut writer =
+        Writer { output, out, rows: 0, seen: output.distinct.then(Keyed::default), once, now: frame.step.time };
+    let rows = (0..frame.rows as usize).map(|row| &values[frame.start + row * plan.width..][..plan.width]);
+    let (Some(grouping), bucket) = (&output.grouping, release.bucket) else {
+        rows.for_each(|row| writer.write(row, eval));
+        return writer.rows;
+    };
+    if grouping.slides() && matches!(frame.kind, FrameKind::Release(_)) {
+        groups.retire(bucket, release.keep_from);
+    }
+    match grouping.mode {
+        GroupingMode::Frame => group_frame(grouping, rows, &mut writer, eval),
+        GroupingMode::Sliding { excluding_current } => {
+            for row in rows {
+                let id = groups.group_of(grouping, bucket, row, eval);
+                if excluding_current {
+                    groups.load_results(id, eval);
+                    groups.add(grouping, bucket, id, row, eval);
+                } else {
+                    groups.add(grouping, bucket, id, row, eval);
+                    groups.load_results(id, eval);
+                }
+                writer.write(row, eval);
+            }
+        }
+        GroupingMode::Hopping if matches!(frame.kind, FrameKind::Release(_)) => {
+            hopping.resize_with(hopping.len().max(bucket as usize + 1), Vec::new);
+            let candidates = &mut hopping[bucket as usize];
+            for row in rows {
+                let id = groups.group_of(grouping, bucket, row, eval);
+                groups.add(grouping, bucket, id, row, eval);
+                candidates.push(id);
+            }
+            groups.in_order(bucket, candidates);
+            for &id in &*candidates {
+                groups.load_results(id, eval);
+                writer.write(groups.sample(id), eval);
+            }
+        }
+        GroupingMode::Hopping => {}
+    }
+    writer.rows
+}
+
+fn group_frame<'a>(grouping: &Grouping, rows: impl Iterator<Item = &'a [Value]>, writer: &mut Writer, eval: &mut Eval) {
+    let mut groups = Keyed::<(&[Value], Vec<Accumulator>)>::default();
+    for row in rows {
+        let begin =
+            || (row, grouping.aggregates.iter().map(|aggregate| Accumulator::new(aggregate.function, false)).collect());
+        let id = groups.find_or_insert(&key_of(&grouping.keys, row, eval), begin);
+        for (accumulator, aggregate) in groups[id].1.iter_mut().zip(&grouping.aggregates) {
+            accumulator.push(aggregate.argument.value(row, eval), eval);
+        }
+    }
+    for (first_row, accumulators) in groups.values_mut() {
+        eval.aggregates = accumulators.iter_mut().map(|accumulator| accumulator.result(eval)).collect();
+        writer.write(first_row, eval);
+    }
+}
+
+impl Writer<'_> {
+    #[inline]
+    fn write(&mut self, row: &[Value], eval: &mut Eval) {
+        let output = self.output;
+        if output.having.as_ref().is_some_and(|having| !having.holds(row, eval)) {
+            return;
+        }
+        let start = self.out.len();
+        output.items.iter().for_each(|item| self.out.push(item.value(row, eval)));
+        if let Columns::Varying(labels) = &output.columns
+            && (labels.len() > 1 || self.out[start].is_null())
+        {
+            let record = merge(labels, self.out.drain(start..));
+            self.out.push(record.into());
+        }
+        let is_repeat = self.seen.as_mut().is_some_and(|seen| !seen.is_new(&self.out[start..]));
+        if is_repeat
+            || output
+                .once
+                .as_ref()
+                .is_some_and(|(keys, length)| !self.once.admits(&key_of(keys, row, eval), self.now + length))
+        {
+            return self.out.truncate(start);
+        }
+        output.sort_keys.iter().for_each(|key| self.out.push(key.value(row, eval)));
+        if !output.causes.is_empty() {
+            self.out.push(list_of_traces(output.causes.iter().map(|cause| cause.value(row, eval))));
+        }
+        self.rows += 1;
+    }
+}
+
+/// One record of named values and whole events. Names that collide keep their qualifiers.
+fn merge(labels: &[Label], values: impl Iterator<Item = Value>) -> Record {
+    let mut fields: Vec<(Text, &Label, Value)> = Vec::new();
+    for (label, value) in labels.iter().zip(values) {
+        match (&label.name, value.as_record()) {
+            (Some(name), _) => fields.push((name.clone(), label, value)),
+            (None, Some(event)) => fields.extend(
+                event
+                    .shape()
+                    .names
+                    .iter()
+                    .zip(event.values())
+                    .map(|(name, value)| (name.clone(), label, value.clone())),
+            ),
+            (None, None) => {}
+        }
+    }
+    let mut uses = ahash::AHashMap::<&[u8], usize>::new();
+    fields.iter().for_each(|(name, ..)| *uses.entry(name.bytes()).or_default() += 1);
+    let named =
+        fields.iter().map(|(name, label, value)| match label.qualifier.as_ref().filter(|_| uses[name.bytes()] > 1) {
+            Some(qualifier) => (Text::from(format!("{qualifier}.{name}")), value.clone()),
+            None => (name.clone(), value.clone()),
+        });
+    named.collect()
+}

@@ -1,0 +1,86 @@
+//! The `FROM` clause of a `SELECT`: its sources' windows, and its expiry.
+
+use std::sync::Arc;
+
+use super::window::{self, Window};
+use super::{Deadline, Input, NO_DEADLINE, Operator};
+use crate::flow::{Event, FrameKind, Outbox, Phase};
+use crate::plan::{Plan, QueryPlan, WindowKind};
+use crate::{Config, StatementStats};
+
+pub struct Query {
+    plan: Arc<Plan>,
+    query: Arc<QueryPlan>,
+    /// One per source; none once the statement has expired.
+    windows: Vec<Box<dyn Window>>,
+}
+
+impl Query {
+    pub fn new(plan: &Arc<Plan>, query: &Arc<QueryPlan>, config: &Config) -> Self {
+        let windows = query.sources.iter().enumerate().map(|(index, source)| window::new(plan, index, source, config));
+        Self { plan: Arc::clone(plan), query: Arc::clone(query), windows: windows.collect() }
+    }
+
+    /// Lets all windows act, and then has a join combine what they released, as one frame. Tells whether any did.
+    #[inline]
+    fn together(&mut self, out: &mut Outbox, act: impl FnOnce(&mut [Box<dyn Window>], &mut Outbox)) -> bool {
+        let before = out.batch.frames.len();
+        act(&mut self.windows, out);
+        let has_acted = out.batch.frames.len() > before;
+        if self.plan.join.is_some() {
+            if has_acted {
+                out.signal(self.plan.slot, FrameKind::Combine);
+            }
+            self.windows.iter_mut().for_each(|window| window.forget_idle_keys(out));
+        }
+        out.charge(self.plan.slot);
+        has_acted
+    }
+}
+
+impl Operator for Query {
+    fn inputs(&self) -> Vec<Input> {
+        let inputs = self.query.sources.iter().map(|source| Input {
+            event_type: source.event_type,
+            // An update that fails a table's filter must still displace the old row.
+            filter: source.filter.clone().filter(|_| !matches!(source.window, WindowKind::Table(_))),
+            statement: self.plan.slot,
+            // A table stays the same for all its readers, however late an update is.
+            uses_time: self.plan.uses_time && !matches!(source.window, WindowKind::Table(_)),
+        });
+        inputs.collect()
+    }
+
+    #[inline]
+    fn take(&mut self, event: &Event, ports: &[u32], out: &mut Outbox) {
+        if !self.windows.is_empty() {
+            self.together(out, |windows, out| ports.iter().for_each(|port| windows[*port as usize].take(event, out)));
+        }
+    }
+
+    fn next_deadline(&self) -> Deadline {
+        let Some(earliest) = self.windows.iter().map(|window| window.next_deadline()).min() else { return NO_DEADLINE };
+        earliest.min((self.query.expires, Phase::Deadline))
+    }
+
+    fn fire(&mut self, out: &mut Outbox) {
+        let expires = out.step.phase == Phase::Deadline && self.query.expires <= out.now;
+        // Without a join, what ends at the instant of expiry goes with the rest, in the order it began.
+        if !expires || self.plan.join.is_some() {
+            self.together(out, |windows, out| windows.iter_mut().for_each(|window| window.fire(out)));
+        }
+        if expires {
+            self.finish(None, out);
+            out.signal(self.plan.slot, FrameKind::Expired);
+        }
+    }
+
+    fn finish(&mut self, _: Option<u32>, out: &mut Outbox) {
+        while self.together(out, |windows, out| windows.iter_mut().for_each(|window| window.release_partial(out))) {}
+        self.windows.clear();
+    }
+
+    fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
+        self.windows.iter().for_each(|window| window.report(&mut stats[self.plan.slot as usize]));
+    }
+}

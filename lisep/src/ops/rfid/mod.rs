@@ -1,0 +1,157 @@
+//! RTE-CEP's compression operators (its definitions 9 to 11). Each folds reads into one open summary per key.
+
+mod group;
+mod path;
+mod stay;
+
+use std::sync::Arc;
+
+use super::{Alarm, Deadline, Input, Keyed, Operator, Timers, describe_key, list_of_traces};
+use crate::flow::{Event, Outbox, Phase, Position};
+use crate::plan::{Plan, RfidKind, RfidPlan};
+use crate::time::NEVER;
+use crate::{Config, StatementStats, Value};
+
+pub fn operator(plan: &Arc<Plan>, rfid: &Arc<RfidPlan>, config: &Config) -> Box<dyn Operator> {
+    match rfid.kind {
+        RfidKind::Stays => Box::new(Summaries::<stay::Stay>::new(plan, rfid, config)),
+        RfidKind::Paths { .. } => Box::new(Summaries::<path::Path>::new(plan, rfid, config)),
+        RfidKind::Groups => Box::new(Summaries::<group::Group>::new(plan, rfid, config)),
+    }
+}
+
+pub struct Read<'a> {
+    tag: &'a Value,
+    place: &'a Value,
+    event: &'a Event<'a>,
+}
+
+trait Summary: Default + Send + 'static {
+    /// Whether the time limit runs from the first read. Otherwise each read puts it off.
+    const IS_TIMED_FROM_THE_START: bool = false;
+
+    fn key<'a>(read: &Read<'a>) -> &'a Value {
+        read.tag
+    }
+
+    /// Whether this read ends the summary without being part of it.
+    fn is_ended_by(&self, _: &Read) -> bool {
+        false
+    }
+
+    /// Returns whether the summary is now complete.
+    fn add(&mut self, plan: &RfidPlan, read: &Read, out: &mut Outbox) -> bool;
+    fn size(&self) -> usize;
+    fn into_fields(self, key: Value, began: Position) -> Vec<Value>;
+}
+
+#[derive(Default)]
+struct Open<S> {
+    summary: S,
+    began: Position,
+    opened: u64,
+    due: i64,
+    alarm: Alarm,
+    traces: Vec<Value>,
+}
+
+struct Summaries<S> {
+    plan: Arc<Plan>,
+    rfid: Arc<RfidPlan>,
+    open: Keyed<Open<S>>,
+    timers: Timers,
+    max_size: usize,
+    seen: u64,
+    dropped: u64,
+}
+
+impl<S: Summary> Summaries<S> {
+    fn new(plan: &Arc<Plan>, rfid: &Arc<RfidPlan>, config: &Config) -> Self {
+        let (open, timers) = Default::default();
+        Self {
+            plan: Arc::clone(plan),
+            rfid: Arc::clone(rfid),
+            open,
+            timers,
+            max_size: config.max_instances,
+            seen: 0,
+            dropped: 0,
+        }
+    }
+
+    fn emit(&mut self, id: u32, end: Option<Position>, out: &mut Outbox) {
+        let key = self.open.key(id)[0].clone();
+        let Open { summary, began, traces, .. } = self.open.remove(id);
+        out.emit(
+            self.plan.slot,
+            began,
+            end,
+            summary.into_fields(key, began).into_iter().chain([list_of_traces(traces)]),
+        );
+    }
+}
+
+impl<S: Summary> Operator for Summaries<S> {
+    fn inputs(&self) -> Vec<Input> {
+        vec![Input { event_type: self.rfid.event_type, filter: None, statement: self.plan.slot, uses_time: true }]
+    }
+
+    fn take(&mut self, event: &Event, _: &[u32], out: &mut Outbox) {
+        let read = Read { tag: &event.slots[self.rfid.tag], place: &event.slots[self.rfid.place], event };
+        if read.tag.is_null() || read.place.is_null() {
+            out.eval.fail(crate::expr::Faults::NULL_KEY);
+            return out.charge(self.plan.slot);
+        }
+        self.seen += 1;
+        let (key, (began, ended)) = (std::slice::from_ref(S::key(&read)), event.span());
+        let due = self.rfid.limit.map_or(NEVER, |limit| out.now + limit);
+        let opened = self.seen;
+        let begin = || Open { began, opened, due, ..Open::<S>::default() };
+        let mut id = self.open.find_or_insert(key, begin);
+        if self.open[id].summary.is_ended_by(&read) {
+            self.emit(id, Some(ended.just_before()), out);
+            id = self.open.find_or_insert(key, begin);
+        }
+        let open = &mut self.open[id];
+        if !S::IS_TIMED_FROM_THE_START {
+            open.due = due;
+        }
+        open.traces.extend(Some(event.trace()).filter(|trace| !trace.is_null() && open.traces.len() < self.max_size));
+        if open.summary.add(&self.rfid, &read, out) {
+            self.emit(id, None, out);
+        } else if open.summary.size() > self.max_size {
+            let message = format!(
+                "the summary{} was dropped: it grew past {} (`max_instances`)",
+                describe_key(key),
+                self.max_size
+            );
+            out.report_limit(&self.plan.id, message);
+            self.dropped += self.open.remove(id).summary.size() as u64;
+        } else {
+            self.timers.set(&mut open.alarm, id, open.due);
+        }
+        out.charge(self.plan.slot);
+    }
+
+    fn next_deadline(&self) -> Deadline {
+        (self.timers.next(), Phase::Deadline)
+    }
+
+    fn fire(&mut self, out: &mut Outbox) {
+        let mut due = self.timers.due(out.now, &mut self.open, |open| (open.due, &mut open.alarm));
+        due.sort_by_key(|id| (self.open[*id].began, self.open[*id].opened));
+        due.into_iter().for_each(|id| self.emit(id, None, out));
+    }
+
+    fn finish(&mut self, _: Option<u32>, out: &mut Outbox) {
+        self.open.ids_by(|open| (open.began, open.opened)).into_iter().for_each(|id| self.emit(id, None, out));
+    }
+
+    fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
+        let own = &mut stats[self.plan.slot as usize];
+        own.events += self.seen;
+        own.keys += self.open.len() as u64;
+        own.held += self.open.iter().map(|(_, open)| open.summary.size() as u64).sum::<u64>();
+        own.dropped += self.dropped;
+    }
+}

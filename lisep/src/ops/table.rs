@@ -1,0 +1,57 @@
+//! A table's rows. Each reader keeps its own indexed copy in the Join stage; this one is for readers yet to come.
+
+use super::{Deadline, Input, Key, Keyed, NO_DEADLINE, Operator};
+use crate::flow::{Event, ItemKind, Outbox};
+use crate::ingest::TypeId;
+use crate::{StatementStats, Value};
+
+pub struct Table {
+    slot: u32,
+    pub event_type: TypeId,
+    key: Vec<usize>,
+    /// Each row's number in update order, its record and its trace.
+    rows: Keyed<(u64, Value, Value)>,
+    updates: u64,
+}
+
+pub fn key_of_row(key: &[usize], event: &Event) -> Key {
+    key.iter().map(|slot| event.slots[*slot].clone()).collect()
+}
+
+impl Table {
+    pub fn new(slot: u32, event_type: TypeId, key: &[usize]) -> Self {
+        Self { slot, event_type, key: key.to_vec(), rows: Keyed::default(), updates: 0 }
+    }
+
+    /// Records and traces, in update order.
+    pub fn rows(&self) -> impl Iterator<Item = (&Value, &Value)> {
+        self.rows.ids_by(|row| row.0).into_iter().map(|id| (&self.rows[id].1, &self.rows[id].2))
+    }
+}
+
+impl Operator for Table {
+    fn inputs(&self) -> Vec<Input> {
+        vec![Input { event_type: self.event_type, filter: None, statement: self.slot, uses_time: false }]
+    }
+
+    fn take(&mut self, event: &Event, _: &[u32], _: &mut Outbox) {
+        let id = self.rows.find_or_insert(&key_of_row(&self.key, event), Default::default);
+        self.updates += 1;
+        match event.item.kind {
+            ItemKind::Delete => drop(self.rows.remove(id)),
+            _ => self.rows[id] = (self.updates, event.whole(), event.trace()),
+        }
+    }
+
+    fn next_deadline(&self) -> Deadline {
+        NO_DEADLINE
+    }
+
+    fn fire(&mut self, _: &mut Outbox) {}
+
+    fn finish(&mut self, _: Option<u32>, _: &mut Outbox) {}
+
+    fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
+        stats[self.slot as usize].held += self.rows.len() as u64;
+    }
+}

@@ -1,0 +1,90 @@
+//! Windows. Each releases events to the rest of its statement, and says which of them it no longer holds.
+//!
+//! A window keeps an event's fields only until it has released them. What must be held after that, for a join or
+//! a sliding aggregate, is held by the stage that needs it, which evicts by the events' sequence numbers.
+
+mod batch;
+mod per_key;
+mod periodic;
+mod sliding;
+mod table;
+
+use std::sync::Arc;
+
+use super::Deadline;
+use crate::expr::{Aspect, Eval, Expr};
+use crate::flow::{Event, FrameKind, Outbox, Release};
+use crate::plan::{Plan, SourcePlan, WindowKind};
+use crate::{Config, StatementStats, Value};
+use per_key::PerKey;
+
+pub trait Window: Send {
+    fn take(&mut self, event: &Event, out: &mut Outbox);
+    fn next_deadline(&self) -> Deadline;
+    fn fire(&mut self, out: &mut Outbox);
+    /// Releases what is unfinished. For a join it releases one window per key, and is called until none is left.
+    fn release_partial(&mut self, out: &mut Outbox);
+    /// Tells a join to drop the keys that went idle, once it has combined their last release.
+    fn forget_idle_keys(&mut self, out: &mut Outbox);
+    fn report(&self, stats: &mut StatementStats);
+}
+
+pub fn new(plan: &Arc<Plan>, index: usize, source: &Arc<SourcePlan>, config: &Config) -> Box<dyn Window> {
+    let setting = Setting {
+        statement: plan.slot,
+        index: index as u16,
+        is_joined: plan.join.is_some(),
+        is_aggregated_on_the_move: plan.output.grouping.as_ref().is_some_and(|grouping| grouping.slides()),
+        plan: Arc::clone(plan),
+        source: Arc::clone(source),
+        max_events: config.max_window_events,
+    };
+    match source.window {
+        WindowKind::Batch { .. } | WindowKind::Session(_) => Box::new(PerKey::<batch::Batch>::new(setting)),
+        WindowKind::Periodic { .. } => Box::new(PerKey::<periodic::Periods>::new(setting)),
+        WindowKind::LastCount(_) | WindowKind::LastTime(_) => Box::new(PerKey::<sliding::Sliding>::new(setting)),
+        WindowKind::Table(_) => Box::new(table::TableView::new(setting)),
+    }
+}
+
+/// What a window knows of its statement.
+pub struct Setting {
+    plan: Arc<Plan>,
+    source: Arc<SourcePlan>,
+    statement: u32,
+    index: u16,
+    is_joined: bool,
+    is_aggregated_on_the_move: bool,
+    max_events: usize,
+}
+
+impl Setting {
+    /// Whether a later stage holds what this window releases.
+    fn is_mirrored(&self) -> bool {
+        self.is_joined || self.is_aggregated_on_the_move
+    }
+
+    /// Appends the fields of the event that the statement reads.
+    #[inline]
+    fn fetch(&self, event: &Event, number: u64, previous: &[Value], row: &mut Vec<Value>, eval: &mut Eval) {
+        for expr in &self.source.fetch {
+            row.push(match expr {
+                Expr::Aspect(_, Aspect::Sequence) => Value::Int(number as i64),
+                Expr::Aspect(column, Aspect::Previous) => previous[column.slot as usize].clone(),
+                _ => expr.value(event, eval),
+            });
+        }
+    }
+
+    /// Ends a release whose rows were pushed from `start` on.
+    #[inline]
+    fn release(&self, release: Release, start: usize, rows: usize, out: &mut Outbox) {
+        out.frame(self.statement, FrameKind::Release(Release { source: self.index, ..release }), start, rows);
+    }
+
+    fn retire(&self, bucket: u32, keep_from: u64, out: &mut Outbox) {
+        if self.is_mirrored() {
+            out.signal(self.statement, FrameKind::Retire { source: self.index, bucket, keep_from });
+        }
+    }
+}

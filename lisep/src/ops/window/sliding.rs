@@ -1,0 +1,103 @@
+//! `LAST n` and `LAST duration`: each event is released at once, with the values that `PREV` asks for.
+
+use std::collections::VecDeque;
+
+use smallvec::SmallVec;
+
+use super::Setting;
+use super::per_key::Bucket;
+use crate::Value;
+use crate::flow::{Event, Outbox, Phase, Release};
+use crate::plan::WindowKind;
+use crate::time::NEVER;
+
+#[derive(Default)]
+pub struct Sliding {
+    /// Times and sequence numbers, oldest first, so eviction only looks at the front.
+    events: VecDeque<(i64, u64)>,
+    /// For each of the latest events, newest last, the argument of every `PREV`.
+    history: VecDeque<Value>,
+}
+
+impl Sliding {
+    #[inline]
+    fn expire(&mut self, length: i64, now: i64) {
+        while self.events.front().is_some_and(|(time, _)| time + length <= now) {
+            self.events.pop_front();
+        }
+    }
+
+    fn keep_last(&mut self, count: u64) {
+        while self.events.len() as u64 > count {
+            self.events.pop_front();
+        }
+    }
+
+    fn oldest_number(&self) -> Option<u64> {
+        self.events.front().map(|(_, number)| *number)
+    }
+
+    /// The values of the `PREV` calls for an arriving event, which then joins the history.
+    fn look_back(&mut self, setting: &Setting, event: &Event, out: &mut Outbox) -> SmallVec<[Value; 2]> {
+        let calls = &setting.source.previous;
+        let found = calls.iter().enumerate().map(|(call, (_, distance))| {
+            (*distance <= self.events.len())
+                .then(|| self.history[self.history.len() - distance * calls.len() + call].clone())
+                .into()
+        });
+        let found = found.collect();
+        self.history.extend(calls.iter().map(|(argument, _)| argument.value(event, &mut out.eval)));
+        let needed = calls.iter().map(|(_, distance)| *distance).max().unwrap_or(0).min(self.events.len() + 1);
+        self.history.drain(..self.history.len() - needed * calls.len());
+        found
+    }
+}
+
+impl Bucket for Sliding {
+    const PHASE: Phase = Phase::Deadline;
+
+    #[inline]
+    fn take(&mut self, setting: &Setting, bucket: u32, event: &Event, number: u64, out: &mut Outbox) {
+        let source = &setting.source;
+        match source.window {
+            WindowKind::LastTime(length) => self.expire(length, event.item.time),
+            WindowKind::LastCount(count) => self.keep_last(count - u64::from(!source.excluding_current)),
+            _ => unreachable!("a window is built for its own kind"),
+        }
+        let previous = if source.previous.is_empty() { SmallVec::new() } else { self.look_back(setting, event, out) };
+        let keep_from = self.oldest_number().unwrap_or(number);
+        self.events.push_back((event.item.time, number));
+        let start = out.batch.values.len();
+        setting.fetch(event, number, &previous, &mut out.batch.values, &mut out.eval);
+        setting.release(Release { bucket, keep_from, ..Release::default() }, start, 1, out);
+    }
+
+    /// A join must see every eviction on time. An aggregate evicts on arrival, and needs a deadline only to let go.
+    #[inline]
+    fn deadline(&self, setting: &Setting) -> i64 {
+        let WindowKind::LastTime(length) = setting.source.window else { return NEVER };
+        let event = if setting.is_joined { self.events.front() } else { self.events.back() };
+        event.map_or(NEVER, |(time, _)| time + length)
+    }
+
+    fn fire(&mut self, setting: &Setting, id: u32, out: &mut Outbox) {
+        if let WindowKind::LastTime(length) = setting.source.window {
+            self.expire(length, out.now);
+            setting.retire(id, self.oldest_number().unwrap_or(u64::MAX), out);
+        }
+        if self.events.is_empty() {
+            *self = Self::default();
+        }
+    }
+
+    fn unreleased_since(&self) -> Option<u64> {
+        None
+    }
+
+    fn release_partial(&mut self, _: &Setting, _: u32, _: &mut Outbox) {}
+
+    #[inline]
+    fn held(&self) -> usize {
+        self.events.len()
+    }
+}

@@ -1,0 +1,176 @@
+//! What the engine has been told: its types, contexts, hierarchies and statements.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use ahash::AHashMap;
+
+use super::Plan;
+use super::rule::ContextPlan;
+use crate::expr::Hierarchy;
+use crate::ingest::{Layout, TypeId};
+use crate::{Config, Listener, StatementId, StatementInfo};
+
+#[derive(Default)]
+pub struct Catalog {
+    pub layouts: BTreeMap<TypeId, Arc<Layout>>,
+    /// These three are keyed by their names in lower case.
+    pub contexts: AHashMap<String, Arc<ContextPlan>>,
+    pub hierarchies: AHashMap<String, (Arc<Hierarchy>, String)>,
+    by_name: AHashMap<String, u32>,
+    slots: Vec<Option<Entry>>,
+    free_slots: Vec<u32>,
+    /// Per type, the slots of the statements that read it, and of those that make it.
+    readers: AHashMap<TypeId, BTreeSet<u32>>,
+    writers: AHashMap<TypeId, BTreeSet<u32>>,
+    /// How many statements have each need.
+    needs: BTreeMap<Needs, usize>,
+    pub last_serial: u64,
+    /// How many `SELECT`s and rules have been created, for naming the next.
+    pub numbered: u64,
+}
+
+pub struct Entry {
+    pub plan: Arc<Plan>,
+    pub listeners: Vec<Listener>,
+}
+
+/// What statements ask of the entrance.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Needs {
+    pub time: bool,
+    pub causes: bool,
+    /// How far back `->>` looks.
+    pub ancestry: i64,
+}
+
+impl Needs {
+    pub fn of(config: &Config) -> Self {
+        Self { causes: config.track_causes, ..Self::default() }
+    }
+}
+
+/// What the From stage must know before a change's statements.
+pub struct Schema {
+    pub layouts: Vec<Arc<Layout>>,
+    pub needs: Needs,
+    /// New statements see the events from this one on.
+    pub first_arrival: u64,
+}
+
+/// A script, planned and checked. It takes effect whole, between two events.
+#[derive(Default)]
+pub struct Change {
+    pub layouts: BTreeMap<TypeId, Layout>,
+    pub contexts: AHashMap<String, Arc<ContextPlan>>,
+    pub hierarchies: AHashMap<String, (Arc<Hierarchy>, String)>,
+    /// Each replaces the statement of its name, if there is one.
+    pub plans: Vec<Plan>,
+    /// The script's statements in order, unchanged ones too.
+    pub infos: Vec<StatementInfo>,
+    pub listeners: Vec<Listener>,
+    pub numbered: u64,
+}
+
+impl Catalog {
+    pub fn find(&self, name: &str) -> Option<&Entry> {
+        self.slots[*self.by_name.get(&name.to_lowercase())? as usize].as_ref()
+    }
+
+    pub fn find_mut(&mut self, name: &str) -> Option<&mut Entry> {
+        self.slots[*self.by_name.get(&name.to_lowercase())? as usize].as_mut()
+    }
+
+    pub fn take_listeners(&mut self) -> Vec<Listener> {
+        self.slots.iter_mut().flatten().flat_map(|entry| std::mem::take(&mut entry.listeners)).collect()
+    }
+
+    /// In the order of creation.
+    pub fn plans(&self) -> Vec<Arc<Plan>> {
+        let mut plans: Vec<_> = self.slots.iter().flatten().map(|entry| Arc::clone(&entry.plan)).collect();
+        plans.sort_by_key(|plan| plan.rank);
+        plans
+    }
+
+    fn plans_in<'a>(&'a self, slots: Option<&'a BTreeSet<u32>>) -> impl Iterator<Item = &'a Arc<Plan>> {
+        slots.into_iter().flatten().flat_map(|slot| &self.slots[*slot as usize]).map(|entry| &entry.plan)
+    }
+
+    pub fn readers(&self, event_type: TypeId) -> impl Iterator<Item = &Arc<Plan>> {
+        self.plans_in(self.readers.get(&event_type))
+    }
+
+    pub fn writers(&self, event_type: TypeId) -> impl Iterator<Item = &Arc<Plan>> {
+        self.plans_in(self.writers.get(&event_type))
+    }
+
+    pub fn needs(&self, config: &Config) -> Needs {
+        self.needs.keys().fold(Needs::of(config), |all, one| Needs {
+            time: all.time || one.time,
+            causes: all.causes || one.causes,
+            ancestry: all.ancestry.max(one.ancestry),
+        })
+    }
+
+    /// Gives the plan its identity. A replacement takes over the slot, the rank and the listeners.
+    pub fn add(&mut self, mut plan: Plan) -> Arc<Plan> {
+        let replaced = self.remove(&plan.id);
+        self.last_serial += 1;
+        plan.serial = self.last_serial;
+        plan.rank = replaced.as_ref().map_or(plan.serial, |old| old.plan.rank);
+        plan.slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() as u32 - 1
+        });
+        self.by_name.insert(plan.id.to_lowercase(), plan.slot);
+        plan.reads.iter().for_each(|read| _ = self.readers.entry(*read).or_default().insert(plan.slot));
+        plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().insert(plan.slot));
+        *self.needs.entry(plan.needs).or_default() += 1;
+        let plan = Arc::new(plan);
+        let listeners = replaced.map(|old| old.listeners).unwrap_or_default();
+        self.slots[plan.slot as usize] = Some(Entry { plan: Arc::clone(&plan), listeners });
+        plan
+    }
+
+    pub fn remove(&mut self, id: &StatementId) -> Option<Entry> {
+        let slot = self.by_name.remove(&id.to_lowercase())?;
+        let entry = self.slots[slot as usize].take()?;
+        self.free_slots.push(slot);
+        entry.plan.reads.iter().for_each(|read| _ = self.readers.entry(*read).or_default().remove(&slot));
+        entry.plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().remove(&slot));
+        if let Some(count) = self.needs.get_mut(&entry.plan.needs) {
+            *count -= 1;
+        }
+        self.needs.retain(|_, count| *count > 0);
+        Some(entry)
+    }
+}
+
+/// Each statement's depth: the length of the longest chain of statements that feeds it. There must be no cycle.
+pub fn depths(plans: &[&Plan]) -> Vec<usize> {
+    let mut writers_left = AHashMap::<TypeId, usize>::new();
+    plans.iter().flat_map(|plan| &plan.produces).for_each(|(made, _)| *writers_left.entry(*made).or_default() += 1);
+    let mut readers = AHashMap::<TypeId, Vec<usize>>::new();
+    let mut inputs_left = vec![0; plans.len()];
+    for (index, plan) in plans.iter().enumerate() {
+        for read in plan.reads.iter().filter(|read| writers_left.contains_key(read)) {
+            readers.entry(*read).or_default().push(index);
+            inputs_left[index] += 1;
+        }
+    }
+    // Breadth first, so a type is complete when its deepest writer is reached.
+    let mut depths = vec![0; plans.len()];
+    let mut ready: std::collections::VecDeque<usize> =
+        (0..plans.len()).filter(|index| inputs_left[*index] == 0).collect();
+    while let Some(index) = ready.pop_front() {
+        let Some((made, _)) = &plans[index].produces else { continue };
+        let left = writers_left.entry(*made).or_default();
+        *left -= 1;
+        for &reader in readers.get(made).filter(|_| *left == 0).into_iter().flatten() {
+            depths[reader] = depths[index] + 1;
+            inputs_left[reader] -= 1;
+            ready.extend((inputs_left[reader] == 0).then_some(reader));
+        }
+    }
+    depths
+}

@@ -1,0 +1,128 @@
+//! From a syntax tree to what each stage needs: names become slots, and mistakes become diagnostics.
+
+mod bind;
+mod catalog;
+mod declare;
+mod definition;
+mod draft;
+mod explain;
+mod join;
+mod output;
+mod rule;
+mod script;
+mod select;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+pub use catalog::{Catalog, Change, Needs, Schema, depths};
+pub use definition::{EpisodePlan, RfidKind, RfidPlan};
+pub use explain::explain;
+pub use join::{JoinPlan, JoinStep, Unmatched};
+pub use output::{Columns, Grouping, GroupingMode, Label, OutputPlan};
+pub use rule::{Gap, GroupSpec, Hold, LeafSpec, NodeSpec, Outline, RulePlan, Scoping, Trigger};
+pub use script::{Request, plan_script};
+pub use select::{QueryPlan, SourcePlan, WindowKind};
+
+use crate::StatementId;
+use crate::expr::{Expr, HostFunction};
+use crate::flow::{Route, Stage};
+use crate::ingest::TypeId;
+use crate::value::Text;
+
+type Planned<T> = Result<T, epl::Diagnostic>;
+
+/// A compiled statement.
+pub struct Plan {
+    pub id: StatementId,
+    /// Its place in every stage's table of clauses. Slots are reused.
+    pub slot: u32,
+    /// Its place in the order of creation, which a replacement inherits.
+    pub rank: u64,
+    /// Never reused, not even by a replacement.
+    pub serial: u64,
+    /// As printed, which is the same for texts that differ only in layout.
+    pub text: String,
+    pub role: Role,
+    /// Its events keep the start of what they were made from.
+    pub is_definition: bool,
+    pub source: Source,
+    pub reads: Vec<TypeId>,
+    pub produces: Option<(TypeId, Text)>,
+    /// The slots that it names, to warn of those that no event fills.
+    pub fields_named: Vec<(TypeId, usize)>,
+    pub join: Option<JoinPlan>,
+    /// `WHERE` or `IF`.
+    pub condition: Option<Expr>,
+    /// Of the rows between Join and Select.
+    pub width: usize,
+    pub output: OutputPlan,
+    pub action: Option<Arc<HostFunction>>,
+    /// It sits out the steps of late events.
+    pub uses_time: bool,
+    pub needs: Needs,
+    /// For `explain`: what each stage does.
+    pub notes: Vec<(Stage, String)>,
+    /// Written only by the ListenersManager.
+    pub rows_delivered: AtomicU64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Named,
+    Unnamed,
+    /// A table's rows, or a subscription to a type.
+    Internal,
+}
+
+pub enum Source {
+    Query(Arc<QueryPlan>),
+    Rule(Arc<RulePlan>),
+    Episode(Arc<EpisodePlan>),
+    Rfid(Arc<RfidPlan>),
+    Table(TypeId, Vec<usize>),
+}
+
+impl Plan {
+    /// A statement with only a source and an output. Its identity is given when it joins the catalog.
+    fn new(source: Source, reads: Vec<TypeId>, width: usize, output: OutputPlan) -> Self {
+        Self {
+            id: StatementId::from(""),
+            slot: 0,
+            rank: 0,
+            serial: 0,
+            text: String::new(),
+            role: Role::Unnamed,
+            is_definition: false,
+            source,
+            reads,
+            produces: None,
+            fields_named: Vec::new(),
+            join: None,
+            condition: None,
+            width,
+            output,
+            action: None,
+            uses_time: false,
+            needs: Needs::default(),
+            notes: Vec::new(),
+            rows_delivered: AtomicU64::new(0),
+        }
+    }
+
+    pub fn has_last_count(&self) -> bool {
+        matches!(&self.source, Source::Query(query) if query.sources.iter().any(|source| matches!(source.window, WindowKind::LastCount(_))))
+    }
+
+    /// The routing table.
+    #[inline]
+    pub fn route(&self) -> Route {
+        Route::default()
+            .with(Stage::From, true)
+            .with(Stage::Join, self.join.is_some())
+            .with(Stage::Where, self.condition.is_some())
+            .with(Stage::Select, true)
+            .with(Stage::Order, !self.output.descending.is_empty() || self.output.limit.is_some())
+            .with(Stage::Listeners, true)
+    }
+}

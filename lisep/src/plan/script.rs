@@ -1,0 +1,181 @@
+//! Planning a script: its declarations first, then its statements in order, then the checks on the whole.
+
+use ahash::{AHashMap, AHashSet};
+use epl::ast::{Body, Statement};
+use epl::{Diagnostic, Span};
+
+use super::draft::Draft;
+use super::{Catalog, Change, Plan, Planned, Role, declare, definition, rule, select};
+use crate::api::Shared;
+use crate::ingest::TypeId;
+use crate::{Listener, StatementId, StatementInfo};
+
+/// Each depth is a round through the stages, and a level of recursion in From.
+const LONGEST_CHAIN: usize = 200;
+
+pub struct Request {
+    pub text: std::sync::Arc<str>,
+    /// If set, the text must hold exactly one statement beside declarations, which takes this id if one is given.
+    pub single: Option<Option<StatementId>>,
+    pub listeners: Vec<Listener>,
+    /// A statement may take the place of the one of its name.
+    pub replaces: bool,
+    pub is_internal: bool,
+}
+
+pub fn plan_script(shared: &Shared, catalog: &Catalog, request: &Request) -> Planned<Change> {
+    let statements = epl::parse(&request.text)?;
+    let change = Change { listeners: request.listeners.clone(), numbered: catalog.numbered, ..Change::default() };
+    let mut draft = Draft {
+        shared,
+        catalog,
+        source: &request.text,
+        change,
+        reads_tables_as_streams: request.is_internal,
+        warnings: Vec::new(),
+        fields_named: Vec::new(),
+    };
+    let runnable = declare::all(&mut draft, &statements)?;
+    if request.single.is_some() && runnable.len() != 1 {
+        let span = runnable.get(1).map_or(Span::default(), |second| second.span);
+        let error =
+            Diagnostic::error(span, format!("expected one SELECT, rule or definition, found {}", runnable.len()));
+        return Err(error.help("`create_statements` takes a whole script, and declarations on their own"));
+    }
+
+    let written: AHashSet<String> =
+        runnable.iter().filter_map(|each| written_name(each)).map(|name| name.to_lowercase()).collect();
+    let (mut taken, mut spans) = (AHashSet::new(), vec![Span::default(); draft.change.plans.len()]);
+    for statement in runnable {
+        let given = request.single.clone().flatten().or(statement.name.as_ref().map(|name| name.text.as_str().into()));
+        draft.change.numbered += u64::from(!matches!(statement.body, Body::Definition(_)) && !request.is_internal);
+        let internal = request.is_internal.then(|| format!("subscription {}", catalog.last_serial).as_str().into());
+        let id = internal
+            .or(given.clone())
+            .unwrap_or_else(|| default_name(&draft, statement, |name| written.contains(name) || taken.contains(name)));
+        let existing = catalog.find(&id).map(|entry| &entry.plan);
+        if !taken.insert(id.to_lowercase()) || (existing.is_some() && !request.replaces) {
+            let span = statement.name.as_ref().map_or(statement.span, |name| name.span);
+            return Err(Diagnostic::error(span, format!("there is already a statement named `{id}`")));
+        }
+
+        let mut plan = match &statement.body {
+            Body::Select(select) => select::plan(&mut draft, select)?,
+            Body::Rule(rule) => rule::plan_rule(&mut draft, rule)?,
+            Body::Definition(definition) => definition::plan(&mut draft, definition)?,
+            _ => continue,
+        };
+        (plan.id, plan.text) = (id, statement.body.to_string());
+        plan.role = if request.is_internal {
+            Role::Internal
+        } else if given.is_some() {
+            Role::Named
+        } else {
+            Role::Unnamed
+        };
+        plan.needs.time |= plan.uses_time;
+        plan.is_definition = matches!(statement.body, Body::Definition(_));
+        plan.fields_named = std::mem::take(&mut draft.fields_named);
+        let mut info = StatementInfo::of(&plan, |id| draft.layout(id).name.clone());
+        info.warnings =
+            draft.warnings.drain(..).map(|warning| crate::Diagnostic::new(warning, &request.text)).collect();
+        draft.change.infos.push(info);
+        // Printing drops the spelling that names a column, so the columns are compared too.
+        if existing.is_none_or(|old| old.text != plan.text || old.output.columns != plan.output.columns) {
+            draft.change.plans.push(plan);
+            spans.push(statement.span);
+        }
+    }
+    check_chains(&draft, &spans)?;
+    Ok(draft.change)
+}
+
+fn written_name(statement: &Statement) -> Option<&str> {
+    let defined = if let Body::Definition(definition) = &statement.body { Some(&definition.name) } else { None };
+    statement.name.as_ref().or(defined).map(|name| name.text.as_str())
+}
+
+fn default_name(draft: &Draft, statement: &Statement, is_taken: impl Fn(&str) -> bool) -> StatementId {
+    let is_free = |name: &String| !is_taken(name) && draft.catalog.find(name).is_none();
+    let numbered = || (draft.change.numbered..).map(|number| format!("s{number}")).find(is_free).unwrap_or_default();
+    written_name(statement).map_or_else(numbered, str::to_owned).as_str().into()
+}
+
+/// Refuses cycles and overlong chains, looking only at the statements that the new ones are connected to.
+fn check_chains(draft: &Draft, spans: &[Span]) -> Planned<()> {
+    let new = &draft.change.plans;
+    let replaced: AHashSet<String> = new.iter().map(|plan| plan.id.to_lowercase()).collect();
+    let mut chains = Chains {
+        catalog: draft.catalog,
+        replaced,
+        new_writers: AHashMap::new(),
+        path: Vec::new(),
+        known: AHashMap::new(),
+    };
+    for plan in new {
+        plan.produces.iter().for_each(|(made, _)| chains.new_writers.entry(*made).or_default().push(plan));
+    }
+    for (plan, span) in new.iter().zip(spans) {
+        let Some((made, _)) = &plan.produces else { continue };
+        let is_too_long = |length| length > LONGEST_CHAIN;
+        let message = match chains.length_to(*made) {
+            Ok(length) if !is_too_long(length + chains.length_from(*made, 0, &mut AHashMap::new())) => continue,
+            Err(cycle) if cycle.len() <= LONGEST_CHAIN => {
+                let names: Vec<_> = cycle.iter().rev().map(|id| draft.layout(*id).name.to_string()).collect();
+                format!("these statements form a cycle: {}", names.join(" feeds "))
+            }
+            _ => format!("this makes a chain of statements longer than the limit of {LONGEST_CHAIN}"),
+        };
+        return Err(Diagnostic::error(*span, message));
+    }
+    Ok(())
+}
+
+struct Chains<'a> {
+    catalog: &'a Catalog,
+    replaced: AHashSet<String>,
+    new_writers: AHashMap<TypeId, Vec<&'a Plan>>,
+    path: Vec<TypeId>,
+    known: AHashMap<TypeId, usize>,
+}
+
+impl Chains<'_> {
+    /// The longest chain that makes this type, or the types of a cycle on the way.
+    fn length_to(&mut self, made: TypeId) -> Result<usize, Vec<TypeId>> {
+        if let Some(length) = self.known.get(&made) {
+            return Ok(*length);
+        }
+        if let Some(start) =
+            self.path.iter().position(|seen| *seen == made).or((self.path.len() > LONGEST_CHAIN).then_some(0))
+        {
+            return Err([&self.path[start..], &[made]].concat());
+        }
+        let old = self
+            .catalog
+            .writers(made)
+            .map(|plan| &**plan)
+            .filter(|plan| !self.replaced.contains(&plan.id.to_lowercase()));
+        let reads: Vec<TypeId> = old
+            .chain(self.new_writers.get(&made).into_iter().flatten().copied())
+            .flat_map(|plan| plan.reads.clone())
+            .collect();
+        self.path.push(made);
+        let length = reads
+            .into_iter()
+            .try_fold(0, |longest, read| self.length_to(read).map(|length| longest.max(length + 1)))?;
+        self.path.pop();
+        self.known.insert(made, length);
+        Ok(length)
+    }
+
+    /// The longest chain of existing statements that this type feeds.
+    fn length_from(&self, read: TypeId, depth: usize, known: &mut AHashMap<TypeId, usize>) -> usize {
+        if let Some(length) = known.get(&read).or((depth > LONGEST_CHAIN).then_some(&depth)) {
+            return *length;
+        }
+        let made = self.catalog.readers(read).flat_map(|plan| &plan.produces);
+        let length = made.map(|(made, _)| 1 + self.length_from(*made, depth + 1, known)).max().unwrap_or(0);
+        known.insert(read, length);
+        length
+    }
+}

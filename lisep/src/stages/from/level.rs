@@ -1,0 +1,306 @@
+//! The statements of one depth, and their walk through the steps of a chunk.
+//!
+//! Three sources of steps are merged: the chunk's items, the events derived at shallower depths, and this depth's
+//! own deadlines. Each depth has its own timers, or they would outrun the derived events.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::flow::{Batch, Event, Events, FrameKind, ItemKind, Outbox, Phase, Step};
+use crate::ops::filter_index::FilterIndex;
+use crate::ops::{Deadline, Input, NO_DEADLINE, Operator};
+use crate::plan::Plan;
+use crate::stages::Slots;
+use crate::time::NEVER;
+
+const MOST_FRAMES: usize = 4096;
+const MOST_VALUES: usize = 1 << 15;
+/// How many rows a depth may have waiting for the deeper ones, if it can help it.
+const MOST_ROWS_HELD: usize = 1 << 16;
+
+pub struct Node {
+    pub operator: Box<dyn Operator>,
+    pub statements: Vec<u32>,
+    /// It sees the events from this arrival number on.
+    pub since: u64,
+    /// The deadline for which it is among the level's timers.
+    armed: Deadline,
+    has_deadlines: bool,
+}
+
+impl Node {
+    pub fn new(operator: Box<dyn Operator>, statements: Vec<u32>, since: u64) -> Self {
+        Self { operator, statements, since, armed: NO_DEADLINE, has_deadlines: true }
+    }
+}
+
+/// The inputs that read one type, ordered by node and port.
+#[derive(Default)]
+struct Readers {
+    inputs: Vec<(usize, u32, Input)>,
+    index: FilterIndex,
+    any_uses_time: bool,
+}
+
+pub struct Round<'a> {
+    pub chunk: &'a Events,
+    pub first_item: u64,
+    /// One run of events per shallower depth.
+    pub derived: &'a [Events],
+    pub plans: &'a Slots<Arc<Plan>>,
+    pub until: Step,
+}
+
+pub struct Level {
+    pub nodes: Vec<Node>,
+    /// By type.
+    readers: Vec<Readers>,
+    timers: BinaryHeap<Reverse<(Deadline, usize)>>,
+    next_item: usize,
+    /// Per shallower depth, its next event.
+    next_derived: Vec<usize>,
+    /// The frames that a batch may have. Where deeper statements wait, it starts small and follows the yield.
+    frame_budget: usize,
+    /// When the `ONCE` keys of each statement that has some can all be forgotten, and the earliest of those times.
+    sweeps: BTreeMap<u32, i64>,
+    next_sweep: i64,
+    has_once: bool,
+    now: i64,
+    candidates: Vec<u32>,
+}
+
+impl Level {
+    pub fn new(depth: usize, mut nodes: Vec<Node>, plans: &Slots<Arc<Plan>>, now: i64) -> Self {
+        let plans_of = |node: &Node| node.statements.iter().filter_map(|slot| plans.get(*slot)).collect::<Vec<_>>();
+        nodes.sort_by_cached_key(|node| plans_of(node).iter().map(|plan| plan.rank).min());
+        let mut readers: Vec<Readers> = Vec::new();
+        for (number, node) in nodes.iter_mut().enumerate() {
+            (node.armed, node.has_deadlines) = (NO_DEADLINE, plans_of(node).iter().any(|plan| plan.needs.time));
+            for (input, port) in node.operator.inputs().into_iter().zip(0..) {
+                readers.resize_with(readers.len().max(input.event_type.index() + 1), Readers::default);
+                readers[input.event_type.index()].any_uses_time |= input.uses_time;
+                readers[input.event_type.index()].inputs.push((number, port, input));
+            }
+        }
+        readers
+            .iter_mut()
+            .for_each(|own| own.index = FilterIndex::new(own.inputs.iter().map(|(.., input)| input.filter.as_ref())));
+        let all_plans: Vec<_> = nodes.iter().flat_map(plans_of).collect();
+        let sweeps: BTreeMap<_, _> =
+            all_plans.iter().filter_map(|plan| Some((plan.slot, now + plan.output.once.as_ref()?.1))).collect();
+        let mut level = Self {
+            frame_budget: if all_plans.iter().any(|plan| plan.join.is_some() && plan.produces.is_some()) {
+                1
+            } else {
+                MOST_FRAMES
+            },
+            has_once: !sweeps.is_empty(),
+            next_sweep: sweeps.values().copied().min().unwrap_or(NEVER),
+            sweeps,
+            nodes,
+            readers,
+            timers: BinaryHeap::new(),
+            next_item: 0,
+            next_derived: vec![0; depth],
+            now,
+            candidates: Vec::new(),
+        };
+        (0..level.nodes.len()).for_each(|node| arm(&mut level.timers, node, &mut level.nodes[node]));
+        level
+    }
+
+    pub fn begin_chunk(&mut self) {
+        self.next_item = 0;
+    }
+
+    pub fn begin_derived(&mut self, depth: usize) {
+        self.next_derived[depth] = 0;
+    }
+
+    pub fn learn_yield(&mut self, rows_held: usize) {
+        self.frame_budget = match rows_held {
+            0 => self.frame_budget,
+            1..MOST_ROWS_HELD => (self.frame_budget * 2).min(MOST_FRAMES),
+            _ => (self.frame_budget / 4).max(1),
+        };
+    }
+
+    pub fn next_deadline(&self) -> i64 {
+        self.timers.peek().map_or(NEVER, |Reverse(((time, _), _))| *time).min(self.next_sweep)
+    }
+
+    /// Returns the step reached: `round.until`, or an earlier one if the batch is full.
+    pub fn run(&mut self, round: &Round, batch: &mut Batch, late: &mut Vec<usize>) -> Step {
+        let mut out = Outbox::new(batch);
+        let mut reached = round.until;
+        while let Some(step) = self.next_step(round).filter(|step| *step <= round.until) {
+            (out.step, self.now) = (step, self.now.max(step.time));
+            let before = out.batch.frames.len();
+            self.run_step(round, &mut out, late);
+            if out.batch.frames.len() == before {
+                continue;
+            }
+            let made = &mut out.batch.frames[before..];
+            if made.iter().any(|frame| frame.statement != made[0].statement) {
+                made.sort_by_key(|frame| round.plans.get(frame.statement).map(|plan| plan.rank));
+            }
+            if out.batch.frames.len() >= self.frame_budget || out.batch.values.len() >= MOST_VALUES {
+                reached = step;
+                break;
+            }
+        }
+        if self.has_once {
+            self.sweep(round, &mut out);
+        }
+        reached
+    }
+
+    #[inline]
+    fn next_step(&self, round: &Round) -> Option<Step> {
+        let item = round.chunk.items.get(self.next_item)?;
+        let number = round.first_item + self.next_item as u64;
+        let mut step = Step { item: number, time: item.time, phase: Phase::Input, is_late: item.is_late };
+        // A statement can be created with its expiry behind it, and time must not run backward for that.
+        if let Some(Reverse(((time, phase), _))) =
+            self.timers.peek().filter(|Reverse(((time, _), _))| *time.max(&self.now) <= item.time)
+        {
+            step = Step { item: number, time: self.now.max(*time), phase: *phase, is_late: false };
+        }
+        for (events, next) in round.derived.iter().zip(&self.next_derived) {
+            step = events.steps.get(*next).map_or(step, |made_in| step.min(*made_in));
+        }
+        Some(step)
+    }
+
+    #[inline]
+    fn run_step(&mut self, round: &Round, out: &mut Outbox, late: &mut Vec<usize>) {
+        let step = out.step;
+        let item = &round.chunk.items[self.next_item];
+        let is_input = step.phase == Phase::Input;
+        let input = (is_input && matches!(item.kind, ItemKind::Event | ItemKind::Delete))
+            .then(|| round.chunk.event(self.next_item, step));
+        let arrival = if is_input { item.arrival } else { u64::MAX };
+        if let (Some(event), []) = (&input, round.derived) {
+            self.dispatch(event, arrival, out, late);
+            self.next_item += 1;
+            return;
+        }
+
+        let mut events: SmallVec<[Event; 4]> = input.into_iter().collect();
+        for (derived, next) in round.derived.iter().zip(&mut self.next_derived) {
+            while derived.steps.get(*next) == Some(&step) {
+                events.push(derived.event(*next, step));
+                *next += 1;
+            }
+        }
+        let is_table_row = |event: &Event| event.is_early() && event.span().0 == event.span().1;
+        if events.iter().any(Event::is_early) {
+            events.sort_by_key(|event| (!is_table_row(event), event.span().1));
+        }
+        let (table_rows, others) = events.split_at(events.iter().take_while(|event| is_table_row(event)).count());
+        table_rows.iter().for_each(|event| self.dispatch(event, arrival, out, late));
+        if step.phase == Phase::Deadline {
+            self.fire(out);
+        }
+        others.iter().for_each(|event| self.dispatch(event, arrival, out, late));
+        out.now = step.time;
+        match (step.phase, item.kind) {
+            (Phase::PeriodEnd, _) => self.fire(out),
+            (Phase::Input, ItemKind::End) => self.nodes.iter_mut().for_each(|node| node.operator.finish(None, out)),
+            (Phase::Input, ItemKind::Retire) => {
+                let slot = item.tag as u32;
+                self.nodes
+                    .iter_mut()
+                    .filter(|node| node.statements.contains(&slot))
+                    .for_each(|node| node.operator.finish(Some(slot), out));
+            }
+            _ => {}
+        }
+        self.next_item += usize::from(is_input);
+    }
+
+    /// Gives the event to each operator that has a port whose filter it passes.
+    #[inline]
+    fn dispatch(&mut self, event: &Event, arrival: u64, out: &mut Outbox, late: &mut Vec<usize>) {
+        let Some(readers) = self.readers.get(event.item.event_type.index()) else { return };
+        let is_late = out.step.is_late;
+        out.now = event.item.time;
+        if is_late && readers.any_uses_time {
+            late.push(self.next_item);
+        }
+        let mut ports = SmallVec::<[u32; 8]>::new();
+        let mut candidates = readers
+            .index
+            .candidates(event.slots, &mut self.candidates)
+            .iter()
+            .map(|number| &readers.inputs[*number as usize])
+            .peekable();
+        while let Some((number, port, input)) = candidates.next() {
+            if !(is_late && input.uses_time)
+                && input.filter.as_ref().is_none_or(|filter| filter.holds(event, &mut out.eval))
+            {
+                ports.push(*port);
+            }
+            out.charge(input.statement);
+            if !ports.is_empty() && candidates.peek().is_none_or(|(next, ..)| next != number) {
+                let node = &mut self.nodes[*number];
+                if arrival >= node.since {
+                    node.operator.take(event, &ports, out);
+                    arm(&mut self.timers, *number, node);
+                }
+                ports.clear();
+            }
+        }
+    }
+
+    fn fire(&mut self, out: &mut Outbox) {
+        let now = (out.step.time, out.step.phase);
+        out.now = out.step.time;
+        while let Some(&Reverse((deadline, number))) =
+            self.timers.peek().filter(|Reverse((deadline, _))| *deadline <= now)
+        {
+            self.timers.pop();
+            let node = &mut self.nodes[number];
+            if node.armed == deadline {
+                node.armed = NO_DEADLINE;
+                if node.operator.next_deadline() <= now {
+                    node.operator.fire(out);
+                }
+                arm(&mut self.timers, number, node);
+            }
+        }
+    }
+
+    /// `ONCE` lives in Select, which has no clock. This tells it when a quiet statement's keys have run out.
+    fn sweep(&mut self, round: &Round, out: &mut Outbox) {
+        for frame in &out.batch.frames {
+            if let Some((_, length)) = round.plans.get(frame.statement).and_then(|plan| plan.output.once.as_ref()) {
+                self.sweeps.insert(frame.statement, self.now + length);
+                self.next_sweep = self.next_sweep.min(self.now + length);
+            }
+        }
+        if self.next_sweep <= self.now && out.step.time == self.now {
+            self.sweeps
+                .iter()
+                .filter(|(_, due)| **due <= self.now)
+                .for_each(|(slot, _)| out.signal(*slot, FrameKind::Sweep));
+            self.sweeps.retain(|_, due| *due > self.now);
+            self.next_sweep = self.sweeps.values().copied().min().unwrap_or(NEVER);
+        }
+    }
+}
+
+#[inline]
+fn arm(timers: &mut BinaryHeap<Reverse<(Deadline, usize)>>, number: usize, node: &mut Node) {
+    if let Some(deadline) = node
+        .has_deadlines
+        .then(|| node.operator.next_deadline())
+        .filter(|deadline| deadline.0 != NEVER && *deadline < node.armed)
+    {
+        node.armed = deadline;
+        timers.push(Reverse((deadline, number)));
+    }
+}

@@ -1,0 +1,61 @@
+//! The Select stage. Statements that remember something between frames are served in order; the rest side by side.
+
+use std::sync::Arc;
+
+use super::{Clauses, Onward, Slots};
+use crate::api::Shared;
+use crate::expr::Eval;
+use crate::flow::{Batch, ClauseManagerMessage, Evaluation, Stage};
+use crate::ops::projection::{Memory, project};
+use crate::plan::Plan;
+
+#[derive(Default)]
+pub struct Selects {
+    plans: Clauses,
+    pub memories: parking_lot::Mutex<Slots<(Arc<Plan>, Memory)>>,
+}
+
+pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onward) {
+    let Selects { plans, memories } = &shared.selects;
+    let ClauseManagerMessage::Evaluate(Evaluation::Frames(mut batch)) = message else {
+        onward.in_order(|_| {
+            plans.manage(Stage::Select, &message);
+            memories
+                .lock()
+                .manage(&message, |plan| Memory::is_needed(plan).then(|| (Arc::clone(plan), Memory::default())));
+        });
+        return onward.pass(message);
+    };
+    let mut eval = Eval::default();
+    let mut left = batch.frames.len();
+    let plans = onward.in_order(|_| {
+        let mut memories = memories.lock();
+        for index in 0..batch.frames.len() {
+            if let Some((plan, memory)) = memories.get_mut(batch.frames[index].statement) {
+                serve(plan, memory, &mut batch, index, &mut eval);
+                left -= 1;
+            }
+        }
+        plans.snapshot()
+    });
+    if left > 0 {
+        let mut nothing = Memory::default();
+        for index in 0..batch.frames.len() {
+            if let Some(plan) = plans.get(batch.frames[index].statement).filter(|plan| !Memory::is_needed(plan)) {
+                serve(plan, &mut nothing, &mut batch, index, &mut eval);
+            }
+        }
+    }
+    drop(plans);
+    std::mem::swap(&mut batch.values, &mut batch.scratch);
+    batch.scratch.clear();
+    onward.pass_frames(batch);
+}
+
+#[inline]
+fn serve(plan: &Plan, memory: &mut Memory, batch: &mut Batch, index: usize, eval: &mut Eval) {
+    let (frame, start) = (&mut batch.frames[index], batch.scratch.len());
+    frame.rows = project(plan, memory, frame, &batch.values, &mut batch.scratch, eval);
+    (frame.start, frame.end) = (start, batch.scratch.len());
+    Batch::charge(&mut batch.faults, plan.slot, eval);
+}

@@ -1,0 +1,205 @@
+//! The values that fields and expressions have.
+
+mod compare;
+mod convert;
+mod de;
+mod record;
+mod ser;
+mod text;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use compare::{hash_values, same_values};
+pub(crate) use de::Fields;
+pub(crate) use epl::ast::Type;
+pub use record::Record;
+pub(crate) use record::{Origin, Shape, same_name};
+pub(crate) use ser::{Unfit, refuse, to_value};
+pub use text::Text;
+
+use crate::Timestamp;
+
+/// A field's or a column's value. Cloning one is cheap.
+///
+/// `==` compares strictly, so `Int(1)` and `Float(1.0)` differ, unlike in a statement.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Value {
+    /// Missing or unknown.
+    #[default]
+    Null,
+    /// True or false.
+    Bool(bool),
+    /// A whole number.
+    Int(i64),
+    /// A finite number.
+    Float(f64),
+    /// An instant.
+    Timestamp(Timestamp),
+    /// Unicode text.
+    Text(Text),
+    /// Values in order.
+    List(List),
+    /// Named values.
+    Record(Record),
+}
+
+const _: () = assert!(size_of::<Value>() == 16, "rows are flat arrays of values: their size is the engine's speed");
+
+pub(crate) static NULL: Value = Value::Null;
+
+impl Value {
+    /// Whether this is `NULL`.
+    #[inline]
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    /// The truth value, if this is one.
+    #[inline]
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Self::Bool(truth) = self { Some(*truth) } else { None }
+    }
+
+    /// The number, if it is whole and fits.
+    #[inline]
+    pub fn as_i64(&self) -> Option<i64> {
+        match *self {
+            Self::Int(int) => Some(int),
+            Self::Float(float) => compare::exact_int(float),
+            _ => None,
+        }
+    }
+
+    /// The number, whole or not.
+    #[inline]
+    pub fn as_f64(&self) -> Option<f64> {
+        match *self {
+            Self::Int(int) => Some(int as f64),
+            Self::Float(float) => Some(float),
+            _ => None,
+        }
+    }
+
+    /// The text, if this is text.
+    pub fn as_str(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    /// The instant, if this is one.
+    pub fn as_timestamp(&self) -> Option<Timestamp> {
+        if let Self::Timestamp(time) = self { Some(*time) } else { None }
+    }
+
+    /// The elements, if this is a list.
+    pub fn as_list(&self) -> Option<&[Value]> {
+        if let Self::List(list) = self { Some(list) } else { None }
+    }
+
+    /// The record, if this is one.
+    pub fn as_record(&self) -> Option<&Record> {
+        if let Self::Record(record) = self { Some(record) } else { None }
+    }
+
+    pub(crate) fn value_type(&self) -> Option<Type> {
+        Some(match self {
+            Self::Null => return None,
+            Self::Bool(_) => Type::Bool,
+            Self::Int(_) => Type::Int,
+            Self::Float(_) => Type::Float,
+            Self::Timestamp(_) => Type::Timestamp,
+            Self::Text(_) => Type::Text,
+            Self::List(_) => Type::List,
+            Self::Record(_) => Type::Record,
+        })
+    }
+
+    /// The instant so many microseconds after the epoch, or `NULL` outside the calendar.
+    pub(crate) fn instant(micros: i64) -> Self {
+        Timestamp::from_micros(micros).map_or(Self::Null, Self::Timestamp)
+    }
+
+    /// A record's field; of a list, the list of its elements' fields.
+    pub(crate) fn member(&self, name: &Text) -> Self {
+        match self {
+            Self::Record(record) => record.get(name).cloned().unwrap_or_default(),
+            Self::List(list) => list.iter().map(|element| element.member(name)).collect(),
+            _ => Self::Null,
+        }
+    }
+
+    /// How many lists and records deep this value is.
+    pub(crate) fn depth(&self) -> usize {
+        match self {
+            Self::List(list) => 1 + list.iter().map(Self::depth).max().unwrap_or(0),
+            Self::Record(record) => 1 + record.values().iter().map(Self::depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+}
+
+/// An immutable list of values.
+#[derive(Debug, Clone, PartialEq)]
+pub struct List(Arc<Vec<Value>>);
+
+impl std::ops::Deref for List {
+    type Target = [Value];
+
+    fn deref(&self) -> &[Value] {
+        &self.0
+    }
+}
+
+impl FromIterator<Value> for Value {
+    fn from_iter<I: IntoIterator<Item = Value>>(elements: I) -> Self {
+        Self::List(List(Arc::new(elements.into_iter().collect())))
+    }
+}
+
+/// NaN and the infinities become `NULL`.
+impl From<f64> for Value {
+    #[inline]
+    fn from(float: f64) -> Self {
+        if float.is_finite() { Self::Float(float) } else { Self::Null }
+    }
+}
+
+macro_rules! value_from {
+    ($($from:ty => $variant:ident),*) => {$(
+        impl From<$from> for Value {
+            #[inline]
+            fn from(value: $from) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+value_from!(bool => Bool, i32 => Int, i64 => Int, &str => Text, String => Text, Timestamp => Timestamp, Record => Record);
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    #[inline]
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+/// Text prints bare, and is quoted inside a list or a record.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nested = |value: &Value| value.as_str().map_or_else(|| value.to_string(), |text| format!("{text:?}"));
+        match self {
+            Self::Null => f.pad("NULL"),
+            Self::Bool(truth) => truth.fmt(f),
+            Self::Int(int) => int.fmt(f),
+            Self::Float(float) => fmt::Debug::fmt(float, f),
+            Self::Timestamp(time) => time.fmt(f),
+            Self::Text(text) => f.pad(text),
+            Self::List(list) => write!(f, "[{}]", list.iter().map(nested).collect::<Vec<_>>().join(", ")),
+            Self::Record(record) => {
+                let fields: Vec<_> = record.iter().map(|(name, value)| format!("{name}: {}", nested(value))).collect();
+                write!(f, "{{{}}}", fields.join(", "))
+            }
+        }
+    }
+}
