@@ -1,0 +1,224 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+#[derive(Parser)]
+#[command(name = "lisep", version, about = "Complex event processing on files and pipes")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run rules over files or standard input
+    #[command(override_usage = "lisep run [OPTIONS] (RULES.epl | -e TEXT) [INPUT]...")]
+    Run(Box<Run>),
+    /// Show the errors and warnings of rules, without running them
+    Check(Inspect),
+    /// Show each statement's route through the stages, its indexes and what it shares
+    Explain(Inspect),
+    /// Run the rule tests in .cases files
+    Test(Test),
+    /// Print the CREATE EVENT that fits a file
+    Schema(Schema),
+    /// Turn a BPMN 2.0 model into rules
+    Workflow(Workflow),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The rules file (unless -e is given), then the inputs: FILE, TYPE=FILE, or - for standard input
+    #[arg(value_name = "RULES | INPUT")]
+    pub paths: Vec<PathBuf>,
+    /// The rules themselves
+    #[arg(short = 'e', long = "eval", value_name = "TEXT", allow_hyphen_values = true)]
+    pub text: Option<String>,
+    /// Print only this statement or type (repeatable)
+    #[arg(long, value_name = "NAME", help_heading = "Output")]
+    pub show: Vec<String>,
+    /// How to print rows [default: table on a terminal, else jsonl]
+    #[arg(long, help_heading = "Output")]
+    pub format: Option<Format>,
+    /// Add to each row the input events behind it, with file and line
+    #[arg(long, help_heading = "Output")]
+    pub why: bool,
+    /// Write each rejected or late record here, with its place and the reason
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    pub rejects: Option<PathBuf>,
+    /// At the end, show each stage's load, and what each statement and operand saw and holds
+    #[arg(long, help_heading = "Output")]
+    pub stats: bool,
+    /// Leave out the progress bar, notes and the closing summary
+    #[arg(short, long, help_heading = "Output")]
+    pub quiet: bool,
+    /// Put files in time order even if no statement uses time
+    #[arg(long, help_heading = "Time")]
+    pub sort: bool,
+    /// The memory for sorting, beyond which it spills to the temporary folder
+    #[arg(long, value_name = "SIZE", default_value = "128M", value_parser = size, help_heading = "Time")]
+    pub sort_memory: usize,
+    /// Move the clock here after the last event
+    #[arg(long, value_name = "TIME", help_heading = "Time")]
+    pub until: Option<String>,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// The rules file
+    #[arg(required_unless_present = "text", conflicts_with = "text")]
+    pub rules: Option<PathBuf>,
+    /// The rules themselves
+    #[arg(short = 'e', long = "eval", value_name = "TEXT", allow_hyphen_values = true)]
+    pub text: Option<String>,
+    /// The engine's settings, as TOML
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Test {
+    /// .cases files, or folders to search for them
+    #[arg(required = true)]
+    pub paths: Vec<PathBuf>,
+    /// More flags for every case's `lisep run`
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
+    pub with: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Schema {
+    /// FILE, TYPE=FILE, or - for standard input
+    pub input: PathBuf,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub times: Times,
+}
+
+#[derive(Args)]
+pub struct Workflow {
+    /// The BPMN 2.0 file
+    pub model: PathBuf,
+    /// A TOML side file with readers, time limits and the names of fields
+    #[arg(long, value_name = "FILE")]
+    pub map: Option<PathBuf>,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Input")]
+pub struct Reading {
+    /// The field that holds each event's type
+    #[arg(long, value_name = "FIELD", default_value = "_type")]
+    pub type_field: String,
+    /// The character between cells, or `tab` [default: found from the data]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
+    pub delimiter: Option<u8>,
+    /// The decimal mark of numbers in cells [default: found from the data]
+    #[arg(long)]
+    pub decimal: Option<Decimal>,
+    /// The lines above the header [default: found from the data]
+    #[arg(long, value_name = "N")]
+    pub skip_lines: Option<u64>,
+    /// The text encoding, such as windows-1251 [default: UTF-8, UTF-16 or Windows-1252, found from the data]
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    pub encoding: Option<&'static encoding_rs::Encoding>,
+    /// In XML, the element that is a record [default: the one that repeats]
+    #[arg(long, value_name = "NAME")]
+    pub element: Option<String>,
+    /// The largest record
+    #[arg(long, value_name = "SIZE", default_value = "8M", value_parser = size)]
+    pub max_record: usize,
+}
+
+#[derive(Args, Default, Clone)]
+#[command(next_help_heading = "Time")]
+pub struct Times {
+    /// The time field [default: _time, timestamp, @timestamp, time or ts]
+    #[arg(long, value_name = "FIELD")]
+    pub time: Option<String>,
+    /// The strftime format of times, such as '%d/%m/%Y %H:%M'
+    #[arg(long, value_name = "FORMAT")]
+    pub time_format: Option<String>,
+    /// The unit of numeric times [default: by the size of the first]
+    #[arg(long, value_name = "UNIT", value_parser = ["s", "ms", "us", "ns"])]
+    pub time_unit: Option<String>,
+    /// The zone of days, and of times written without one [default: UTC]
+    #[arg(long, allow_hyphen_values = true)]
+    pub zone: Option<String>,
+}
+
+#[derive(Args, Default)]
+pub struct Settings {
+    #[command(flatten)]
+    pub times: Times,
+    /// Take each event's time from its time field, or from its arrival [default: event]
+    #[arg(long, value_parser = ["event", "system"], help_heading = "Time")]
+    pub clock: Option<String>,
+    /// Let events wait this long for older ones, instead of sorting files
+    #[arg(long, value_name = "DURATION", help_heading = "Time")]
+    pub lateness: Option<String>,
+    /// Reject a lone event that is further than this beyond the newest
+    #[arg(long, value_name = "DURATION", help_heading = "Time")]
+    pub max_skew: Option<String>,
+    /// Let the clock run on at wall speed once input has paused this long
+    #[arg(long, value_name = "DURATION", help_heading = "Time")]
+    pub idle: Option<String>,
+    /// Threads for all stages, or by stage, as in from=1,join=4; with 0 a stage runs on its caller's thread
+    #[arg(long, value_name = "N | STAGE=N,…", help_heading = "Engine")]
+    pub threads: Option<String>,
+    /// The most events in a message between stages
+    #[arg(long, value_name = "N", help_heading = "Engine")]
+    pub chunk: Option<u32>,
+    /// The engine's settings, as TOML; flags win
+    #[arg(long, value_name = "FILE", help_heading = "Engine")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Jsonl,
+    Csv,
+    Table,
+}
+
+#[derive(Clone, Copy, PartialEq, Debug, ValueEnum)]
+pub enum Decimal {
+    /// 1,234.5
+    Point,
+    /// 1.234,5
+    Comma,
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power =
+        ["", "K", "M", "G"].iter().position(|known| unit.trim().to_uppercase().trim_end_matches(['B', 'I']) == *known);
+    let bytes =
+        digits.parse::<usize>().ok().zip(power).and_then(|(number, power)| number.checked_mul(1 << (10 * power)));
+    bytes.filter(|bytes| *bytes > 0).ok_or_else(|| "expected a size such as 512K, 64M or 1G".to_owned())
+}
+
+fn delimiter(text: &str) -> Result<u8, String> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
+        _ => Err("expected one character, or `tab`".to_owned()),
+    }
+}
+
+fn encoding(label: &str) -> Result<&'static encoding_rs::Encoding, String> {
+    encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or_else(|| "this is not a known encoding".to_owned())
+}

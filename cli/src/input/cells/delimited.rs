@@ -1,0 +1,253 @@
+//! CSV and its kin, as rows of cells under a header.
+//!
+//! The csv crate is not used for reading: one stray quote makes it take the rest of a file for a cell, without a word
+//! and without a bound. Here such a quote costs its own line.
+
+use std::collections::{HashSet, VecDeque};
+
+use anyhow::{Result, bail};
+use lisep::Text;
+
+use super::dialect::{is_data, sniff};
+use super::{Row, Rows};
+use crate::args::Reading;
+use crate::input::Types;
+use crate::input::bytes::Bytes;
+use crate::input::lines::{Line, Lines, too_long};
+
+/// A quoted cell that runs over more lines is taken for a stray quote.
+const MOST_LINES_IN_A_RECORD: usize = 1000;
+const MOST_COLUMNS: usize = 20_000;
+
+#[derive(PartialEq)]
+pub enum Split {
+    Done,
+    InsideQuotes,
+    /// A quoted cell that spans lines ends in the middle of a cell.
+    StrayQuote,
+}
+
+/// Splits one record into `row`'s cells.
+pub fn split(mut text: &str, delimiter: u8, row: &mut Row) -> Split {
+    row.reset(row.line);
+    let cell_end = |text: &str| memchr::memchr(delimiter, text.as_bytes()).unwrap_or(text.len());
+    loop {
+        let padded = if delimiter == b' ' { text } else { text.trim_start_matches(' ') };
+        let (cell_start, mut rest) = (row.text.len(), text);
+        if let Some(mut quoted) = padded.strip_prefix('"') {
+            loop {
+                let Some((part, after)) = quoted.split_once('"') else { return Split::InsideQuotes };
+                row.text.push_str(part);
+                rest = after;
+                let Some(more) = after.strip_prefix('"') else { break };
+                row.text.push('"');
+                quoted = more;
+            }
+            if !rest[..cell_end(rest)].trim().is_empty() {
+                if row.text[cell_start..].contains('\n') {
+                    return Split::StrayQuote;
+                }
+                // As in `"Ace" Ltd`, the quotes are part of the text.
+                row.text.truncate(cell_start);
+                row.text.push_str(&text[..text.len() - rest.len()]);
+            }
+        }
+        let end = cell_end(rest);
+        row.push(row.cells.len(), &rest[..end]);
+        match rest.get(end + 1..).filter(|_| row.cells.len() <= MOST_COLUMNS) {
+            Some(next) => text = next,
+            None => return Split::Done,
+        }
+    }
+}
+
+pub struct Delimited {
+    lines: Lines<Bytes>,
+    pub delimiter: u8,
+    names: Vec<Text>,
+    /// The header as written, which recurs where files were joined.
+    header: String,
+    bytes: Vec<u8>,
+    text: String,
+    /// Lines that a stray quote had swallowed, with their numbers.
+    given_back: VecDeque<(u64, String)>,
+}
+
+impl Delimited {
+    pub fn new(mut bytes: Bytes, reading: &Reading) -> Result<Self> {
+        let sample = bytes.sample()?;
+        let whole_lines = if bytes.has_ended() {
+            &sample
+        } else {
+            sample.rsplit_once(['\n', '\r']).map_or(&*sample, |(whole, _)| whole)
+        };
+        let dialect = sniff(whole_lines, reading.delimiter, reading.skip_lines);
+        let (names, header, line, text, given_back) = Default::default();
+        let mut reader = Self {
+            lines: Lines::new(bytes, reading.max_record),
+            delimiter: dialect.delimiter,
+            names,
+            header,
+            bytes: line,
+            text,
+            given_back,
+        };
+        let mut titles = 0;
+        while reader.lines.number < dialect.lines_above_header && reader.lines.next(&mut reader.bytes)?.is_some() {
+            titles += usize::from(
+                reader.bytes.iter().any(u8::is_ascii_alphanumeric)
+                    && !reader.bytes.to_ascii_lowercase().starts_with(b"sep="),
+            );
+        }
+        let mut row = Row::default();
+        if reader.next_record(&mut row)? {
+            if titles > 0 && reading.skip_lines.is_none() {
+                reader.lines.source.messages.warn(
+                    row.line,
+                    "this is taken for the header, and the lines above for a title; --skip-lines says otherwise",
+                );
+            }
+            reader.name_columns(&row, reading.skip_lines.is_some())?;
+        }
+        Ok(reader)
+    }
+
+    fn name_columns(&mut self, header: &Row, is_certain: bool) -> Result<()> {
+        let mut written: Vec<&str> = header.iter().map(|(_, cell)| cell.trim()).collect();
+        while written.last() == Some(&"") {
+            written.pop();
+        }
+        if let Some(flaw) = &header.flaw {
+            bail!("the header on line {} cannot be read: {flaw}", header.line);
+        }
+        if !is_certain
+            && written.iter().filter(|cell| is_data(cell)).count() * 2 >= written.len()
+            && is_data(written[0])
+        {
+            bail!(
+                "line {} looks like data, and the columns need names: add a header, or if this is one, say so with --skip-lines {}",
+                header.line,
+                header.line - 1
+            );
+        }
+        let mut taken: HashSet<String> = written.iter().map(|name| (*name).to_owned()).collect();
+        let mut used = HashSet::new();
+        for (index, name) in written.into_iter().enumerate() {
+            let mut unique = if name.is_empty() { format!("column{}", index + 1) } else { name.to_owned() };
+            if !used.insert(unique.clone()) {
+                unique = (2..)
+                    .map(|number| format!("{name}_{number}"))
+                    .find(|candidate| taken.insert(candidate.clone()))
+                    .unwrap_or_default();
+                self.lines
+                    .source
+                    .messages
+                    .warn(header.line, &format!("the header has `{name}` again, and that column is called `{unique}`"));
+            }
+            self.names.push(unique.into());
+        }
+        self.header.clone_from(&header.text);
+        Ok(())
+    }
+
+    /// Appends the next line to `text`, and returns its number and whether it is too long.
+    fn append_line(&mut self) -> Result<Option<(u64, bool)>> {
+        if let Some((number, line)) = self.given_back.pop_front() {
+            self.text.push_str(&line);
+            return Ok(Some((number, false)));
+        }
+        let Some(line) =
+            self.lines.next(&mut self.bytes)?.filter(|line| *line != Line::Unended || !self.lines.source.is_stopped())
+        else {
+            return Ok(None);
+        };
+        let decoded = self.lines.source.messages.decode(&self.bytes, self.lines.number);
+        self.text.push_str(decoded.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}'));
+        Ok(Some((self.lines.number, line == Line::TooLong || self.text.len() > self.lines.limit())))
+    }
+
+    /// The next record that is not blank.
+    fn next_record(&mut self, row: &mut Row) -> Result<bool> {
+        loop {
+            self.text.clear();
+            let Some((line, is_too_long)) = self.append_line()? else { return Ok(false) };
+            row.line = line;
+            if is_too_long {
+                self.spoil(row, too_long(self.lines.limit()));
+            } else if split(&self.text, self.delimiter, row) == Split::InsideQuotes {
+                self.follow_quote(row)?;
+            } else if row.cells.len() > MOST_COLUMNS {
+                self.spoil(row, format!("it has more cells than the limit of {MOST_COLUMNS}"));
+            }
+            if row.flaw.is_some() || !row.text.trim().is_empty() {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// Reads on to the end of a quoted cell. If it has none, the lines that it took are records after all.
+    fn follow_quote(&mut self, row: &mut Row) -> Result<()> {
+        let mut outcome = Split::InsideQuotes;
+        for _ in 1..MOST_LINES_IN_A_RECORD {
+            let end = self.text.len();
+            self.text.push('\n');
+            match self.append_line()? {
+                None => {
+                    self.text.truncate(end);
+                    break;
+                }
+                Some((_, true)) => break,
+                Some(_) if self.text[end..].contains('"') => outcome = split(&self.text, self.delimiter, row),
+                Some(_) => {}
+            }
+            if outcome != Split::InsideQuotes {
+                break;
+            }
+        }
+        if outcome != Split::Done {
+            let mut lines: Vec<_> = (row.line..).zip(self.text.split('\n').map(str::to_owned)).collect();
+            lines.drain(1..).rev().for_each(|line| self.given_back.push_front(line));
+            self.text = lines.swap_remove(0).1;
+            self.spoil(row, "it has a quote that is never closed".to_owned());
+        }
+        Ok(())
+    }
+
+    fn spoil(&self, row: &mut Row, reason: String) {
+        row.reset(row.line);
+        row.text.extend(self.text.chars().take(1 << 16));
+        row.flaw = Some(reason);
+    }
+}
+
+impl Rows for Delimited {
+    fn next(&mut self, row: &mut Row, _: &Types) -> Result<bool> {
+        while self.next_record(row)? {
+            let width = self.names.len();
+            if row.flaw.is_none()
+                && (row.cells.len() < width || row.iter().skip(width).any(|(_, cell)| !cell.trim().is_empty()))
+            {
+                self.spoil(
+                    row,
+                    format!(
+                        "it has {}, and the header has {width}",
+                        crate::stderr::count(row.cells.len() as u64, "cell")
+                    ),
+                );
+            }
+            row.cells.truncate(width);
+            if row.text != self.header || width == 1 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn names(&self) -> &[Text] {
+        &self.names
+    }
+
+    fn has_more_at_hand(&mut self) -> bool {
+        !self.given_back.is_empty() || self.lines.source.has_more_at_hand()
+    }
+}

@@ -1,0 +1,249 @@
+//! JSON: one object a line, pretty-printed objects, or an array of them.
+
+use std::io::{self, BufRead};
+
+use anyhow::Result;
+use jiter::{Jiter, Peek};
+use lisep::{Text, Value};
+
+use super::bytes::Bytes;
+use super::lines::{Line, Lines, too_long};
+use super::{Reader, Record, Types};
+
+const DEEPEST: usize = 100;
+
+pub fn is_json(start: &str) -> bool {
+    let opens = |text: &str, mark, then: &[char]| {
+        text.strip_prefix(mark)
+            .is_some_and(|rest: &str| rest.trim_start().chars().next().is_none_or(|next| then.contains(&next)))
+    };
+    // A log's tail may begin in the middle of a line.
+    let (lines, objects) = start
+        .lines()
+        .skip(1)
+        .take(20)
+        .fold((0, 0), |(all, objects), line| (all + 1, objects + usize::from(opens(line, '{', &['"']))));
+    start.is_empty() || start.starts_with('{') || opens(start, '[', &['{', '[', ']', '"']) || objects * 2 > lines
+}
+
+pub struct JsonReader {
+    lines: Lines<Bytes>,
+    /// One object a line, where a broken line costs only itself. Otherwise brackets tell where a record ends.
+    is_by_line: bool,
+    text: Vec<u8>,
+    /// Where the next object on the current line starts.
+    offset: usize,
+    is_in_array: bool,
+}
+
+impl JsonReader {
+    pub fn new(bytes: Bytes, start: &str, limit: usize) -> Self {
+        let mut lines = start.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
+        let (first, second) = (lines.next().unwrap_or_default().trim_end(), lines.next());
+        let is_whole = first.ends_with('}') && first.matches('{').count() <= first.matches('}').count();
+        let is_by_line = !first.starts_with('[') && (is_whole || second.is_some_and(|line| line.starts_with('{')));
+        Self { lines: Lines::new(bytes, limit), is_by_line, text: Vec::new(), offset: 0, is_in_array: false }
+    }
+
+    fn next_by_line(&mut self, record: &mut Record) -> io::Result<bool> {
+        loop {
+            let rest = &self.text[self.offset..];
+            self.offset +=
+                rest.iter().take_while(|byte| byte.is_ascii_whitespace() || b",\x1e\x1a".contains(byte)).count();
+            if self.offset < self.text.len() {
+                record.reset(self.lines.number);
+                self.parse(record);
+                return Ok(true);
+            }
+            let line = self.lines.next(&mut self.text)?;
+            self.offset = if self.text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
+            match line {
+                None => return Ok(false),
+                Some(Line::Unended) if self.lines.source.is_stopped() => self.offset = self.text.len(),
+                Some(Line::TooLong) => {
+                    record.reset(self.lines.number);
+                    self.refuse(record, too_long(self.lines.limit()));
+                    return Ok(true);
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    fn refuse(&mut self, record: &mut Record, reason: String) {
+        record.spoil(
+            reason,
+            &String::from_utf8_lossy(&self.text[std::mem::replace(&mut self.offset, self.text.len())..]),
+        );
+    }
+
+    fn parse(&mut self, record: &mut Record) {
+        if !self.text.is_ascii() && self.offset == 0 {
+            let is_cut_short = str::from_utf8(&self.text).is_err_and(|error| error.error_len().is_none());
+            if !is_cut_short
+                && let std::borrow::Cow::Owned(decoded) = self.lines.source.messages.decode(&self.text, record.line)
+            {
+                self.text = decoded.into_bytes();
+            }
+        }
+        let mut parser = Jiter::new(&self.text[self.offset..]).with_allow_inf_nan();
+        let outcome = match parser.peek() {
+            Ok(Peek::Object) => fields(&mut parser, 0, &mut record.fields),
+            _ => Err("it is not a JSON object".to_owned()),
+        };
+        match outcome {
+            Ok(()) => self.offset += parser.current_index(),
+            Err(reason) => self.refuse(record, reason),
+        }
+    }
+
+    fn next_by_brackets(&mut self, record: &mut Record) -> io::Result<bool> {
+        let limit = self.lines.limit();
+        let mut scan = Scan::default();
+        (self.offset, scan.line) = (0, self.lines.number + 1);
+        self.text.clear();
+        while !scan.is_complete {
+            let available = self.lines.source.fill_buf()?;
+            if available.is_empty() {
+                break;
+            }
+            let mut used = 0;
+            while used < available.len() && !scan.is_complete {
+                if scan.take(available[used], &mut self.is_in_array) && self.text.len() <= limit {
+                    self.text.push(available[used]);
+                }
+                used += 1;
+            }
+            self.lines.source.consume(used);
+        }
+        self.lines.number = scan.line - 1;
+        record.reset(scan.first_line.unwrap_or(scan.line));
+        if !scan.is_complete && (self.lines.source.is_stopped() || (self.text.is_empty() && !self.is_in_array)) {
+            return Ok(false);
+        }
+        self.is_in_array &= scan.is_complete;
+        match self.text.len() {
+            0 => self.refuse(record, "the array is cut off: its `]` is missing".to_owned()),
+            length if length > limit => self.refuse(record, too_long(limit)),
+            _ => self.parse(record),
+        }
+        Ok(true)
+    }
+}
+
+/// Finds the end of one value in a sequence or an array of them.
+#[derive(Default)]
+struct Scan {
+    line: u64,
+    first_line: Option<u64>,
+    depth: u64,
+    is_in_string: bool,
+    is_escaped: bool,
+    is_complete: bool,
+}
+
+impl Scan {
+    /// Returns whether the byte belongs to the value.
+    #[inline]
+    fn take(&mut self, byte: u8, is_in_array: &mut bool) -> bool {
+        self.line += u64::from(byte == b'\n');
+        match byte {
+            _ if self.is_in_string => {
+                // A string cannot hold a line break, so a lost quote costs one record.
+                self.is_in_string = byte != b'\n' && (self.is_escaped || byte != b'"');
+                self.is_escaped = !self.is_escaped && byte == b'\\';
+            }
+            b'[' if self.first_line.is_none() && !*is_in_array => {
+                *is_in_array = true;
+                return false;
+            }
+            b']' | b',' | b' ' | b'\t' | b'\r' | b'\n' if self.depth == 0 => {
+                *is_in_array &= byte != b']';
+                self.is_complete = self.first_line.is_some() && !matches!(byte, b' ' | b'\t');
+                return false;
+            }
+            b'"' => self.is_in_string = true,
+            b'{' | b'[' => self.depth += 1,
+            b'}' | b']' => {
+                self.depth = self.depth.saturating_sub(1);
+                self.is_complete = self.depth == 0;
+            }
+            _ => {}
+        }
+        self.first_line.get_or_insert(self.line);
+        true
+    }
+}
+
+impl Reader for JsonReader {
+    fn next(&mut self, record: &mut Record, _: &mut Types) -> Result<bool> {
+        Ok(if self.is_by_line { self.next_by_line(record)? } else { self.next_by_brackets(record)? })
+    }
+
+    fn has_more_at_hand(&mut self) -> bool {
+        self.lines.source.has_more_at_hand()
+    }
+}
+
+fn describe(error: jiter::JiterError) -> String {
+    match error.error_type.to_string() {
+        reason if reason.starts_with("EOF") => "the JSON is cut off".to_owned(),
+        reason => format!("the JSON is invalid at character {}: {reason}", error.index + 1),
+    }
+}
+
+#[inline]
+fn fields(parser: &mut Jiter, depth: usize, fields: &mut Vec<(Text, Value)>) -> Result<(), String> {
+    let mut name = parser.known_object().map_err(describe)?.map(Text::from);
+    while let Some(current) = name {
+        let next = parser.peek().map_err(describe)?;
+        let value = value(parser, next, depth + 1)?;
+        // Of a repeated name the last counts, as in most readers. Very wide objects are not searched.
+        match fields.iter_mut().take(256).find(|(known, _)| *known == current) {
+            Some((_, earlier)) => *earlier = value,
+            None => fields.push((current, value)),
+        }
+        name = parser.next_key().map_err(describe)?.map(Text::from);
+    }
+    Ok(())
+}
+
+fn value(parser: &mut Jiter, next: Peek, depth: usize) -> Result<Value, String> {
+    if depth > DEEPEST {
+        return Err(format!("it is nested deeper than the limit of {DEEPEST} levels"));
+    }
+    Ok(match next {
+        Peek::String => parser.known_str().map_err(describe)?.into(),
+        Peek::Null => parser.known_null().map(|()| Value::Null).map_err(describe)?,
+        Peek::True | Peek::False => parser.known_bool(next).map_err(describe)?.into(),
+        Peek::Object => {
+            let mut inner = Vec::new();
+            fields(parser, depth, &mut inner)?;
+            lisep::Record::from_iter(inner).into()
+        }
+        Peek::Array => {
+            let (mut elements, mut next) = (Vec::new(), parser.known_array().map_err(describe)?);
+            while let Some(current) = next {
+                elements.push(value(parser, current, depth + 1)?);
+                next = parser.array_step().map_err(describe)?;
+            }
+            elements.into_iter().collect()
+        }
+        _ => {
+            let digits = str::from_utf8(parser.next_number_bytes().map_err(describe)?).unwrap_or_default();
+            match digits.parse::<i64>() {
+                Ok(int) => int.into(),
+                // An integer beyond 64 bits is likelier an id than a quantity, and text keeps all its digits.
+                Err(_) if digits.bytes().skip(1).all(|byte| byte.is_ascii_digit()) => digits.into(),
+                Err(_) => digits.parse::<f64>().ok().into(),
+            }
+        }
+    })
+}
+
+/// A list or a record that a cell holds as JSON.
+pub fn parse_value(text: &str) -> Option<Value> {
+    let mut parser = Jiter::new(text.as_bytes());
+    let next = parser.peek().ok()?;
+    value(&mut parser, next, 1).ok().filter(|_| parser.finish().is_ok())
+}

@@ -1,0 +1,68 @@
+//! Lines of bounded length, ended by LF, CRLF or CR.
+
+use std::io::{self, BufRead};
+
+pub struct Lines<R> {
+    pub source: R,
+    /// Of the line read last.
+    pub number: u64,
+    limit: usize,
+    after_carriage_return: bool,
+}
+
+#[derive(PartialEq)]
+pub enum Line {
+    Whole,
+    /// The input ended without a line break.
+    Unended,
+    /// Only its start was kept.
+    TooLong,
+}
+
+pub fn too_long(limit: usize) -> String {
+    format!("it is longer than {limit} bytes; --max-record raises the limit")
+}
+
+impl<R: BufRead> Lines<R> {
+    pub fn new(source: R, limit: usize) -> Self {
+        Self { source, number: 0, limit, after_carriage_return: false }
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    /// Reads the next line into `line`, without its ending.
+    #[inline]
+    pub fn next(&mut self, line: &mut Vec<u8>) -> io::Result<Option<Line>> {
+        line.clear();
+        let mut is_too_long = false;
+        loop {
+            let available = self.source.fill_buf()?;
+            if std::mem::take(&mut self.after_carriage_return) && available.starts_with(b"\n") {
+                self.source.consume(1);
+                continue;
+            }
+            let end = memchr::memchr2(b'\n', b'\r', available);
+            let (part, has_ended) = (&available[..end.unwrap_or(available.len())], available.is_empty());
+            is_too_long |= line.len() + part.len() > self.limit;
+            line.extend_from_slice(&part[..part.len().min(self.limit - line.len())]);
+            self.after_carriage_return = end.is_some_and(|end| available[end] == b'\r');
+            let used = part.len() + usize::from(end.is_some());
+            self.source.consume(used);
+            if has_ended && line.is_empty() {
+                return Ok(None);
+            }
+            if end.is_some() || has_ended {
+                self.number += 1;
+                return Ok(Some(if is_too_long {
+                    Line::TooLong
+                } else if has_ended {
+                    Line::Unended
+                } else {
+                    Line::Whole
+                }));
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Starting an engine from a settings file, flags and a rules file.
+
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use lisep::{Config, Engine, Error, Stage, StatementInfo};
+
+use crate::args::{Inspect, Settings};
+use crate::{input, stderr};
+
+/// A mistake in the rules, rendered.
+#[derive(Debug)]
+pub struct Mistake(String);
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Mistake {}
+
+/// The engine's settings, and those of them that reading the input depends on.
+#[derive(Clone)]
+pub struct Setup {
+    pub config: Config,
+    /// The command finds each record's time itself, and hands it over as `_time`.
+    pub time_field: Option<String>,
+    pub has_event_clock: bool,
+    pub has_lateness: bool,
+    pub has_idle: bool,
+}
+
+impl Setup {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let mut table = toml::Table::new();
+        if let Some(path) = &settings.config {
+            let text = input::read_text(path)?;
+            let _ = toml::from_str::<Config>(&text)
+                .map_err(|error| Mistake(format!("error: in {}: {error}", path.display())))?;
+            table = text.parse()?;
+        }
+        let Settings { times, clock, lateness, max_skew, idle, .. } = settings;
+        let flags = [
+            ("time_field", &times.time),
+            ("time_format", &times.time_format),
+            ("time_unit", &times.time_unit),
+            ("zone", &times.zone),
+            ("clock", clock),
+            ("lateness", lateness),
+            ("max_skew", max_skew),
+            ("idle", idle),
+        ];
+        for (key, value) in flags.into_iter().filter_map(|(key, value)| Some((key, value.as_deref()?))) {
+            let alone = toml::Table::from_iter([(key.to_owned(), value.into())]);
+            let _ = alone
+                .clone()
+                .try_into::<Config>()
+                .map_err(|error| anyhow!("--{}: {}", key.replace('_', "-"), error.message()))?;
+            table.extend(alone);
+        }
+        let has_event_clock = table.entry("clock").or_insert("event".into()).as_str() == Some("event");
+        let time_field = table.remove("time_field").and_then(|field| field.as_str().map(str::to_owned));
+        let (has_lateness, has_idle) = (table.contains_key("lateness"), table.contains_key("idle"));
+
+        let mut config = table.try_into::<Config>()?.accept_any_action(true);
+        if let Some(chunk) = settings.chunk {
+            config = config.chunk(chunk as usize);
+        }
+        for part in settings.threads.iter().flat_map(|threads| threads.split(',')) {
+            let number = |text: &str| {
+                text.trim().parse().with_context(|| format!("--threads: `{text}` is not a number of threads"))
+            };
+            config = match part.split_once('=') {
+                Some((stage, threads)) => {
+                    config.threads(stage.trim().parse::<Stage>().context("--threads")?, number(threads)?)
+                }
+                None => config.all_threads(number(part)?),
+            };
+        }
+        Ok(Self { config, time_field, has_event_clock, has_lateness, has_idle })
+    }
+}
+
+pub struct Loaded {
+    pub engine: Engine,
+    pub statements: Vec<StatementInfo>,
+}
+
+/// Creates the statements of `text`, or else of the file, and prints their warnings.
+pub fn load(config: Config, text: Option<&str>, path: Option<&Path>) -> Result<Loaded> {
+    let (text, origin) = match (text, path) {
+        (Some(text), _) => (text.to_owned(), "-e".to_owned()),
+        (None, Some(path)) => (input::read_text(path)?, path.display().to_string()),
+        (None, None) => bail!("give a rules file, or the rules themselves after -e"),
+    };
+    let engine = Engine::init(config)?;
+    let statements = engine.create_statements(&text, []).map_err(|error| match error {
+        Error::Statement(mistake) => Mistake(mistake.render(&origin)).into(),
+        other => anyhow::Error::from(other),
+    })?;
+    statements.iter().flat_map(StatementInfo::warnings).for_each(|warning| stderr::lines(&warning.render(&origin)));
+    Ok(Loaded { engine, statements })
+}
+
+pub fn inspect(inspect: &Inspect) -> Result<Loaded> {
+    let setup = Setup::new(&Settings { config: inspect.config.clone(), ..Settings::default() })?;
+    load(setup.config.all_threads(0), inspect.text.as_deref(), inspect.rules.as_deref())
+}

@@ -1,0 +1,145 @@
+//! Telling the user what was not processed, where it is, and what would mend it.
+
+use std::fs::File;
+use std::io::{LineWriter, Write};
+
+use anyhow::{Context, Result, bail};
+use lisep::{Notice, NoticeKind};
+use serde_json::json;
+
+use crate::args::Run;
+use crate::input::{Input, Record};
+use crate::{Outcome, stderr};
+
+/// Of each kind of trouble, this many are described, and the rest counted.
+const DESCRIBED: u64 = 5;
+const LINE_BITS: u32 = 44;
+
+/// A record's input and line, packed into the tag that the engine hands back.
+pub struct Places(Vec<String>);
+
+impl Places {
+    pub fn new(inputs: &[Input]) -> Self {
+        Self(inputs.iter().map(Input::name).collect())
+    }
+
+    pub fn tag(record: &Record) -> u64 {
+        (record.input as u64 + 1) << LINE_BITS | record.line
+    }
+
+    /// A derived event has no place.
+    pub fn of(&self, tag: u64) -> (&str, u64) {
+        let name = ((tag >> LINE_BITS) as usize).checked_sub(1).and_then(|input| self.0.get(input));
+        (name.map_or("", String::as_str), tag & ((1 << LINE_BITS) - 1))
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    count: u64,
+    first: Option<u64>,
+}
+
+pub struct Report {
+    places: std::sync::Arc<Places>,
+    rejects: Option<LineWriter<File>>,
+    failure: Option<std::io::Error>,
+    rejected: Tally,
+    skewed: Tally,
+    late: Tally,
+    limits: Tally,
+}
+
+impl Report {
+    pub fn new(args: &Run, places: &std::sync::Arc<Places>) -> Result<Self> {
+        let create = |path: &std::path::PathBuf| {
+            let given = args
+                .paths
+                .iter()
+                .filter_map(|argument| Input::parse(argument).path)
+                .chain(args.settings.config.clone());
+            if path.is_file()
+                && given
+                    .filter_map(|given| given.canonicalize().ok())
+                    .any(|given| path.canonicalize().is_ok_and(|own| own == given))
+            {
+                bail!("--rejects would overwrite {}, which this run reads", path.display());
+            }
+            File::create(path).map(LineWriter::new).with_context(|| format!("cannot write {}", path.display()))
+        };
+        let (rejected, skewed, late, limits) = Default::default();
+        Ok(Self {
+            places: places.clone(),
+            rejects: args.rejects.as_ref().map(create).transpose()?,
+            failure: None,
+            rejected,
+            skewed,
+            late,
+            limits,
+        })
+    }
+
+    pub fn unreadable(&mut self, tag: u64, reason: &str, text: &str) {
+        self.tally(NoticeKind::Rejected, tag, &format!("rejected: {reason}"), || text.into());
+    }
+
+    pub fn notice(&mut self, notice: &Notice) {
+        let fate = if notice.kind() == NoticeKind::Late { "late" } else { "rejected" };
+        let message = if notice.tag() == 0 { notice.to_string() } else { format!("{fate}: {}", notice.message()) };
+        self.tally(notice.kind(), notice.tag(), &message, || {
+            let fields = notice.event().into_iter().flat_map(|event| event.iter()).filter(|(name, _)| *name != "_time");
+            let fields = fields.map(|(name, value)| (name.to_owned(), json!(value)));
+            serde_json::Value::Object(
+                [("_type".to_owned(), json!(notice.event_type()))].into_iter().chain(fields).collect(),
+            )
+        });
+    }
+
+    fn tally(&mut self, kind: NoticeKind, tag: u64, message: &str, record: impl FnOnce() -> serde_json::Value) {
+        let tally = match kind {
+            NoticeKind::Rejected => &mut self.rejected,
+            NoticeKind::Skewed => &mut self.skewed,
+            NoticeKind::Late => &mut self.late,
+            NoticeKind::Limit => &mut self.limits,
+            _ => return stderr::warning(message),
+        };
+        let (file, line) = self.places.of(tag);
+        tally.count += 1;
+        tally.first = tally.first.into_iter().chain((tag > 0).then_some(tag)).min();
+        if tally.count <= DESCRIBED {
+            stderr::warning(&if tag == 0 { message.to_owned() } else { format!("{file}:{line}: {message}") });
+        }
+        if let Some(rejects) = self.rejects.as_mut().filter(|_| kind != NoticeKind::Limit) {
+            let entry = json!({"file": file, "line": line, "reason": message, "record": record()});
+            self.failure = self.failure.take().or(writeln!(rejects, "{entry}").err());
+        }
+    }
+
+    /// Sums up what was not processed.
+    pub fn close(&mut self) -> Result<Outcome> {
+        let listing = if self.rejects.is_some() { "they are in the rejects file" } else { "--rejects FILE lists them" };
+        let tallies = [
+            (&self.rejected, "record", "rejected", listing),
+            (&self.skewed, "record", "rejected as too far ahead", "a larger --max-skew would take them"),
+            (
+                &self.late,
+                "record",
+                "skipped as late",
+                "a larger --lateness would take them, and files are sorted if it is not given",
+            ),
+            (&self.limits, "time", "a limit dropped state", "--config FILE can raise the limits"),
+        ];
+        for (tally, noun, fate, remedy) in tallies.iter().filter(|(tally, ..)| tally.count > 0) {
+            let first = tally
+                .first
+                .map(|tag| self.places.of(tag))
+                .map(|(file, line)| format!(", the first at {file}:{line}"))
+                .unwrap_or_default();
+            stderr::warning(&format!("{} {fate}{first}; {remedy}", stderr::count(tally.count, noun)));
+        }
+        if let Some(failure) = self.failure.take() {
+            bail!("cannot write the rejects file: {failure}");
+        }
+        Ok(if tallies.iter().any(|(tally, ..)| tally.count > 0) { Outcome::Flawed } else { Outcome::Clean })
+    }
+}

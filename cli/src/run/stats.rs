@@ -1,0 +1,37 @@
+//! `--stats`.
+
+use lisep::Stats;
+
+pub fn describe(stats: &Stats) -> String {
+    let mut lines = vec![format!(
+        "{:<10} {:>7} {:>10} {:>10} {:>10} {:>10}",
+        "stage", "threads", "messages", "service", "blocked", "queued"
+    )];
+    for stage in &stats.stages {
+        let times =
+            [stage.service, stage.blocked, stage.wait].map(|time| format!("{:>8.3} s", time.as_secs_f64())).join(" ");
+        lines.push(format!("{:<10} {:>7} {:>10} {times}", stage.stage, stage.threads, stage.messages));
+    }
+    let busiest = stats.stages.iter().max_by_key(|stage| stage.service / stage.threads.max(1) as u32);
+    lines.extend(busiest.map(|stage| {
+        format!(
+            "busiest stage: {}; the input waited {:.3} s for the engine",
+            stage.stage,
+            stats.senders_blocked.as_secs_f64()
+        )
+    }));
+    for own in &stats.statements {
+        lines.push(format!(
+            "{}: {} events, {} rows; holds {} in {} keys; {} pending, {} dropped",
+            own.id, own.events, own.rows, own.held, own.keys, own.pending, own.dropped
+        ));
+        let operands = own.operands.iter();
+        lines.extend(operands.map(|one| {
+            format!(
+                "  {}: {} seen, {} held, {} expired, {} evicted",
+                one.name, one.seen, one.held, one.expired, one.evicted
+            )
+        }));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,3 @@
+pub fn translate(_: &crate::args::Workflow) -> anyhow::Result<String> {
+    anyhow::bail!("x")
+}
