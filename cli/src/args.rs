@@ -114,6 +114,15 @@ pub struct Workflow {
     /// A TOML side file with readers, time limits and the names of fields
     #[arg(long, value_name = "FILE")]
     pub map: Option<PathBuf>,
+    /// The field that holds the case [default: case, or EPC with readers]
+    #[arg(long, value_name = "FIELD")]
+    pub case: Option<String>,
+    /// The field that holds the activity or the reader [default: activity, or Loc with readers]
+    #[arg(long, value_name = "FIELD")]
+    pub activity: Option<String>,
+    /// How long a case is remembered [default: 365 d]
+    #[arg(long, value_name = "DURATION")]
+    pub horizon: Option<String>,
 }
 
 #[derive(Args, Clone)]
