@@ -1,1 +1,92 @@
+//! The workloads that the benchmarks share, and single-purpose loops to compare the engine with.
+//!
+//! Events are made beforehand and sent from one thread. The clock stops when the last row has been delivered.
+#![allow(missing_docs, reason = "nothing here is published")]
 
+pub mod loops;
+pub mod workloads;
+
+use std::hint::black_box;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use lisep::{Clock, Config, Engine, Stats, listener};
+
+/// splitmix64.
+pub struct Random(u64);
+
+impl Default for Random {
+    fn default() -> Self {
+        Self(42)
+    }
+}
+
+impl Random {
+    fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ (mixed >> 31)
+    }
+
+    pub fn pick(&mut self, choices: u64) -> u64 {
+        self.next() % choices
+    }
+
+    /// From 0 to 100.
+    pub fn real(&mut self) -> f64 {
+        (self.next() >> 11) as f64 / (1_u64 << 53) as f64 * 100.0
+    }
+}
+
+pub fn event_clock() -> Config {
+    Config::default().clock(Clock::Event).time_unit(lisep::TimeUnit::Milliseconds)
+}
+
+pub struct Run {
+    pub elapsed: Duration,
+    pub rows: u64,
+    /// Before the end of input.
+    pub stats: Stats,
+}
+
+impl Run {
+    pub fn outcome(self) -> (Duration, u64) {
+        (self.elapsed, self.rows)
+    }
+}
+
+/// Times `send` and the delivery of its rows, to a listener that counts them and sums their first column.
+pub fn run(config: Config, rules: &str, send: impl FnOnce(&Engine)) -> Run {
+    let engine = Engine::init(config).expect("the settings are valid");
+    let rows = Arc::new(AtomicU64::new(0));
+    let (counter, mut count, mut sum) = (Arc::clone(&rows), 0, 0.0);
+    let tally = listener(move |rows| {
+        for row in rows {
+            count += 1;
+            sum += row.values()[0].as_f64().unwrap_or(0.0);
+        }
+        black_box(sum);
+        counter.store(count, Ordering::Relaxed);
+    });
+    engine.create_statements(rules, [tally]).expect("the rules are valid");
+    engine.flush().expect("the engine runs");
+    let started = Instant::now();
+    send(&engine);
+    engine.flush().expect("the engine runs");
+    Run { elapsed: started.elapsed(), rows: rows.load(Ordering::Relaxed), stats: engine.stats() }
+}
+
+/// The median of five timings, with its rows.
+pub fn median(mut once: impl FnMut() -> (Duration, u64)) -> (Duration, u64) {
+    let mut runs: Vec<_> = (0..5).map(|_| once()).collect();
+    runs.sort();
+    runs[2]
+}
+
+pub fn timed(work: impl FnOnce() -> u64) -> (Duration, u64) {
+    let started = Instant::now();
+    let rows = black_box(work());
+    (started.elapsed(), rows)
+}

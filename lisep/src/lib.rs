@@ -50,3 +50,9 @@ pub use api::subscription::{Subscription, WhenFull};
 pub use flow::Stage;
 pub use time::{DateOrder, TimeReader, TimeUnit, Timestamp};
 pub use value::{List, Record, Text, Value};
+
+/// Runs the manual's Rust examples as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Manual;

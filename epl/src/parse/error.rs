@@ -81,6 +81,9 @@ const KEYWORDS: &str = "SELECT INSERT CREATE EVENT TABLE FROM WHERE FILTER BATCH
 fn likely_fix(found: &str, expected: &str) -> Option<String> {
     let is_word = found.starts_with(|c: char| c.is_alphabetic() || c == '_');
     match nearest(found, KEYWORDS.split_whitespace()) {
+        _ if ["m", "w", "us", "hr", "hrs", "week", "weeks"].contains(&found) => {
+            Some("the units of time are `ms`, `s`, `min`, `h` and `d`".to_owned())
+        }
         Some(keyword) if !keyword.eq_ignore_ascii_case(found) => Some(format!("did you mean `{keyword}`?")),
         Some(keyword) if expected.contains(';') => {
             Some(format!("`{keyword}` cannot stand here: check the order of the clauses, or put a `;` before it"))

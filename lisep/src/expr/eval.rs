@@ -85,7 +85,7 @@ impl Eval {
     }
 
     /// `None` for `NULL` and for a mismatch.
-    #[inline]
+    #[inline(always)]
     pub(super) fn compare(&mut self, left: &Value, right: &Value) -> Option<Ordering> {
         let order = left.compare(right);
         if order.is_none() && !left.is_null() && !right.is_null() {
@@ -110,6 +110,15 @@ impl Expr {
         }
     }
 
+    /// Appends the value. A column is cloned in place, which is much quicker than pushing a clone.
+    #[inline(always)]
+    pub fn append<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval, out: &mut Vec<Value>) {
+        match self {
+            Self::Column(column) => out.extend_from_slice(std::slice::from_ref(row.get(*column))),
+            _ => out.push(self.compute(row, eval)),
+        }
+    }
+
     #[inline]
     fn borrowed<'a, R: Row + ?Sized>(&'a self, row: &'a R, eval: &mut Eval) -> Cow<'a, Value> {
         match self {
@@ -128,19 +137,23 @@ impl Expr {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn order<R: Row + ?Sized>(&self, other: &Expr, row: &R, eval: &mut Eval) -> Option<Ordering> {
-        match (self, other) {
-            (Self::Column(left), Self::Constant(right)) => eval.compare(row.get(*left), right),
-            (Self::Column(left), Self::Column(right)) => eval.compare(row.get(*left), row.get(*right)),
-            _ => {
-                let (left, right) = (self.borrowed(row, eval), other.borrowed(row, eval));
-                eval.compare(&self.beside(&left, &right), &other.beside(&right, &left))
-            }
-        }
+        let (left, right) = match (self, other) {
+            (Self::Column(left), Self::Constant(right)) => (row.get(*left), right),
+            (Self::Column(left), Self::Column(right)) => (row.get(*left), row.get(*right)),
+            _ => return self.computed_order(other, row, eval),
+        };
+        eval.compare(left, right)
     }
 
-    #[inline]
+    #[inline(never)]
+    fn computed_order<R: Row + ?Sized>(&self, other: &Expr, row: &R, eval: &mut Eval) -> Option<Ordering> {
+        let (left, right) = (self.borrowed(row, eval), other.borrowed(row, eval));
+        eval.compare(&self.beside(&left, &right), &other.beside(&right, &left))
+    }
+
+    #[inline(always)]
     fn truth<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval) -> Option<bool> {
         let Self::Compare(left, operator, right) = self else { return self.compound_truth(row, eval) };
         left.order(right, row, eval).map(|order| match operator {
@@ -153,6 +166,7 @@ impl Expr {
         })
     }
 
+    #[inline(never)]
     fn compound_truth<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval) -> Option<bool> {
         match self {
             Self::Not(inner) => inner.truth(row, eval).map(|truth| !truth),

@@ -99,9 +99,11 @@ impl Events {
         }) as u32
     }
 
-    pub fn attach(&mut self, item: &mut Item, extra: Extra) {
-        item.extra = self.extras.len() as u32;
-        self.extras.push(extra);
+    pub fn attach_to_last(&mut self, extra: Extra) {
+        if let Some(item) = self.items.last_mut() {
+            item.extra = self.extras.len() as u32;
+            self.extras.push(extra);
+        }
     }
 
     /// All of an item's fields, if they were kept.
@@ -116,9 +118,9 @@ impl Events {
     }
 
     #[inline]
-    pub fn event(&self, index: usize, step: Step) -> Event<'_> {
+    pub fn event(&self, index: usize, step_item: u64) -> Event<'_> {
         let item = &self.items[index];
-        Event { slots: &self.values[item.start as usize..], item, events: self, step }
+        Event { slots: &self.values[item.start as usize..], item, events: self, step_item }
     }
 }
 
@@ -129,7 +131,8 @@ pub struct Event<'a> {
     pub slots: &'a [Value],
     pub item: &'a Item,
     events: &'a Events,
-    step: Step,
+    /// The number of the input item whose step this is.
+    step_item: u64,
 }
 
 impl Event<'_> {
@@ -141,7 +144,8 @@ impl Event<'_> {
     /// Where it starts and ends.
     #[inline]
     pub fn span(&self) -> (Position, Position) {
-        self.extra().and_then(|extra| extra.span).unwrap_or_else(|| (self.step.position(), self.step.position()))
+        let input = Step { item: self.step_item, time: self.item.time, ..Step::default() }.position();
+        self.extra().and_then(|extra| extra.span).unwrap_or((input, input))
     }
 
     pub fn is_early(&self) -> bool {

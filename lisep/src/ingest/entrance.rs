@@ -23,6 +23,8 @@ use crate::{Clock, Config, Error, Notice, NoticeKind, Record, Stage, Timestamp, 
 /// A chunk of very wide events is closed early, so that memory does not depend on their width.
 const MOST_VALUES: usize = 1 << 17;
 
+/// Aligned so that the senders' lock shares no cache line with what the stages write.
+#[repr(align(128))]
 pub struct Entrance {
     state: Mutex<State>,
     room: Condvar,
@@ -185,39 +187,41 @@ impl Gate<'_> {
 
     #[inline]
     fn admit<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), String> {
-        let State { open, intakes, needs, newest, .. } = &mut *self.state;
+        let State { open, intakes, needs, newest, counts, is_announced, .. } = &mut *self.state;
         let intake = intakes.get(event_type).expect("a type gets its intake with its id");
         let has_event_clock = self.entrance.clock == Clock::Event;
         let needs_time = has_event_clock && needs.time && intake.layout.is_read && intake.layout.table_key().is_none();
         let start = open.values.len();
         let mut whole = needs.causes || self.entrance.reorders;
-        let mut item = loop {
+        let item = loop {
             intake.write(event, whole, open)?;
             let item = intake.finish(start, needs_time, open)?;
             // A late event is reported with all its fields.
             if whole || !needs_time || item.time >= *newest {
                 break item;
             }
+            open.items.pop();
             open.values.truncate(start);
             whole = true;
         };
         if !has_event_clock {
             // Where no statement uses time, a chunk's events share the reading of the clock.
-            item.time =
-                if needs.time || open.items.is_empty() { Timestamp::now().as_micros().max(*newest) } else { *newest };
+            item.time = if needs.time || !*is_announced { Timestamp::now().as_micros().max(*newest) } else { *newest };
         }
         *newest = item.time.max(*newest);
-        (item.kind, item.tag, item.arrival) = (how.kind, how.tag, self.state.counts.accepted);
-        self.state.counts.accepted += 1;
-        if self.state.needs.causes {
-            self.trace(&mut item);
+        (item.kind, item.tag, item.arrival) = (how.kind, how.tag, counts.accepted);
+        counts.accepted += 1;
+        if needs.causes {
+            self.trace();
         }
-        self.state.push(item);
+        self.state.announce();
         Ok(())
     }
 
-    fn trace(&mut self, item: &mut Item) {
+    /// Gives the last event its trace.
+    fn trace(&mut self) {
         let State { open, intakes, needs, lineage, .. } = &mut *self.state;
+        let Some(item) = open.items.last() else { return };
         let (Some(intake), Some((shape, values))) = (intakes.get(item.event_type), open.fields(item)) else { return };
         let (id, causes) = intake.lineage(item.start as usize, open);
         let named_causes = causes
@@ -236,7 +240,7 @@ impl Gate<'_> {
             ancestors,
         };
         let trace = Record::traced(Arc::clone(shape), values, origin).into();
-        open.attach(item, Extra { trace, ..Extra::default() });
+        open.attach_to_last(Extra { trace, ..Extra::default() });
     }
 
     #[cold]
@@ -254,8 +258,10 @@ impl Gate<'_> {
     pub fn time_of<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T) -> Result<i64, Error> {
         let intake = self.state.intakes.get(event_type).expect("a type gets its intake with its id");
         let mut scratch = Events::default();
-        let item = intake.write(event, false, &mut scratch).and_then(|()| intake.finish(0, true, &mut scratch));
-        item.map(|item| item.time).map_err(Error::Rejected)
+        intake
+            .write(event, false, &mut scratch)
+            .and_then(|()| Ok(intake.finish(0, true, &mut scratch)?.time))
+            .map_err(Error::Rejected)
     }
 
     #[inline]
@@ -362,9 +368,13 @@ impl Gate<'_> {
 }
 
 impl State {
-    #[inline]
     fn push(&mut self, item: Item) {
         self.open.items.push(item);
+        self.announce();
+    }
+
+    #[inline]
+    fn announce(&mut self) {
         if !self.is_announced {
             self.is_announced = true;
             self.tell_from(ClauseManagerMessage::Evaluate(Evaluation::Input));

@@ -75,7 +75,7 @@ pub struct Intake {
 
 impl Intake {
     /// Appends the event's row to `events`. On an error the row is left for the caller to cut off.
-    #[inline]
+    #[inline(always)]
     pub fn write<T: Serialize + ?Sized>(&mut self, event: &T, whole: bool, events: &mut Events) -> Result<(), String> {
         let start = events.values.len();
         let keeps_whole = whole || self.layout.keeps_whole;
@@ -89,6 +89,7 @@ impl Intake {
         self.write_value(to_value(event).map_err(|unfit| unfit.to_string())?, whole, events)
     }
 
+    #[inline(never)]
     fn write_value(&mut self, event: Value, whole: bool, events: &mut Events) -> Result<(), String> {
         match event {
             Value::Record(record) => self.write_fields(record.shape(), record.values(), whole, events),
@@ -119,19 +120,33 @@ impl Intake {
         }
     }
 
-    /// Converts the row just written at `start`, and describes it. Without a readable time the item has
-    /// `NO_TIME`, unless `needs_time` makes that an error.
-    #[inline]
-    pub fn finish(&mut self, start: usize, needs_time: bool, events: &mut Events) -> Result<Item, String> {
-        let mut item = Item { event_type: self.layout.id, start: start as u32, ..Item::new(ItemKind::Event, NO_TIME) };
+    /// Converts the row just written at `start`, and appends its item, for the caller to complete in place: moving a
+    /// half-written struct stalls the processor. Without a readable time the item has `NO_TIME`, unless `needs_time`
+    /// makes that an error.
+    #[inline(always)]
+    pub fn finish<'a>(
+        &mut self,
+        start: usize,
+        needs_time: bool,
+        events: &'a mut Events,
+    ) -> Result<&'a mut Item, String> {
         let mapping = &self.mappings[0];
-        if let Some((offset, shape)) = &mapping.whole {
-            (item.whole_start, item.shape) = ((start + offset) as u32, events.shape_number(shape));
-        }
-        if mapping.time.is_some() || needs_time || !mapping.copies.is_empty() || self.layout.declared.is_some() {
-            item.time = self.convert(&mut events.values[start..], needs_time)?;
-        }
-        Ok(item)
+        let (whole_start, shape) = mapping
+            .whole
+            .as_ref()
+            .map_or((0, Item::NONE), |(offset, shape)| ((start + offset) as u32, events.shape_number(shape)));
+        let is_plain =
+            mapping.time.is_none() && !needs_time && mapping.copies.is_empty() && self.layout.declared.is_none();
+        let time = if is_plain { NO_TIME } else { self.convert(&mut events.values[start..], needs_time)? };
+        let index = events.items.len();
+        events.items.push(Item {
+            event_type: self.layout.id,
+            start: start as u32,
+            whole_start,
+            shape,
+            ..Item::new(ItemKind::Event, time)
+        });
+        Ok(&mut events.items[index])
     }
 
     fn convert(&mut self, row: &mut [Value], needs_time: bool) -> Result<i64, String> {

@@ -19,10 +19,11 @@ impl<'a> RowWriter<'a> {
         Self { mapping, row, written: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Unfit> {
         if let Some(place) = self.mapping.targets.get(self.written).and_then(|target| target.place) {
-            self.row[place as usize] = to_value(value)?;
+            // The place holds `NULL`. With no destructor to run, the value goes straight from registers to the row.
+            std::mem::forget(std::mem::replace(&mut self.row[place as usize], to_value(value)?));
         }
         self.written += 1;
         Ok(())
@@ -108,7 +109,7 @@ impl SerializeStruct for RowWriter<'_> {
     type Ok = ();
     type Error = Unfit;
 
-    #[inline]
+    #[inline(always)]
     fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Result<(), Unfit> {
         if !self.mapping.targets.get(self.written).is_some_and(|target| std::ptr::eq(target.known_name, name)) {
             self.learn_name(name)?;

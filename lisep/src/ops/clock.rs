@@ -58,10 +58,11 @@ impl EventClock {
     pub fn order(&mut self, chunk: &mut Events, intakes: &mut Intakes) {
         if !self.reorders {
             for item in &mut chunk.items {
-                item.is_late = item.time < self.now && item.time != NO_TIME;
-                self.now = self.now.max(item.time);
-                if item.kind != ItemKind::Event {
-                    (item.time, item.is_late) = (self.now, false);
+                // Most items are only read, which leaves their cache lines with the sender that will reuse them.
+                match item.kind {
+                    _ if item.time >= self.now => self.now = item.time,
+                    ItemKind::Event => item.is_late = item.time != NO_TIME,
+                    _ => item.time = self.now,
                 }
             }
             return;
@@ -135,12 +136,15 @@ impl EventClock {
         let start = self.ordered.values.len();
         intake.write_fields(fields.shape(), fields.values(), item.is_late, &mut self.ordered);
         match intake.finish(start, false, &mut self.ordered) {
-            Ok(Item { start, whole_start, shape, .. }) => {
-                let mut item = Item { start, whole_start, shape, extra: Item::NONE, ..item };
-                if let Some(extra) = extra {
-                    self.ordered.attach(&mut item, extra);
-                }
-                self.ordered.items.push(item);
+            Ok(laid_out) => {
+                *laid_out = Item {
+                    start: laid_out.start,
+                    whole_start: laid_out.whole_start,
+                    shape: laid_out.shape,
+                    extra: Item::NONE,
+                    ..item
+                };
+                extra.into_iter().for_each(|extra| self.ordered.attach_to_last(extra));
             }
             Err(reason) => {
                 let name = Some(intake.layout.name.clone());

@@ -109,11 +109,12 @@ impl FilterIndex {
     }
 
     /// The filters that an event with these slots may pass, in ascending order.
-    #[inline]
+    #[inline(always)]
     pub fn candidates<'a>(&'a self, slots: &[Value], found: &'a mut Vec<u32>) -> &'a [u32] {
-        if self.lookups.is_empty() {
-            return &self.unindexed;
-        }
+        if self.lookups.is_empty() { &self.unindexed } else { self.look_up(slots, found) }
+    }
+
+    fn look_up<'a>(&self, slots: &[Value], found: &'a mut Vec<u32>) -> &'a [u32] {
         found.clone_from(&self.unindexed);
         for lookup in &self.lookups {
             let (value, bounds) = (&slots[lookup.slot], &lookup.bounds);

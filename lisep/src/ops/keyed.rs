@@ -20,6 +20,21 @@ pub fn key_of<R: Row + ?Sized>(exprs: &[Expr], row: &R, eval: &mut Eval) -> Key 
     key
 }
 
+/// Lends the key to `then`. A key of one column, which most are, is not copied.
+#[inline(always)]
+pub fn with_key<R: Row + ?Sized, T>(
+    exprs: &[Expr],
+    row: &R,
+    eval: &mut Eval,
+    then: impl FnOnce(&[Value], &mut Eval) -> T,
+) -> T {
+    match exprs {
+        [] => then(&[], eval),
+        [Expr::Column(column)] => then(std::slice::from_ref(row.get(*column)), eval),
+        _ => then(&key_of(exprs, row, eval), eval),
+    }
+}
+
 /// A map from keys to entries that also have small ids, by which timers and later stages name them.
 ///
 /// Ids are reused. They depend only on the order of insertions and removals, never on hashes.

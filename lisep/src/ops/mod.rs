@@ -17,7 +17,7 @@ mod window;
 
 use std::sync::Arc;
 
-pub use keyed::{Key, Keyed, describe_key, key_of};
+pub use keyed::{Key, Keyed, describe_key, key_of, with_key};
 pub use timers::{Alarm, Timers};
 
 use crate::expr::Expr;

@@ -131,7 +131,7 @@ impl Writer<'_> {
             return;
         }
         let start = self.out.len();
-        output.items.iter().for_each(|item| self.out.push(item.value(row, eval)));
+        output.items.iter().for_each(|item| item.append(row, eval, self.out));
         if let Columns::Varying(labels) = &output.columns
             && (labels.len() > 1 || self.out[start].is_null())
         {
@@ -147,7 +147,7 @@ impl Writer<'_> {
         {
             return self.out.truncate(start);
         }
-        output.sort_keys.iter().for_each(|key| self.out.push(key.value(row, eval)));
+        output.sort_keys.iter().for_each(|key| key.append(row, eval, self.out));
         if !output.causes.is_empty() {
             self.out.push(list_of_traces(output.causes.iter().map(|cause| cause.value(row, eval))));
         }

@@ -160,6 +160,7 @@ impl Binder<'_, '_> {
         let Some(declared) = self.draft.layout(self.members[member].event_type).declared.clone() else {
             return vec![Selected { value: self.whole(member), label: Label { name: None, qualifier }, span }];
         };
+        self.draft.fields_named.extend((0..declared.types.len()).map(|slot| (self.members[member].event_type, slot)));
         let fields = declared.shape.names.iter().zip(&declared.types).enumerate();
         let select = |(slot, (name, value_type)): (usize, (&Text, &_))| Selected {
             value: self.slot(member, (slot, Some(*value_type))),

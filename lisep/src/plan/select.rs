@@ -277,8 +277,11 @@ fn plan_output(
     condition: Option<&Expr>,
 ) -> Planned<OutputPlan> {
     let aggregation = first_aggregation(select);
-    let group_keys =
-        select.group_by.iter().map(|key| binder.expr(labelled(key, select))).collect::<Planned<Vec<_>>>()?;
+    let group_keys = select
+        .group_by
+        .iter()
+        .map(|key| binder.expr(labelled(binder.draft, key, select)))
+        .collect::<Planned<Vec<_>>>()?;
     binder.aggregates = Ok(Vec::new());
     let everything = |binder: &mut Binder, span| {
         (0..binder.members.len()).flat_map(|member| binder.all_fields(member, span)).collect()
@@ -327,11 +330,18 @@ fn plan_output(
     Ok(output)
 }
 
-/// `GROUP BY hour` may name a computed column, unless that column reads a field of the same name.
-fn labelled<'a>(key: &'a ast::Expr, select: &'a ast::Select) -> &'a ast::Expr {
+/// `GROUP BY` may count to a column, or name one that does not read a field of the same name.
+fn labelled<'a>(draft: &Draft, key: &'a ast::Expr, select: &'a ast::Select) -> &'a ast::Expr {
+    if let ExprKind::Int(number) = key.kind
+        && let Some(Item::Expr(column, _)) = select.projection.items.get((number as usize).wrapping_sub(1))
+    {
+        return column;
+    }
     let ExprKind::Path(path) = &key.kind else { return key };
     let rules_it_out = |inner: &ast::Expr| match &inner.kind {
-        ExprKind::Path(own) => own.last().is_some_and(|last| last.is(&path[0].text)),
+        ExprKind::Path(own) => {
+            draft.hierarchy(&own[0]).is_none() && own.last().is_some_and(|last| last.is(&path[0].text))
+        }
         ExprKind::Call(call) => is_aggregate(call),
         _ => false,
     };

@@ -98,6 +98,9 @@ impl<'a> Written<'a> {
         let mut rest = Cursor(text.trim());
         rest.word(WEEKDAYS);
         rest.skip_any(", ");
+        if let Some(written) = Self::parse_year_last(rest.0) {
+            return Some(written);
+        }
         let (year, middle, is_order_known) = rest.date()?;
         let time = if rest.0.is_empty() {
             Time::midnight()
@@ -109,6 +112,15 @@ impl<'a> Written<'a> {
         let zone = rest.0.trim_start().split('[').find(|part| !part.is_empty()).unwrap_or("").trim_end_matches(']');
         let zone = if zone.starts_with(['+', '-']) { zone.split(' ').next()? } else { zone };
         Some(Self { year, middle, is_order_known, time, zone })
+    }
+
+    /// As C and `date` print it: `Oct 10 13:55:36 CEST 2023`.
+    fn parse_year_last(text: &'a str) -> Option<Self> {
+        let mut rest = Cursor(text);
+        let middle = (rest.word(MONTHS)?, rest.date_part(|cursor| cursor.number(1, 2))?);
+        let time = rest.date_part(Cursor::time_of_day).filter(|_| text.contains(':'))?;
+        let (zone, year) = rest.0.rsplit_once(' ').filter(|(_, year)| year.len() == 4)?;
+        Some(Self { year: Cursor(year).number(4, 4)?, middle, is_order_known: true, time, zone: zone.trim() })
     }
 
     /// The only order of day and month in which this date exists.
@@ -180,7 +192,7 @@ impl Cursor<'_> {
     /// Two digits are a year from 1969 to 2068, as POSIX has it.
     fn year(&mut self) -> Option<i32> {
         match self.digits() {
-            2 if !self.0[2..].starts_with(':') || self.0.matches(':').count() > 2 => {
+            2 if !self.0[2..].starts_with(':') => {
                 self.number(2, 2).map(|year| year + if year < 69 { 2000 } else { 1900 })
             }
             4 => self.number(4, 4),
@@ -200,14 +212,16 @@ impl Cursor<'_> {
             return Some((year, (month, self.date_part(short)?), true));
         }
         let first = Some(self.digits()).filter(|digits| *digits <= 2).and_then(|_| short(self))?;
-        let is_dotted = self.0.starts_with('.');
+        let (is_dotted, is_dashed) = (self.0.starts_with('.'), self.0.starts_with('-'));
         let (middle, is_order_known) = match self.date_part(|cursor| cursor.word(MONTHS)) {
             Some(month) => ((month, first), true),
             // No country writes the month first with dots.
             None if is_dotted => ((short(self)?, first), true),
             None => ((first, short(self)?), false),
         };
-        Some((self.date_part(Self::year)?, middle, is_order_known))
+        self.skip_any("-/., ");
+        // `24-01-15` has its year first as often as last.
+        (is_order_known || !is_dashed || self.digits() == 4).then_some((self.year()?, middle, is_order_known))
     }
 
     fn time_of_day(&mut self) -> Option<Time> {

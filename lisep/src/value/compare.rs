@@ -25,7 +25,7 @@ fn int_with_float(int: i64, float: f64) -> Ordering {
 
 impl Value {
     /// `None` if either is `NULL` or the types do not compare.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn compare(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Float(a), Self::Float(b)) => a.partial_cmp(b),

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::side::Side;
 use crate::Value;
 use crate::expr::{Column, Eval, Expr, Row};
-use crate::ops::key_of;
+use crate::ops::with_key;
 use crate::plan::{JoinPlan, JoinStep, Unmatched};
 use crate::value::NULL;
 
@@ -105,7 +105,7 @@ impl Search<'_> {
         let is_overdue = self.start.is_leaving && step.unmatched == Unmatched::WhenItLeaves(self.start.source);
         let mut has_partner = false;
         if !is_overdue {
-            for place in side.candidates(step.index, &key_of(&step.probe, self, eval), eval) {
+            for place in with_key(&step.probe, &*self, eval, |key, eval| side.candidates(step.index, key, eval)) {
                 self.bind(step.source, place);
                 if !self.passes(&step.on, eval) {
                     continue;

@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 
 use crate::Value;
 use crate::expr::{Eval, Expr, Faults};
-use crate::ops::key_of;
+use crate::ops::with_key;
 use crate::value::hash_values;
 
 /// Rows are known by their place, which is reused after they leave.
@@ -70,7 +70,7 @@ impl Side {
             self.rows.len() as u32 - 1
         });
         for (index, key) in self.indexes.iter_mut().zip(keys) {
-            index.link(place, &key_of(key, &*row, eval));
+            with_key(key, &*row, eval, |key, _| index.link(place, key));
         }
         let number = row[0].as_i64().unwrap_or(0) as u64;
         self.rows[place as usize] = RowState { number, released_in: frame, has_had_partner: false };

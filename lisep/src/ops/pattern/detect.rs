@@ -165,9 +165,11 @@ impl Pass<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn expire(&mut self, store: StoreId) {
-        self.detector.counts[store].expired += self.partition.stores[store].expire(self.now.time);
+        if self.partition.stores[store].starts_with_stale(self.now.time) {
+            self.detector.counts[store].expired += self.partition.stores[store].expire(self.now.time);
+        }
     }
 
     #[inline]

@@ -44,8 +44,8 @@ pub struct Search {
 pub struct SearchStep {
     pub part: usize,
     pub probe: Option<Probe>,
-    /// The probe reads only the arrival, so an empty answer ends the search before it starts.
-    pub is_probed_by_arrival: bool,
+    /// It reads only the arrival, so an empty answer ends the search before it starts.
+    pub arrival_probe: Option<Probe>,
     pub checks: Vec<Expr>,
 }
 
@@ -158,10 +158,9 @@ impl Group {
         for part in (0..spec.positives).filter(|part| *part != place && !is_run(*part)) {
             let is_known = |other: usize| is_arrival(other) || (other < part && !is_run(other));
             let probe = self.probe(part, &spec.conditions, is_known, add_index);
-            let is_probed_by_arrival =
-                probe.as_ref().is_some_and(|probe| probe.key.iter().flat_map(parts_read).all(is_arrival));
+            let arrival_probe = self.probe(part, &spec.conditions, is_arrival, add_index);
             let checks = decidable(&|other| other == part || is_known(other));
-            search.steps.push(SearchStep { part, probe, is_probed_by_arrival, checks });
+            search.steps.push(SearchStep { part, probe, arrival_probe, checks });
         }
         search.final_checks = decidable(&|_| true);
         search

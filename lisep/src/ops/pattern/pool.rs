@@ -427,7 +427,7 @@ impl Rule {
     #[inline]
     fn write_row(&self, found: &Binding, out: &mut Outbox) -> bool {
         let start = out.batch.values.len();
-        self.rule.fetch.iter().for_each(|expr| out.batch.values.push(expr.value(found, &mut out.eval)));
+        self.rule.fetch.iter().for_each(|expr| expr.append(found, &mut out.eval, &mut out.batch.values));
         let passes = self
             .rule
             .condition

@@ -105,7 +105,7 @@ impl<'a> Finder<'a> {
         let mut before = self.group.is_sequence().then(|| arrival.begin());
         for step in search.steps.iter().rev() {
             bounds[step.part].1 = before;
-            let probe = step.probe.as_ref().filter(|_| step.is_probed_by_arrival);
+            let probe = step.arrival_probe.as_ref();
             let possible =
                 self.store(step.part)?.select(probe, binding, self.eval).ending_between(bounds[step.part].0, before);
             let newest = possible.iter().next_back()?;

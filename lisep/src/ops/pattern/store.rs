@@ -77,13 +77,18 @@ impl Store {
         self.entries.iter().filter(|entry| entry.is_live)
     }
 
+    #[inline(always)]
+    pub fn starts_with_stale(&self, now: i64) -> bool {
+        self.entries.front().is_some_and(|oldest| oldest.expires <= now || !oldest.is_live)
+    }
+
     /// Drops the expired entries at the front, and counts them. A later entry may have started earlier, so readers
     /// check each entry too.
     #[inline]
     pub fn expire(&mut self, now: i64) -> u64 {
         let mut expired = 0;
-        while let Some(oldest) = self.entries.front().filter(|oldest| oldest.expires <= now || !oldest.is_live) {
-            if oldest.is_live {
+        while self.starts_with_stale(now) {
+            if self.entries[0].is_live {
                 self.unlist(0);
                 expired += 1;
             }

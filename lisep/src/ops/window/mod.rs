@@ -68,11 +68,11 @@ impl Setting {
     #[inline]
     fn fetch(&self, event: &Event, number: u64, previous: &[Value], row: &mut Vec<Value>, eval: &mut Eval) {
         for expr in &self.source.fetch {
-            row.push(match expr {
-                Expr::Aspect(_, Aspect::Sequence) => Value::Int(number as i64),
-                Expr::Aspect(column, Aspect::Previous) => previous[column.slot as usize].clone(),
-                _ => expr.value(event, eval),
-            });
+            match expr {
+                Expr::Aspect(_, Aspect::Sequence) => row.push(Value::Int(number as i64)),
+                Expr::Aspect(column, Aspect::Previous) => row.push(previous[column.slot as usize].clone()),
+                _ => expr.append(event, eval, row),
+            }
         }
     }
 

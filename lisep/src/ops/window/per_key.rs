@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use super::{Setting, Window};
 use crate::StatementStats;
 use crate::flow::{Event, Outbox, Phase};
-use crate::ops::{Alarm, Deadline, Keyed, Timers, key_of};
+use crate::ops::{Alarm, Deadline, Keyed, Timers, with_key};
 
 /// The window of one key.
 pub trait Bucket: Default + Send {
@@ -107,7 +107,7 @@ impl<B: Bucket> Window for PerKey<B> {
         if source.range.as_ref().is_some_and(|range| !range.admits(event, out)) {
             return;
         }
-        let id = self.entries.find_or_insert(&key_of(&source.per, event, &mut out.eval), Entry::default);
+        let id = with_key(&source.per, event, &mut out.eval, |key, _| self.entries.find_or_insert(key, Entry::default));
         let entry = &mut self.entries[id];
         self.arrived += 1;
         entry.bucket.take(&self.setting, id, event, self.arrived, out);

@@ -64,13 +64,13 @@ impl Typed {
 
 impl Binder<'_, '_> {
     /// `value` as the other side of a comparison with `other`. Beside a timestamp, a text literal is a date.
-    pub(super) fn comparable(&self, value: Typed, span: Span, other: &Typed) -> Planned<Expr> {
+    pub(super) fn comparable(&mut self, value: Typed, span: Span, other: &Typed) -> Planned<Expr> {
         let value = self.dated(value, span, other)?;
         value.check(other.value_type.as_slice(), value.is_declared || other.is_declared, span)?;
         Ok(value.expr)
     }
 
-    fn dated(&self, value: Typed, span: Span, other: &Typed) -> Planned<Typed> {
+    fn dated(&mut self, value: Typed, span: Span, other: &Typed) -> Planned<Typed> {
         let Expr::Constant(literal @ Value::Text(text)) = &value.expr else { return Ok(value) };
         Ok(match other.value_type {
             Some(Type::Timestamp) => {
@@ -79,6 +79,20 @@ impl Binder<'_, '_> {
             None if text.parse::<f64>().is_err() => {
                 match TimeReader::plain(self.draft.shared.calendar.zone.clone(), None).read(literal) {
                     Ok(time) => Typed::unknown(Expr::DateText(literal.clone(), time)),
+                    Err(_)
+                        if text.contains(':')
+                            && text
+                                .split(['-', '/'])
+                                .next()
+                                .is_some_and(|year| year.len() == 4 && year.parse::<u16>().is_ok()) =>
+                    {
+                        self.draft.warnings.extend(
+                            parse_date_literal(text)
+                                .err()
+                                .map(|reason| Diagnostic::warning(span, reason).help("it is compared as text")),
+                        );
+                        value
+                    }
                     Err(_) => value,
                 }
             }
@@ -87,7 +101,7 @@ impl Binder<'_, '_> {
     }
 
     pub(super) fn arithmetic(
-        &self,
+        &mut self,
         (a, left): (Typed, Span),
         operator: Operator,
         (b, right): (Typed, Span),

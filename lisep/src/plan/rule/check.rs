@@ -123,3 +123,19 @@ fn node(node: &Node, is_root: bool, is_bounded: bool, warnings: &mut Vec<Diagnos
     }
     parts.iter().try_for_each(|part| self::node(part, false, is_bounded, warnings))
 }
+
+/// The paper writes `Liners Preinstall` for one type. Aliases are seldom words in title case.
+pub fn split_name(operand: &epl::ast::Operand) -> Option<Diagnostic> {
+    let is_title_case = |text: &str| {
+        text.starts_with(char::is_uppercase) && text.chars().skip(1).filter(|c| c.is_lowercase()).count() > 2
+    };
+    let (name, is_bare) =
+        (&operand.trigger.event_type, operand.trigger.condition.is_none() && operand.at_least.is_none());
+    let alias =
+        operand.alias.as_ref().filter(|alias| is_bare && is_title_case(&name.text) && is_title_case(&alias.text))?;
+    let warning = Diagnostic::warning(
+        name.span.to(alias.span),
+        format!("this is the type `{}` with the alias `{}`", name.text, alias.text),
+    );
+    Some(warning.help("a name with a space in it goes in backticks"))
+}

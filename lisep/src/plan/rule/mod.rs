@@ -40,6 +40,7 @@ fn plan(draft: &mut Draft, rule: &ast::Rule, defines: Option<&Name>) -> Planned<
         ));
     }
     check::pattern(pattern, defines.is_some(), &mut draft.warnings)?;
+    draft.warnings.extend(operands.iter().filter_map(|(operand, _)| check::split_name(operand)));
     let scoping = Arc::new(scoping(draft, pattern)?);
     let members = members(draft, &operands)?;
     let mut binder = Binder::new(draft, members);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::level::{Level, Node, Round};
-use crate::flow::{Batch, Events, Extra, FrameKind, Item, Outbox, Returned, Route, Step};
+use crate::flow::{Batch, Events, Extra, FrameKind, Outbox, Returned, Route, Step};
 use crate::ingest::{Intakes, Layout, TypeId};
 use crate::ops::clock::EventClock;
 use crate::ops::pattern::{Pool, pools_of};
@@ -94,7 +94,7 @@ impl Detection {
             for (source, port) in query.sources.iter().zip(0..).filter(|(source, _)| source.is_table()) {
                 let rows = self.rows_of_table(source.event_type);
                 let mut out = Outbox::new(table_rows);
-                (0..rows.items.len()).for_each(|index| operator.take(&rows.event(index, out.step), &[port], &mut out));
+                (0..rows.items.len()).for_each(|index| operator.take(&rows.event(index, 0), &[port], &mut out));
             }
         }
         self.unarranged.push(Node::new(operator, vec![plan.slot], since));
@@ -112,9 +112,8 @@ impl Detection {
         for (record, trace) in table.rows().filter_map(|(row, trace)| Some((row.as_record()?, trace.clone()))) {
             let start = rows.values.len();
             intake.write_fields(record.shape(), record.values(), false, &mut rows);
-            if let Ok(mut item) = intake.finish(start, false, &mut rows) {
-                rows.attach(&mut item, Extra { trace, ..Extra::default() });
-                rows.items.push(item);
+            if intake.finish(start, false, &mut rows).is_ok() {
+                rows.attach_to_last(Extra { trace, ..Extra::default() });
             }
         }
         rows
@@ -145,7 +144,13 @@ impl Detection {
         plans.iter().zip(depths(&plans)).for_each(|(plan, depth)| _ = depth_of.set(plan.slot, Some(depth)));
         let depth = |slot: u32| depth_of.get(slot).copied().unwrap_or(0);
         let mut by_depth: Vec<Vec<Node>> = Vec::new();
-        by_depth.resize_with(depth_of.iter().max().map_or(0, |deepest| deepest + 1), Vec::new);
+        // Rows that must fit a declared type go round once more even if nothing reads them, to be checked.
+        let is_checked =
+            |plan: &Plan| plan.produces.as_ref().is_some_and(|(made, _)| self.layouts[made].declared.is_some());
+        by_depth.resize_with(
+            plans.iter().map(|plan| depth(plan.slot) + 1 + usize::from(is_checked(plan))).max().unwrap_or(0),
+            Vec::new,
+        );
         let pooled = |pool: Pool, since| {
             let statements = pool.statements().map(|plan| plan.slot).collect();
             Node::new(Box::new(pool), statements, since)
@@ -210,7 +215,7 @@ impl Detection {
                 .produces
                 .as_ref()
                 .and_then(|(made, _)| self.intakes.get(*made))
-                .filter(|intake| intake.layout.is_read)
+                .filter(|intake| intake.layout.is_read || intake.layout.declared.is_some())
             else {
                 continue;
             };
@@ -225,8 +230,11 @@ impl Detection {
                     intake.finish(start, false, events)
                 };
                 let name = || intake.layout.name.clone();
-                let mut item = match outcome {
-                    Ok(item) => Item { time: step.stamp(), is_late: step.is_late, ..item },
+                let item = match outcome {
+                    Ok(item) => {
+                        (item.time, item.is_late) = (step.stamp(), step.is_late);
+                        *item
+                    }
                     Err(reason) => {
                         let record = Record::new(Arc::clone(shape), fields);
                         self.notices.push(
@@ -260,15 +268,11 @@ impl Detection {
                     };
                     Record::traced(Arc::clone(shape), fields, origin)
                 });
-                events.attach(
-                    &mut item,
-                    Extra {
-                        trace: trace.into(),
-                        span: Some(span),
-                        is_early: ends_early || intake.layout.table_key().is_some(),
-                    },
-                );
-                events.items.push(item);
+                events.attach_to_last(Extra {
+                    trace: trace.into(),
+                    span: Some(span),
+                    is_early: ends_early || intake.layout.table_key().is_some(),
+                });
                 events.steps.push(step);
             }
         }

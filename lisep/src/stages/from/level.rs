@@ -69,7 +69,9 @@ pub struct Level {
     next_sweep: i64,
     has_once: bool,
     now: i64,
+    /// These two are kept for their allocations.
     candidates: Vec<u32>,
+    ports: Vec<u32>,
 }
 
 impl Level {
@@ -107,6 +109,7 @@ impl Level {
             next_derived: vec![0; depth],
             now,
             candidates: Vec::new(),
+            ports: Vec::new(),
         };
         (0..level.nodes.len()).for_each(|node| arm(&mut level.timers, node, &mut level.nodes[node]));
         level
@@ -136,10 +139,23 @@ impl Level {
     pub fn run(&mut self, round: &Round, batch: &mut Batch, late: &mut Vec<usize>) -> Step {
         let mut out = Outbox::new(batch);
         let mut reached = round.until;
-        while let Some(step) = self.next_step(round).filter(|step| *step <= round.until) {
-            (out.step, self.now) = (step, self.now.max(step.time));
-            let before = out.batch.frames.len();
-            self.run_step(round, &mut out, late);
+        while let Some(item) = round.chunk.items.get(self.next_item) {
+            let (number, before) = (round.first_item + self.next_item as u64, out.batch.frames.len());
+            out.step = Step { item: number, time: item.time, phase: Phase::Input, is_late: item.is_late };
+            let next_timer = self.timers.peek().map_or(NEVER, |Reverse(((time, _), _))| *time);
+            // Most steps are an input event and nothing else.
+            if round.derived.is_empty() && item.kind == ItemKind::Event && item.time < next_timer {
+                self.now = self.now.max(item.time);
+                self.dispatch(&round.chunk.event(self.next_item, number), item.arrival, &mut out, late);
+                self.next_item += 1;
+            } else {
+                let step = self.first_step_up_to(out.step, round);
+                if step > round.until {
+                    break;
+                }
+                (out.step, self.now) = (step, self.now.max(step.time));
+                self.run_step(round, &mut out, late);
+            }
             if out.batch.frames.len() == before {
                 continue;
             }
@@ -148,7 +164,7 @@ impl Level {
                 made.sort_by_key(|frame| round.plans.get(frame.statement).map(|plan| plan.rank));
             }
             if out.batch.frames.len() >= self.frame_budget || out.batch.values.len() >= MOST_VALUES {
-                reached = step;
+                reached = out.step;
                 break;
             }
         }
@@ -158,41 +174,33 @@ impl Level {
         reached
     }
 
-    #[inline]
-    fn next_step(&self, round: &Round) -> Option<Step> {
-        let item = round.chunk.items.get(self.next_item)?;
-        let number = round.first_item + self.next_item as u64;
-        let mut step = Step { item: number, time: item.time, phase: Phase::Input, is_late: item.is_late };
+    /// The step of a deadline or of derived events, if there is one before the input's.
+    fn first_step_up_to(&self, input: Step, round: &Round) -> Step {
+        let mut step = input;
         // A statement can be created with its expiry behind it, and time must not run backward for that.
         if let Some(Reverse(((time, phase), _))) =
-            self.timers.peek().filter(|Reverse(((time, _), _))| *time.max(&self.now) <= item.time)
+            self.timers.peek().filter(|Reverse(((time, _), _))| *time.max(&self.now) <= input.time)
         {
-            step = Step { item: number, time: self.now.max(*time), phase: *phase, is_late: false };
+            step = Step { item: input.item, time: self.now.max(*time), phase: *phase, is_late: false };
         }
         for (events, next) in round.derived.iter().zip(&self.next_derived) {
             step = events.steps.get(*next).map_or(step, |made_in| step.min(*made_in));
         }
-        Some(step)
+        step
     }
 
-    #[inline]
     fn run_step(&mut self, round: &Round, out: &mut Outbox, late: &mut Vec<usize>) {
         let step = out.step;
         let item = &round.chunk.items[self.next_item];
         let is_input = step.phase == Phase::Input;
         let input = (is_input && matches!(item.kind, ItemKind::Event | ItemKind::Delete))
-            .then(|| round.chunk.event(self.next_item, step));
+            .then(|| round.chunk.event(self.next_item, step.item));
         let arrival = if is_input { item.arrival } else { u64::MAX };
-        if let (Some(event), []) = (&input, round.derived) {
-            self.dispatch(event, arrival, out, late);
-            self.next_item += 1;
-            return;
-        }
 
         let mut events: SmallVec<[Event; 4]> = input.into_iter().collect();
         for (derived, next) in round.derived.iter().zip(&mut self.next_derived) {
             while derived.steps.get(*next) == Some(&step) {
-                events.push(derived.event(*next, step));
+                events.push(derived.event(*next, step.item));
                 *next += 1;
             }
         }
@@ -223,7 +231,7 @@ impl Level {
     }
 
     /// Gives the event to each operator that has a port whose filter it passes.
-    #[inline]
+    #[inline(always)]
     fn dispatch(&mut self, event: &Event, arrival: u64, out: &mut Outbox, late: &mut Vec<usize>) {
         let Some(readers) = self.readers.get(event.item.event_type.index()) else { return };
         let is_late = out.step.is_late;
@@ -231,24 +239,22 @@ impl Level {
         if is_late && readers.any_uses_time {
             late.push(self.next_item);
         }
-        let mut ports = SmallVec::<[u32; 8]>::new();
-        let mut candidates = readers
-            .index
-            .candidates(event.slots, &mut self.candidates)
-            .iter()
-            .map(|number| &readers.inputs[*number as usize])
-            .peekable();
-        while let Some((number, port, input)) = candidates.next() {
+        let candidates = readers.index.candidates(event.slots, &mut self.candidates);
+        let ports = &mut self.ports;
+        for (at, candidate) in candidates.iter().enumerate() {
+            let (number, port, input) = &readers.inputs[*candidate as usize];
             if !(is_late && input.uses_time)
                 && input.filter.as_ref().is_none_or(|filter| filter.holds(event, &mut out.eval))
             {
                 ports.push(*port);
             }
             out.charge(input.statement);
-            if !ports.is_empty() && candidates.peek().is_none_or(|(next, ..)| next != number) {
+            if !ports.is_empty()
+                && candidates.get(at + 1).is_none_or(|next| readers.inputs[*next as usize].0 != *number)
+            {
                 let node = &mut self.nodes[*number];
                 if arrival >= node.since {
-                    node.operator.take(event, &ports, out);
+                    node.operator.take(event, ports, out);
                     arm(&mut self.timers, *number, node);
                 }
                 ports.clear();

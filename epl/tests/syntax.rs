@@ -1,0 +1,139 @@
+//! Printing and parsing again gives the same tree, and mistakes are told well.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed};
+
+#[track_caller]
+fn assert_survives_printing(text: &str) {
+    for statement in epl::parse(text).unwrap_or_else(|mistake| panic!("{}", mistake.render(text, "test"))) {
+        let printed = statement.to_string();
+        assert_eq!(
+            epl::parse(&printed).unwrap_or_else(|mistake| panic!("{}", mistake.render(&printed, "printed"))),
+            [statement]
+        );
+    }
+}
+
+#[test]
+fn every_construct_survives_printing() {
+    assert_survives_printing(
+        "CREATE EVENT ns.Order (id INT, `Order ID` TEXT, date TIMESTAMP, from-to LIST) TIME date + 1.5 ms;
+        CREATE TABLE Limits (k TEXT, top FLOAT) KEY k, top;
+        CREATE CONTEXT work shift INITIATOR S(group = ‘a’) TERMINATOR AFTER 8 hours DISCARD KEY line WITH role = 'it''s', n = -1;
+        CREATE HIERARCHY location (reader, floor) VALUES ('r3', 'F1'), ('r4', NULL);
+        CREATE STATEMENT big-orders AS INSERT INTO Big SELECT DISTINCT *, o.*, limit, COUNT(*) AS 'how many', ORDER BY 'how many' DESC
+        FROM ns.Order AS o WHEN 5 ENDING_ON '2011-01-01T00:00:00Z' USING o.date PER k, j IDLE 1 h EXPIRES_ON 'x',
+        P LAST 3 PER a.b, Q q HOP 1 min EVERY 10s FILTER q.x LEFT OUTER JOIN T ON TRUE CROSS JOIN U SESSION 1 d
+        INNER_JOIN o AS a o AS b ON 1 = 1, CROSS_JOIN P, q, WHERE x, GROUP BY x, y HAVING z ONCE PER k WITHIN 1 s LIMIT 3;
+        SELECT value FROM Order LAST 2 s EXCLUDING CURRENT; -- a comment
+        EVENT UNMATCHED SEQ(!A(x > 1), B+ first, OR(C, D-E last) WITHIN 1 s, F{3,} f, NOT (AND(G, H))) WITHIN 2 s
+        CAPACITY 2 AGING p WHERE a -> b AND [k, refrigerator-id], a ->> b CONTEXT work shift KEY z MODE deferred USE LAST
+        INTERVAL august AT '17:00' CONSUME DELETE IF a BEFORE b DO alert(1, a OVERLAPS b) ONCE WITHIN 1 s;
+        X = A INTERVAL 'a' AND 'b'; Hot = R(v > 1) FOR 1 min PER k; /* another */
+        Stay = DCMPR(PRIM, tag, reader) GAP 5 s; Path = PCMPR(Stay) UNTIL Loc = “r” GAP 1 s; Bulk = GCMPR(PRIM) WITHIN 1 s",
+    );
+}
+
+fn expressions() -> impl Strategy<Value = String> {
+    let atoms = [
+        "a",
+        "o.date",
+        "`from`.`a b`",
+        "1",
+        "-9223372036854775808",
+        "2.50e-7",
+        "'it''s'",
+        "NULL",
+        "true",
+        "90 s",
+        "f()",
+    ];
+    select(atoms.to_vec()).prop_map(String::from).prop_recursive(4, 24, 3, |inner| {
+        let forms = [
+            "(#) + #",
+            "# - (#)",
+            "(#) * (#)",
+            "(#) / (#) % (#)",
+            "(#) || (#)",
+            "-(#)",
+            "(NOT #)",
+            "(# AND # & #)",
+            "(# | #)",
+            "((#) <> (#))",
+            "((#) NOT IN (#, #))",
+            "((#) IN x)",
+            "((#) NOT BETWEEN (#) AND (#))",
+            "((#) IS NOT NULL)",
+            "((#) LIKE (#))",
+            "CASE WHEN # THEN # ELSE # END",
+            "CAST(# AS INT)",
+            "COUNT(DISTINCT #)",
+            "LAST(#)",
+        ];
+        (select(forms.to_vec()), prop::array::uniform3(inner))
+            .prop_map(|(form, parts)| parts.iter().fold(form.to_owned(), |text, part| text.replacen('#', part, 1)))
+    })
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn expressions_survive_printing(expr in expressions()) {
+        assert_survives_printing(&format!("SELECT {expr} FROM A WHERE {expr}"));
+    }
+}
+
+#[test]
+fn mistakes_name_the_spot_and_the_fix() {
+    let mistakes = [
+        (
+            "SELECT a b FROM R",
+            "b",
+            "expected `,` or `FROM`, found `b`; is a comma missing before it? A name with a space in it goes in backticks",
+        ),
+        ("SELECT a FORM R", "FORM", "expected `,` or `FROM`, found `FORM`; did you mean `FROM`?"),
+        ("SELECT a FROM R BTCH 5", "BTCH", "`BTCH` is not a keyword; did you mean `BATCH`?"),
+        ("SELECT a FROM R WHERE", "", "expected an expression, found the end of the text"),
+        ("SELECT 'a FROM R", "'a FROM R", "this quote is never closed; end it with the same kind of quote"),
+        ("EACH SEQ(A, B) WITHIN 30", "30", "a duration needs a unit; write `30 s`, or use `ms`, `min`, `h` or `d`"),
+        ("EACH A WITHIN 1 s WITHIN 2 s", "WITHIN", "this clause is given twice"),
+        (
+            "SELECT 99999999999999999999 FROM R",
+            "99999999999999999999",
+            "this number is too large; an id this long goes in quotes",
+        ),
+    ];
+    for (text, spot, message) in mistakes {
+        let mistake = epl::parse(text).unwrap_err();
+        assert_eq!((&text[mistake.span.start..mistake.span.end], mistake.to_string().as_str()), (spot, message));
+    }
+}
+
+#[test]
+fn a_rendered_mistake_has_the_line_and_a_caret() {
+    let text = "SELECT a\nFROM R TUMBLE 5";
+    let rendered = epl::parse(text).unwrap_err().render(text, "rules.epl");
+    assert!(
+        rendered.contains("rules.epl:2:15") && rendered.contains("2 | FROM R TUMBLE 5\n  |               ^\n"),
+        "{rendered}"
+    );
+}
+
+#[test]
+fn huge_and_deep_statements_are_refused() {
+    let many = |piece: &str| piece.repeat(100_000);
+    let statements = [
+        format!("SELECT {}1 FROM R", many("(")),
+        format!("SELECT {}x FROM R", many("NOT ")),
+        format!("SELECT {}x FROM R", many("- ")),
+        format!("SELECT {}1 FROM R", many("1+")),
+        format!("EACH {}A", many("SEQ(")),
+        format!("SELECT '{}' FROM R", many("twenty bytes of text")),
+    ];
+    for statement in statements {
+        assert!(epl::parse(&statement).unwrap_err().message.contains("limit"), "{}", &statement[..20]);
+    }
+    assert_eq!(epl::parse(&"SELECT a FROM a_type_with_a_long_name;".repeat(30_000)).unwrap().len(), 30_000);
+}
