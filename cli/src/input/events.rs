@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 use lisep::{Error, EventSender, Handle, Text, TimeReader, Timestamp, TypeInfo, Value};
 
-use super::times::TimeColumn;
+use super::times::{TimeColumn, may_be_a_compact_date};
 use super::{Input, Reader, Record, Watch, same_name};
 use crate::args::Reading;
 use crate::stderr;
@@ -284,7 +284,9 @@ impl Events {
         if value.is_null() {
             return Ok(Ok(None));
         }
-        let index = self.times.iter().position(|(own, _)| own == name).unwrap_or_else(|| {
+        let known = self.times.iter().position(|(own, _)| own == name);
+        let is_new = known.is_none();
+        let index = known.unwrap_or_else(|| {
             self.times.push((name.clone(), TimeColumn::new(self.plan.time_reader.clone())));
             self.times.len() - 1
         });
@@ -301,6 +303,9 @@ impl Events {
                 Err(_) if is_first => self.warn(record, &format!("`{name}` stays text, since {advice}")),
                 _ => {}
             }
+        }
+        if let Some(time) = outcome.as_ref().ok().filter(|time| is_new && may_be_a_compact_date(value, **time)) {
+            self.warn(record, &format!("`{value}` is counted from 1970, as {time}; if it is a date, give --time-format, as in '%Y%m%d%H%M%S'"));
         }
         if outcome.is_ok() && self.times[index].1.repeated_times == 1 {
             self.times[index].1.repeated_times += 1;

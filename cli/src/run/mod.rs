@@ -145,7 +145,8 @@ fn shown<'a>(statements: &'a [StatementInfo], args: &Run) -> Result<Vec<&'a Stat
     };
     let (inner, shown): (Vec<_>, Vec<_>) = statements.iter().partition(is_inner);
     let mut names: Vec<&str> = inner.iter().filter_map(|statement| statement.produces()).collect();
-    names.dedup();
+    let mut listed = std::collections::HashSet::new();
+    names.retain(|name| listed.insert(*name));
     if !names.is_empty() && !args.quiet {
         stderr::note(&format!(
             "not printed, since other statements read them: {}; --show NAME prints one",

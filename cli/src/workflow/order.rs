@@ -110,6 +110,10 @@ impl<'a> Order<'a> {
         self.nodes[other].process != self.nodes[step].process
             || (other == step && self.nodes[step].repeats)
             || self.crowded.contains(&step)
+            || self.nodes[step]
+                .escapes
+                .iter()
+                .any(|event| self.nodes[*event].runs_beside.is_some() && self.is_ahead(*event, other))
             || (self.crowded.contains(&other) && !self.is_ahead(step, other))
             || (is_unordered && self.forks.iter().any(splits))
     }

@@ -130,7 +130,7 @@ impl Config {
     }
 
     setters! {
-        /// The most events in one message to From; by default 2,048. The engine never waits to fill one.
+        /// The most events in one message to From; by default 2,048.
         chunk: usize;
         /// How many events listeners may send beyond a full queue, since they cannot wait; by default 65,536.
         listener_queue: usize;

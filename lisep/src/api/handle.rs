@@ -170,6 +170,10 @@ impl Handle {
 
     #[inline]
     pub(super) fn through_entrance<R>(&self, enter: impl FnOnce(&mut Gate) -> R) -> R {
+        // Returning the outcome from here, with nothing after it, spares the common case a copy.
+        if !self.shared.is_driven_by_callers {
+            return enter(&mut self.shared.entrance.lock(&self.shared));
+        }
         let outcome = enter(&mut self.shared.entrance.lock(&self.shared));
         self.drive();
         outcome

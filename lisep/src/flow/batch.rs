@@ -100,6 +100,7 @@ impl Batch {
 
 /// Emptied batches, kept for their allocations.
 #[derive(Default)]
+#[allow(clippy::vec_box, reason = "batches travel boxed, and the box is reused too")]
 pub struct Spares(Mutex<Vec<Box<Batch>>>);
 
 impl Spares {

@@ -1,7 +1,7 @@
 //! Where senders meet the engine. Its lock fixes the one order of events and statement changes.
 //!
 //! Senders write into the open chunk. From is told when a chunk is opened, and takes it as it then stands, so a
-//! chunk is one event on a quiet engine and thousands on a busy one, and nothing waits for a chunk to fill.
+//! chunk is one event on a quiet engine and thousands on a busy one, and none has to be full to go.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -185,7 +185,7 @@ impl Gate<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn admit<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), String> {
         let State { open, intakes, needs, newest, counts, is_announced, .. } = &mut *self.state;
         let intake = intakes.get(event_type).expect("a type gets its intake with its id");
@@ -278,6 +278,8 @@ impl Gate<'_> {
 
     fn wait_for_a_chunk(&mut self, patience: Patience) -> Result<(), Error> {
         let entrance = self.entrance;
+        // A sender of slices hardly ever lets the lock go, and From needs it to take the chunks.
+        MutexGuard::bump(&mut self.state);
         loop {
             self.check_open()?;
             let state = &mut *self.state;

@@ -114,8 +114,8 @@ impl Intake {
         let (mapping, start) = (&self.mappings[0], events.values.len());
         events.values.resize_with(start + mapping.width, || Value::Null);
         for (target, value) in mapping.targets.iter().zip(values) {
-            if let Some(place) = target.place {
-                events.values[start + place as usize] = value.clone();
+            if let Some(place) = target.place() {
+                events.values[start + place] = value.clone();
             }
         }
     }
@@ -135,9 +135,11 @@ impl Intake {
             .whole
             .as_ref()
             .map_or((0, Item::NONE), |(offset, shape)| ((start + offset) as u32, events.shape_number(shape)));
-        let is_plain =
-            mapping.time.is_none() && !needs_time && mapping.copies.is_empty() && self.layout.declared.is_none();
-        let time = if is_plain { NO_TIME } else { self.convert(&mut events.values[start..], needs_time)? };
+        let time = if mapping.is_plain && !needs_time {
+            NO_TIME
+        } else {
+            self.convert(&mut events.values[start..], needs_time)?
+        };
         let index = events.items.len();
         events.items.push(Item {
             event_type: self.layout.id,

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::Layout;
-use crate::value::{Shape, Type};
+use crate::value::{Shape, Text, Type};
 
 const META_FIELDS: [&str; 4] = ["_type", "_time", "_id", "_causes"];
 
@@ -25,20 +25,35 @@ pub struct Mapping {
     pub time: Option<usize>,
     pub id: Option<usize>,
     pub causes: Option<usize>,
+    /// A written row needs no conversion and no copy.
+    pub is_plain: bool,
 }
 
-#[derive(Clone, Copy, Default)]
 pub struct Target {
-    pub place: Option<u32>,
+    pub name: Text,
+    pub place: u32,
     /// A struct's field is known by the address of its name, which saves comparing the text.
     pub known_name: &'static str,
+}
+
+impl Target {
+    /// The place of a field that nothing reads. It is past the end of every row.
+    pub const NOWHERE: u32 = u32::MAX;
+
+    pub fn place(&self) -> Option<usize> {
+        (self.place != Self::NOWHERE).then_some(self.place as usize)
+    }
 }
 
 impl Mapping {
     /// `time_fields` are tried in order. They are empty for derived events, whose time is their step's.
     pub fn new(layout: &Layout, shape: Arc<Shape>, keeps_whole: bool, time_fields: &[String]) -> Self {
         let mut mapping = Self {
-            targets: vec![Target::default(); shape.names.len()],
+            targets: shape
+                .names
+                .iter()
+                .map(|name| Target { name: name.clone(), place: Target::NOWHERE, known_name: "" })
+                .collect(),
             shape: Arc::clone(&shape),
             copies: Vec::new(),
             width: layout.fields.len(),
@@ -47,6 +62,7 @@ impl Mapping {
             time: None,
             id: None,
             causes: None,
+            is_plain: false,
         };
         layout.has_arrived.set();
         for (slot, field) in layout.fields.iter().enumerate() {
@@ -70,17 +86,18 @@ impl Mapping {
                 // A field declared as another type keeps that type, and the time is read from a copy.
                 let becomes_timestamp =
                     |slot: &usize| layout.declared.as_ref().is_none_or(|d| d.types[*slot] == Type::Timestamp);
-                let own_place = mapping.targets[incoming].place.map(|place| place as usize).filter(becomes_timestamp);
+                let own_place = mapping.targets[incoming].place().filter(becomes_timestamp);
                 own_place.unwrap_or_else(|| mapping.append(incoming))
             });
         }
+        mapping.is_plain = mapping.time.is_none() && mapping.copies.is_empty() && layout.declared.is_none();
         mapping
     }
 
     fn assign(&mut self, incoming: usize, place: usize) {
-        match self.targets[incoming].place {
-            Some(first) => self.copies.push((first as usize, place)),
-            None => self.targets[incoming].place = Some(place as u32),
+        match self.targets[incoming].place() {
+            Some(first) => self.copies.push((first, place)),
+            None => self.targets[incoming].place = place as u32,
         }
     }
 

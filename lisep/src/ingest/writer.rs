@@ -3,47 +3,44 @@
 
 use serde::ser::{Impossible, Serialize, SerializeMap, SerializeStruct, Serializer};
 
-use super::mapping::Mapping;
+use super::mapping::{Mapping, Target};
 use crate::Value;
 use crate::value::{Unfit, refuse, to_value};
 
 pub struct RowWriter<'a> {
-    mapping: &'a mut Mapping,
+    /// Those of the fields that are yet to come.
+    targets: std::slice::IterMut<'a, Target>,
     row: &'a mut [Value],
-    written: usize,
 }
 
 impl<'a> RowWriter<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(mapping: &'a mut Mapping, row: &'a mut [Value]) -> Self {
-        Self { mapping, row, written: 0 }
+        Self { targets: mapping.targets.iter_mut(), row }
     }
 
     #[inline(always)]
-    fn write<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Unfit> {
-        if let Some(place) = self.mapping.targets.get(self.written).and_then(|target| target.place) {
-            // The place holds `NULL`. With no destructor to run, the value goes straight from registers to the row.
-            std::mem::forget(std::mem::replace(&mut self.row[place as usize], to_value(value)?));
+    fn write<T: Serialize + ?Sized>(&mut self, place: u32, value: &T) -> Result<(), Unfit> {
+        if let Some(slot) = self.row.get_mut(place as usize) {
+            // The slot holds `NULL`. With no destructor to run, the value goes straight from registers to the row.
+            std::mem::forget(std::mem::replace(slot, to_value(value)?));
         }
-        self.written += 1;
         Ok(())
     }
 
-    #[cold]
-    fn learn_name(&mut self, name: &'static str) -> Result<(), Unfit> {
-        match self.mapping.shape.names.get(self.written) {
-            Some(expected) if expected.bytes() == name.as_bytes() => {
-                self.mapping.targets[self.written].known_name = name;
-                Ok(())
-            }
-            _ => another_shape(),
-        }
-    }
-
-    #[inline]
+    #[inline(always)]
     fn finish(&self) -> Result<(), Unfit> {
-        if self.written == self.mapping.targets.len() { Ok(()) } else { another_shape() }
+        if self.targets.len() == 0 { Ok(()) } else { another_shape() }
     }
+}
+
+#[cold]
+fn learn_name(target: &mut Target, name: &'static str) -> Result<(), Unfit> {
+    if target.name.bytes() != name.as_bytes() {
+        return another_shape();
+    }
+    target.known_name = name;
+    Ok(())
 }
 
 fn another_shape<T>() -> Result<T, Unfit> {
@@ -111,10 +108,11 @@ impl SerializeStruct for RowWriter<'_> {
 
     #[inline(always)]
     fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Result<(), Unfit> {
-        if !self.mapping.targets.get(self.written).is_some_and(|target| std::ptr::eq(target.known_name, name)) {
-            self.learn_name(name)?;
+        let Some(target) = self.targets.next() else { return another_shape() };
+        if !std::ptr::eq(target.known_name, name) {
+            learn_name(target, name)?;
         }
-        self.write(value)
+        self.write(target.place, value)
     }
 
     #[inline]
@@ -129,15 +127,16 @@ impl SerializeMap for RowWriter<'_> {
 
     #[inline]
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Unfit> {
-        match (to_value(key)?, self.mapping.shape.names.get(self.written)) {
-            (Value::Text(name), Some(expected)) if name == *expected => Ok(()),
+        match (to_value(key)?, self.targets.as_slice().first()) {
+            (Value::Text(name), Some(expected)) if name == expected.name => Ok(()),
             _ => another_shape(),
         }
     }
 
     #[inline]
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Unfit> {
-        self.write(value)
+        let place = self.targets.next().map_or(Target::NOWHERE, |target| target.place);
+        self.write(place, value)
     }
 
     #[inline]

@@ -56,6 +56,41 @@ impl<'a> Indexable<'a> {
     }
 }
 
+/// A range of one numeric slot, outside which an event passes none of a type's filters. It turns most events of a
+/// selective filter away in a few instructions.
+pub struct Guard {
+    slot: usize,
+    low: f64,
+    high: f64,
+}
+
+impl Guard {
+    pub fn of<'a>(filters: impl Iterator<Item = Option<&'a Expr>>) -> Option<Self> {
+        let own = |filter: Option<&Expr>| {
+            let Indexable { slot, test, constants } = Indexable::of(filter?)?;
+            let numbers = constants.iter().map(|constant| constant.as_f64()).collect::<Option<Vec<_>>>()?.into_iter();
+            let low =
+                if test == Test::AtMost { f64::NEG_INFINITY } else { numbers.clone().fold(f64::INFINITY, f64::min) };
+            let high = if test == Test::AtLeast { f64::INFINITY } else { numbers.fold(f64::NEG_INFINITY, f64::max) };
+            Some(Self { slot: slot as usize, low, high })
+        };
+        let either = |a: Option<Self>, b: Option<Self>| {
+            a.zip(b).filter(|(a, b)| a.slot == b.slot).map(|(a, b)| Self {
+                slot: a.slot,
+                low: a.low.min(b.low),
+                high: a.high.max(b.high),
+            })
+        };
+        filters.map(own).reduce(either)?
+    }
+
+    /// Rounding an integer keeps its order, so the bounds can only let too much through.
+    #[inline(always)]
+    pub fn turns_away(&self, slots: &[Value]) -> bool {
+        slots[self.slot].as_f64().is_some_and(|number| number < self.low || number > self.high)
+    }
+}
+
 /// Filters are known by their number in the list that the index was built from.
 #[derive(Default)]
 pub struct FilterIndex {

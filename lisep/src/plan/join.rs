@@ -199,8 +199,8 @@ impl Joins<'_> {
                     .cloned(),
             );
         }
-        for start in 0..sources.len() {
-            let order = if sources[start].is_table() {
+        for (start, source) in sources.iter().enumerate() {
+            let order = if source.is_table() {
                 Some(JoinOrder::default())
             } else {
                 plan.order(start, inner.clone(), outers.clone())

@@ -33,9 +33,9 @@ fn several_senders_keep_their_order_past_slow_and_panicking_listeners() {
         let (engine, (record, rows)) = (Engine::init(config).unwrap(), recorder());
         let slow = listener(|_| thread::yield_now());
         let panicking = listener(|rows| {
-            rows.iter()
-                .filter(|row| row["n"].as_i64() == Some(7))
-                .for_each(|_| std::panic::resume_unwind(Box::new("seven")))
+            if rows.iter().any(|row| row["n"].as_i64() == Some(7)) {
+                std::panic::resume_unwind(Box::new("seven"));
+            }
         });
         engine
             .create_statement("SELECT sender, n FROM A WHERE n >= 0 ORDER BY n", [slow, panicking, record], None)

@@ -100,7 +100,7 @@ proptest! {
     #[test]
     fn sliding_aggregates(events in streams(), size in 1..12_usize, (by_time, per_key, excluding) in any::<(bool, bool, bool)>()) {
         let window = format!("LAST {size} {} {} {}", if by_time { "ms" } else { "" }, if per_key { "PER k" } else { "" }, if excluding { "EXCLUDING CURRENT" } else { "" });
-        let passes = |event: &&Event| event.n % 5 != 0;
+        let passes = |event: &&Event| !event.n.is_multiple_of(5);
         let expected = events.iter().filter(passes).map(|now| {
             let mut held: Vec<_> = events[..now.n + usize::from(!excluding)].iter().filter(|old| !per_key || old.k == now.k).collect();
             if by_time { held.retain(|old| now.ts - old.ts < size as i64) } else { held = held.split_off(held.len().saturating_sub(size)) }

@@ -82,7 +82,11 @@ impl Kind {
             (true, false) => Self::Number(Point),
             // Without a comma, `192.168.100.200` is not a number.
             (false, true) if has(',') => Self::Number(Comma),
-            (true, true) if has(',') => hints.seen.or(hints.usual).map_or(Self::Ambiguous, Self::Number),
+            (true, true) if has(',') => hints
+                .seen
+                .or(hints.usual)
+                .filter(|mark| hints.usual.is_none_or(|usual| usual == *mark))
+                .map_or(Self::Ambiguous, Self::Number),
             (true, true) if has('.') => {
                 if hints.seen == Some(Comma) {
                     Self::Ambiguous

@@ -209,6 +209,13 @@ impl Delimited {
             lines.drain(1..).rev().for_each(|line| self.given_back.push_front(line));
             self.text = lines.swap_remove(0).1;
             self.spoil(row, "it has a quote that is never closed".to_owned());
+        } else if row.cells.len() > 1
+            && self.text.lines().all(|line| line.split(char::from(self.delimiter)).count() == row.cells.len())
+        {
+            self.lines
+                .source
+                .messages
+                .warn(row.line, "a quote here makes one record of several lines that look like records themselves");
         }
         Ok(())
     }

@@ -74,6 +74,14 @@ fn header(records: &[Sampled]) -> Option<(&Sampled, usize)> {
         at + 2 < records.len() && data_cells(at + 2) > Some(0) && are_names(at + 1) && is_set_apart()
     };
     let first = (0..records.len()).find(|at| fills_the_table(*at) && !is_preamble(*at))?;
+    // A line that is like the data under it is data, and the header is the one above, even if that lacks a name.
+    let is_like_data =
+        data_cells(first) > Some(0) && data_cells(first + 1).is_none_or(|below| Some(below) <= data_cells(first));
+    let first = if is_like_data && first > 0 && records[first - 1].cells.len() > 1 && data_cells(first - 1) == Some(0) {
+        first - 1
+    } else {
+        first
+    };
     let is_of_names = data_cells(first)? < records[first].filled() || first == 0;
     let agreeing = records[first..]
         .iter()

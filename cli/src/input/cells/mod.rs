@@ -94,6 +94,8 @@ struct Column {
     kind: Option<Kind>,
     /// It had no value up to this line.
     is_empty_until: u64,
+    /// Its few cells so far are all like `NA`, which may well be a name.
+    may_be_names: bool,
     has_reported: bool,
 }
 
@@ -152,6 +154,7 @@ impl<R: Rows> Typer<R> {
         for (column, sample) in self.columns.iter_mut().zip(&samples).filter(|(column, _)| column.kind.is_none()) {
             column.kind = (!sample.is_empty()).then(|| Kind::of(sample, &self.decimal));
             column.is_empty_until = self.ahead.back().map_or(0, |last| last.line);
+            column.may_be_names = self.ahead.len() < ROWS_SAMPLED && size < BYTES_SAMPLED;
         }
     }
 
@@ -208,7 +211,8 @@ impl<R: Rows> Reader for Typer<R> {
         for (index, cell) in self.row.iter() {
             let (column, name) = (&mut self.columns[index], &self.rows.names()[index]);
             let declared = if Some(index) == self.type_column { Some(Declared::Text) } else { declared[index] };
-            let value = column::read(cell.trim(), column.kind, declared, &self.decimal).unwrap_or_else(|complaint| {
+            let kind = column.kind.or(column.may_be_names.then_some(Kind::Text));
+            let value = column::read(cell.trim(), kind, declared, &self.decimal).unwrap_or_else(|complaint| {
                 if !std::mem::replace(&mut column.has_reported, true) {
                     let shown: String = cell.chars().take(40).collect();
                     self.messages.warn(record.line, &format!("`{shown}` in column `{name}` {complaint}"));

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::flow::{Batch, Event, Events, FrameKind, ItemKind, Outbox, Phase, Step};
-use crate::ops::filter_index::FilterIndex;
+use crate::flow::{Batch, Event, Events, FrameKind, Item, ItemKind, Outbox, Phase, Step};
+use crate::ops::filter_index::{FilterIndex, Guard};
 use crate::ops::{Deadline, Input, NO_DEADLINE, Operator};
 use crate::plan::Plan;
 use crate::stages::Slots;
@@ -42,6 +42,7 @@ impl Node {
 struct Readers {
     inputs: Vec<(usize, u32, Input)>,
     index: FilterIndex,
+    guard: Option<Guard>,
     any_uses_time: bool,
 }
 
@@ -87,9 +88,10 @@ impl Level {
                 readers[input.event_type.index()].inputs.push((number, port, input));
             }
         }
-        readers
-            .iter_mut()
-            .for_each(|own| own.index = FilterIndex::new(own.inputs.iter().map(|(.., input)| input.filter.as_ref())));
+        for own in &mut readers {
+            let filters = || own.inputs.iter().map(|(.., input)| input.filter.as_ref());
+            (own.index, own.guard) = (FilterIndex::new(filters()), Guard::of(filters()));
+        }
         let all_plans: Vec<_> = nodes.iter().flat_map(plans_of).collect();
         let sweeps: BTreeMap<_, _> =
             all_plans.iter().filter_map(|plan| Some((plan.slot, now + plan.output.once.as_ref()?.1))).collect();
@@ -131,20 +133,25 @@ impl Level {
         };
     }
 
+    #[inline]
+    fn next_timer(&self) -> i64 {
+        self.timers.peek().map_or(NEVER, |Reverse(((time, _), _))| *time)
+    }
+
     pub fn next_deadline(&self) -> i64 {
-        self.timers.peek().map_or(NEVER, |Reverse(((time, _), _))| *time).min(self.next_sweep)
+        self.next_timer().min(self.next_sweep)
     }
 
     /// Returns the step reached: `round.until`, or an earlier one if the batch is full.
     pub fn run(&mut self, round: &Round, batch: &mut Batch, late: &mut Vec<usize>) -> Step {
         let mut out = Outbox::new(batch);
         let mut reached = round.until;
-        while let Some(item) = round.chunk.items.get(self.next_item) {
+        while let Some(item) = self.next_item_of_interest(round) {
             let (number, before) = (round.first_item + self.next_item as u64, out.batch.frames.len());
             out.step = Step { item: number, time: item.time, phase: Phase::Input, is_late: item.is_late };
-            let next_timer = self.timers.peek().map_or(NEVER, |Reverse(((time, _), _))| *time);
+
             // Most steps are an input event and nothing else.
-            if round.derived.is_empty() && item.kind == ItemKind::Event && item.time < next_timer {
+            if round.derived.is_empty() && item.kind == ItemKind::Event && item.time < self.next_timer() {
                 self.now = self.now.max(item.time);
                 self.dispatch(&round.chunk.event(self.next_item, number), item.arrival, &mut out, late);
                 self.next_item += 1;
@@ -172,6 +179,27 @@ impl Level {
             self.sweep(round, &mut out);
         }
         reached
+    }
+
+    /// Passes over the events that a guard turns away, as long as nothing else happens between them. The chunk's last
+    /// item is always run, so that the level's clock ends where the chunk's does.
+    #[inline(always)]
+    fn next_item_of_interest<'a>(&mut self, round: &Round<'a>) -> Option<&'a Item> {
+        let Events { items, values, .. } = round.chunk;
+        if round.derived.is_empty()
+            && let Some((_, before_last)) = items[self.next_item..].split_last()
+        {
+            let next_timer = self.next_timer();
+            let is_turned_away = |item: &&Item| {
+                let guard = self.readers.get(item.event_type.index()).and_then(|readers| readers.guard.as_ref());
+                item.kind == ItemKind::Event
+                    && !item.is_late
+                    && item.time < next_timer
+                    && guard.is_some_and(|guard| guard.turns_away(&values[item.start as usize..]))
+            };
+            self.next_item += before_last.iter().take_while(is_turned_away).count();
+        }
+        items.get(self.next_item)
     }
 
     /// The step of a deadline or of derived events, if there is one before the input's.

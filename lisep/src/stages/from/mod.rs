@@ -39,6 +39,8 @@ pub struct FromClauseManager {
     /// When input last came, and the clock then.
     last_input: (Instant, i64),
     alarm: Option<Instant>,
+    /// When the last chunk was taken, and its size.
+    last_take: (Instant, usize),
 }
 
 impl FromClauseManager {
@@ -53,6 +55,7 @@ impl FromClauseManager {
             frames_are_held: false,
             last_input: (Instant::now(), NO_TIME),
             alarm: None,
+            last_take: (Instant::now(), 0),
         }
     }
 
@@ -101,7 +104,9 @@ impl FromClauseManager {
 
     fn run_chunk(&mut self, shared: &Shared) {
         let mut chunk = std::mem::take(&mut self.chunk);
+        self.keep_clear_of_a_fast_sender();
         shared.entrance.take(&mut chunk);
+        self.last_take.1 = chunk.items.len();
         let has_input = chunk.items.iter().any(|item| item.kind == ItemKind::Event);
         let (depths, clock) = shared.detection.lock().begin_chunk(&mut chunk);
         if shared.config.idle.is_some() && (has_input || clock > self.idle_clock()) {
@@ -116,6 +121,22 @@ impl FromClauseManager {
         }
         chunk.clear();
         self.chunk = chunk;
+    }
+
+    /// Coming straight back to a sender that is faster than an event a microsecond would take its lock and its cache
+    /// lines every few dozen events, and halve its speed. So after a small chunk from such a sender, From stays
+    /// away for a moment. At any lower rate it comes at once.
+    fn keep_clear_of_a_fast_sender(&mut self) {
+        const MOMENT: Duration = Duration::from_micros(50);
+        if self.shared.is_driven_by_callers {
+            return;
+        }
+        let (taken_at, events) = self.last_take;
+        let is_torrent = events >= 16 && taken_at.elapsed() < Duration::from_micros(events as u64);
+        if is_torrent && events < self.shared.config.chunk / 2 {
+            seda::blocked(|| std::thread::sleep(MOMENT));
+        }
+        self.last_take.0 = Instant::now();
     }
 
     /// The lock is let go before anything is sent, so `stats` works behind a stalled listener, and inside one.

@@ -1,0 +1,62 @@
+//! Pipes that stay open, close early, or are interrupted.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Child;
+
+use crate::command;
+
+/// Its input stays open.
+fn start(rules: &str, flags: &[&str], input: &str) -> Child {
+    let mut child = command(&[&["run", "-e", rules], flags].concat()).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
+    child
+}
+
+fn next_line(from: &mut impl std::io::Read) -> String {
+    BufReader::with_capacity(1, from).lines().next().unwrap().unwrap()
+}
+
+#[test]
+fn a_row_is_written_as_soon_as_it_is_known() {
+    for input in ["{\"n\": 1}\n", "n,m\n1,2\n", "[{\"n\": 1},\n"] {
+        let mut child = start("SELECT n FROM R", &[], input);
+        assert_eq!(next_line(child.stdout.as_mut().unwrap()), r#"{"_type":"s1","n":1}"#);
+        child.wait().unwrap();
+    }
+}
+
+#[test]
+fn a_quiet_pipe_fires_deadlines_with_idle_and_else_suggests_it() {
+    let (rule, input) = ("EACH SEQ(R r, NOT R) WITHIN 20 ms DO SELECT r.n", "{\"n\": 1, \"ts\": 0}\n");
+    for flags in [&["--idle", "5ms"][..], &["--idle", "5ms", "--threads", "0"], &["--clock", "system"]] {
+        let mut child = start(rule, flags, input);
+        assert!(next_line(child.stdout.as_mut().unwrap()).ends_with(r#""n":1}"#));
+        child.wait().unwrap();
+    }
+    let mut child = start(rule, &[], input);
+    assert!(next_line(child.stderr.as_mut().unwrap()).contains("--idle"));
+    child.wait().unwrap();
+}
+
+#[test]
+fn a_closed_output_ends_the_run_quietly() {
+    let mut child = start("SELECT n FROM R", &[], "");
+    drop(child.stdout.take());
+    while child.stdin.as_mut().unwrap().write_all(b"{\"n\": 1}\n").is_ok() {}
+    let done = child.wait_with_output().unwrap();
+    assert_eq!((done.status.code(), done.stderr), (Some(0), Vec::new()));
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_ends_the_input_and_prints_what_is_due() {
+    let mut child = start(
+        "SELECT n FROM R FILTER n = 2; SELECT SUM(n) AS sum FROM R BATCH 9",
+        &[],
+        "{\"n\": 1}\n{\"n\": 2}\n{\"n\"",
+    );
+    next_line(child.stdout.as_mut().unwrap());
+    std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    assert_eq!(next_line(child.stdout.as_mut().unwrap()), r#"{"_type":"s2","sum":3}"#);
+    assert!(child.wait().unwrap().success());
+}
