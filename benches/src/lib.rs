@@ -4,6 +4,7 @@
 #![allow(missing_docs, reason = "nothing here is published")]
 
 pub mod loops;
+mod random;
 pub mod workloads;
 
 use std::hint::black_box;
@@ -12,33 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use lisep::{Clock, Config, Engine, Stats, listener};
-
-/// splitmix64.
-pub struct Random(u64);
-
-impl Default for Random {
-    fn default() -> Self {
-        Self(42)
-    }
-}
-
-impl Random {
-    fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ (mixed >> 31)
-    }
-
-    pub fn pick(&mut self, choices: u64) -> u64 {
-        self.next() % choices
-    }
-
-    /// From 0 to 100.
-    pub fn real(&mut self) -> f64 {
-        (self.next() >> 11) as f64 / (1_u64 << 53) as f64 * 100.0
-    }
-}
+pub use random::Random;
 
 pub fn event_clock() -> Config {
     Config::default().clock(Clock::Event).time_unit(lisep::TimeUnit::Milliseconds)
@@ -89,4 +64,11 @@ pub fn timed(work: impl FnOnce() -> u64) -> (Duration, u64) {
     let started = Instant::now();
     let rows = black_box(work());
     (started.elapsed(), rows)
+}
+
+/// A figure from `/proc/self/status`, such as `VmRSS` or `VmHWM`, in bytes.
+pub fn memory(field: &str) -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").expect("memory is measured on Linux");
+    let line = status.lines().find(|line| line.starts_with(field));
+    line.and_then(|line| line.split_whitespace().nth(1)?.parse::<u64>().ok()).expect("the field is in kB") * 1024
 }

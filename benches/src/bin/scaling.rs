@@ -111,11 +111,7 @@ fn measure_memory(workload: &str, size: u64) {
         "stalled" => behind_a_stalled_listener(readings),
         _ => tags(size, if workload == "tags" { 1000 } else { 100_000 }),
     }
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    println!(
-        "{}",
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or_default().trim_end_matches("kB")
-    );
+    println!("{}", lisep_benches::memory("VmHWM") / 1024);
 }
 
 fn behind_a_stalled_listener(readings: impl Iterator<Item = Reading>) {
