@@ -184,8 +184,8 @@ pub struct Settings {
     /// Let the clock run on at wall speed once input has paused this long
     #[arg(long, value_name = "DURATION", help_heading = "Time")]
     pub idle: Option<String>,
-    /// Threads for all stages, or by stage, as in from=1,join=4; with 0 a stage runs on its caller's thread
-    #[arg(long, value_name = "N | STAGE=N,…", help_heading = "Engine")]
+    /// Threads for all stages, or by stage, as in from=1,join=4; with 0 a stage runs on its caller's thread, and auto follows the load
+    #[arg(long, value_name = "N | STAGE=N,… | auto", help_heading = "Engine")]
     pub threads: Option<String>,
     /// The most events in a message between stages
     #[arg(long, value_name = "N", help_heading = "Engine")]

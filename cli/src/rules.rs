@@ -76,6 +76,7 @@ impl Setup {
                 Some((stage, threads)) => {
                     config.threads(stage.trim().parse::<Stage>().context("--threads")?, number(threads)?)
                 }
+                None if part.trim() == "auto" => config.auto_threads(),
                 None => config.all_threads(number(part)?),
             };
         }

@@ -23,6 +23,7 @@
 //! [`Sender::post`].
 
 mod builder;
+mod controller;
 mod error;
 mod metrics;
 mod pool;
@@ -32,6 +33,7 @@ mod stage;
 mod turn;
 
 pub use builder::{Builder, Order};
+pub use controller::{BatchController, Scaling, ThreadController};
 pub use error::SendError;
 pub use metrics::{Metrics, blocked};
 pub use sender::Sender;

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::SendError;
 use crate::metrics::blocked;
 use crate::queue::{Queue, State};
+use crate::{Metrics, SendError};
 
 /// The way into a stage. Cheap to clone, and usable from any thread.
 pub struct Sender<T>(pub(crate) Arc<Queue<T>>);
@@ -61,6 +61,12 @@ impl<T> Sender<T> {
             state.alarm = Some((due, item));
             self.0.work.notify_one();
         }
+    }
+
+    /// A reading of the stage's load, as [`Stage::metrics`](crate::Stage::metrics) gives.
+    pub fn metrics(&self) -> Metrics {
+        let state = self.0.state.lock();
+        Metrics { threads: state.threads, depth: state.items.len(), capacity: self.0.capacity, ..state.totals }
     }
 
     fn send_until(&self, item: T, deadline: Option<Instant>) -> Result<(), SendError<T>> {

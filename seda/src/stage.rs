@@ -53,8 +53,7 @@ impl<T> Stage<T> {
 
     /// A reading of the stage's load. It never waits for the handler.
     pub fn metrics(&self) -> Metrics {
-        let state = self.queue.state.lock();
-        Metrics { threads: state.threads, depth: state.items.len(), capacity: self.queue.capacity, ..state.totals }
+        self.sender().metrics()
     }
 
     /// Refuses new items, and returns once the accepted ones have been handled and the threads have ended.

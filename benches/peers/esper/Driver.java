@@ -130,6 +130,7 @@ public class Driver {
     static void tally(EPStatement[] statements, String field) {
         for (var statement : statements) {
             var getter = statement.getEventType().getGetter(field);
+            if (getter == null) continue;
             statement.addListener((frame, old, source, runtime) -> {
                 if (frame == null) return;
                 for (var row : frame) {
@@ -153,10 +154,10 @@ public class Driver {
             if (runtime == null || keepsState) {
                 if (runtime != null) runtime.destroy();
                 runtime = start();
-                long before = liveHeap(), started = System.nanoTime();
+                long before = liveMemory(), started = System.nanoTime();
                 var statements = deploy(runtime, rules);
                 double seconds = (System.nanoTime() - started) / 1e9;
-                more = String.format(Locale.ROOT, ", \"create_seconds\": %f, \"create_bytes\": %d", seconds, liveHeap() - before);
+                more = String.format(Locale.ROOT, ", \"create_seconds\": %f, \"create_bytes\": %d", seconds, liveMemory() - before);
                 tally(statements, field);
             }
             var send = feed.of(runtime);
@@ -175,9 +176,11 @@ public class Driver {
         System.out.printf(Locale.ROOT, "{\"events\": %d, \"rows\": %d, \"seconds\": %f%s}%n", median[1], median[2], median[0] / 1e9, more);
     }
 
-    static long liveHeap() {
+    /** Each statement is also classes, which are outside the heap. */
+    static long liveMemory() {
         System.gc();
-        return ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed();
+        var memory = ManagementFactory.getMemoryMXBean();
+        return memory.getHeapMemoryUsage().getUsed() + memory.getNonHeapMemoryUsage().getUsed();
     }
 
     static long otherThreadsNanos() {
@@ -248,9 +251,10 @@ public class Driver {
                     reading.ts = ts;
                     return reading;
                 }).toArray()));
-            // Row patterns are twice as quick here as `every a=A -> …`.
-            case "sequence" -> measure(events, "select v from Signal match_recognize (partition by key measures A.v as v "
-                + "after match skip to next row pattern (A X* B Y* C) define A as A.kind = 0, X as X.kind != 1, "
+            // Row patterns are quicker here than `every a=A -> …`. Their own `partition by` loses overlapping matches.
+            case "sequence" -> measure(events, "create context ByKey partition by key from Signal; "
+                + "context ByKey select v from Signal match_recognize (measures A.v as v "
+                + "all matches after match skip to current row pattern (A X* B Y* C) define A as A.kind = 0, X as X.kind != 1, "
                 + "B as B.kind = 1, Y as Y.kind != 2, C as C.kind = 2 and C.ts - A.ts < 10000)", "v", true,
                 allOf("Signal", indexes.mapToObj(ts -> signal(ts, 3, 1000, true)).toArray()));
             case "shared-rules" -> {

@@ -75,7 +75,7 @@ impl Done {
 
 #[test]
 fn the_conformance_cases_pass_under_every_setting() {
-    for flags in ["", "--threads 0", "--threads 4 --chunk 1"] {
+    for flags in ["", "--threads 0", "--threads 4 --chunk 1", "--threads auto"] {
         lisep(&["test", "cases", "--with", flags], "").expect(0, &[]);
     }
 }

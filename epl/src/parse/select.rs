@@ -27,6 +27,10 @@ pub fn select(input: Input<'_>) -> Parsed<'_, Select> {
     let (rest, order_by) = if early_order.is_some() { (rest, early_order) } else { opt(order_by).parse(rest)? };
     let (rest, limit) = opt(clause("LIMIT", count)).parse(rest)?;
     let (rest, ()) = expiry(rest, &mut expires_on)?;
+    // These are large, and a script may have thousands of statements.
+    let (mut sources, mut joins) = (sources, joins);
+    sources.shrink_to_fit();
+    joins.shrink_to_fit();
     let (group_by, order_by) = (group_by.unwrap_or_default(), order_by.unwrap_or_default());
     Ok((rest, Select { projection, sources, joins, condition, group_by, having, once, order_by, limit, expires_on }))
 }

@@ -175,6 +175,7 @@ pub fn list<'a, T>(
         let (rest, first) = expect(what, item).parse(input)?;
         let (rest, mut items) = many0(preceded(list_comma, expect(what, item))).parse(rest)?;
         items.insert(0, first);
+        items.shrink_to_fit();
         Ok((rest, items))
     }
 }

@@ -35,11 +35,13 @@ pub enum Clock {
 #[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Config {
-    #[serde(deserialize_with = "per_stage")]
-    threads: BTreeMap<Stage, usize>,
+    /// `None` is `auto`.
+    #[serde(deserialize_with = "threads")]
+    threads: Option<BTreeMap<Stage, usize>>,
     #[serde(deserialize_with = "per_stage")]
     queue: BTreeMap<Stage, usize>,
     pub(crate) chunk: usize,
+    pub(crate) queue_memory: usize,
     pub(crate) listener_queue: usize,
     pub(crate) clock: Clock,
     #[serde(deserialize_with = "duration")]
@@ -68,9 +70,10 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            threads: BTreeMap::new(),
+            threads: Some(BTreeMap::new()),
             queue: BTreeMap::new(),
             chunk: 2048,
+            queue_memory: 16 << 20,
             listener_queue: 65_536,
             clock: Clock::System,
             lateness: Duration::ZERO,
@@ -108,7 +111,7 @@ impl Config {
     ///
     /// By default From has one, and from four cores up so has the ListenersManager; the others have none.
     pub fn threads(mut self, stage: Stage, threads: usize) -> Self {
-        self.threads.insert(stage, threads);
+        self.threads.get_or_insert_default().insert(stage, threads);
         self
     }
 
@@ -118,7 +121,13 @@ impl Config {
         Stage::ALL.into_iter().fold(self, |config, stage| config.threads(stage, threads))
     }
 
-    /// How many messages may wait for a stage; by default 4.
+    /// Lets the engine move threads to the stage that is the bottleneck, and size its chunks, as the load changes.
+    /// It replaces any fixed numbers of threads. In a file it is `threads = "auto"`.
+    pub fn auto_threads(self) -> Self {
+        Self { threads: None, ..self }
+    }
+
+    /// How many messages may wait for a stage; by default 8 for From, and 4 for the others.
     pub fn queue(mut self, stage: Stage, messages: usize) -> Self {
         self.queue.insert(stage, messages);
         self
@@ -132,6 +141,9 @@ impl Config {
     setters! {
         /// The most events in one message to From; by default 2,048.
         chunk: usize;
+        /// Under [`auto_threads`](Self::auto_threads), chunks are sized so that those that wait for From take no
+        /// more bytes than this, apart from long text and nested values; by default 16 MiB.
+        queue_memory: usize;
         /// How many events listeners may send beyond a full queue, since they cannot wait; by default 65,536.
         listener_queue: usize;
         /// By default the system's.
@@ -192,13 +204,16 @@ impl Config {
     }
 
     pub(crate) fn threads_of(&self, stage: Stage) -> usize {
-        static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-        let by_default = || usize::from(stage == Stage::From || (stage == Stage::Listeners && *CORES >= 4));
-        self.threads.get(&stage).copied().unwrap_or_else(by_default)
+        let by_default = || usize::from(stage == Stage::From || (stage == Stage::Listeners && cores() >= 4));
+        self.threads.as_ref().and_then(|threads| threads.get(&stage)).copied().unwrap_or_else(by_default)
+    }
+
+    pub(crate) fn tunes_itself(&self) -> bool {
+        self.threads.is_none()
     }
 
     pub(crate) fn queue_of(&self, stage: Stage) -> usize {
-        self.queue.get(&stage).copied().unwrap_or(4)
+        self.queue.get(&stage).copied().unwrap_or(if stage == Stage::From { 8 } else { 4 })
     }
 
     pub(crate) fn reorders(&self) -> bool {
@@ -211,7 +226,7 @@ impl Config {
             "`chunk` and `queue` must be at least 1".to_owned()
         } else if limits.iter().any(|limit| !(1..=u32::MAX as usize / 2).contains(limit)) {
             format!("a `max_…` limit must be from 1 to {}", u32::MAX / 2)
-        } else if self.threads.values().any(|threads| *threads > MOST_THREADS) {
+        } else if self.threads.iter().flat_map(BTreeMap::values).any(|threads| *threads > MOST_THREADS) {
             format!("a stage can have at most {MOST_THREADS} threads")
         } else if self.clock == Clock::System && (self.reorders() || self.idle.is_some()) {
             "`lateness`, `max_skew` and `idle` need the event clock; set `clock` to `event`".to_owned()
@@ -219,6 +234,25 @@ impl Config {
             return Ok(());
         };
         Err(Error::Invalid(complaint))
+    }
+}
+
+pub(crate) fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
+fn threads<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<BTreeMap<Stage, usize>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "\"auto\", a number, or a table of stages and numbers")]
+    enum Threads {
+        Fixed(#[serde(deserialize_with = "per_stage")] BTreeMap<Stage, usize>),
+        Word(String),
+    }
+    match Threads::deserialize(deserializer)? {
+        Threads::Fixed(numbers) => Ok(Some(numbers)),
+        Threads::Word(word) if word == "auto" => Ok(None),
+        Threads::Word(word) => Err(serde::de::Error::invalid_value(serde::de::Unexpected::Str(&word), &"\"auto\"")),
     }
 }
 

@@ -15,6 +15,7 @@ pub fn listener(on_rows: impl FnMut(&Rows<'_>) + Send + 'static) -> Listener {
 }
 
 type Shared<F> = Arc<Mutex<F>>;
+pub(crate) type Held = parking_lot::ArcMutexGuard<parking_lot::RawMutex, OnRows>;
 type OnRows = dyn FnMut(&Rows<'_>) + Send;
 type OnExpire = dyn FnMut(&StatementId) + Send;
 type OnNotice = dyn FnMut(&Notice) + Send;
@@ -55,9 +56,13 @@ impl Listener {
         move || Some(Self { on_rows: on_rows.upgrade()?, on_expire: None, on_pause: None, on_notice: None })
     }
 
+    /// `held` keeps the listener locked for the next frame, which most often goes to the same one.
     #[inline]
-    pub(crate) fn rows(&self, rows: &Rows) {
-        self.on_rows.lock()(rows);
+    pub(crate) fn rows(&self, rows: &Rows, held: &mut Option<Held>) {
+        if !held.as_ref().is_some_and(|held| Arc::ptr_eq(Held::mutex(held), &self.on_rows)) {
+            *held = None;
+        }
+        held.get_or_insert_with(|| self.on_rows.lock_arc())(rows);
     }
 
     pub(crate) fn expired(&self, id: &StatementId) {

@@ -13,7 +13,7 @@ pub mod stats;
 pub mod subscription;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -45,6 +45,8 @@ pub struct Shared {
     pub spares: Spares,
     /// How many of From's messages the ListenersManager has finished.
     pub messages_finished: AtomicU64,
+    /// Join has several threads, so nested loops are worth setting aside for them.
+    pub join_has_helpers: AtomicBool,
     notices: [AtomicU64; NoticeKind::COUNT],
 }
 
@@ -66,6 +68,7 @@ impl Shared {
             orders: Clauses::default(),
             spares: Spares::default(),
             messages_finished: AtomicU64::default(),
+            join_has_helpers: (config.threads_of(Stage::Join) > 1).into(),
             notices: Default::default(),
             config,
         })

@@ -102,7 +102,7 @@ impl Expr {
         self.truth(row, eval) == Some(true)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval) -> Value {
         match self {
             Self::Column(column) => row.get(*column).clone(),
@@ -110,17 +110,17 @@ impl Expr {
         }
     }
 
-    /// Appends the value. A column is cloned in place, which is much quicker than pushing a clone.
     #[inline(always)]
     pub fn append<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval, out: &mut Vec<Value>) {
         match self {
-            Self::Column(column) => out.extend_from_slice(std::slice::from_ref(row.get(*column))),
+            Self::Column(column) => out.push(row.get(*column).clone()),
+            Self::Aggregate(number) => out.push(eval.aggregates[*number].clone()),
             _ => out.push(self.compute(row, eval)),
         }
     }
 
-    #[inline]
-    fn borrowed<'a, R: Row + ?Sized>(&'a self, row: &'a R, eval: &mut Eval) -> Cow<'a, Value> {
+    #[inline(always)]
+    pub fn borrowed<'a, R: Row + ?Sized>(&'a self, row: &'a R, eval: &mut Eval) -> Cow<'a, Value> {
         match self {
             Self::Column(column) => Cow::Borrowed(row.get(*column)),
             Self::Constant(value) => Cow::Borrowed(value),
@@ -258,14 +258,15 @@ fn one_of<R: Row + ?Sized>(choices: &[Expr], row: &R, eval: &mut Eval) -> Value 
 fn over_run<R: Row + ?Sized>(aggregate: &Aggregate, lists: &[Expr], row: &R, eval: &mut Eval) -> Value {
     let lists: Vec<Value> = lists.iter().map(|list| list.value(row, eval)).collect();
     let length = lists.iter().filter_map(Value::as_list).map(<[Value]>::len).max().unwrap_or(0);
-    let mut accumulator = Accumulator::new(aggregate.function, false);
+    let mut accumulator = Accumulator::new(aggregate.function);
     for position in 0..length {
         eval.elements.clear();
         // What is not a list is the same for the whole run.
         let element =
             |list: &Value| list.as_list().map_or(Some(list), |all| all.get(position)).cloned().unwrap_or_default();
         eval.elements.extend(lists.iter().map(element));
-        accumulator.push(aggregate.argument.value(&[][..], eval), eval);
+        accumulator.push(aggregate.function, &aggregate.argument.value(&[][..], eval), None, eval);
     }
-    accumulator.result(eval)
+    accumulator.append_result(aggregate.function, None, eval);
+    eval.aggregates.pop().into()
 }

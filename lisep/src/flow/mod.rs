@@ -5,6 +5,7 @@ mod events;
 mod message;
 mod route;
 mod step;
+mod tuner;
 mod wiring;
 
 pub use batch::{Batch, Frame, FrameKind, Outbox, Release, Returned, Spares};
@@ -12,4 +13,5 @@ pub use events::{Event, Events, Extra, Item, ItemKind};
 pub use message::{ClauseManagerMessage, Evaluation, Reply, StatementBuilderMessage, StatementManagerMessage};
 pub use route::{Downstream, Route, Stage};
 pub use step::{Phase, Position, Step};
+pub use tuner::Tuner;
 pub use wiring::{Inside, Stages};

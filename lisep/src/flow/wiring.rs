@@ -9,18 +9,19 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{ClauseManagerMessage, Downstream, Route, Stage, StatementBuilderMessage, StatementManagerMessage};
+use super::{ClauseManagerMessage, Downstream, Route, Stage, StatementBuilderMessage, StatementManagerMessage, Tuner};
 use crate::api::Shared;
+use crate::api::config::cores;
 use crate::stages::{self, FromClauseManager, ListenersManager};
 
-type ClauseStage = seda::Stage<(Route, ClauseManagerMessage)>;
+pub type ClauseStage = seda::Stage<(Route, ClauseManagerMessage)>;
 
 pub struct Stages {
     pub builder: seda::Stage<StatementBuilderMessage>,
     pub manager: seda::Stage<StatementManagerMessage>,
     pub from: seda::Stage<ClauseManagerMessage>,
     /// Join, Where, Select, Order and the ListenersManager.
-    after_from: Vec<ClauseStage>,
+    after_from: Arc<[ClauseStage]>,
     pub listeners: Arc<Mutex<ListenersManager>>,
 }
 
@@ -58,7 +59,9 @@ impl Stages {
             after_from.insert(0, started);
         }
 
-        let mut manager = FromClauseManager::new(Arc::clone(shared), downstream);
+        let after_from: Arc<[ClauseStage]> = after_from.into();
+        let tuner = shared.config.tunes_itself().then(|| Tuner::new(Arc::clone(&after_from), cores()));
+        let mut manager = FromClauseManager::new(Arc::clone(shared), downstream, tuner);
         let from = builder_of(Stage::From).serial(move |message| {
             let _inside = Inside::enter(engine);
             manager.handle(message);

@@ -27,8 +27,9 @@ const MOST_VALUES: usize = 1 << 17;
 #[repr(align(128))]
 pub struct Entrance {
     state: Mutex<State>,
+    /// Under a lock of its own, taken second, so that From need not get in between a sender's events.
+    sealed: Mutex<Sealed>,
     room: Condvar,
-    chunk_size: usize,
     /// How many chunks may wait.
     credits: usize,
     /// How many more events listeners may add, since they cannot wait.
@@ -38,13 +39,19 @@ pub struct Entrance {
     reorders: bool,
 }
 
-struct State {
+#[derive(Default)]
+#[repr(align(128))]
+struct Sealed {
     /// Chunks that From has been told of, oldest first, apart from the open one.
     full: VecDeque<Events>,
+    spares: Vec<Events>,
+}
+
+struct State {
     open: Events,
     /// From has been told of the open chunk.
     is_announced: bool,
-    spares: Vec<Events>,
+    chunk_size: usize,
     from: Option<seda::Sender<ClauseManagerMessage>>,
     admission: Admission,
     intakes: Intakes,
@@ -94,10 +101,9 @@ impl Submission {
 impl Entrance {
     pub fn new(config: &Config, reader: TimeReader) -> Self {
         let state = State {
-            full: VecDeque::new(),
             open: Events::default(),
             is_announced: false,
-            spares: Vec::new(),
+            chunk_size: config.chunk,
             from: None,
             admission: Admission::Open,
             intakes: Intakes::for_input(config, reader),
@@ -110,8 +116,8 @@ impl Entrance {
         };
         Self {
             state: Mutex::new(state),
+            sealed: Mutex::default(),
             room: Condvar::new(),
-            chunk_size: config.chunk,
             credits: config.queue_of(Stage::From),
             listener_allowance: config.listener_queue,
             clock: config.clock,
@@ -128,18 +134,30 @@ impl Entrance {
         Gate { entrance: self, shared, state: self.state.lock() }
     }
 
+    /// Swaps the oldest chunk for an emptied one, if that is no longer open.
+    pub fn take_sealed(&self, chunk: &mut Events) -> bool {
+        let mut sealed = self.sealed.lock();
+        let Some(oldest) = sealed.full.pop_front() else { return false };
+        let emptied = std::mem::replace(chunk, oldest);
+        if sealed.spares.len() < self.credits {
+            sealed.spares.push(emptied);
+        }
+        // Waking a sender is costly, so it is woken for several chunks at once.
+        if sealed.full.len() <= self.credits / 2 {
+            self.room.notify_all();
+        }
+        true
+    }
+
     /// Swaps the oldest chunk for an emptied one.
     pub fn take(&self, chunk: &mut Events) {
-        let mut state = self.state.lock();
-        match state.full.pop_front() {
-            Some(oldest) if state.spares.len() < self.credits => state.spares.push(std::mem::replace(chunk, oldest)),
-            Some(oldest) => *chunk = oldest,
-            None => {
+        if !self.take_sealed(chunk) {
+            let mut state = self.state.lock();
+            if !self.take_sealed(chunk) {
                 std::mem::swap(chunk, &mut state.open);
                 state.is_announced = false;
             }
         }
-        self.room.notify_all();
     }
 
     /// Lets go of the From stage, which holds the entrance in turn.
@@ -175,7 +193,7 @@ impl Gate<'_> {
         Ok(id)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), Error> {
         self.make_room(how.patience)?;
         let start = self.state.open.values.len();
@@ -270,9 +288,8 @@ impl Gate<'_> {
         if state.flushes > 0 {
             state.counts.from_listeners += u64::from(Inside::of(self.shared));
         }
-        let is_filling = state.is_announced
-            && state.open.items.len() < self.entrance.chunk_size
-            && state.open.values.len() < MOST_VALUES;
+        let is_filling =
+            state.is_announced && state.open.items.len() < state.chunk_size && state.open.values.len() < MOST_VALUES;
         if is_filling && state.admission == Admission::Open { Ok(()) } else { self.wait_for_a_chunk(patience) }
     }
 
@@ -283,15 +300,16 @@ impl Gate<'_> {
         loop {
             self.check_open()?;
             let state = &mut *self.state;
-            if state.open.items.len() >= entrance.chunk_size || state.open.values.len() >= MOST_VALUES {
-                state.seal();
+            if state.open.items.len() >= state.chunk_size || state.open.values.len() >= MOST_VALUES {
+                state.seal(entrance);
             }
-            if state.is_announced || state.full.len() < entrance.credits {
+            let full = entrance.sealed.lock().full.len();
+            if state.is_announced || full < entrance.credits {
                 return Ok(());
             }
             if Inside::of(self.shared) {
-                let excess = state.full.len() - entrance.credits;
-                return if excess < entrance.listener_allowance.div_ceil(entrance.chunk_size) {
+                let excess = full - entrance.credits;
+                return if excess < entrance.listener_allowance.div_ceil(state.chunk_size) {
                     Ok(())
                 } else {
                     Err(Error::Full)
@@ -303,7 +321,12 @@ impl Gate<'_> {
                 return Err(Error::Full);
             } else {
                 let since = Instant::now();
-                entrance.room.wait(&mut self.state);
+                MutexGuard::unlocked(&mut self.state, || {
+                    let mut sealed = entrance.sealed.lock();
+                    if sealed.full.len() >= entrance.credits {
+                        entrance.room.wait(&mut sealed);
+                    }
+                });
                 self.state.counts.blocked += since.elapsed();
             }
         }
@@ -319,7 +342,6 @@ impl Gate<'_> {
 
     pub fn restrict(&mut self, admission: Admission) {
         self.state.admission = admission;
-        self.entrance.room.notify_all();
     }
 
     /// Moves the clock. Under the system clock, it moves to the present whatever `time` is.
@@ -339,7 +361,7 @@ impl Gate<'_> {
 
     /// Sends a message to From, behind all events so far and ahead of all later ones.
     pub fn post(&mut self, message: ClauseManagerMessage) {
-        self.state.seal();
+        self.state.seal(self.entrance);
         self.state.tell_from(message);
     }
 
@@ -360,12 +382,20 @@ impl Gate<'_> {
         self.state.flushes = if is_flushing { self.state.flushes + 1 } else { self.state.flushes - 1 };
     }
 
+    pub fn set_chunk_size(&mut self, events: usize) {
+        self.state.chunk_size = events;
+    }
+
+    pub fn load_of_from(&self) -> Option<seda::Metrics> {
+        self.state.from.as_ref().map(seda::Sender::metrics)
+    }
+
     pub fn counts(&self) -> Counts {
         self.state.counts
     }
 
     pub fn waiting_chunks(&self) -> usize {
-        self.state.full.len() + usize::from(self.state.is_announced)
+        self.entrance.sealed.lock().full.len() + usize::from(self.state.is_announced)
     }
 }
 
@@ -383,10 +413,11 @@ impl State {
         }
     }
 
-    fn seal(&mut self) {
+    fn seal(&mut self, entrance: &Entrance) {
         if std::mem::take(&mut self.is_announced) {
-            let fresh = self.spares.pop().unwrap_or_default();
-            self.full.push_back(std::mem::replace(&mut self.open, fresh));
+            let mut sealed = entrance.sealed.lock();
+            let fresh = sealed.spares.pop().unwrap_or_default();
+            sealed.full.push_back(std::mem::replace(&mut self.open, fresh));
         }
     }
 

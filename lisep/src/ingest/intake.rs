@@ -153,7 +153,11 @@ impl Intake {
 
     fn convert(&mut self, row: &mut [Value], needs_time: bool) -> Result<i64, String> {
         let mapping = &self.mappings[0];
-        let copy = |row: &mut [Value]| mapping.copies.iter().for_each(|&(from, to)| row[to] = row[from].clone());
+        let copy = |row: &mut [Value]| {
+            for &(from, to) in &mapping.copies {
+                row[to] = row[from].clone();
+            }
+        };
         let mut computed = Value::Null;
         if let Some(declared) = &self.layout.declared {
             copy(row);

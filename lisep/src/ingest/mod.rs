@@ -7,6 +7,6 @@ mod lineage;
 mod mapping;
 mod writer;
 
-pub use entrance::{Admission, Entrance, Gate, Patience, Submission};
+pub use entrance::{Admission, Counts, Entrance, Gate, Patience, Submission};
 pub use intake::Intakes;
 pub use layout::{Declared, Layout, TypeId, TypeNames};

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use smallvec::SmallVec;
+
 use super::Keyed;
 use crate::Value;
 use crate::expr::{Expr, Operator};
@@ -58,22 +60,15 @@ impl<'a> Indexable<'a> {
 
 /// A range of one numeric slot, outside which an event passes none of a type's filters. It turns most events of a
 /// selective filter away in a few instructions.
+#[derive(Clone, Copy)]
 pub struct Guard {
-    slot: usize,
+    slot: u32,
     low: f64,
     high: f64,
 }
 
 impl Guard {
     pub fn of<'a>(filters: impl Iterator<Item = Option<&'a Expr>>) -> Option<Self> {
-        let own = |filter: Option<&Expr>| {
-            let Indexable { slot, test, constants } = Indexable::of(filter?)?;
-            let numbers = constants.iter().map(|constant| constant.as_f64()).collect::<Option<Vec<_>>>()?.into_iter();
-            let low =
-                if test == Test::AtMost { f64::NEG_INFINITY } else { numbers.clone().fold(f64::INFINITY, f64::min) };
-            let high = if test == Test::AtLeast { f64::INFINITY } else { numbers.fold(f64::NEG_INFINITY, f64::max) };
-            Some(Self { slot: slot as usize, low, high })
-        };
         let either = |a: Option<Self>, b: Option<Self>| {
             a.zip(b).filter(|(a, b)| a.slot == b.slot).map(|(a, b)| Self {
                 slot: a.slot,
@@ -81,13 +76,30 @@ impl Guard {
                 high: a.high.max(b.high),
             })
         };
-        filters.map(own).reduce(either)?
+        filters.map(|filter| Self::of_test(Indexable::of(filter?)?)).reduce(either)?
+    }
+
+    fn of_test(Indexable { slot, test, constants }: Indexable) -> Option<Self> {
+        let numbers = constants.iter().map(|constant| constant.as_f64()).collect::<Option<Vec<_>>>()?.into_iter();
+        let low = if test == Test::AtMost { f64::NEG_INFINITY } else { numbers.clone().fold(f64::INFINITY, f64::min) };
+        let high = if test == Test::AtLeast { f64::INFINITY } else { numbers.fold(f64::NEG_INFINITY, f64::max) };
+        Some(Self { slot, low, high })
+    }
+
+    /// From a filter's conditions on the slots that its index does not answer.
+    fn beside(filter: &Expr, indexed_slot: u32) -> Option<Self> {
+        let others =
+            filter.conjuncts().into_iter().filter_map(Indexable::of_conjunct).filter(|test| test.slot != indexed_slot);
+        let both = |a: Self, b: Self| {
+            if a.slot == b.slot { Self { low: a.low.max(b.low), high: a.high.min(b.high), ..a } } else { a }
+        };
+        others.filter_map(Self::of_test).reduce(both)
     }
 
     /// Rounding an integer keeps its order, so the bounds can only let too much through.
     #[inline(always)]
     pub fn turns_away(&self, slots: &[Value]) -> bool {
-        slots[self.slot].as_f64().is_some_and(|number| number < self.low || number > self.high)
+        slots[self.slot as usize].as_f64().is_some_and(|number| number < self.low || number > self.high)
     }
 }
 
@@ -102,7 +114,8 @@ struct Lookup {
     slot: usize,
     test: Test,
     rank: u8,
-    by_value: Keyed<Vec<u32>>,
+    /// Each filter's guard is right here, so that most events that fail it never fetch the filter from memory.
+    by_value: Keyed<SmallVec<[(u32, Guard); 1]>>,
     /// Ascending.
     bounds: Vec<(Value, u32)>,
     members: Vec<u32>,
@@ -115,23 +128,27 @@ impl FilterIndex {
         for (filter, number) in filters.zip(0..) {
             match filter.and_then(Indexable::of) {
                 Some(Indexable { slot, test, constants }) => {
-                    alike.entry((slot, test, constants[0].rank())).or_default().push((number, constants));
+                    let open = Guard { slot, low: f64::NEG_INFINITY, high: f64::INFINITY };
+                    let guard = filter.and_then(|filter| Guard::beside(filter, slot)).unwrap_or(open);
+                    alike.entry((slot, test, constants[0].rank())).or_default().push((number, guard, constants));
                 }
                 None => index.unindexed.push(number),
             }
         }
         for ((slot, test, rank), filters) in alike {
-            let members: Vec<u32> = filters.iter().map(|(number, _)| *number).collect();
+            let members: Vec<u32> = filters.iter().map(|(number, ..)| *number).collect();
             if members.len() < FEWEST_WORTH_INDEXING {
                 index.unindexed.extend(members);
                 continue;
             }
             let mut lookup =
                 Lookup { slot: slot as usize, test, rank, by_value: Keyed::default(), bounds: Vec::new(), members };
-            for (number, constant) in filters.iter().flat_map(|(number, all)| all.iter().map(|one| (*number, *one))) {
+            for (number, guard, constant) in
+                filters.iter().flat_map(|(number, guard, all)| all.iter().map(|one| (*number, *guard, *one)))
+            {
                 if test == Test::Equal {
-                    let id = lookup.by_value.find_or_insert(std::slice::from_ref(constant), Vec::new);
-                    lookup.by_value[id].push(number);
+                    let id = lookup.by_value.find_or_insert(std::slice::from_ref(constant), SmallVec::new);
+                    lookup.by_value[id].push((number, guard));
                 } else {
                     lookup.bounds.push((constant.clone(), number));
                 }
@@ -150,7 +167,10 @@ impl FilterIndex {
     }
 
     fn look_up<'a>(&self, slots: &[Value], found: &'a mut Vec<u32>) -> &'a [u32] {
-        found.clone_from(&self.unindexed);
+        found.clear();
+        if !self.unindexed.is_empty() {
+            found.extend(&self.unindexed);
+        }
         for lookup in &self.lookups {
             let (value, bounds) = (&slots[lookup.slot], &lookup.bounds);
             let in_range = match lookup.test {
@@ -161,9 +181,13 @@ impl FilterIndex {
                     continue;
                 }
                 Test::Equal => {
-                    found.extend(
-                        lookup.by_value.find(std::slice::from_ref(value)).map_or(&[][..], |id| &lookup.by_value[id]),
-                    );
+                    for (number, guard) in
+                        lookup.by_value.find(std::slice::from_ref(value)).map_or(&[][..], |id| &lookup.by_value[id])
+                    {
+                        if !guard.turns_away(slots) {
+                            found.push(*number);
+                        }
+                    }
                     continue;
                 }
                 Test::AtLeast => &bounds[..bounds.partition_point(|(bound, _)| bound.sort_order(value).is_le())],

@@ -47,8 +47,7 @@ pub struct Keyed<T> {
 
 #[derive(Clone)]
 struct Entry<T> {
-    hash: u64,
-    key: Key,
+    key: SmallVec<[Value; 1]>,
     value: T,
 }
 
@@ -72,34 +71,38 @@ impl<T> Keyed<T> {
         self.find_hashed(hash_values(key), key)
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_hashed(&self, hash: u64, key: &[Value]) -> Option<u32> {
         self.ids.find(hash, |id| same_values(&occupied(&self.entries, *id).key, key)).copied()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find_or_insert(&mut self, key: &[Value], make: impl FnOnce() -> T) -> u32 {
         // All keys of one map are equally long, so with none there is only one entry.
         if key.is_empty() && matches!(self.entries.first(), Some(Some(_))) {
             return 0;
         }
         let hash = hash_values(key);
-        self.find_hashed(hash, key).unwrap_or_else(|| self.insert(hash, key, make()))
+        match self.find_hashed(hash, key) {
+            Some(id) => id,
+            None => self.insert(hash, key, make),
+        }
     }
 
-    fn insert(&mut self, hash: u64, key: &[Value], value: T) -> u32 {
+    #[inline(never)]
+    fn insert(&mut self, hash: u64, key: &[Value], make: impl FnOnce() -> T) -> u32 {
         let id = self.free.pop().unwrap_or_else(|| {
             self.entries.push(None);
             self.entries.len() as u32 - 1
         });
-        self.entries[id as usize] = Some(Entry { hash, key: key.into(), value });
-        self.ids.insert_unique(hash, id, |id| occupied(&self.entries, *id).hash);
+        self.entries[id as usize] = Some(Entry { key: key.into(), value: make() });
+        self.ids.insert_unique(hash, id, |id| hash_values(&occupied(&self.entries, *id).key));
         id
     }
 
     pub fn remove(&mut self, id: u32) -> T {
         let entry = self.entries[id as usize].take().expect("an entry is removed once");
-        if let Ok(found) = self.ids.find_entry(entry.hash, |own| *own == id) {
+        if let Ok(found) = self.ids.find_entry(hash_values(&entry.key), |own| *own == id) {
             found.remove();
         }
         self.free.push(id);

@@ -13,6 +13,7 @@ mod query;
 mod rfid;
 pub mod table;
 mod timers;
+mod unwindowed;
 mod window;
 
 use std::sync::Arc;
@@ -62,7 +63,10 @@ pub trait Operator: Send + std::any::Any {
 /// The operator of a statement that shares nothing. Rules go into a [`pattern::Pool`] instead.
 pub fn own_operator(plan: &Arc<Plan>, config: &Config) -> Option<Box<dyn Operator>> {
     Some(match &plan.source {
-        Source::Query(query) => Box::new(query::Query::new(plan, query, config)),
+        Source::Query(query) => match unwindowed::Unwindowed::new(plan, query) {
+            Some(unwindowed) => Box::new(unwindowed),
+            None => Box::new(query::Query::new(plan, query, config)),
+        },
         Source::Episode(episode) => Box::new(episode::Episodes::new(plan.slot, episode)),
         Source::Rfid(rfid) => rfid::operator(plan, rfid, config),
         Source::Table(event_type, key) => Box::new(table::Table::new(plan.slot, *event_type, key)),

@@ -2,7 +2,7 @@
 
 use super::aggregate::{Accumulator, SlidingGroups};
 use super::once::Once;
-use super::{Keyed, key_of, list_of_traces};
+use super::{Keyed, key_of, list_of_traces, with_key};
 use crate::expr::Eval;
 use crate::flow::{Frame, FrameKind, Release};
 use crate::plan::{Columns, Grouping, GroupingMode, Label, OutputPlan, Plan};
@@ -33,7 +33,7 @@ struct Writer<'a> {
     output: &'a OutputPlan,
     out: &'a mut Vec<Value>,
     rows: u32,
-    seen: Option<Keyed<()>>,
+    seen: Option<Box<Keyed<()>>>,
     once: &'a mut Once,
     now: i64,
 }
@@ -56,7 +56,7 @@ pub fn project(
     let release = match frame.kind {
         FrameKind::Release(release) => release,
         FrameKind::Retire { bucket, keep_from, .. } => {
-            groups.retire(bucket, keep_from);
+            output.grouping.iter().for_each(|grouping| groups.retire(grouping, bucket, keep_from));
             hopping.get_mut(bucket as usize).into_iter().for_each(|candidates| *candidates = Vec::new());
             return 0;
         }
@@ -64,14 +64,14 @@ pub fn project(
     };
     eval.bounds = release.bounds;
     let mut writer =
-        Writer { output, out, rows: 0, seen: output.distinct.then(Keyed::default), once, now: frame.step.time };
+        Writer { output, out, rows: 0, seen: output.distinct.then(Box::default), once, now: frame.step.time };
     let rows = (0..frame.rows as usize).map(|row| &values[frame.start + row * plan.width..][..plan.width]);
     let (Some(grouping), bucket) = (&output.grouping, release.bucket) else {
         rows.for_each(|row| writer.write(row, eval));
         return writer.rows;
     };
     if grouping.slides() && matches!(frame.kind, FrameKind::Release(_)) {
-        groups.retire(bucket, release.keep_from);
+        groups.retire(grouping, bucket, release.keep_from);
     }
     match grouping.mode {
         GroupingMode::Frame => group_frame(grouping, rows, &mut writer, eval),
@@ -79,11 +79,11 @@ pub fn project(
             for row in rows {
                 let id = groups.group_of(grouping, bucket, row, eval);
                 if excluding_current {
-                    groups.load_results(id, eval);
+                    groups.load_results(grouping, id, eval);
                     groups.add(grouping, bucket, id, row, eval);
                 } else {
                     groups.add(grouping, bucket, id, row, eval);
-                    groups.load_results(id, eval);
+                    groups.load_results(grouping, id, eval);
                 }
                 writer.write(row, eval);
             }
@@ -98,7 +98,7 @@ pub fn project(
             }
             groups.in_order(bucket, candidates);
             for &id in &*candidates {
-                groups.load_results(id, eval);
+                groups.load_results(grouping, id, eval);
                 writer.write(groups.sample(id), eval);
             }
         }
@@ -111,14 +111,17 @@ fn group_frame<'a>(grouping: &Grouping, rows: impl Iterator<Item = &'a [Value]>,
     let mut groups = Keyed::<(&[Value], Vec<Accumulator>)>::default();
     for row in rows {
         let begin =
-            || (row, grouping.aggregates.iter().map(|aggregate| Accumulator::new(aggregate.function, false)).collect());
-        let id = groups.find_or_insert(&key_of(&grouping.keys, row, eval), begin);
+            || (row, grouping.aggregates.iter().map(|aggregate| Accumulator::new(aggregate.function)).collect());
+        let id = with_key(&grouping.keys, row, eval, |key, _| groups.find_or_insert(key, begin));
         for (accumulator, aggregate) in groups[id].1.iter_mut().zip(&grouping.aggregates) {
-            accumulator.push(aggregate.argument.value(row, eval), eval);
+            accumulator.push(aggregate.function, &aggregate.argument.borrowed(row, eval), None, eval);
         }
     }
     for (first_row, accumulators) in groups.values_mut() {
-        eval.aggregates = accumulators.iter_mut().map(|accumulator| accumulator.result(eval)).collect();
+        eval.aggregates.clear();
+        for (accumulator, aggregate) in accumulators.iter_mut().zip(&grouping.aggregates) {
+            accumulator.append_result(aggregate.function, None, eval);
+        }
         writer.write(first_row, eval);
     }
 }
@@ -131,7 +134,9 @@ impl Writer<'_> {
             return;
         }
         let start = self.out.len();
-        output.items.iter().for_each(|item| item.append(row, eval, self.out));
+        for item in &output.items {
+            item.append(row, eval, self.out);
+        }
         if let Columns::Varying(labels) = &output.columns
             && (labels.len() > 1 || self.out[start].is_null())
         {

@@ -22,7 +22,7 @@ impl Query {
     }
 
     /// Lets all windows act, and then has a join combine what they released, as one frame. Tells whether any did.
-    #[inline]
+    #[inline(always)]
     fn together(&mut self, out: &mut Outbox, act: impl FnOnce(&mut [Box<dyn Window>], &mut Outbox)) -> bool {
         let before = out.batch.frames.len();
         act(&mut self.windows, out);
@@ -30,8 +30,8 @@ impl Query {
         if self.plan.join.is_some() {
             if has_acted {
                 out.signal(self.plan.slot, FrameKind::Combine);
+                self.windows.iter_mut().for_each(|window| window.forget_idle_keys(out));
             }
-            self.windows.iter_mut().for_each(|window| window.forget_idle_keys(out));
         }
         out.charge(self.plan.slot);
         has_acted

@@ -4,11 +4,12 @@
 //! A join can multiply its input, so a batch leaves in pieces of bounded size.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::{Onward, Slots};
 use crate::api::Shared;
 use crate::expr::Eval;
-use crate::flow::{Batch, ClauseManagerMessage, Evaluation, Frame, FrameKind, Release, Stage};
+use crate::flow::{Batch, ClauseManagerMessage, Evaluation, Frame, FrameKind, Release};
 use crate::ops::join::{Join, Snapshot};
 use crate::plan::Plan;
 use crate::{Notice, NoticeKind};
@@ -66,7 +67,7 @@ impl Piece<'_> {
     /// Takes the input's frames from `next` on until the piece is full, and returns where it stopped.
     fn fill(&mut self, input: &mut Batch, next: usize) -> usize {
         let mut joins = self.shared.joins.lock();
-        let has_helpers = self.shared.config.threads_of(Stage::Join) > 1;
+        let has_helpers = self.shared.join_has_helpers.load(Ordering::Relaxed);
         for (index, frame) in input.frames.iter().enumerate().skip(next) {
             if self.out.values.len() + self.rows_detached > MOST_VALUES_IN_A_PIECE {
                 return index;

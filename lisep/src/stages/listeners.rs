@@ -10,6 +10,7 @@ use std::sync::{Arc, mpsc};
 
 use super::Slots;
 use crate::api::Shared;
+use crate::api::listener::Held;
 use crate::expr::Faults;
 use crate::flow::{Batch, ClauseManagerMessage, Evaluation, Frame, FrameKind, Returned, StatementManagerMessage, Step};
 use crate::plan::Plan;
@@ -106,11 +107,14 @@ impl ListenersManager {
             drop(way_back.send(self.derived_rows(&batch)));
         }
         if batch.is_deepest {
+            let mut locked = None;
             for frame in &batch.frames {
-                self.deliver_held(frame.step);
-                self.deliver(frame, &batch);
+                if !self.held.is_empty() {
+                    self.deliver_held(frame.step, &mut locked);
+                }
+                self.deliver(frame, &batch, &mut locked);
             }
-            batch.reached.into_iter().for_each(|reached| self.deliver_held(reached));
+            batch.reached.into_iter().for_each(|reached| self.deliver_held(reached, &mut locked));
             self.shared.spares.give(batch);
         } else if !batch.frames.is_empty() {
             self.held.resize_with(self.held.len().max(batch.depth + 1), Default::default);
@@ -135,7 +139,7 @@ impl ListenersManager {
     }
 
     #[inline]
-    fn deliver_held(&mut self, up_to: Step) {
+    fn deliver_held(&mut self, up_to: Step, locked: &mut Option<Held>) {
         let earliest = |held: &[(VecDeque<Box<Batch>>, usize)]| {
             held.iter()
                 .enumerate()
@@ -144,7 +148,7 @@ impl ListenersManager {
         };
         while let Some((_, depth)) = earliest(&self.held).filter(|(step, _)| *step <= up_to) {
             let (Some(batch), next) = (self.held[depth].0.pop_front(), self.held[depth].1) else { return };
-            self.deliver(&batch.frames[next], &batch);
+            self.deliver(&batch.frames[next], &batch, locked);
             self.held[depth].1 = (next + 1) % batch.frames.len();
             if next + 1 < batch.frames.len() {
                 self.held[depth].0.push_front(batch)
@@ -154,9 +158,11 @@ impl ListenersManager {
         }
     }
 
-    #[inline]
-    fn deliver(&mut self, frame: &Frame, batch: &Batch) {
+    /// No listener stays locked while other code of the host runs.
+    #[inline(always)]
+    fn deliver(&mut self, frame: &Frame, batch: &Batch, locked: &mut Option<Held>) {
         if matches!(frame.kind, FrameKind::Expired) {
+            *locked = None;
             return self.act(ClauseManagerMessage::OnExpireEvent(frame.statement));
         }
         let Some(Statement { plan, listeners, .. }) = self.statements.get(frame.statement).filter(|_| frame.rows > 0)
@@ -168,6 +174,7 @@ impl ListenersManager {
         let rows = Rows::new(plan, frame.step.time, &batch.values[frame.range(plan.output.width())]);
         let mut panic = None;
         if let Some(action) = &plan.action {
+            *locked = None;
             for row in &rows {
                 panic = catch_unwind(AssertUnwindSafe(|| (action.body)(row.values()[1].as_list().unwrap_or_default())))
                     .err()
@@ -175,12 +182,13 @@ impl ListenersManager {
             }
         }
         for listener in listeners {
-            panic = catch_unwind(AssertUnwindSafe(|| listener.rows(&rows))).err().or(panic);
+            panic = catch_unwind(AssertUnwindSafe(|| listener.rows(&rows, locked))).err().or(panic);
             if listener.wants_pauses() && !self.called.contains(listener) {
                 self.called.push(listener.clone());
             }
         }
         if let Some(panic) = panic {
+            *locked = None;
             self.report_panic(Some(frame.statement), &*panic);
         }
     }

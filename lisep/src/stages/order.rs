@@ -9,7 +9,7 @@ use crate::flow::{ClauseManagerMessage, Stage};
 
 pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onward) {
     shared.orders.handle(Stage::Order, message, onward, |plans, batch| {
-        let mut order = Vec::new();
+        let (mut order, mut keyed) = (Vec::new(), Vec::new());
         for frame in &mut batch.frames {
             let Some(output) = plans.get(frame.statement).map(|plan| &plan.output) else { continue };
             let (width, keys) = (output.width(), output.visible());
@@ -17,8 +17,12 @@ pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onwar
             if frame.rows > 1 && !output.descending.is_empty() {
                 let rows = &mut batch.values[frame.range(width)];
                 order.clear();
-                order.extend((0..rows.len()).step_by(width));
-                order.sort_by(|a, b| compare(&rows[a + keys..], &rows[b + keys..], &output.descending));
+                if by_numeric_key(rows, width, keys, &output.descending, &mut keyed) {
+                    order.extend(keyed.iter().map(|packed| *packed as u64 as usize));
+                } else {
+                    order.extend((0..rows.len()).step_by(width));
+                    order.sort_by(|a, b| compare(&rows[a + keys..], &rows[b + keys..], &output.descending));
+                }
                 order[..kept]
                     .iter()
                     .for_each(|row| batch.scratch.extend(rows[*row..][..width].iter_mut().map(std::mem::take)));
@@ -39,4 +43,23 @@ fn compare(a: &[Value], b: &[Value], descending: &[bool]) -> Ordering {
         }
     }
     Ordering::Equal
+}
+
+/// Sorts by a lone key whose values are all of one numeric kind, as integers that hold the key and the row's start.
+fn by_numeric_key(rows: &[Value], width: usize, key: usize, descending: &[bool], keyed: &mut Vec<u128>) -> bool {
+    const SIGN: u64 = 1 << 63;
+    let &[is_descending] = descending else { return false };
+    keyed.clear();
+    for start in (0..rows.len()).step_by(width) {
+        let ascending = match (&rows[key], &rows[start + key]) {
+            (Value::Int(_), Value::Int(int)) => *int as u64 ^ SIGN,
+            (Value::Timestamp(_), Value::Timestamp(time)) => time.as_micros() as u64 ^ SIGN,
+            (Value::Float(_), Value::Float(float)) if *float < 0.0 => !float.to_bits(),
+            (Value::Float(_), Value::Float(float)) => float.to_bits() | SIGN,
+            _ => return false,
+        };
+        keyed.push(u128::from(if is_descending { !ascending } else { ascending }) << 64 | start as u128);
+    }
+    keyed.sort_unstable();
+    true
 }

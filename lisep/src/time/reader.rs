@@ -36,7 +36,7 @@ impl TimeUnit {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn micros(self, number: &Value) -> Option<i64> {
         let scale = match self {
             Self::Seconds => 1_000_000,
@@ -106,8 +106,13 @@ impl TimeReader {
     ///
     /// # Errors
     /// With the reason, if the value is not a time.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, value: &Value) -> Result<Timestamp, Error> {
+        if let (Value::Int(_), Some(unit), None) = (value, self.unit, &self.format)
+            && let Some(time) = unit.micros(value).and_then(Timestamp::from_micros)
+        {
+            return Ok(time);
+        }
         self.read_both(value).map(|(first, _)| first)
     }
 
@@ -115,7 +120,6 @@ impl TimeReader {
     ///
     /// # Errors
     /// With the reason, if the value is not a time.
-    #[inline]
     pub fn read_both(&mut self, value: &Value) -> Result<(Timestamp, Option<Timestamp>), Error> {
         let outcome = match value {
             Value::Timestamp(time) => return Ok((*time, None)),

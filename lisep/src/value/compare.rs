@@ -78,31 +78,39 @@ impl Value {
     }
 
     /// Equality of keys, where `NULL` is one value.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Int(a), Self::Int(b)) => a == b,
             (Self::Text(a), Self::Text(b)) => a == b,
-            _ => self.sort_order(other).is_eq(),
+            _ => self.is_same_rarer_key(other),
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    fn is_same_rarer_key(&self, other: &Self) -> bool {
+        self.sort_order(other).is_eq()
+    }
+
+    #[inline(always)]
     fn feed(&self, hasher: &mut ahash::AHasher) {
         match self {
             Self::Int(int) => hasher.write_i64(*int),
-            Self::Float(float) => hasher.write_i64(exact_int(*float).unwrap_or(float.to_bits() as i64)),
-            Self::Text(text) => hasher.write(text.bytes()),
-            Self::Timestamp(time) => hasher.write_i64(time.as_micros()),
-            Self::Bool(truth) => hasher.write_u8(u8::from(*truth)),
-            Self::Null => hasher.write_u8(2),
-            Self::List(_) | Self::Record(_) => self.feed_contents(hasher),
+            Self::Text(text) => text.feed(hasher),
+            _ => self.feed_rarer_key(hasher),
         }
     }
 
-    fn feed_contents(&self, hasher: &mut ahash::AHasher) {
-        self.as_list().into_iter().flatten().for_each(|element| element.feed(hasher));
-        self.as_record().into_iter().flat_map(sorted_fields).for_each(|(_, value)| value.feed(hasher));
+    #[inline(never)]
+    fn feed_rarer_key(&self, hasher: &mut ahash::AHasher) {
+        match self {
+            Self::Float(float) => hasher.write_i64(exact_int(*float).unwrap_or(float.to_bits() as i64)),
+            Self::Timestamp(time) => hasher.write_i64(time.as_micros()),
+            Self::Bool(truth) => hasher.write_u8(u8::from(*truth)),
+            Self::List(list) => list.iter().for_each(|element| element.feed(hasher)),
+            Self::Record(record) => sorted_fields(record).into_iter().for_each(|(_, value)| value.feed(hasher)),
+            _ => hasher.write_u8(2),
+        }
     }
 }
 
@@ -113,16 +121,18 @@ fn sorted_fields(record: &Record) -> Vec<(&Text, &Value)> {
     fields
 }
 
-#[inline]
+#[inline(always)]
 pub fn same_values(a: &[Value], b: &[Value]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_same(b))
 }
 
 /// Randomly keyed, since keys come from outside. The order of hashes must never reach a result.
-#[inline]
+#[inline(always)]
 pub fn hash_values(values: &[Value]) -> u64 {
     static KEYS: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
     let mut hasher = KEYS.build_hasher();
-    values.iter().for_each(|value| value.feed(&mut hasher));
+    for value in values {
+        value.feed(&mut hasher);
+    }
     hasher.finish()
 }

@@ -23,7 +23,7 @@ use crate::Timestamp;
 /// A field's or a column's value. Cloning one is cheap.
 ///
 /// `==` compares strictly, so `Int(1)` and `Float(1.0)` differ, unlike in a statement.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Value {
     /// Missing or unknown.
@@ -48,6 +48,24 @@ pub enum Value {
 const _: () = assert!(size_of::<Value>() == 16, "rows are flat arrays of values: their size is the engine's speed");
 
 pub(crate) static NULL: Value = Value::Null;
+
+/// The derived clone moves a value in five unaligned pieces, which the next read of it must wait for. This one is a
+/// single move; docs/performance.md has the gain.
+impl Clone for Value {
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn clone(&self) -> Self {
+        match self {
+            Self::Text(text) if text.is_shared() => std::mem::forget(text.clone()),
+            Self::List(list) => std::mem::forget(list.clone()),
+            Self::Record(record) => std::mem::forget(record.clone()),
+            Self::Null | Self::Bool(_) | Self::Int(_) | Self::Float(_) | Self::Timestamp(_) | Self::Text(_) => {}
+        }
+        // SAFETY: a value is plain bytes, or one reference-counted pointer whose clone has the same bytes. In the
+        // second case the count has just been raised, and the copy owns that reference.
+        unsafe { std::ptr::read(self) }
+    }
+}
 
 impl Value {
     /// Whether this is `NULL`.

@@ -16,6 +16,20 @@ enum Storage {
 }
 
 impl Text {
+    #[inline(always)]
+    pub(crate) fn is_shared(&self) -> bool {
+        matches!(self.0, Storage::Shared(_))
+    }
+
+    #[inline(always)]
+    pub(crate) fn feed(&self, hasher: &mut impl std::hash::Hasher) {
+        match &self.0 {
+            // A fixed length needs no branch.
+            Storage::Inline(_, padded) => hasher.write(padded),
+            Storage::Shared(text) => hasher.write(text.as_bytes()),
+        }
+    }
+
     /// Comparing and hashing use these, to skip the UTF-8 check of inline text.
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
@@ -33,7 +47,19 @@ impl From<&str> for Text {
             return Self(Storage::Shared(text.into()));
         }
         let mut bytes = [0; INLINE];
-        bytes[..text.len()].copy_from_slice(text.as_bytes());
+        // For so few bytes, two overlapping moves are quicker than a call to `memcpy`.
+        let (source, length) = (text.as_bytes(), text.len());
+        let mut copy_ends = |width: usize| {
+            bytes[..width].copy_from_slice(&source[..width]);
+            bytes[length - width..length].copy_from_slice(&source[length - width..]);
+        };
+        match length {
+            8.. => copy_ends(8),
+            4.. => copy_ends(4),
+            2.. => copy_ends(2),
+            1 => copy_ends(1),
+            0 => {}
+        }
         Self(Storage::Inline(text.len() as u8, bytes))
     }
 }

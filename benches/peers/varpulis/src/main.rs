@@ -1,6 +1,7 @@
 //! Runs one workload on Varpulis, and prints its figures as a line of JSON: `varpulis-driver WORKLOAD EVENTS [RULES]`.
 //!
 //! Varpulis gets its synchronous engine, which has no channel to pay for, and ready-made events in batches.
+//! It has no count-batched join and no consuming `AND`, and its sequences give other rows, so those are left out.
 
 #[path = "../../../src/random.rs"]
 mod random;
@@ -46,14 +47,6 @@ fn main() {
                 .aggregate(mean: avg(value), peak: max(value)).emit(mean: mean, peak: peak)";
             measure(number(1), 1000, rules, |random, _| {
                 Event::new("Reading").with_field("sensor", random.pick(1000) as i64).with_field("value", random.real())
-            });
-        }
-        "sequence" => {
-            let rules = "stream S = A as a -> B as b -> C as c .within(10s).partition_by(k).emit(v: a.v)";
-            measure(number(1), 1000, rules, |random, _| {
-                Event::new(["A", "B", "C"][random.pick(3) as usize])
-                    .with_field("k", random.pick(1000) as i64)
-                    .with_field("v", random.real())
             });
         }
         "many-rules" => {

@@ -3,6 +3,7 @@
 //! `drive (lisep | loop) WORKLOAD EVENTS [NUMBER]…`
 
 mod latency;
+mod shifting;
 
 use std::time::Instant;
 
@@ -36,7 +37,9 @@ fn create(count: u64) {
 
 fn main() {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let [engine, workload, _, ..] = &args[..] else { panic!("usage: drive (lisep | loop) WORKLOAD EVENTS [NUMBER]…") };
+    let [engine, workload, _, ..] = &args[..] else {
+        panic!("usage: drive (lisep | loop) WORKLOAD EVENTS [NUMBER]…")
+    };
     let number = |at: usize, default: u64| args.get(at).map_or(default, |text| text.parse().expect("a number"));
     let (events, system, event) = (number(2, 0), Config::default(), event_clock());
     let driver = Driver { is_loop: engine == "loop", events };
@@ -50,7 +53,9 @@ fn main() {
                         scope.spawn(move || send_each(engine, "Order", own));
                     }
                 }),
-                _ => engine.sender("Order").and_then(|sender| sender.send_slice(&orders)).expect("the events are valid"),
+                _ => {
+                    engine.sender("Order").and_then(|sender| sender.send_slice(&orders)).expect("the events are valid")
+                }
             };
             driver.measure(system, &filter(batch, below), send, || loops::filter(&orders, batch, below.into()));
         }
@@ -58,11 +63,21 @@ fn main() {
             let (pairs, batch, below) = (paid_orders(events / 2), number(3, 100) as usize, number(4, 50) as u32);
             let config = if args.len() > 5 { system.threads(Stage::Join, number(5, 0) as usize) } else { system };
             let rules = join(batch, below, if workload == "join" { EQUALITY } else { INEQUALITY });
-            driver.measure(config, &rules, |engine| send_paid_orders(engine, &pairs), || loops::join(&pairs, batch, below.into()));
+            driver.measure(
+                config,
+                &rules,
+                |engine| send_paid_orders(engine, &pairs),
+                || loops::join(&pairs, batch, below.into()),
+            );
         }
         "sliding" => {
             let readings = readings(events);
-            driver.measure(event, SLIDING, |engine| send_each(engine, "Reading", &readings), || loops::sliding(&readings));
+            driver.measure(
+                event,
+                SLIDING,
+                |engine| send_each(engine, "Reading", &readings),
+                || loops::sliding(&readings),
+            );
         }
         "sequence" => {
             let signals = signals(events, 3, 1000, true);
@@ -70,7 +85,12 @@ fn main() {
         }
         "shared-rules" => {
             let signals = signals(events, 20, 100, false);
-            driver.measure(event, &shared_rules(), |engine| send_signals(engine, &signals), || loops::shared_rules(&signals));
+            driver.measure(
+                event,
+                &shared_rules(),
+                |engine| send_signals(engine, &signals),
+                || loops::shared_rules(&signals),
+            );
         }
         "rte-cep" => {
             let (signals, config) = (signals(events, 20, 100, false), event.optimise_patterns(number(3, 1) == 1));
@@ -78,12 +98,20 @@ fn main() {
         }
         "many-rules" => {
             let (count, ticks) = (number(3, 1000), ticks(events, number(3, 1000)));
-            driver.measure(system, &many_rules(count), |engine| send_each(engine, "Tick", &ticks), || loops::many_rules(&ticks, count));
+            driver.measure(
+                system,
+                &many_rules(count),
+                |engine| send_each(engine, "Tick", &ticks),
+                || loops::many_rules(&ticks, count),
+            );
         }
         "create" => create(events),
+        "shifting" => shifting::measure(),
         "latency" => latency::measure(if number(3, 1) == 0 { system.all_threads(0) } else { system }, events),
         "write-orders" => orders(events).iter().for_each(|Order { id, customer_code, dept, amount }| {
-            println!(r#"{{"_type":"Order","id":{id},"customerCode":"{customer_code}","dept":"{dept}","amount":{amount:?}}}"#);
+            println!(
+                r#"{{"_type":"Order","id":{id},"customerCode":"{customer_code}","dept":"{dept}","amount":{amount:?}}}"#
+            );
         }),
         other => panic!("there is no workload {other}"),
     }

@@ -1,112 +1,101 @@
 //! One aggregate's state over values that arrive, and may leave, in order.
+//!
+//! It is small, since a window may have many groups: values that must be taken out again wait in the window's
+//! queue, which is read in order, and not here.
 
 use std::collections::VecDeque;
 
 use super::AggregateFunction as Function;
-use super::moments::{Spread, Sum, Totals};
+use super::spread::Spread;
+use super::sum::Sum;
 use crate::Value;
 use crate::expr::{Eval, Faults};
 use crate::ops::Keyed;
 
 #[derive(Clone)]
-pub struct Accumulator {
-    function: Function,
-    /// Values will be evicted, so those that are needed for that are kept.
-    slides: bool,
-    pushed: u64,
-    evicted: u64,
-    /// The values that count, oldest first, and for each how many were pushed before it. For `MIN` and `MAX`,
-    /// only those that can still become the result.
-    values: VecDeque<Value>,
-    numbers: VecDeque<u64>,
-    summary: Summary,
-}
-
-#[derive(Clone)]
-enum Summary {
-    None,
+pub enum Accumulator {
     Count(i64),
     Distinct(Box<Keyed<usize>>),
-    Sum(Totals<Sum>),
-    Spread(Totals<Spread>),
+    Sum(Sum),
+    Spread(Box<Spread>),
     /// Kept sorted while sliding.
     Numbers(Vec<f64>),
+    /// The values that can still be in the result, oldest first, each with its place among the group's events.
+    Candidates(VecDeque<(u64, Value)>),
 }
 
 impl Accumulator {
-    pub fn new(function: Function, slides: bool) -> Self {
-        let summary = match function {
-            Function::Count => Summary::Count(0),
-            Function::CountDistinct => Summary::Distinct(Box::default()),
-            Function::Sum | Function::Avg => Summary::Sum(Totals::default()),
-            Function::Stddev => Summary::Spread(Totals::default()),
-            Function::Percentile(_) => Summary::Numbers(Vec::new()),
-            _ => Summary::None,
-        };
-        Self { function, slides, pushed: 0, evicted: 0, values: VecDeque::new(), numbers: VecDeque::new(), summary }
+    pub fn new(function: Function) -> Self {
+        match function {
+            Function::Count => Self::Count(0),
+            Function::CountDistinct => Self::Distinct(Box::default()),
+            Function::Sum | Function::Avg => Self::Sum(Sum::default()),
+            Function::Stddev => Self::Spread(Box::default()),
+            Function::Percentile(_) => Self::Numbers(Vec::new()),
+            _ => Self::Candidates(VecDeque::new()),
+        }
     }
 
-    #[inline]
-    pub fn push(&mut self, value: Value, eval: &mut Eval) {
-        self.pushed += 1;
-        match (&mut self.summary, value.as_f64()) {
-            _ if value.is_null() => return,
-            (Summary::Count(count), _) => *count += 1,
-            (Summary::Distinct(counts), _) => {
-                let id = counts.find_or_insert(std::slice::from_ref(&value), || 0);
+    /// `place` is given if the value will leave again.
+    #[inline(always)]
+    pub fn push(&mut self, function: Function, value: &Value, place: Option<u64>, eval: &mut Eval) {
+        match self {
+            _ if value.is_null() => {}
+            Self::Count(count) => *count += 1,
+            Self::Sum(sum) => {
+                if !sum.change(value, 1) {
+                    eval.fail(Faults::MISMATCH);
+                }
+            }
+            Self::Candidates(held) => {
+                let is_beaten = |(_, held): &(u64, Value)| match function {
+                    Function::Min => value.sort_order(held).is_lt(),
+                    Function::Max => value.sort_order(held).is_gt(),
+                    function => function == Function::Last,
+                };
+                while held.back().is_some_and(is_beaten) {
+                    held.pop_back();
+                }
+                if place.is_some()
+                    || held.is_empty()
+                    || matches!(function, Function::Collect | Function::CollectDistinct)
+                {
+                    held.push_back((place.unwrap_or(0), value.clone()));
+                }
+            }
+            _ => self.push_rarer(value, place.is_some(), eval),
+        }
+    }
+
+    fn push_rarer(&mut self, value: &Value, slides: bool, eval: &mut Eval) {
+        match (self, value.as_f64()) {
+            (Self::Distinct(counts), _) => {
+                let id = counts.find_or_insert(std::slice::from_ref(value), || 0);
                 counts[id] += 1;
             }
-            (Summary::Sum(totals), Some(_)) => totals.push(&value),
-            (Summary::Spread(totals), Some(_)) => totals.push(&value),
-            (Summary::Numbers(sorted), Some(number)) if self.slides => {
+            (Self::Spread(spread), Some(number)) => spread.push(number, slides),
+            (Self::Numbers(sorted), Some(number)) if slides => {
                 sorted.insert(sorted.partition_point(|other| *other < number), number);
             }
-            (Summary::Numbers(unsorted), Some(number)) => unsorted.push(number),
-            (Summary::None, _) => return self.push_candidate(value),
-            (_, None) => return drop(eval.fail(Faults::MISMATCH)),
-        }
-        if self.slides {
-            self.keep(value);
+            (Self::Numbers(unsorted), Some(number)) => unsorted.push(number),
+            _ => drop(eval.fail(Faults::MISMATCH)),
         }
     }
 
-    #[inline]
-    fn push_candidate(&mut self, value: Value) {
-        let is_beaten = |held: &Value| match self.function {
-            Function::Min => value.sort_order(held).is_lt(),
-            Function::Max => value.sort_order(held).is_gt(),
-            function => function == Function::Last,
-        };
-        while self.values.back().is_some_and(is_beaten) {
-            self.values.pop_back();
-            self.numbers.pop_back();
-        }
-        let collects = matches!(self.function, Function::Collect | Function::CollectDistinct);
-        if self.slides || collects || self.values.is_empty() {
-            self.keep(value);
+    /// Takes out the oldest value that is still in, for a function that [evicts by value](Function::evicts_by_value).
+    #[inline(always)]
+    pub fn evict(&mut self, oldest: &Value) {
+        match self {
+            _ if oldest.is_null() => {}
+            Self::Count(count) => *count -= 1,
+            Self::Sum(sum) => _ = sum.change(oldest, -1),
+            _ => self.evict_rarer(oldest),
         }
     }
 
-    #[inline]
-    fn keep(&mut self, value: Value) {
-        self.values.push_back(value);
-        if self.slides {
-            self.numbers.push_back(self.pushed - 1);
-        }
-    }
-
-    /// Takes out the oldest value that is still in.
-    #[inline]
-    pub fn evict(&mut self) {
-        self.evicted += 1;
-        if self.numbers.front() != Some(&(self.evicted - 1)) {
-            return;
-        }
-        let oldest = &self.values[0];
-        match &mut self.summary {
-            Summary::None => {}
-            Summary::Count(count) => *count -= 1,
-            Summary::Distinct(counts) => {
+    fn evict_rarer(&mut self, oldest: &Value) {
+        match (self, oldest.as_f64()) {
+            (Self::Distinct(counts), _) => {
                 if let Some(id) = counts.find(std::slice::from_ref(oldest)) {
                     counts[id] -= 1;
                     if counts[id] == 0 {
@@ -114,50 +103,64 @@ impl Accumulator {
                     }
                 }
             }
-            Summary::Sum(totals) => totals.evict(&self.values),
-            Summary::Spread(totals) => totals.evict(&self.values),
-            Summary::Numbers(sorted) => {
-                _ = sorted.remove(sorted.partition_point(|other| Some(*other) < oldest.as_f64()))
-            }
+            (Self::Spread(spread), Some(_)) => spread.evict(),
+            (Self::Numbers(sorted), Some(number)) => _ = sorted.remove(sorted.partition_point(|other| *other < number)),
+            _ => {}
         }
-        self.values.pop_front();
-        self.numbers.pop_front();
     }
 
-    #[inline]
-    pub fn result(&mut self, eval: &mut Eval) -> Value {
-        let checked = |value: Value, eval: &mut Eval| if value.is_null() { eval.fail(Faults::OVERFLOW) } else { value };
-        match (&mut self.summary, self.function) {
-            (Summary::Count(count), _) => Value::Int(*count),
-            (Summary::Distinct(counts), _) => Value::Int(counts.len() as i64),
-            (Summary::Sum(totals), function) => match totals.total() {
-                Sum { count: 0, .. } => Value::Null,
-                sum if function == Function::Avg => checked((sum.as_f64() / sum.count as f64).into(), eval),
-                sum if sum.has_floats => checked(sum.as_f64().into(), eval),
-                sum => checked(i64::try_from(sum.ints).ok().into(), eval),
-            },
-            (Summary::Spread(totals), _) => {
-                totals.total().sample_deviation().map(|float| checked(float.into(), eval)).into()
-            }
-            (Summary::Numbers(numbers), Function::Percentile(fraction)) => {
-                if !self.slides {
-                    numbers.sort_unstable_by(f64::total_cmp);
+    /// Appends the result. `first_place` is that of the oldest value that is still in, if values leave.
+    #[inline(always)]
+    pub fn append_result(&mut self, function: Function, first_place: Option<u64>, eval: &mut Eval) {
+        match (self, function) {
+            (Self::Count(count), _) => eval.aggregates.push(Value::Int(*count)),
+            (Self::Sum(sum), _) if sum.is_empty() => eval.aggregates.push(Value::Null),
+            (Self::Sum(sum), Function::Avg) => append_checked(sum.mean().into(), eval),
+            (Self::Sum(sum), _) => append_checked(sum.total(), eval),
+            (Self::Candidates(held), _) => {
+                while held.front().is_some_and(|(place, _)| Some(*place) < first_place) {
+                    held.pop_front();
                 }
-                percentile(numbers, fraction).into()
+                match (held.front(), function) {
+                    (Some(_), Function::Collect | Function::CollectDistinct) => {
+                        eval.aggregates.push(collect(held, function))
+                    }
+                    (Some((_, best)), _) => eval.aggregates.push(best.clone()),
+                    (None, _) => eval.aggregates.push(Value::Null),
+                }
             }
-            _ if self.values.is_empty() => Value::Null,
-            (_, Function::Collect) => self.values.iter().cloned().collect(),
-            (_, Function::CollectDistinct) => {
-                let mut seen = Keyed::default();
-                self.values.iter().filter(|value| seen.is_new(std::slice::from_ref(value))).cloned().collect()
+            (Self::Distinct(counts), _) => eval.aggregates.push(Value::Int(counts.len() as i64)),
+            (Self::Spread(spread), _) => match spread.sample_deviation() {
+                Some(deviation) => append_checked(deviation.into(), eval),
+                None => eval.aggregates.push(Value::Null),
+            },
+            (Self::Numbers(numbers), _) => {
+                eval.aggregates.push(percentile(numbers, function, first_place.is_some()).into())
             }
-            _ => self.values[0].clone(),
         }
     }
 }
 
-fn percentile(sorted: &[f64], fraction: f64) -> Option<f64> {
-    let place = fraction * sorted.len().checked_sub(1)? as f64;
-    let (below, above) = (sorted[place.floor() as usize], sorted[place.ceil() as usize]);
+#[inline(always)]
+fn append_checked(result: Value, eval: &mut Eval) {
+    if result.is_null() {
+        eval.fail(Faults::OVERFLOW);
+    }
+    eval.aggregates.push(result);
+}
+
+fn collect(held: &VecDeque<(u64, Value)>, function: Function) -> Value {
+    let mut seen = Keyed::default();
+    let is_kept = |value: &&Value| function == Function::Collect || seen.is_new(std::slice::from_ref(value));
+    held.iter().map(|(_, value)| value).filter(is_kept).cloned().collect()
+}
+
+fn percentile(numbers: &mut [f64], function: Function, are_sorted: bool) -> Option<f64> {
+    let Function::Percentile(fraction) = function else { return None };
+    if !are_sorted {
+        numbers.sort_unstable_by(f64::total_cmp);
+    }
+    let place = fraction * numbers.len().checked_sub(1)? as f64;
+    let (below, above) = (numbers[place.floor() as usize], numbers[place.ceil() as usize]);
     Some(below + (above - below) * place.fract())
 }

@@ -1,8 +1,9 @@
 //! Aggregates over frames and over sliding windows.
 
 mod accumulator;
-mod moments;
 mod sliding;
+mod spread;
+mod sum;
 
 pub use accumulator::Accumulator;
 pub use sliding::SlidingGroups;
@@ -29,4 +30,11 @@ pub enum AggregateFunction {
 pub struct Aggregate {
     pub function: AggregateFunction,
     pub argument: Expr,
+}
+
+impl AggregateFunction {
+    /// Whether a value that leaves a window must be shown to the accumulator again.
+    pub fn evicts_by_value(self) -> bool {
+        matches!(self, Self::Count | Self::CountDistinct | Self::Sum | Self::Avg | Self::Stddev | Self::Percentile(_))
+    }
 }

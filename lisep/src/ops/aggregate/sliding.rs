@@ -2,28 +2,39 @@
 
 use std::collections::VecDeque;
 
-use super::{Accumulator, Aggregate};
+use super::Accumulator;
 use crate::Value;
 use crate::expr::Eval;
-use crate::ops::{Key, Keyed};
+use crate::ops::{Key, Keyed, with_key};
 use crate::plan::Grouping;
 
 #[derive(Default)]
 pub struct SlidingGroups {
-    /// Keyed by the window's bucket, then by `GROUP BY`.
+    /// Keyed by `GROUP BY`, and under `PER` then by the window's bucket.
     groups: Keyed<Group>,
-    /// Per bucket, its events' sequence numbers and groups, oldest first.
-    queues: Vec<VecDeque<(u64, u32)>>,
+    /// Per bucket.
+    queues: Vec<Queue>,
+}
+
+/// What a bucket holds, oldest first.
+#[derive(Default)]
+struct Queue {
+    /// Sequence numbers and groups.
+    events: VecDeque<(u64, u32)>,
+    /// For each event, the arguments of the aggregates that evict by value.
+    arguments: VecDeque<Value>,
 }
 
 struct Group {
-    events: usize,
+    added: u64,
+    evicted: u64,
     accumulators: Box<[Accumulator]>,
     /// For a hopping window, which reports every group at once.
     hopping: Option<Box<Hopping>>,
 }
 
 struct Hopping {
+    bucket: u32,
     /// A row of the group, to read the grouping fields from.
     sample: Box<[Value]>,
     sequence_numbers: VecDeque<u64>,
@@ -36,22 +47,27 @@ impl SlidingGroups {
 
     /// Evicts the bucket's events before number `keep_from`.
     #[inline]
-    pub fn retire(&mut self, bucket: u32, keep_from: u64) {
+    pub fn retire(&mut self, grouping: &Grouping, bucket: u32, keep_from: u64) {
         let Some(queue) = self.queues.get_mut(bucket as usize) else { return };
-        while let Some(&(_, id)) = queue.front().filter(|(number, _)| *number < keep_from) {
-            queue.pop_front();
+        while let Some(&(_, id)) = queue.events.front().filter(|(number, _)| *number < keep_from) {
+            queue.events.pop_front();
             let group = &mut self.groups[id];
-            group.events -= 1;
-            group.accumulators.iter_mut().for_each(Accumulator::evict);
+            group.evicted += 1;
+            for (index, aggregate) in grouping.aggregates.iter().enumerate() {
+                if aggregate.function.evicts_by_value() {
+                    group.accumulators[index].evict(&queue.arguments[0]);
+                    queue.arguments.pop_front();
+                }
+            }
             if let Some(hopping) = &mut group.hopping {
                 hopping.sequence_numbers.pop_front();
             }
-            if group.events == 0 {
+            if group.evicted == group.added {
                 self.groups.remove(id);
             }
         }
         if keep_from == u64::MAX {
-            *queue = VecDeque::new();
+            *queue = Queue::default();
             if self.groups.len() == 0 {
                 self.queues = Vec::new();
             }
@@ -59,48 +75,55 @@ impl SlidingGroups {
     }
 
     /// The group that a row belongs to. It must then be given the row.
-    #[inline]
+    #[inline(always)]
     pub fn group_of(&mut self, grouping: &Grouping, bucket: u32, row: &[Value], eval: &mut Eval) -> u32 {
-        let mut key = Key::new();
-        key.push(Value::Int(bucket.into()));
-        grouping.keys.iter().for_each(|expr| key.push(expr.value(row, eval)));
-        self.groups.find_or_insert(&key, || Group {
-            events: 0,
-            accumulators: grouping
-                .aggregates
-                .iter()
-                .map(|aggregate| Accumulator::new(aggregate.function, true))
-                .collect(),
+        let begin = || Group {
+            added: 0,
+            evicted: 0,
+            accumulators: grouping.aggregates.iter().map(|aggregate| Accumulator::new(aggregate.function)).collect(),
             hopping: grouping
                 .hops()
-                .then(|| Box::new(Hopping { sample: row.into(), sequence_numbers: VecDeque::new() })),
+                .then(|| Box::new(Hopping { bucket, sample: row.into(), sequence_numbers: VecDeque::new() })),
+        };
+        // Keys of different lengths differ, so the first bucket, which without `PER` is the only one, needs no mark.
+        with_key(&grouping.keys, row, eval, |key, _| match bucket {
+            0 if !key.is_empty() => self.groups.find_or_insert(key, begin),
+            _ => {
+                let mut marked = Key::from(key);
+                marked.push(Value::Int(bucket.into()));
+                self.groups.find_or_insert(&marked, begin)
+            }
         })
     }
 
     #[inline]
     pub fn add(&mut self, grouping: &Grouping, bucket: u32, id: u32, row: &[Value], eval: &mut Eval) {
-        let number = grouping.sequence.value(row, eval).as_i64().unwrap_or(0) as u64;
-        let group = &mut self.groups[id];
-        group.events += 1;
-        for (accumulator, Aggregate { argument, .. }) in group.accumulators.iter_mut().zip(&grouping.aggregates) {
-            accumulator.push(argument.value(row, eval), eval);
+        if self.queues.len() <= bucket as usize {
+            self.queues.resize_with(bucket as usize + 1, Queue::default);
         }
+        let number = grouping.sequence.borrowed(row, eval).as_i64().unwrap_or(0) as u64;
+        let (group, queue) = (&mut self.groups[id], &mut self.queues[bucket as usize]);
+        for (accumulator, aggregate) in group.accumulators.iter_mut().zip(&grouping.aggregates) {
+            let argument = aggregate.argument.value(row, eval);
+            accumulator.push(aggregate.function, &argument, Some(group.added), eval);
+            if aggregate.function.evicts_by_value() {
+                queue.arguments.push_back(argument);
+            }
+        }
+        group.added += 1;
         if let Some(hopping) = &mut group.hopping {
             hopping.sequence_numbers.push_back(number);
         }
-        if self.queues.len() <= bucket as usize {
-            self.queues.resize_with(bucket as usize + 1, VecDeque::new);
-        }
-        self.queues[bucket as usize].push_back((number, id));
+        queue.events.push_back((number, id));
     }
 
     /// Puts the group's results where expressions read them.
     #[inline]
-    pub fn load_results(&mut self, id: u32, eval: &mut Eval) {
+    pub fn load_results(&mut self, grouping: &Grouping, id: u32, eval: &mut Eval) {
         eval.aggregates.clear();
-        for accumulator in &mut self.groups[id].accumulators {
-            let result = accumulator.result(eval);
-            eval.aggregates.push(result);
+        let group = &mut self.groups[id];
+        for (accumulator, aggregate) in group.accumulators.iter_mut().zip(&grouping.aggregates) {
+            accumulator.append_result(aggregate.function, Some(group.evicted), eval);
         }
     }
 
@@ -108,7 +131,7 @@ impl SlidingGroups {
     pub fn in_order(&self, bucket: u32, candidates: &mut Vec<u32>) {
         let first_number = |id: u32| {
             let hopping = self.groups.get(id)?.hopping.as_ref()?;
-            hopping.sequence_numbers.front().copied().filter(|_| self.groups.key(id)[0] == Value::Int(bucket.into()))
+            hopping.sequence_numbers.front().copied().filter(|_| hopping.bucket == bucket)
         };
         candidates.retain(|id| first_number(*id).is_some());
         candidates.sort_unstable_by_key(|id| first_number(*id));

@@ -80,7 +80,7 @@ impl Snapshot {
             for ((side, source), place) in self.sides.iter().zip(&plan.sources).zip(combination) {
                 match *place {
                     ABSENT => out.resize(out.len() + source.width - 1, Value::Null),
-                    place => out.extend_from_slice(&side.row(place)[1..]),
+                    place => side.row(place)[1..].iter().for_each(|value| out.push(value.clone())),
                 }
             }
         }
@@ -88,7 +88,7 @@ impl Snapshot {
 }
 
 impl Search<'_> {
-    #[inline]
+    #[inline(always)]
     fn bind(&mut self, source: usize, place: u32) {
         self.places[source] = place;
         self.rows[source] = if place == ABSENT { &[] } else { self.snapshot.sides[source].row(place) };
@@ -100,7 +100,9 @@ impl Search<'_> {
     }
 
     fn extend(&mut self, steps: &[JoinStep], eval: &mut Eval) {
-        let Some((step, rest)) = steps.split_first() else { return self.found.push(self.places.clone()) };
+        let Some((step, rest)) = steps.split_first() else {
+            return self.found.push(SmallVec::from_slice(&self.places));
+        };
         let side = &*self.snapshot.sides[step.source];
         let is_overdue = self.start.is_leaving && step.unmatched == Unmatched::WhenItLeaves(self.start.source);
         let mut has_partner = false;

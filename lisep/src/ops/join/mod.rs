@@ -32,6 +32,11 @@ impl Join {
     /// The bucket's rows before number `keep_from` leave.
     pub fn retire(&mut self, plan: &JoinPlan, source: usize, bucket: u32, keep_from: u64) {
         let side = Arc::make_mut(&mut self.current.sides[source]);
+        let is_unwatched = !plan.sources[source].reports_when_leaving
+            && self.current.starts.iter().all(|start| start.source != source);
+        if keep_from == u64::MAX && is_unwatched && side.clear_if_only(bucket) {
+            return side.shrink_if_empty();
+        }
         while let Some(place) = side.evict(bucket, keep_from) {
             let row = side.rows[place as usize];
             if row.released_in == self.current.frame {

@@ -62,19 +62,21 @@ impl Side {
     }
 
     /// Moves a row in. Its first value is its sequence number.
+    #[inline]
     pub fn add(&mut self, bucket: u32, row: &mut [Value], frame: u64, keys: &[Vec<Expr>], eval: &mut Eval) -> u32 {
-        let place = self.free.pop().unwrap_or_else(|| {
-            self.rows.push(RowState::default());
-            self.values.resize(self.rows.len() * self.width, Value::Null);
-            self.indexes.iter_mut().for_each(|index| index.links.push(None));
-            self.rows.len() as u32 - 1
-        });
+        let place = self.free.pop().unwrap_or(self.rows.len() as u32);
         for (index, key) in self.indexes.iter_mut().zip(keys) {
             with_key(key, &*row, eval, |key, _| index.link(place, key));
         }
-        let number = row[0].as_i64().unwrap_or(0) as u64;
-        self.rows[place as usize] = RowState { number, released_in: frame, has_had_partner: false };
-        self.values[place as usize * self.width..][..self.width].swap_with_slice(row);
+        let state =
+            RowState { number: row[0].as_i64().unwrap_or(0) as u64, released_in: frame, has_had_partner: false };
+        if let Some(reused) = self.rows.get_mut(place as usize) {
+            *reused = state;
+            self.values[place as usize * self.width..][..self.width].swap_with_slice(row);
+        } else {
+            self.rows.push(state);
+            self.values.extend(row.iter_mut().map(std::mem::take));
+        }
         if self.buckets.len() <= bucket as usize {
             self.buckets.resize_with(bucket as usize + 1, VecDeque::new);
         }
@@ -99,8 +101,24 @@ impl Side {
         self.free.push(place);
     }
 
+    /// Lets all rows go at once, if they are all in this bucket.
+    pub fn clear_if_only(&mut self, bucket: u32) -> bool {
+        let is_only = self.buckets.get(bucket as usize).is_some_and(|queue| queue.len() == self.len());
+        if is_only {
+            self.buckets[bucket as usize].clear();
+            self.values.clear();
+            self.rows.clear();
+            self.free.clear();
+            for index in &mut self.indexes {
+                index.rings.clear();
+                index.links.clear();
+            }
+        }
+        is_only
+    }
+
     pub fn shrink_if_empty(&mut self) {
-        if self.len() == 0 && self.rows.len() > 1024 {
+        if self.len() == 0 && self.rows.capacity() > 1024 {
             *self = Self::new(self.width, self.indexes.len());
         }
     }
@@ -128,6 +146,9 @@ impl Index {
 
     #[inline]
     fn link(&mut self, place: u32, key: &[Value]) {
+        if self.links.len() <= place as usize {
+            self.links.resize(place as usize + 1, None);
+        }
         if key.iter().any(Value::is_null) {
             return;
         }
@@ -136,8 +157,10 @@ impl Index {
         let first = self.rings.entry(hash, |ring| ring.0 == hash, |ring| ring.0).or_insert((hash, place)).get().1;
         let last = self.links[first as usize].map_or(place, |link| link.previous);
         self.links[place as usize] = Some(Link { hash, previous: last, next: first });
-        self.link_mut(last).next = place;
-        self.link_mut(first).previous = place;
+        if first != place {
+            self.link_mut(last).next = place;
+            self.link_mut(first).previous = place;
+        }
     }
 
     #[inline]

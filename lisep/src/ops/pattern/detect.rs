@@ -11,7 +11,7 @@ use super::group::{Absence, Group, NodeId, StoreId};
 use super::instance::{Binding, Instance, Surroundings};
 use super::search::{Candidate, Explosion, Finder};
 use super::store::{Entry, Store};
-use crate::expr::Eval;
+use crate::expr::{Eval, Faults};
 use crate::flow::Position;
 use crate::ops::Alarm;
 use crate::plan::{Gap, GroupSpec};
@@ -71,6 +71,9 @@ pub struct Detector {
     pub last_number: u64,
     pub counts: Vec<StoreCounts>,
     pub exceeded: Vec<(NodeId, Limit)>,
+    pub faults: Vec<(NodeId, Faults)>,
+    /// Empty, and kept for its allocation.
+    pub found: Vec<Candidate>,
     pub max_matches: usize,
     pub max_instances: usize,
 }
@@ -102,9 +105,7 @@ impl Pass<'_> {
         let graph = self.graph;
         for &id in nodes {
             let node = &graph.nodes[id];
-            if node.children().iter().all(|child| self.detector.made[*child].is_empty()) {
-                continue;
-            }
+
             match &node.kind {
                 NodeKind::Leaf(_) => {}
                 NodeKind::Or(spec, children) => self.either(id, spec, children),
@@ -115,14 +116,23 @@ impl Pass<'_> {
                     }
                 }
             }
+            self.blame(id);
         }
-        for &id in nodes {
+        for &id in nodes.iter().filter(|_| graph.has_shared_stores) {
             for &store in &graph.nodes[id].feeds {
                 for index in 0..self.detector.made[id].len() {
                     let (number, instance) = self.detector.made[id][index].clone();
-                    self.hold(store, number, instance);
+                    self.hold(store, number, &instance);
                 }
             }
+        }
+    }
+
+    /// Notes the trouble met since the last call as this node's.
+    #[inline(always)]
+    pub fn blame(&mut self, id: NodeId) {
+        if !self.eval.faults.is_empty() {
+            self.detector.faults.push((id, std::mem::take(&mut self.eval.faults)));
         }
     }
 
@@ -155,30 +165,35 @@ impl Pass<'_> {
         self.detector.exceeded.push((id, limit));
     }
 
-    #[inline]
-    pub fn hold(&mut self, store: StoreId, number: u64, instance: Instance) {
+    #[inline(always)]
+    pub fn hold(&mut self, store: StoreId, number: u64, instance: &Instance) {
         let plan = &self.graph.stores[store];
         let expires = expiry(plan.within, if plan.is_negated { instance.end() } else { instance.begin() });
         self.expire(store);
         if expires > self.now.time {
-            self.push(store, Entry::new(number, number, expires, smallvec::smallvec![instance]));
+            self.push(store, Entry::single(number, expires, instance));
         }
     }
 
     #[inline(always)]
-    fn expire(&mut self, store: StoreId) {
+    pub fn expire(&mut self, store: StoreId) {
         if self.partition.stores[store].starts_with_stale(self.now.time) {
             self.detector.counts[store].expired += self.partition.stores[store].expire(self.now.time);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, store: StoreId, entry: Entry) {
         self.partition.stores[store].push(entry);
         if self.partition.stores[store].len() > self.detector.max_instances {
-            self.partition.stores[store] = Store::default();
-            self.graph.stores[store].readers.iter().for_each(|reader| self.drop_state(*reader, Limit::Instances));
+            self.drop_store(store);
         }
+    }
+
+    #[cold]
+    fn drop_store(&mut self, store: StoreId) {
+        self.partition.stores[store] = Store::default();
+        self.graph.stores[store].readers.iter().for_each(|reader| self.drop_state(*reader, Limit::Instances));
     }
 
     fn either(&mut self, id: NodeId, spec: &GroupSpec, children: &[NodeId]) {
@@ -209,9 +224,13 @@ impl Pass<'_> {
         }
         // The event itself arrives once, in all the parts that name it.
         let is_event = |part: &usize| matches!(self.graph.nodes[group.children[*part]].kind, NodeKind::Leaf(_));
-        let event_places: SmallVec<[usize; 6]> =
-            (0..group.spec.positives).filter(|part| made(self, *part) > 0).filter(is_event).collect();
-        for part in 0..group.spec.positives {
+        let mut active = (0..group.spec.positives).filter(|part| made(self, *part) > 0);
+        let Some(first) = active.next() else { return Ok(()) };
+        let (last, mut event_places) = (active.next_back().unwrap_or(first), SmallVec::<[usize; 6]>::new());
+        if last > first {
+            event_places.extend((first..=last).filter(|part| made(self, *part) > 0).filter(is_event));
+        }
+        for part in first..=last {
             let places = match event_places.iter().position(|place| *place == part) {
                 Some(0) => &event_places[..],
                 Some(_) => continue,
@@ -267,7 +286,7 @@ impl Pass<'_> {
             cancelled.into_iter().for_each(|number| drop(self.partition.stores[pending].remove(number)));
         }
         if let Some(store) = group.stores[absence.part].filter(|store| !self.graph.stores[*store].is_shared) {
-            self.hold(store, number, instance);
+            self.hold(store, number, &instance);
         }
     }
 
@@ -301,15 +320,24 @@ impl Pass<'_> {
             self.push(watched, Entry::single(arrival.number, time, arrival.instance));
             self.set_timer(time, true, arrival.number, id);
         }
-        let found = if spec.using == Use::Next {
-            self.advance_runs(id, group, arrival)?
+        if spec.using == Use::Next {
+            self.advance_runs(id, group, arrival)?;
         } else {
-            self.use_and_consume(id, group, arrival)?
-        };
-        if let Some(capacity) = spec.capacity {
-            arrival.places.iter().for_each(|place| self.enforce_capacity(group, *place, capacity));
+            self.use_and_consume(id, group, arrival)?;
         }
-        found.into_iter().try_for_each(|candidate| self.conclude(id, group, candidate, arrival))
+        if let Some(capacity) = spec.capacity.filter(|_| group.keeps_newest.is_none()) {
+            for place in arrival.places {
+                self.enforce_capacity(group, *place, capacity);
+            }
+        }
+        if self.detector.found.is_empty() {
+            return Ok(());
+        }
+        let mut found = std::mem::take(&mut self.detector.found);
+        found.iter().try_for_each(|candidate| self.conclude(id, group, candidate, arrival))?;
+        found.clear();
+        self.detector.found = found;
+        Ok(())
     }
 
     /// The positive parts are complete: the match is made, or starts to wait for its absence.
@@ -317,7 +345,7 @@ impl Pass<'_> {
         &mut self,
         id: NodeId,
         group: &Group,
-        candidate: Candidate,
+        candidate: &Candidate,
         arrival: &Arrival,
     ) -> Result<(), Explosion> {
         let first = candidate.numbers[0];
@@ -335,7 +363,7 @@ impl Pass<'_> {
         let is_lone = group.spec.positives == 1 && matches!(arrival.instance, Instance::Event(_));
         let (number, time) =
             (if is_lone { arrival.number } else { self.next_number() }, expiry(group.spec.within, begin));
-        self.push(pending, Entry::new(number, first, time, candidate.parts.into_iter().collect()));
+        self.push(pending, Entry::new(number, first, time, candidate.parts.iter().cloned().collect()));
         self.set_timer(time, false, number, id);
         Ok(())
     }

@@ -17,6 +17,7 @@ pub struct Graph {
     pub stores: Vec<StorePlan>,
     /// After this long without an event, a partition holds nothing.
     pub horizon: i64,
+    pub has_shared_stores: bool,
 }
 
 #[derive(Clone)]
@@ -162,6 +163,7 @@ impl Builder {
         }
         let store = self.own_store(within, is_negated);
         self.graph.stores[store].is_shared = true;
+        self.graph.has_shared_stores = true;
         self.graph.nodes[child].feeds.push(store);
         self.stores.insert((child, within, is_negated), store);
         store
@@ -193,6 +195,9 @@ impl Builder {
             pending: spec.waits().then(|| self.own_store(spec.within, false)),
             watched: spec.reports_unmatched.then(|| self.own_store(spec.within, false)),
             may_overlap: false,
+            repeats_a_type: false,
+            barrier: None,
+            keeps_newest: None,
         };
         group.plan(&mut |store, key| {
             let indexes = self.optimise.then_some(&mut self.graph.stores[store].indexes)?;

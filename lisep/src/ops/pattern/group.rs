@@ -25,8 +25,13 @@ pub struct Group {
     pub watched: Option<StoreId>,
     /// Two parts can hold the same event.
     pub may_overlap: bool,
+    /// Two positive parts name the same type.
+    pub repeats_a_type: bool,
     /// The `SEQ(a, x)` whose matches cancel this `SEQ(a, NOT x)`.
     pub opposite: Option<NodeId>,
+    pub barrier: Option<(usize, StoreId)>,
+    /// The `CAPACITY`, where nothing but order of arrival decides what leaves.
+    pub keeps_newest: Option<usize>,
 }
 
 #[derive(Clone, Default)]
@@ -104,7 +109,12 @@ impl Group {
         let spec = std::sync::Arc::clone(&self.spec);
         let types: Vec<_> = spec.parts[..spec.positives].iter().map(|part| part.node.event_types()).collect();
         let overlaps = |(part, own): (usize, &Vec<_>)| types[..part].iter().flatten().any(|other| own.contains(other));
-        self.may_overlap = !self.is_sequence() && types.iter().enumerate().any(overlaps);
+        self.repeats_a_type = types.iter().enumerate().any(overlaps);
+        self.may_overlap = !self.is_sequence() && self.repeats_a_type;
+        self.barrier = self.find_barrier();
+        let goes_by_arrival =
+            spec.using != Use::Next && spec.within.is_none() && spec.parts.iter().all(|part| part.aging.is_none());
+        self.keeps_newest = spec.capacity.filter(|_| goes_by_arrival);
 
         self.searches = (0..spec.positives)
             .map(|place| match spec.using {
@@ -178,7 +188,7 @@ impl Group {
 
     /// The left neighbour of a `NOT` with no conditions that stands just before the last part. The newest such
     /// event rules out every instance of that neighbour before it, which saves trying them one by one.
-    pub fn barrier(&self) -> Option<(usize, StoreId)> {
+    fn find_barrier(&self) -> Option<(usize, StoreId)> {
         self.absences.iter().find_map(|absence| {
             let (own, Gap::Between(left)) = (&self.spec.parts[absence.part], absence.gap) else { return None };
             let is_plain = own.conditions.is_empty() && matches!(own.node, NodeSpec::Leaf(_));

@@ -1,6 +1,6 @@
 //! Instances of pattern nodes, and how expressions read them.
 
-use std::sync::Arc;
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
@@ -24,19 +24,19 @@ pub struct Match {
     pub begin: Position,
     pub end: Position,
     /// One per positive operand inside the node, in order.
-    pub members: SmallVec<[Member; 4]>,
+    pub members: SmallVec<[Member; 6]>,
 }
 
 #[derive(Clone)]
 pub enum Member {
     /// An `OR` branch that was not taken.
     Absent,
-    One(Arc<Occurrence>),
-    Run(Arc<Vec<Arc<Occurrence>>>),
+    One(Rc<Occurrence>),
+    Run(Rc<Vec<Rc<Occurrence>>>),
 }
 
 impl Member {
-    fn events(&self) -> &[Arc<Occurrence>] {
+    fn events(&self) -> &[Rc<Occurrence>] {
         match self {
             Self::Absent => &[],
             Self::One(event) => std::slice::from_ref(event),
@@ -47,20 +47,21 @@ impl Member {
 
 #[derive(Clone)]
 pub enum Instance {
-    Event(Arc<Occurrence>),
-    Match(Arc<Match>),
+    Event(Rc<Occurrence>),
+    Match(Rc<Match>),
 }
 
 impl Instance {
     /// The match that these parts form.
     #[inline]
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a Instance>, end: Position) -> Self {
-        let mut joined = Match { begin: end, end, members: SmallVec::new() };
+        let mut joined = Rc::new(Match { begin: end, end, members: SmallVec::new() });
+        let Match { begin, members, .. } = Rc::get_mut(&mut joined).expect("it is new");
         for part in parts {
-            joined.begin = joined.begin.min(part.begin());
-            part.append_members_to(&mut joined.members);
+            *begin = part.begin().min(*begin);
+            part.append_members_to(members);
         }
-        Self::Match(Arc::new(joined))
+        Self::Match(joined)
     }
 
     /// This instance as a match with `width` members, of which its own start at `offset`.
@@ -68,18 +69,18 @@ impl Instance {
         let mut members = SmallVec::from_elem(Member::Absent, offset);
         self.append_members_to(&mut members);
         members.resize(width, Member::Absent);
-        Self::Match(Arc::new(Match { begin: self.begin(), end, members }))
+        Self::Match(Rc::new(Match { begin: self.begin(), end, members }))
     }
 
-    pub fn run(events: Vec<Arc<Occurrence>>) -> Option<Self> {
+    pub fn run(events: Vec<Rc<Occurrence>>) -> Option<Self> {
         let (begin, end) = (events.iter().map(|event| event.begin).min()?, events.last()?.end);
-        Some(Self::Match(Arc::new(Match { begin, end, members: smallvec::smallvec![Member::Run(Arc::new(events))] })))
+        Some(Self::Match(Rc::new(Match { begin, end, members: smallvec::smallvec![Member::Run(Rc::new(events))] })))
     }
 
     #[inline]
-    fn append_members_to(&self, members: &mut SmallVec<[Member; 4]>) {
+    fn append_members_to(&self, members: &mut SmallVec<[Member; 6]>) {
         match self {
-            Self::Event(event) => members.push(Member::One(Arc::clone(event))),
+            Self::Event(event) => members.push(Member::One(Rc::clone(event))),
             Self::Match(found) => found.members.iter().for_each(|member| members.push(member.clone())),
         }
     }
@@ -102,7 +103,7 @@ impl Instance {
 
     /// A member's events, and whether they are a repetition.
     #[inline]
-    pub fn member(&self, member: u16) -> (&[Arc<Occurrence>], bool) {
+    pub fn member(&self, member: u16) -> (&[Rc<Occurrence>], bool) {
         match self {
             Self::Event(event) => (std::slice::from_ref(event), false),
             Self::Match(found) => {
@@ -112,7 +113,7 @@ impl Instance {
         }
     }
 
-    pub fn events(&self) -> impl Iterator<Item = &Arc<Occurrence>> {
+    pub fn events(&self) -> impl Iterator<Item = &Rc<Occurrence>> {
         let (own, members) = match self {
             Self::Event(event) => (Some(event), &[][..]),
             Self::Match(found) => (None, &found.members[..]),
@@ -197,7 +198,7 @@ impl<'a> Binding<'a> {
     }
 
     #[inline]
-    fn member(&self, column: Column) -> (&'a [Arc<Occurrence>], bool) {
+    fn member(&self, column: Column) -> (&'a [Rc<Occurrence>], bool) {
         self.parts[usize::from(column.part)].map_or((&[], false), |instance| instance.member(column.member))
     }
 }
@@ -215,7 +216,7 @@ impl Row for Binding<'_> {
 
     fn aspect(&self, column: Column, aspect: Aspect) -> Value {
         let (events, is_run) = self.member(column);
-        let read = |event: &Arc<Occurrence>| match aspect {
+        let read = |event: &Rc<Occurrence>| match aspect {
             Aspect::Whole => event.whole.clone(),
             Aspect::Trace => event.trace.clone(),
             _ => event.slots[column.slot as usize].clone(),

@@ -1,6 +1,7 @@
 //! RTE-CEP's shared pool: some rules, their graph, and its state per context instance and partition.
 
 use std::cmp::Reverse;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -14,7 +15,7 @@ use super::store::Store;
 use crate::expr::Faults;
 use crate::flow::{Event, FrameKind, Outbox, Phase};
 use crate::ingest::TypeId;
-use crate::ops::{Deadline, Input, Key, Keyed, Operator, Timers, describe_key, key_of};
+use crate::ops::{Deadline, Input, Key, Keyed, Operator, Timers, describe_key, key_of, with_key};
 use crate::plan::{Hold, Plan, RulePlan, Scoping, Trigger};
 use crate::time::NEVER;
 use crate::{Config, StatementStats, Value};
@@ -59,9 +60,15 @@ enum Port {
 
 /// What starts a way up through the graph.
 enum Impulse<'a> {
-    Event(&'a [NodeId], Arc<Occurrence>),
+    Event(&'a [NodeId], Rc<Occurrence>),
     Timer(Timer),
 }
+
+// SAFETY: only the `Rc`s of instances keep a pool from being `Send`. They are made by the pool, kept only in its
+// own fields, and never handed out, since rows are copied from them; and a pool is not `Clone`. So all handles to one
+// count move between threads together. Atomic counts are slower; docs/performance.md has the figure.
+#[allow(unsafe_code)]
+unsafe impl Send for Pool {}
 
 impl Pool {
     /// The rules must have equal scoping, and must not have seen an event.
@@ -154,18 +161,14 @@ impl Pool {
         self.kept.iter().find(|kept| kept.0 == event_type).map_or((0, false), |kept| (kept.1, kept.2))
     }
 
-    /// Charges the trouble met to all rules above these nodes.
-    #[inline]
-    fn charge(&self, nodes: &[NodeId], out: &mut Outbox) {
-        let faults = out.eval.faults;
-        if !faults.is_empty() {
-            for rule in
-                nodes.iter().flat_map(|id| &self.graph.nodes[*id].root_of).filter_map(|rule| self.rules[*rule].as_ref())
-            {
+    /// Charges the trouble met at each node to the rules above it.
+    #[cold]
+    fn charge(&mut self, out: &mut Outbox) {
+        for (node, faults) in self.detector.faults.drain(..) {
+            for rule in self.graph.nodes[node].serves.iter().filter_map(|rule| self.rules[*rule].as_ref()) {
                 out.eval.faults = faults;
                 out.charge(rule.plan.slot);
             }
-            out.eval.faults = Faults::default();
         }
     }
 
@@ -239,6 +242,24 @@ impl Pool {
         self.scopes[partition.scope].partitions.remove(&id);
     }
 
+    fn take_at_ports(&mut self, event: &Event, ports: &[u32], out: &mut Outbox) {
+        let scope_key: Key = key_of(&self.trigger(self.ports[ports[0] as usize]).scope_key, event, &mut out.eval);
+        if scope_key.iter().any(Value::is_null) {
+            return drop(out.eval.fail(Faults::NULL_KEY));
+        }
+        let mut leaves = SmallVec::<[NodeId; 4]>::new();
+        for port in ports {
+            match self.ports[*port as usize] {
+                Port::Terminator => self.scopes.find(&scope_key).into_iter().for_each(|id| self.close(id, out)),
+                Port::Initiator => self.open(&scope_key, event, out),
+                Port::Leaf(id) => leaves.push(id),
+            }
+        }
+        if !leaves.is_empty() {
+            self.take_operand(&leaves, &scope_key, event, out);
+        }
+    }
+
     fn take_operand(&mut self, leaves: &[NodeId], scope_key: &[Value], event: &Event, out: &mut Outbox) {
         let NodeKind::Leaf(leaf) = &self.graph.nodes[leaves[0]].kind else { return };
         let Some(scope) = (if self.scoping.context.is_some() { self.scopes.find(scope_key) } else { Some(0) }) else {
@@ -251,30 +272,37 @@ impl Pool {
                 return;
             }
         }
-        let mut key = key_of(&leaf.key, event, &mut out.eval);
-        if key.iter().any(Value::is_null) {
-            return drop(out.eval.fail(Faults::NULL_KEY));
-        }
-        if self.scoping.context.is_some() {
-            key.push(Value::Int(scope.into()));
-        }
-        let stores = self.graph.stores.len();
-        let id = self.partitions.find_or_insert(&key, || Partition {
-            scope,
-            stores: vec![Store::default(); stores].into(),
-            ..Partition::default()
+        let (stores, has_context) = (self.graph.stores.len(), self.scoping.context.is_some());
+        let open = || Partition { scope, stores: vec![Store::default(); stores].into(), ..Partition::default() };
+        let found = with_key(&leaf.key, event, &mut out.eval, |key, _| match key {
+            _ if key.iter().any(Value::is_null) => None,
+            _ if has_context => {
+                let scoped: Key = key.iter().cloned().chain([Value::Int(scope.into())]).collect();
+                Some(self.partitions.find_or_insert(&scoped, open))
+            }
+            _ => Some(self.partitions.find_or_insert(key, open)),
         });
-        if self.scoping.context.is_some() {
+        let Some(id) = found else { return drop(out.eval.fail(Faults::NULL_KEY)) };
+        let has_key = has_context || !leaf.key.is_empty();
+        if has_context {
             self.scopes[scope].partitions.insert(id);
         }
         let (slots, keeps_record) = self.kept(event.item.event_type);
         self.detector.last_number += 1;
         let whole = if keeps_record { event.whole() } else { Value::Null };
-        let slots = event.slots[..slots].iter().cloned().collect();
-        let occurrence =
-            Occurrence { number: self.detector.last_number, begin, end, slots, whole, trace: event.trace() };
-        self.detect(id, Impulse::Event(leaves, Arc::new(occurrence)), out);
-        if self.graph.horizon == NEVER && !key.is_empty() && self.is_spent(id) {
+        let mut occurrence = Rc::new(Occurrence {
+            number: self.detector.last_number,
+            begin,
+            end,
+            slots: SmallVec::new(),
+            whole,
+            trace: event.trace(),
+        });
+        // Filled where it stays, which saves moving it.
+        let own = &mut Rc::get_mut(&mut occurrence).expect("it is new").slots;
+        event.slots[..slots].iter().for_each(|value| own.push(value.clone()));
+        self.detect(id, Impulse::Event(leaves, occurrence), out);
+        if self.graph.horizon == NEVER && has_key && self.is_spent(id) {
             self.forget(id);
         }
     }
@@ -324,6 +352,7 @@ impl Pool {
                         self.seen[leaf] += 1;
                         pass.detector.made[leaf].push((number, instance.clone()));
                     }
+                    pass.blame(leaf);
                 }
                 if let [only] = leaves {
                     &graph.nodes[*only].upward
@@ -336,16 +365,18 @@ impl Pool {
             }
         };
         pass.rise(nodes);
-        let faults = std::mem::take(&mut out.eval.faults);
-
         for &node in nodes {
-            for (number, instance) in self.detector.made[node].drain(..) {
+            if self.detector.made[node].is_empty() {
+                continue;
+            }
+            for (number, instance) in &self.detector.made[node] {
+                let number = *number;
                 for &index in &graph.nodes[node].root_of {
                     let Some(rule) = self.rules[index].as_mut().filter(|_| !partition.done.contains(&index)) else {
                         continue;
                     };
                     let start = out.batch.values.len();
-                    if !rule.write_row(&Binding::single(&instance, surroundings), out) {
+                    if !rule.write_row(&Binding::single(instance, surroundings), out) {
                         continue;
                     }
                     if rule.rule.reports_once {
@@ -371,13 +402,15 @@ impl Pool {
                     }
                 }
             }
+            self.detector.made[node].clear();
         }
         if graph.horizon != NEVER {
             partition.idle_at = now.time + graph.horizon;
             self.idle_timers.set(&mut partition.alarm, id, partition.idle_at);
         }
-        out.eval.faults = faults;
-        self.charge(nodes, out);
+        if !self.detector.faults.is_empty() {
+            self.charge(out);
+        }
         if !self.detector.exceeded.is_empty()
             || self.scopes[self.partitions[id].scope].held.len() > self.detector.max_instances
         {
@@ -427,7 +460,9 @@ impl Rule {
     #[inline]
     fn write_row(&self, found: &Binding, out: &mut Outbox) -> bool {
         let start = out.batch.values.len();
-        self.rule.fetch.iter().for_each(|expr| expr.append(found, &mut out.eval, &mut out.batch.values));
+        for expr in &self.rule.fetch {
+            expr.append(found, &mut out.eval, &mut out.batch.values);
+        }
         let passes = self
             .rule
             .condition
@@ -455,24 +490,14 @@ impl Operator for Pool {
     }
 
     fn take(&mut self, event: &Event, ports: &[u32], out: &mut Outbox) {
-        let scope_key: Key = key_of(&self.trigger(self.ports[ports[0] as usize]).scope_key, event, &mut out.eval);
-        let mut leaves = SmallVec::<[NodeId; 4]>::new();
-        if scope_key.iter().any(Value::is_null) {
-            out.eval.fail(Faults::NULL_KEY);
-        } else {
-            for port in ports {
-                match self.ports[*port as usize] {
-                    Port::Terminator => self.scopes.find(&scope_key).into_iter().for_each(|id| self.close(id, out)),
-                    Port::Initiator => self.open(&scope_key, event, out),
-                    Port::Leaf(id) => leaves.push(id),
-                }
-            }
-        }
-        if !leaves.is_empty() {
-            self.take_operand(&leaves, &scope_key, event, out);
+        match (ports, self.ports[ports[0] as usize]) {
+            ([_], Port::Leaf(id)) if self.scoping.context.is_none() => self.take_operand(&[id], &[], event, out),
+            _ => self.take_at_ports(event, ports, out),
         }
         if !out.eval.faults.is_empty() {
-            self.charge(&Vec::from_iter(0..self.graph.nodes.len()), out);
+            let faults = std::mem::take(&mut out.eval.faults);
+            self.detector.faults.extend((0..self.graph.nodes.len()).map(|node| (node, faults)));
+            self.charge(out);
         }
     }
 

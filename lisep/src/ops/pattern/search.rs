@@ -1,6 +1,6 @@
 //! Finding the valid combinations that an arriving instance completes.
 
-use std::sync::Arc;
+use std::rc::Rc;
 
 use epl::ast::Use;
 use smallvec::SmallVec;
@@ -13,6 +13,7 @@ use crate::flow::Position;
 use crate::plan::Gap;
 
 /// A valid combination.
+#[derive(Clone)]
 pub struct Candidate {
     /// Per positive part, the number of its instance, or of its run's first. Candidates are ordered by these.
     pub numbers: SmallVec<[u64; 6]>,
@@ -80,12 +81,18 @@ impl<'a> Finder<'a> {
     ) -> Result<(), Explosion> {
         let group = self.group;
         let Some(search) = &group.searches[place] else { return Ok(()) };
-        if search.steps.iter().any(|step| self.store(step.part).is_none_or(|store| store.len() == 0)) {
-            return Ok(());
-        }
+
         let mut binding = Binding::new(&[], group.children.len(), self.surroundings);
         binding.parts[place] = Some(arrival);
-        let Some(bounds) = self.bounds(search, &binding, arrival) else { return Ok(()) };
+        // With one instance in each part there is only one combination to try.
+        let has_choices = search.steps.iter().any(|step| self.store(step.part).is_some_and(|store| store.len() > 1));
+        let Some(bounds) = (if has_choices || group.is_sequence() {
+            self.bounds(search, &binding, arrival)
+        } else {
+            Some(Bounds::new())
+        }) else {
+            return Ok(());
+        };
         if self.passes(&search.checks, &binding) {
             let numbers = SmallVec::from_elem(number, group.spec.positives);
             self.extend(&search.steps, &mut Progress { search, place, binding, numbers, bounds, found })?;
@@ -96,7 +103,7 @@ impl<'a> Finder<'a> {
     /// Works backward from the arrival, so that a hopeless search costs a few look-ups. `None` if it is hopeless.
     fn bounds(&mut self, search: &Search, binding: &Binding, arrival: &Instance) -> Option<Bounds> {
         let mut bounds = Bounds::from_elem((None, None), self.group.spec.positives);
-        if let Some((left, store)) = self.group.barrier() {
+        if let Some((left, store)) = self.group.barrier {
             let before =
                 self.stores[store].select(None, binding, self.eval).ending_between(None, Some(arrival.begin()));
             let newest = before.iter().next_back().filter(|entry| entry.is_usable(self.now, self.floor));
@@ -123,7 +130,7 @@ impl<'a> Finder<'a> {
         let Some(store) = self.store(part) else { return Ok(Flow::GoOn) };
         let previous = progress.binding.parts[..part].iter().flatten().next_back().filter(|_| group.is_sequence());
         let after = previous.map(|previous| previous.end());
-        let (floor, ceiling) = progress.bounds[part];
+        let (floor, ceiling) = progress.bounds.get(part).copied().unwrap_or_default();
         let mut entries = store
             .select(step.probe.as_ref(), &progress.binding, self.eval)
             .ending_between(after.max(floor), ceiling)
@@ -167,7 +174,10 @@ impl<'a> Finder<'a> {
         if progress.found.len() >= self.most_candidates {
             return Err(Explosion);
         }
-        progress.found.push(Candidate { numbers: progress.numbers.clone(), parts: binding.bound().cloned().collect() });
+        progress.found.push(Candidate { numbers: SmallVec::from_slice(&progress.numbers), parts: SmallVec::new() });
+        if let Some(found) = progress.found.last_mut() {
+            binding.bound().for_each(|part| found.parts.push(part.clone()));
+        }
         Ok(if spec.using == Use::Each || !runs.is_empty() { Flow::GoOn } else { Flow::Done })
     }
 
@@ -189,7 +199,7 @@ impl<'a> Finder<'a> {
             binding.parts[part] = Some(instance);
             if after.is_none_or(|after| instance.begin() > after) && self.passes(&spec.parts[part].conditions, &binding)
             {
-                events.extend(instance.events().map(Arc::clone));
+                events.extend(instance.events().map(Rc::clone));
             } else if arrival.is_some_and(|arrival| std::ptr::eq(arrival, instance)) {
                 return Ok(None);
             }

@@ -25,7 +25,11 @@ pub fn pools_of(plans: &[Arc<Plan>], config: &Config) -> Vec<Pool> {
     let mut first_with = AHashMap::new();
     for (index, (_, rule)) in rules.iter().enumerate().filter(|_| config.optimise_patterns) {
         let mut operand_sets = Vec::new();
-        collect_operand_sets(&rule.root, &mut operand_sets);
+        // With one partition, a larger pool costs no memory, and an event is kept once for all that name it.
+        let has_one_partition = rule.scoping.key.is_empty() && rule.scoping.context.is_none();
+        if matches!(rule.root, NodeSpec::Group(_)) {
+            collect_operand_sets(&rule.root, has_one_partition, &mut operand_sets);
+        }
         for operands in operand_sets {
             let other = *first_with.entry((&rule.scoping.signature, operands)).or_insert(index);
             let (a, b) = (leader(&mut leaders, index), leader(&mut leaders, other));
@@ -47,11 +51,14 @@ fn leader(leaders: &mut [usize], mut rule: usize) -> usize {
     rule
 }
 
-fn collect_operand_sets(node: &NodeSpec, sets: &mut Vec<Vec<String>>) {
-    if let NodeSpec::Group(group) = node {
-        let mut operands: Vec<_> = group.parts.iter().map(|part| part.node.signature()).collect();
-        operands.sort_unstable();
-        sets.push(operands);
-        group.parts.iter().for_each(|part| collect_operand_sets(&part.node, sets));
+fn collect_operand_sets(node: &NodeSpec, with_single_operands: bool, sets: &mut Vec<Vec<String>>) {
+    match node {
+        NodeSpec::Leaf(_) => sets.extend(with_single_operands.then(|| vec![node.signature()])),
+        NodeSpec::Group(group) => {
+            let mut operands: Vec<_> = group.parts.iter().map(|part| part.node.signature()).collect();
+            operands.sort_unstable();
+            sets.push(operands);
+            group.parts.iter().for_each(|part| collect_operand_sets(&part.node, with_single_operands, sets));
+        }
     }
 }

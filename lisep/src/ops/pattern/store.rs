@@ -25,17 +25,17 @@ pub struct Entry {
     pub parts: SmallVec<[Instance; 2]>,
     /// A removed entry keeps its place until the store is compacted.
     is_live: bool,
-    /// One per index. Empty until the entry is indexed.
-    hashes: SmallVec<[u64; 2]>,
+    /// One per index, once the entry is indexed.
+    hashes: Option<Box<SmallVec<[u64; 2]>>>,
 }
 
 impl Entry {
     #[inline]
     pub fn new(number: u64, first: u64, expires: i64, parts: SmallVec<[Instance; 2]>) -> Self {
-        Self { number, first, expires, parts, is_live: true, hashes: SmallVec::new() }
+        Self { number, first, expires, parts, is_live: true, hashes: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn single(number: u64, expires: i64, instance: &Instance) -> Self {
         let mut parts = SmallVec::new();
         parts.push(instance.clone());
@@ -64,9 +64,11 @@ impl Store {
         self.live
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, entry: Entry) {
-        if self.entries.capacity() == 0 {
+        if self.entries.is_empty() {
+            // Starting at the front again keeps to one cache line.
+            self.entries.clear();
             self.entries.reserve_exact(1);
         }
         self.entries.push_back(entry);
@@ -113,8 +115,38 @@ impl Store {
         self.entries.binary_search_by_key(&number, |entry| entry.number).ok()
     }
 
-    #[inline]
+    /// As [`remove`](Self::remove), with a short way for the oldest entry.
+    #[inline(always)]
+    pub fn discard(&mut self, number: u64) {
+        if self.starts_plainly_with(number) {
+            self.live -= 1;
+            self.entries.pop_front();
+        } else {
+            self.remove(number);
+        }
+    }
+
+    #[inline(always)]
+    pub fn discard_oldest(&mut self) {
+        let oldest = self.iter().next().map(|entry| entry.number);
+        oldest.into_iter().for_each(|number| self.discard(number));
+    }
+
+    #[inline(always)]
+    fn starts_plainly_with(&self, number: u64) -> bool {
+        self.indexes.is_none() && self.entries.front().is_some_and(|oldest| oldest.number == number && oldest.is_live)
+    }
+
+    #[inline(always)]
     pub fn remove(&mut self, number: u64) -> Option<Entry> {
+        if self.starts_plainly_with(number) {
+            self.live -= 1;
+            return self.entries.pop_front();
+        }
+        self.search_and_remove(number)
+    }
+
+    fn search_and_remove(&mut self, number: u64) -> Option<Entry> {
         let position = self.position(number).filter(|position| self.entries[*position].is_live)?;
         self.unlist(position);
         let is_near_an_end = position.min(self.entries.len() - position) <= MOST_SCANNED;
@@ -131,7 +163,7 @@ impl Store {
         entry.is_live = false;
         self.live -= 1;
         let Some(indexes) = &mut self.indexes else { return };
-        for key in entry.hashes.iter().copied().enumerate() {
+        for key in entry.hashes.iter().flat_map(|hashes| hashes.iter().copied().enumerate()) {
             let Some(numbers) = indexes.get_mut(&key) else { continue };
             if let Ok(place) = numbers.binary_search(&entry.number) {
                 numbers.remove(place);
@@ -143,25 +175,29 @@ impl Store {
     }
 
     /// Brings the indexes up to date. It must come between `push` and `select`.
-    #[inline]
+    #[inline(always)]
     pub fn refresh(&mut self, keys: &[Vec<Expr>], surroundings: Surroundings, eval: &mut Eval) {
-        if keys.is_empty() || (self.indexes.is_none() && self.live <= MOST_SCANNED) {
-            return;
+        if !keys.is_empty() && (self.indexes.is_some() || self.live > MOST_SCANNED) {
+            self.index_new_entries(keys, surroundings, eval);
         }
+    }
+
+    fn index_new_entries(&mut self, keys: &[Vec<Expr>], surroundings: Surroundings, eval: &mut Eval) {
         let indexes = self.indexes.get_or_insert_default();
-        let unindexed = self.entries.iter().rev().take_while(|entry| entry.hashes.is_empty()).count();
+        let unindexed = self.entries.iter().rev().take_while(|entry| entry.hashes.is_none()).count();
         let first = self.entries.len() - unindexed;
         for entry in self.entries.range_mut(first..) {
             let row = Binding::new(&entry.parts, 0, surroundings);
-            entry.hashes = keys.iter().map(|key| hash_values(&key_of(key, &row, eval))).collect();
-            for key in entry.hashes.iter().copied().enumerate().filter(|_| entry.is_live) {
+            let hashes =
+                entry.hashes.insert(Box::new(keys.iter().map(|key| hash_values(&key_of(key, &row, eval))).collect()));
+            for key in hashes.iter().copied().enumerate().filter(|_| entry.is_live) {
                 indexes.entry(key).or_default().push_back(entry.number);
             }
         }
     }
 
     /// The entries that may answer the probe.
-    #[inline]
+    #[inline(always)]
     pub fn select(&self, probe: Option<&Probe>, row: &Binding, eval: &mut Eval) -> Selection<'_> {
         static NONE: VecDeque<u64> = VecDeque::new();
         let numbers = self.indexes.as_ref().zip(probe).map(|(indexes, probe)| {
@@ -192,9 +228,10 @@ pub struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    #[inline]
+    #[inline(always)]
     fn get(&self, index: usize) -> &'a Entry {
-        let position = self.numbers.map_or(Some(index), |numbers| self.store.position(numbers[index]));
+        let Some(numbers) = self.numbers else { return &self.store.entries[index] };
+        let position = self.store.position(numbers[index]);
         &self.store.entries[position.expect("an index lists only entries of its store")]
     }
 
@@ -210,7 +247,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Narrows a selection of instances to those that end strictly between the bounds.
-    #[inline]
+    #[inline(always)]
     pub fn ending_between(mut self, after: Option<Position>, before: Option<Position>) -> Self {
         if let Some(after) = after {
             self.start = self.first_where(|end| end > after);

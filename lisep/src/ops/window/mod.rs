@@ -65,7 +65,7 @@ impl Setting {
     }
 
     /// Appends the fields of the event that the statement reads.
-    #[inline]
+    #[inline(always)]
     fn fetch(&self, event: &Event, number: u64, previous: &[Value], row: &mut Vec<Value>, eval: &mut Eval) {
         for expr in &self.source.fetch {
             match expr {

@@ -51,7 +51,7 @@ impl<B: Bucket> PerKey<B> {
     }
 
     /// After a bucket has changed: sets its alarm, or lets it go.
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self, id: u32) {
         let entry = &mut self.entries[id];
         if entry.bucket.held() == 0 && !self.setting.source.per.is_empty() {

@@ -28,9 +28,12 @@ pub struct Detection {
     needs: Needs,
     first_arrival: u64,
     plans: Slots<Arc<Plan>>,
+    /// By slot. Read for every frame, so kept apart from the plans.
+    routes: Vec<Route>,
     /// The operators of the levels, and after a change all of them, until they are arranged again.
     levels: Vec<Level>,
     unarranged: Vec<Node>,
+    unarranged_deadline: i64,
     /// Rules that have seen no event, with the first that they may see. They are pooled when the next chunk comes.
     new_rules: Vec<(Arc<Plan>, u64)>,
     is_arranged: bool,
@@ -59,6 +62,8 @@ impl Detection {
             plans: Slots::default(),
             levels: Vec::new(),
             unarranged: Vec::new(),
+            unarranged_deadline: NEVER,
+            routes: Vec::new(),
             new_rules: Vec::new(),
             is_arranged: true,
             derived: Vec::new(),
@@ -77,6 +82,7 @@ impl Detection {
     }
 
     fn disarrange(&mut self) {
+        self.unarranged_deadline = self.next_deadline();
         self.unarranged.extend(self.levels.drain(..).flat_map(|level| level.nodes));
         self.is_arranged = false;
     }
@@ -85,6 +91,8 @@ impl Detection {
     pub fn store(&mut self, plan: &Arc<Plan>, table_rows: &mut Batch) {
         self.disarrange();
         self.plans.set(plan.slot, Some(Arc::clone(plan)));
+        self.routes.resize(self.routes.len().max(plan.slot as usize + 1), Route::default());
+        self.routes[plan.slot as usize] = plan.route();
         // A replacement also takes over the events that wait in the reorder buffer.
         let since = if plan.rank == plan.serial && self.clock.waiting() > 0 { self.first_arrival } else { 0 };
         let Some(mut operator) = ops::own_operator(plan, &self.config) else {
@@ -97,6 +105,7 @@ impl Detection {
                 (0..rows.items.len()).for_each(|index| operator.take(&rows.event(index, 0), &[port], &mut out));
             }
         }
+        self.unarranged_deadline = self.unarranged_deadline.min(operator.next_deadline().0);
         self.unarranged.push(Node::new(operator, vec![plan.slot], since));
     }
 
@@ -139,6 +148,7 @@ impl Detection {
         if std::mem::replace(&mut self.is_arranged, true) {
             return;
         }
+        self.unarranged_deadline = NEVER;
         let plans: Vec<&Plan> = self.plans.iter().map(|plan| &**plan).collect();
         let mut depth_of = Slots::default();
         plans.iter().zip(depths(&plans)).for_each(|(plan, depth)| _ = depth_of.set(plan.slot, Some(depth)));
@@ -198,7 +208,7 @@ impl Detection {
         let round =
             Round { chunk, first_item: self.first_item, derived: &self.derived[..depth], plans: &self.plans, until };
         let reached = self.levels[depth].run(&round, batch, &mut self.late);
-        let routes = batch.frames.iter().filter_map(|frame| self.plans.get(frame.statement)).map(|plan| plan.route());
+        let routes = batch.frames.iter().map(|frame| self.routes[frame.statement as usize]);
         (reached, routes.fold(Route::default(), Route::union))
     }
 
@@ -313,12 +323,10 @@ impl Detection {
 
     /// The earliest time at which something happens without further input.
     pub fn next_deadline(&self) -> i64 {
-        let unarranged = self.unarranged.iter().map(|node| node.operator.next_deadline().0);
         self.levels
             .iter()
             .map(Level::next_deadline)
-            .chain(unarranged)
-            .fold(NEVER, i64::min)
+            .fold(self.unarranged_deadline, i64::min)
             .min(self.clock.next_release())
     }
 

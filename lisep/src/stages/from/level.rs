@@ -16,7 +16,8 @@ use crate::plan::Plan;
 use crate::stages::Slots;
 use crate::time::NEVER;
 
-const MOST_FRAMES: usize = 4096;
+/// A batch is to stay in the cache while the next stages read it.
+const MOST_FRAMES: usize = 512;
 const MOST_VALUES: usize = 1 << 15;
 /// How many rows a depth may have waiting for the deeper ones, if it can help it.
 const MOST_ROWS_HELD: usize = 1 << 16;
@@ -57,6 +58,8 @@ pub struct Round<'a> {
 
 pub struct Level {
     pub nodes: Vec<Node>,
+    /// By slot.
+    ranks: Vec<u64>,
     /// By type.
     readers: Vec<Readers>,
     timers: BinaryHeap<Reverse<(Deadline, usize)>>,
@@ -93,6 +96,8 @@ impl Level {
             (own.index, own.guard) = (FilterIndex::new(filters()), Guard::of(filters()));
         }
         let all_plans: Vec<_> = nodes.iter().flat_map(plans_of).collect();
+        let mut ranks = vec![0; all_plans.iter().map(|plan| plan.slot as usize + 1).max().unwrap_or(0)];
+        all_plans.iter().for_each(|plan| ranks[plan.slot as usize] = plan.rank);
         let sweeps: BTreeMap<_, _> =
             all_plans.iter().filter_map(|plan| Some((plan.slot, now + plan.output.once.as_ref()?.1))).collect();
         let mut level = Self {
@@ -105,6 +110,7 @@ impl Level {
             next_sweep: sweeps.values().copied().min().unwrap_or(NEVER),
             sweeps,
             nodes,
+            ranks,
             readers,
             timers: BinaryHeap::new(),
             next_item: 0,
@@ -167,8 +173,8 @@ impl Level {
                 continue;
             }
             let made = &mut out.batch.frames[before..];
-            if made.iter().any(|frame| frame.statement != made[0].statement) {
-                made.sort_by_key(|frame| round.plans.get(frame.statement).map(|plan| plan.rank));
+            if made.len() > 1 {
+                made.sort_by_key(|frame| self.ranks[frame.statement as usize]);
             }
             if out.batch.frames.len() >= self.frame_budget || out.batch.values.len() >= MOST_VALUES {
                 reached = out.step;

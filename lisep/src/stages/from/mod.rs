@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 pub use detection::Detection;
 
 use crate::api::Shared;
-use crate::flow::{Batch, ClauseManagerMessage, Downstream, Evaluation, Events, ItemKind, Route, Step};
+use crate::flow::{Batch, ClauseManagerMessage, Downstream, Evaluation, Events, ItemKind, Route, Step, Tuner};
 use crate::ingest::Patience;
 use crate::time::{NEVER, NO_TIME, micros};
 use crate::{Clock, Timestamp};
@@ -41,10 +41,11 @@ pub struct FromClauseManager {
     alarm: Option<Instant>,
     /// When the last chunk was taken, and its size.
     last_take: (Instant, usize),
+    tuner: Option<Tuner>,
 }
 
 impl FromClauseManager {
-    pub fn new(shared: Arc<Shared>, downstream: Downstream) -> Self {
+    pub fn new(shared: Arc<Shared>, downstream: Downstream, tuner: Option<Tuner>) -> Self {
         let (chunk, in_flight) = Default::default();
         Self {
             shared,
@@ -56,6 +57,7 @@ impl FromClauseManager {
             last_input: (Instant::now(), NO_TIME),
             alarm: None,
             last_take: (Instant::now(), 0),
+            tuner,
         }
     }
 
@@ -104,9 +106,11 @@ impl FromClauseManager {
 
     fn run_chunk(&mut self, shared: &Shared) {
         let mut chunk = std::mem::take(&mut self.chunk);
-        self.keep_clear_of_a_fast_sender();
-        shared.entrance.take(&mut chunk);
-        self.last_take.1 = chunk.items.len();
+        if !shared.entrance.take_sealed(&mut chunk) {
+            self.keep_clear_of_a_fast_sender();
+            shared.entrance.take(&mut chunk);
+        }
+        self.last_take = (Instant::now(), chunk.items.len());
         let has_input = chunk.items.iter().any(|item| item.kind == ItemKind::Event);
         let (depths, clock) = shared.detection.lock().begin_chunk(&mut chunk);
         if shared.config.idle.is_some() && (has_input || clock > self.idle_clock()) {
@@ -119,12 +123,13 @@ impl FromClauseManager {
             let batch = Batch { notices, is_deepest: true, reached: Some(Step::LAST), ..Batch::default() };
             self.send_frames(Route::default(), Box::new(batch));
         }
+        self.tuner.iter_mut().for_each(|tuner| tuner.after_chunk(shared, &chunk));
         chunk.clear();
         self.chunk = chunk;
     }
 
     /// Coming straight back to a sender that is faster than an event a microsecond would take its lock and its cache
-    /// lines every few dozen events, and halve its speed. So after a small chunk from such a sender, From stays
+    /// lines every few dozen events, and halve its speed. So rather than take its open chunk, From stays
     /// away for a moment. At any lower rate it comes at once.
     fn keep_clear_of_a_fast_sender(&mut self) {
         const MOMENT: Duration = Duration::from_micros(50);
@@ -133,10 +138,9 @@ impl FromClauseManager {
         }
         let (taken_at, events) = self.last_take;
         let is_torrent = events >= 16 && taken_at.elapsed() < Duration::from_micros(events as u64);
-        if is_torrent && events < self.shared.config.chunk / 2 {
+        if is_torrent {
             seda::blocked(|| std::thread::sleep(MOMENT));
         }
-        self.last_take.0 = Instant::now();
     }
 
     /// The lock is let go before anything is sent, so `stats` works behind a stalled listener, and inside one.

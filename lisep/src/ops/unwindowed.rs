@@ -1,0 +1,60 @@
+//! A `SELECT` over one source with no window: each event is a frame of its own, and nothing is held.
+//!
+//! Engines with thousands of statements mostly have these, so it is small and points to little.
+
+use std::sync::Arc;
+
+use super::{Deadline, Input, NO_DEADLINE, Operator};
+use crate::StatementStats;
+use crate::expr::{Aspect, Expr};
+use crate::flow::{Event, FrameKind, Outbox, Release};
+use crate::plan::{Plan, QueryPlan, SourcePlan, WindowKind};
+use crate::time::NEVER;
+
+pub struct Unwindowed {
+    statement: u32,
+    source: Arc<SourcePlan>,
+    uses_time: bool,
+    seen: u64,
+}
+
+impl Unwindowed {
+    pub fn new(plan: &Plan, query: &QueryPlan) -> Option<Self> {
+        let [source] = &query.sources[..] else { return None };
+        let is_plain = matches!(source.window, WindowKind::Batch { size: 1, .. })
+            && source.per.is_empty()
+            && source.range.is_none()
+            && query.expires == NEVER
+            && !source.fetch.iter().any(|expr| matches!(expr, Expr::Aspect(_, Aspect::Sequence)));
+        is_plain.then(|| Self { statement: plan.slot, source: Arc::clone(source), uses_time: plan.uses_time, seen: 0 })
+    }
+}
+
+impl Operator for Unwindowed {
+    fn inputs(&self) -> Vec<Input> {
+        let (event_type, filter) = (self.source.event_type, self.source.filter.clone());
+        vec![Input { event_type, filter, statement: self.statement, uses_time: self.uses_time }]
+    }
+
+    fn take(&mut self, event: &Event, _: &[u32], out: &mut Outbox) {
+        self.seen += 1;
+        let start = out.batch.values.len();
+        for expr in &self.source.fetch {
+            expr.append(event, &mut out.eval, &mut out.batch.values);
+        }
+        out.frame(self.statement, FrameKind::Release(Release::default()), start, 1);
+        out.charge(self.statement);
+    }
+
+    fn next_deadline(&self) -> Deadline {
+        NO_DEADLINE
+    }
+
+    fn fire(&mut self, _: &mut Outbox) {}
+
+    fn finish(&mut self, _: Option<u32>, _: &mut Outbox) {}
+
+    fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
+        stats[self.statement as usize].events += self.seen;
+    }
+}
