@@ -213,12 +213,26 @@ def papers() -> str:
     return table(["rte-cep: events", "Seconds", "Complex events", "Million events a second"], rows)
 
 
+def durable() -> str:
+    run = drive("lisep", "durable", 5_000_000)
+    share = f"{run['durable'] / run['in_memory']:.0%}"
+    rows = [
+        ["in memory, million events a second", short(run["in_memory"] / 1e6)],
+        ["with a data directory", f"{short(run['durable'] / 1e6)} ({share})"],
+        *(
+            [f"seconds to recover, with {size / 1e6:.0f} MB archived", f"{time:.2f}"]
+            for time, size in run["recoveries"]
+        ),
+    ]
+    return table(["sliding", ""], rows)
+
+
 def scaling() -> str:
     return subprocess.check_output(["cargo", "run", "-q", "--release", "--bin", "scaling"], cwd=ROOT, text=True).strip()
 
 
 SECTIONS: dict[str, Callable[[], str]] = {
-    section.__name__: section for section in [workloads, file, latency, threads, tuning, papers, scaling]
+    section.__name__: section for section in [workloads, file, latency, threads, tuning, papers, durable, scaling]
 }
 
 

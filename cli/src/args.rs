@@ -16,6 +16,10 @@ pub enum Command {
     /// Run rules over files or standard input
     #[command(override_usage = "lisep run [OPTIONS] (RULES.epl | -e TEXT) [INPUT]...")]
     Run(Box<Run>),
+    /// Try rules on the events in a data directory
+    Replay(Box<Replay>),
+    /// Print the events or the rows in a data directory, as JSON Lines
+    Export(Export),
     /// Show the errors and warnings of rules, without running them
     Check(Inspect),
     /// Show each statement's route through the stages, its indexes and what it shares
@@ -38,6 +42,62 @@ pub struct Run {
     /// The rules file (unless -e is given), then the inputs: FILE, TYPE=FILE, or - for standard input
     #[arg(value_name = "RULES | INPUT")]
     pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub running: Running,
+    /// Put files in time order even if no statement uses time
+    #[arg(long, help_heading = "Time")]
+    pub sort: bool,
+    /// The memory for sorting, beyond which it spills to the temporary folder
+    #[arg(long, value_name = "SIZE", default_value = "128M", value_parser = size, help_heading = "Time")]
+    pub sort_memory: usize,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(Args)]
+pub struct Replay {
+    /// The data directory
+    pub directory: PathBuf,
+    /// The rules file
+    #[arg(required_unless_present = "text", conflicts_with = "text")]
+    pub rules: Option<PathBuf>,
+    #[command(flatten)]
+    pub running: Running,
+    #[command(flatten)]
+    pub period: Period,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// The data directory
+    pub directory: PathBuf,
+    /// Print this statement's rows, with their numbers in _seq, instead of the events
+    #[arg(long, value_name = "STATEMENT")]
+    pub rows: Option<String>,
+    /// Only the row of this number
+    #[arg(long, value_name = "N", requires = "rows")]
+    pub seq: Option<u64>,
+    /// Add to each row the tree of events behind it
+    #[arg(long, requires = "rows")]
+    pub why: bool,
+    #[command(flatten)]
+    pub period: Period,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Time")]
+pub struct Period {
+    /// Start at this time; without a zone it is UTC
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub from: Option<lisep::Timestamp>,
+    /// Stop before this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub to: Option<lisep::Timestamp>,
+}
+
+/// What `run` and `replay` have in common.
+#[derive(Args)]
+pub struct Running {
     /// The rules themselves
     #[arg(short = 'e', long = "eval", value_name = "TEXT", allow_hyphen_values = true)]
     pub text: Option<String>,
@@ -59,17 +119,9 @@ pub struct Run {
     /// Leave out the progress bar, notes and the closing summary
     #[arg(short, long, help_heading = "Output")]
     pub quiet: bool,
-    /// Put files in time order even if no statement uses time
-    #[arg(long, help_heading = "Time")]
-    pub sort: bool,
-    /// The memory for sorting, beyond which it spills to the temporary folder
-    #[arg(long, value_name = "SIZE", default_value = "128M", value_parser = size, help_heading = "Time")]
-    pub sort_memory: usize,
     /// Move the clock here after the last event
     #[arg(long, value_name = "TIME", help_heading = "Time")]
     pub until: Option<String>,
-    #[command(flatten)]
-    pub reading: Reading,
     #[command(flatten)]
     pub settings: Settings,
 }
@@ -210,7 +262,11 @@ pub enum Decimal {
     Comma,
 }
 
-fn size(text: &str) -> Result<usize, String> {
+fn time(text: &str) -> Result<lisep::Timestamp, lisep::Error> {
+    text.parse().or_else(|_| lisep::TimeReader::new(&lisep::Config::default())?.read(&text.into()))
+}
+
+pub fn size(text: &str) -> Result<usize, String> {
     let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let power =
         ["", "K", "M", "G"].iter().position(|known| unit.trim().to_uppercase().trim_end_matches(['B', 'I']) == *known);

@@ -1,5 +1,6 @@
 //! The `lisep` command: the engine's public API, put to work on files and pipes.
 
+mod archive;
 mod args;
 mod cases;
 mod input;
@@ -49,6 +50,8 @@ fn main() -> ExitCode {
 fn dispatch(command: Command) -> Result<Outcome> {
     let text = match command {
         Command::Run(run) => return run::run(&run),
+        Command::Replay(replay) => return archive::replay(&replay),
+        Command::Export(export) => return archive::export(&export),
         Command::Test(test) => return cases::run(&test),
         Command::Check(inspect) => {
             let count = rules::inspect(&inspect)?.statements.len();

@@ -25,7 +25,15 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     std::fs::write(&file, bytes).unwrap();
     let config = Config::default().all_threads(0).clock(Clock::Event).zone("Europe/Rome");
     let (time_reader, engine) = (TimeReader::new(&config).unwrap(), Engine::init(config).unwrap());
-    let reading = args::Reading { type_field: "_type".into(), delimiter: None, decimal: None, skip_lines: None, encoding: None, element: None, max_record: 512 };
+    let reading = args::Reading {
+        type_field: "_type".into(),
+        delimiter: None,
+        decimal: None,
+        skip_lines: None,
+        encoding: None,
+        element: None,
+        max_record: 512,
+    };
     let plan = Rc::new(Plan {
         engine: engine.handle(),
         reading,

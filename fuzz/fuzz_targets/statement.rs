@@ -16,14 +16,20 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         }
     }
 
-    let config = Config::default().all_threads(0).clock(Clock::Event).accept_any_action(true).max_matches(100).max_join_rows(100);
+    let config = Config::default()
+        .all_threads(0)
+        .clock(Clock::Event)
+        .accept_any_action(true)
+        .max_matches(100)
+        .max_join_rows(100);
     let engine = Engine::init(config).unwrap();
     if let Err(mistake) = engine.create_statements(text, []) {
         return drop(mistake.to_string());
     }
     engine.explain();
     for n in 0..12 {
-        let fields: [(_, Value); 5] = [("ts", (n * 700).into()), ("n", n.into()), ("k", (n % 2).into()), ("v", 1.5.into()), ("g", "x".into())];
+        let fields: [(_, Value); 5] =
+            [("ts", (n * 700).into()), ("n", n.into()), ("k", (n % 2).into()), ("v", 1.5.into()), ("g", "x".into())];
         drop(engine.send_event(["A", "B", "R"][n as usize % 3], &Record::from_iter(fields)));
     }
     engine.clean_up().unwrap();

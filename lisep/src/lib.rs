@@ -32,7 +32,10 @@ mod flow;
 mod ingest;
 mod ops;
 mod plan;
+mod snapshot;
 mod stages;
+#[cfg(feature = "store")]
+mod store;
 mod time;
 mod value;
 
@@ -44,10 +47,12 @@ pub use api::listener::{Listener, listener};
 pub use api::notice::{Notice, NoticeKind};
 pub use api::rows::{Cause, OwnedRow, Row, RowIter, Rows};
 pub use api::sender::EventSender;
-pub use api::statement::{StatementId, StatementInfo, TypeInfo};
+pub use api::statement::{Declaration, DeclarationKind, StatementId, StatementInfo, TypeInfo};
 pub use api::stats::{OperandStats, StageStats, StatementStats, Stats};
 pub use api::subscription::{Subscription, WhenFull};
 pub use flow::Stage;
+#[cfg(feature = "store")]
+pub use store::{Archive, Cursor, Entry, Feed, Storage, StorageStats};
 pub use time::{DateOrder, TimeReader, TimeUnit, Timestamp};
 pub use value::{List, Record, Text, Value};
 

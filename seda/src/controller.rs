@@ -10,9 +10,9 @@ use crate::Metrics;
 /// A pool is sized to be this busy, so one that is saturated can nearly double at each step.
 const AIMED_UTILISATION: f64 = 0.6;
 /// A layout with fewer threads is preferred if it is within this factor of the quickest.
-const TOLERANCE: f64 = 1.15;
+const TOLERANCE: f64 = 1.05;
 /// More threads must promise to cut the time to this share.
-const WORTHWHILE: f64 = 0.85;
+const WORTHWHILE: f64 = 0.93;
 /// There is a backlog if items waited this long in all, as a share of the reading's time.
 const BACKLOG: f64 = 0.5;
 const READINGS_BEFORE_SHRINKING: u32 = 3;

@@ -62,6 +62,7 @@ pub struct Types {
     is_fixed: bool,
     default: Option<String>,
     by_spelling: HashMap<String, usize>,
+    last: Option<usize>,
 }
 
 impl Types {
@@ -71,8 +72,12 @@ impl Types {
         let name = name.ok_or_else(|| {
             format!("it has no `{}`; give the input a type, as in TYPE=-", self.plan.reading.type_field)
         })?;
-        if let Some(known) = self.by_spelling.get(name) {
-            return Ok(*known);
+        if let Some(last) = self.last.filter(|last| self.plan.known.borrow()[*last].name == name) {
+            return Ok(last);
+        }
+        self.last = self.by_spelling.get(name).copied();
+        if let Some(known) = self.last {
+            return Ok(known);
         }
         let sender = self.plan.engine.sender(name).map_err(|error| error.to_string())?;
         let declared = self.plan.engine.declared_type(name);
@@ -102,6 +107,14 @@ impl Types {
     }
 }
 
+/// Where the type and the time are in records that have these names.
+#[derive(Default)]
+struct MetaPlaces {
+    names: Vec<Text>,
+    event_type: Option<usize>,
+    time: Option<usize>,
+}
+
 pub struct Events {
     plan: Rc<Plan>,
     pub input: Input,
@@ -115,6 +128,7 @@ pub struct Events {
     times: Vec<(Text, TimeColumn)>,
     ahead: VecDeque<Record>,
     has_had_time: bool,
+    places: MetaPlaces,
     /// The field that last gave a time.
     pub time_field: Option<Text>,
 }
@@ -131,6 +145,7 @@ impl Events {
                 is_fixed: input.event_type.is_some(),
                 default,
                 by_spelling: HashMap::new(),
+                last: None,
             },
             type_field: plan.reading.type_field.as_str().into(),
             time_fields: plan
@@ -143,6 +158,7 @@ impl Events {
             times: Vec::new(),
             ahead: VecDeque::new(),
             has_had_time: false,
+            places: MetaPlaces::default(),
             time_field: None,
         })
     }
@@ -171,7 +187,14 @@ impl Events {
         if record.flaw.is_some() {
             return Ok(true);
         }
-        let written = record.position(&self.type_field).map(|at| &record.fields[at].1).filter(|name| !name.is_null());
+        if !record.fields.iter().map(|(name, _)| name).eq(&self.places.names) {
+            self.places = MetaPlaces {
+                names: record.fields.iter().map(|(name, _)| name.clone()).collect(),
+                event_type: record.position(&self.type_field),
+                time: self.time_fields.iter().find_map(|field| record.position(field)),
+            };
+        }
+        let written = self.places.event_type.map(|at| &record.fields[at].1).filter(|name| !name.is_null());
         let printed = written.filter(|name| name.as_str().is_none()).map(Value::to_string);
         let outcome = match self.types.resolve(printed.as_deref().or(written.and_then(Value::as_str))) {
             Ok(number) => {
@@ -186,14 +209,11 @@ impl Events {
         Ok(true)
     }
 
-    fn time_position(&self, record: &Record) -> Option<usize> {
-        self.time_fields.iter().find_map(|field| record.position(field))
-    }
-
     /// The outer error is the input's, and the inner the record's.
     fn give_time(&mut self, record: &mut Record, known: &KnownType) -> Result<Result<(), String>> {
         let is_required = self.plan.needs_time && known.is_read && !known.is_table;
-        for at in known.timestamps.iter().filter_map(|field| record.position(field)).collect::<Vec<_>>() {
+        for field in &known.timestamps {
+            let Some(at) = record.position(field) else { continue };
             match self.read_time(record, at, true)? {
                 Ok(time) => record.fields[at].1 = time.into(),
                 Err(reason) => return Ok(Err(reason)),
@@ -206,7 +226,7 @@ impl Events {
             return Ok(Ok(()));
         }
 
-        let position = self.time_position(record).filter(|_| !(known.is_table && self.is_table_file));
+        let position = self.places.time.filter(|_| !(known.is_table && self.is_table_file));
         if let Some(at) = position.filter(|at| self.plan.has_event_clock || record.fields[*at].1.as_str().is_some()) {
             match self.read_time(record, at, is_required)? {
                 Ok(time) => record.time = time,
@@ -229,6 +249,10 @@ impl Events {
                 "it has no time in `{}`",
                 self.time_fields.iter().map(|field| &**field).collect::<Vec<_>>().join("`, `")
             )));
+        }
+        // With no time field at all, there is none for `_time` to overrule.
+        if self.places.time.is_none() && self.plan.time_field.is_none() {
+            return Ok(Ok(()));
         }
         let meta = Text::from(TIME_FIELDS[0]);
         match record.fields.iter_mut().find(|(name, _)| *name == meta) {

@@ -34,15 +34,23 @@ pub struct JsonReader {
     /// Where the next object on the current line starts.
     offset: usize,
     is_in_array: bool,
+    /// Those of the last record, which the next most often repeats.
+    names: Vec<Text>,
 }
-
 impl JsonReader {
     pub fn new(bytes: Bytes, start: &str, limit: usize) -> Self {
         let mut lines = start.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
         let (first, second) = (lines.next().unwrap_or_default().trim_end(), lines.next());
         let is_whole = first.ends_with('}') && first.matches('{').count() <= first.matches('}').count();
         let is_by_line = !first.starts_with('[') && (is_whole || second.is_some_and(|line| line.starts_with('{')));
-        Self { lines: Lines::new(bytes, limit), is_by_line, text: Vec::new(), offset: 0, is_in_array: false }
+        Self {
+            lines: Lines::new(bytes, limit),
+            is_by_line,
+            text: Vec::new(),
+            offset: 0,
+            is_in_array: false,
+            names: Vec::new(),
+        }
     }
 
     fn next_by_line(&mut self, record: &mut Record) -> io::Result<bool> {
@@ -88,7 +96,7 @@ impl JsonReader {
         }
         let mut parser = Jiter::new(&self.text[self.offset..]).with_allow_inf_nan();
         let outcome = match parser.peek() {
-            Ok(Peek::Object) => fields(&mut parser, 0, &mut record.fields),
+            Ok(Peek::Object) => fields(&mut parser, 0, &mut record.fields, &mut self.names),
             _ => Err("it is not a JSON object".to_owned()),
         };
         match outcome {
@@ -192,18 +200,35 @@ fn describe(error: jiter::JiterError) -> String {
     }
 }
 
+/// `expected` are names that differ from each other. It is left with this object's.
 #[inline]
-fn fields(parser: &mut Jiter, depth: usize, fields: &mut Vec<(Text, Value)>) -> Result<(), String> {
-    let mut name = parser.known_object().map_err(describe)?.map(Text::from);
-    while let Some(current) = name {
-        let next = parser.peek().map_err(describe)?;
-        let value = value(parser, next, depth + 1)?;
-        // Of a repeated name the last counts, as in most readers. Very wide objects are not searched.
-        match fields.iter_mut().take(256).find(|(known, _)| *known == current) {
-            Some((_, earlier)) => *earlier = value,
-            None => fields.push((current, value)),
+fn fields(
+    parser: &mut Jiter,
+    depth: usize,
+    fields: &mut Vec<(Text, Value)>,
+    expected: &mut Vec<Text>,
+) -> Result<(), String> {
+    let mut next_name = parser.known_object().map_err(describe)?;
+    while let Some(name) = next_name {
+        let mut place = fields.len();
+        if expected.get(place).is_none_or(|known| **known != *name) {
+            let name = Text::from(name);
+            expected.truncate(place);
+            // Of a repeated name the last counts, as in most readers. Very wide objects are not searched.
+            match expected.iter().take(256).position(|known| *known == name) {
+                Some(earlier) => place = earlier,
+                None => expected.push(name),
+            }
         }
-        name = parser.next_key().map_err(describe)?.map(Text::from);
+        if place == fields.len() {
+            fields.push((expected[place].clone(), Value::Null));
+        }
+        let next = parser.peek().map_err(describe)?;
+        fields[place].1 = match next {
+            Peek::String => parser.known_str().map_err(describe)?.into(),
+            _ => value(parser, next, depth + 1)?,
+        };
+        next_name = parser.next_key().map_err(describe)?;
     }
     Ok(())
 }
@@ -218,7 +243,7 @@ fn value(parser: &mut Jiter, next: Peek, depth: usize) -> Result<Value, String> 
         Peek::True | Peek::False => parser.known_bool(next).map_err(describe)?.into(),
         Peek::Object => {
             let mut inner = Vec::new();
-            fields(parser, depth, &mut inner)?;
+            fields(parser, depth, &mut inner, &mut Vec::new())?;
             lisep::Record::from_iter(inner).into()
         }
         Peek::Array => {

@@ -1,15 +1,16 @@
 //! Printing rows. Users' text stays text: it cannot start a spreadsheet formula, or move a terminal's cursor.
 
 mod csv;
+mod json;
 mod table;
 
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
+pub use json::JsonRow;
 use lisep::{Cause, Row, StatementInfo};
 use serde::Serialize;
-use serde::ser::{SerializeMap, Serializer};
 
 use crate::args::Format;
 use crate::run::Places;
@@ -110,13 +111,7 @@ struct JsonLines;
 
 impl Style for JsonLines {
     fn row(&mut self, row: &Row, why: Option<&[Why]>, out: &mut Vec<u8>) -> io::Result<()> {
-        let mut serializer = serde_json::Serializer::new(&mut *out);
-        let mut object = serializer.serialize_map(None)?;
-        object.serialize_entry("_type", row.event_type())?;
-        row.time().iter().try_for_each(|time| object.serialize_entry("_time", time))?;
-        row.iter().try_for_each(|(name, value)| object.serialize_entry(name, value))?;
-        why.iter().try_for_each(|why| object.serialize_entry("_why", why))?;
-        object.end()?;
+        serde_json::to_writer(&mut *out, &JsonRow { row: *row, has_sequence: false, why })?;
         writeln!(out)
     }
 }

@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io::{LineWriter, Write};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use lisep::{Notice, NoticeKind};
 use serde_json::json;
 
-use crate::args::Run;
 use crate::input::{Input, Record};
 use crate::{Outcome, stderr};
 
@@ -24,7 +24,11 @@ impl Places {
     }
 
     pub fn tag(record: &Record) -> u64 {
-        (record.input as u64 + 1) << LINE_BITS | record.line
+        Self::of_line(record.input, record.line)
+    }
+
+    pub fn of_line(input: usize, line: u64) -> u64 {
+        (input as u64 + 1) << LINE_BITS | line
     }
 
     /// A derived event has no place.
@@ -51,15 +55,11 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(args: &Run, places: &std::sync::Arc<Places>) -> Result<Self> {
-        let create = |path: &std::path::PathBuf| {
-            let given = args
-                .paths
-                .iter()
-                .filter_map(|argument| Input::parse(argument).path)
-                .chain(args.settings.config.clone());
+    pub fn new(rejects: Option<&PathBuf>, files_read: &[&PathBuf], places: &std::sync::Arc<Places>) -> Result<Self> {
+        let create = |path: &PathBuf| {
             if path.is_file()
-                && given
+                && files_read
+                    .iter()
                     .filter_map(|given| given.canonicalize().ok())
                     .any(|given| path.canonicalize().is_ok_and(|own| own == given))
             {
@@ -70,7 +70,7 @@ impl Report {
         let (rejected, skewed, late, limits) = Default::default();
         Ok(Self {
             places: places.clone(),
-            rejects: args.rejects.as_ref().map(create).transpose()?,
+            rejects: rejects.map(create).transpose()?,
             failure: None,
             rejected,
             skewed,

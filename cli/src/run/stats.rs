@@ -15,7 +15,7 @@ pub fn describe(stats: &Stats) -> String {
     let busiest = stats.stages.iter().max_by_key(|stage| stage.service / stage.threads.max(1) as u32);
     lines.extend(busiest.map(|stage| {
         format!(
-            "busiest stage: {}; the input waited {:.3} s for the engine",
+            "bottleneck: {}; the input waited {:.3} s for the engine",
             stage.stage,
             stats.senders_blocked.as_secs_f64()
         )

@@ -1,8 +1,10 @@
 //! The `lisep` command, run as a user would run it.
 
+mod archive;
 mod files;
 mod manual;
 mod output;
+mod snapshots;
 mod streams;
 mod workflow;
 

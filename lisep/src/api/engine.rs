@@ -21,7 +21,11 @@ impl Engine {
     /// # Errors
     /// If a setting is invalid, or the system refuses a thread.
     pub fn init(config: Config) -> Result<Self, Error> {
-        let shared = Arc::new(Shared::new(config)?);
+        Self::start(Shared::new(config)?)
+    }
+
+    pub(crate) fn start(shared: Shared) -> Result<Self, Error> {
+        let shared = Arc::new(shared);
         let stages =
             Stages::start(&shared).map_err(|error| Error::Failed(format!("a stage could not start: {error}")))?;
         let from = stages.from.sender();
@@ -36,27 +40,66 @@ impl Engine {
     /// Ends the input: processes every accepted event, releases partial batches and open windows, delivers their
     /// rows, and stops the threads. [`stats`](Handle::stats) still works afterwards.
     ///
+    /// With a data directory the input never ends, so this suspends the engine instead.
+    ///
     /// # Errors
     /// [`Error::WouldDeadlock`] in a listener, and [`Error::Failed`] if a stage itself has ever panicked.
     pub fn clean_up(&self) -> Result<(), Error> {
+        self.stop(Ending::EndOfInput).map(drop)
+    }
+
+    /// Stops without ending the input: processes every accepted event and delivers its rows, but releases no partial
+    /// window. Returns a [`snapshot`](Handle::snapshot), which a data directory also keeps as its checkpoint.
+    ///
+    /// # Errors
+    /// As [`clean_up`](Self::clean_up), and [`Error::Closed`] if it has already stopped.
+    pub fn suspend(&self) -> Result<Vec<u8>, Error> {
+        self.stop(Ending::Suspension)?.ok_or(Error::Closed)
+    }
+
+    /// Stops an engine whose state is not to be trusted, with no further row and no checkpoint.
+    pub(crate) fn abandon(&self) {
+        drop(self.stop(Ending::Abandonment));
+    }
+
+    fn stop(&self, ending: Ending) -> Result<Option<Vec<u8>>, Error> {
         if Inside::of(&self.shared) {
             return Err(Error::WouldDeadlock);
         }
         let mut is_clean = self.is_clean.lock();
-        if std::mem::replace(&mut *is_clean, true) { Ok(()) } else { self.handle.finish() }
+        if std::mem::replace(&mut *is_clean, true) { Ok(None) } else { self.handle.finish(ending) }
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    EndOfInput,
+    Suspension,
+    Abandonment,
+}
+
 impl Handle {
-    fn finish(&self) -> Result<(), Error> {
+    fn end(&self, ending: Ending) -> Result<Option<Vec<u8>>, Error> {
+        #[cfg(feature = "store")]
+        if let Some(store) = &self.shared.store {
+            return if ending == Ending::Abandonment { Ok(None) } else { store.close(self, true) };
+        }
+        match ending {
+            Ending::EndOfInput => {
+                self.shared.entrance.lock(&self.shared).advance(ItemKind::End, NO_TIME);
+                self.wait_for_delivery().map(|_| None)
+            }
+            Ending::Suspension => self.snapshot_with(|_| Ok(())).map(|(bytes, ())| Some(bytes)),
+            Ending::Abandonment => Ok(None),
+        }
+    }
+
+    fn finish(&self, ending: Ending) -> Result<Option<Vec<u8>>, Error> {
         let shared = &*self.shared;
         shared.entrance.lock(shared).restrict(Admission::ListenersOnly);
         let drained = self.flush();
-        let mut gate = shared.entrance.lock(shared);
-        gate.restrict(Admission::Closed);
-        gate.advance(ItemKind::End, NO_TIME);
-        drop(gate);
-        let ended = self.wait_for_delivery();
+        shared.entrance.lock(shared).restrict(Admission::Closed);
+        let ended = self.end(ending);
 
         self.stages.shut_down();
         shared.entrance.disconnect();
@@ -67,7 +110,7 @@ impl Handle {
             Some((stage, _)) => Err(Error::Failed(format!(
                 "the {stage} stage panicked, so results may be missing; this is a bug in LiSEP"
             ))),
-            None => drained.and(ended).map(drop),
+            None => drained.and(ended),
         }
     }
 }
@@ -89,7 +132,7 @@ impl Drop for Engine {
             // A listener held the last reference, and cannot wait for itself.
             Err(Error::WouldDeadlock) if !*self.is_clean.get_mut() => {
                 let handle = self.handle();
-                drop(std::thread::Builder::new().spawn(move || log(handle.finish())));
+                drop(std::thread::Builder::new().spawn(move || log(handle.finish(Ending::EndOfInput).map(drop))));
             }
             outcome => log(outcome),
         }

@@ -17,8 +17,14 @@ pub enum Error {
     Full,
     /// A listener made a call that could only wait for that listener.
     WouldDeadlock,
-    /// The engine has been cleaned up.
+    /// The engine has been cleaned up or suspended.
     Closed,
+    /// The data directory cannot be written or read now, as on a full disk. A later try may succeed.
+    Storage(String),
+    /// A snapshot or a data directory is damaged, or is a newer release's. Nothing has been changed.
+    Damaged(String),
+    /// Retention has removed the rows that were asked for. The oldest that is left has this sequence number.
+    Gone(u64),
     /// The system refused a thread, or the engine has a bug.
     Failed(String),
 }
@@ -29,10 +35,13 @@ impl fmt::Display for Error {
             Self::Statement(diagnostic) => diagnostic.fmt(f),
             Self::Rejected(reason) => write!(f, "the event was rejected: {reason}"),
             Self::UnknownStatement(id) => write!(f, "there is no statement `{id}`"),
-            Self::Invalid(reason) | Self::Failed(reason) => f.write_str(reason),
+            Self::Invalid(reason) | Self::Failed(reason) | Self::Storage(reason) | Self::Damaged(reason) => {
+                f.write_str(reason)
+            }
+            Self::Gone(oldest) => write!(f, "the rows before number {oldest} are no longer kept"),
             Self::Full => f.write_str("the engine's queue is full"),
             Self::WouldDeadlock => f.write_str("a listener cannot wait for the engine that is calling it"),
-            Self::Closed => f.write_str("the engine has been cleaned up"),
+            Self::Closed => f.write_str("the engine has stopped"),
         }
     }
 }

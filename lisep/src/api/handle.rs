@@ -8,7 +8,10 @@ use crate::flow::{
 };
 use crate::ingest::{Gate, Patience, Submission};
 use crate::plan::{self, Request, Role};
-use crate::{Clock, Error, EventSender, Listener, Notice, StatementId, StatementInfo, Timestamp, TypeInfo};
+use crate::{
+    Clock, Declaration, DeclarationKind, Error, EventSender, Listener, Notice, Record, StatementId, StatementInfo,
+    Timestamp, TypeInfo,
+};
 
 /// Listeners that answer every event with another would keep `flush` waiting for ever.
 const MOST_FLUSH_ROUNDS: usize = 10_000;
@@ -20,7 +23,7 @@ const MOST_FLUSH_ROUNDS: usize = 10_000;
 /// call that added it and before the call that removed it.
 #[derive(Clone)]
 pub struct Handle {
-    pub(super) shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     pub(super) stages: Arc<Stages>,
     pub(super) from: seda::Sender<ClauseManagerMessage>,
 }
@@ -40,7 +43,7 @@ impl Handle {
         let request = Request {
             single: Some(id.map(StatementId::from)),
             listeners: listeners.into_iter().collect(),
-            ..request(text)
+            ..Request::new(text)
         };
         let created = self.build(request)?;
         created.iter().flat_map(StatementInfo::warnings).for_each(|warning| log::warn!("{warning}"));
@@ -54,7 +57,7 @@ impl Handle {
         script: &str,
         listeners: impl IntoIterator<Item = Listener>,
     ) -> Result<Vec<StatementInfo>, Error> {
-        self.build(Request { listeners: listeners.into_iter().collect(), ..request(script) })
+        self.build(Request { listeners: listeners.into_iter().collect(), ..Request::new(script) })
     }
 
     /// Puts a statement in the place of another, between two events, and keeps its listeners.
@@ -70,12 +73,49 @@ impl Handle {
             .filter(|entry| entry.plan.role != Role::Internal)
             .map(|entry| entry.plan.id.clone());
         let id = known.ok_or_else(|| Error::UnknownStatement(id.to_owned()))?;
-        self.build(Request { single: Some(Some(id)), replaces: true, ..request(text) })?.pop().ok_or_else(stage_failed)
+        self.build(Request { single: Some(Some(id)), replaces: true, ..Request::new(text) })?
+            .pop()
+            .ok_or_else(stage_failed)
     }
 
     /// Removes a statement and drops its state. Rows of events sent before this call are still delivered.
     pub fn remove_statement(&self, id: &str) -> Result<(), Error> {
         self.remove(&id.into(), None)
+    }
+
+    /// Removes an event type's declaration, a table with its rows, or a context.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if there is none, or if something uses it.
+    pub fn remove_declaration(&self, kind: DeclarationKind, name: &str) -> Result<(), Error> {
+        self.change(|reply| {
+            drop(self.stages.manager.sender().send(StatementManagerMessage::RemoveDeclaration(
+                kind,
+                name.to_owned(),
+                reply,
+            )))
+        })
+    }
+
+    /// The statements, in the order of their creation.
+    pub fn statements(&self) -> Vec<StatementInfo> {
+        let catalog = self.shared.catalog.lock();
+        let plans = catalog.plans().into_iter().filter(|plan| plan.role != Role::Internal);
+        plans.map(|plan| StatementInfo::of(&plan, |id| catalog.layouts[&id].name.clone())).collect()
+    }
+
+    /// The declared event types, tables, contexts and hierarchies, by kind and name.
+    pub fn declarations(&self) -> Vec<Declaration> {
+        self.shared.catalog.lock().declarations()
+    }
+
+    /// A table's rows, in the order of their last update. Call [`flush`](Self::flush) first to see all updates so far.
+    pub fn table_rows(&self, table: &str) -> Result<Vec<Record>, Error> {
+        let id = self.shared.type_names.lock().find(table);
+        let rows = id
+            .filter(|_| self.declared_type(table).is_some_and(|declared| declared.is_table()))
+            .map(|id| self.shared.detection.lock().table_records(id));
+        rows.ok_or_else(|| Error::Invalid(format!("`{table}` is not a table")))
     }
 
     /// Adds a listener to a statement.
@@ -133,7 +173,9 @@ impl Handle {
             return Err(Error::Invalid("only the event clock can be advanced; set `clock` to `event`".to_owned()));
         }
         self.through_entrance(|gate| {
-            gate.make_room(Patience::Wait).map(|()| gate.advance(ItemKind::Advance, time.as_micros()))
+            gate.make_room(Patience::Wait)
+                .and_then(|()| gate.check_writable())
+                .map(|()| gate.advance(ItemKind::Advance, time.as_micros()))
         })
     }
 
@@ -169,7 +211,7 @@ impl Handle {
     }
 
     #[inline]
-    pub(super) fn through_entrance<R>(&self, enter: impl FnOnce(&mut Gate) -> R) -> R {
+    pub(crate) fn through_entrance<R>(&self, enter: impl FnOnce(&mut Gate) -> R) -> R {
         // Returning the outcome from here, with nothing after it, spares the common case a copy.
         if !self.shared.is_driven_by_callers {
             return enter(&mut self.shared.entrance.lock(&self.shared));
@@ -181,7 +223,7 @@ impl Handle {
 
     /// Runs a threadless From stage. In a listener that is left to the call that the listener is inside.
     #[inline]
-    fn drive(&self) {
+    pub(crate) fn drive(&self) {
         if self.shared.is_driven_by_callers && !Inside::of(&self.shared) {
             self.from.run_queued();
         }
@@ -192,7 +234,7 @@ impl Handle {
     }
 
     /// Returns how much listeners had sent by the start of the wait.
-    pub(super) fn wait_for_delivery(&self) -> Result<u64, Error> {
+    pub(crate) fn wait_for_delivery(&self) -> Result<u64, Error> {
         if Inside::of(&self.shared) {
             return Err(Error::WouldDeadlock);
         }
@@ -204,7 +246,7 @@ impl Handle {
         answer.recv().unwrap_or_else(|_| Err(self.why_no_answer())).map(|()| before)
     }
 
-    fn why_no_answer(&self) -> Error {
+    pub(crate) fn why_no_answer(&self) -> Error {
         self.shared.entrance.lock(&self.shared).check_open().err().unwrap_or_else(stage_failed)
     }
 
@@ -219,13 +261,13 @@ impl Handle {
         outcome
     }
 
-    fn build(&self, request: Request) -> Result<Vec<StatementInfo>, Error> {
+    pub(crate) fn build(&self, request: Request) -> Result<Vec<StatementInfo>, Error> {
         self.change(|reply| {
             drop(self.stages.builder.sender().send(StatementBuilderMessage::BuildStatement(request, reply)))
         })
     }
 
-    pub(super) fn remove(&self, id: &StatementId, serial: Option<u64>) -> Result<(), Error> {
+    pub(crate) fn remove(&self, id: &StatementId, serial: Option<u64>) -> Result<(), Error> {
         // A listener's destructor may call the engine, so the last reference must outlive the change's lock.
         let _listeners = self.shared.catalog.lock().find(id).map(|entry| entry.listeners.clone());
         self.change(|reply| {
@@ -254,15 +296,12 @@ impl Handle {
     /// Creates a statement that selects all of a type, and returns its id and serial number.
     pub(super) fn watch_type(&self, event_type: &str, listener: Listener) -> Result<(StatementId, u64), Error> {
         let text = format!("SELECT * FROM `{}`", event_type.replace('`', "``"));
-        let created = self.build(Request { listeners: vec![listener], is_internal: true, ..request(&text) })?;
+        let created =
+            self.build(Request { listeners: vec![listener], role: Some(Role::Internal), ..Request::new(&text) })?;
         let id = created.first().map(|info| info.id().clone()).ok_or_else(stage_failed)?;
         let serial = self.shared.catalog.lock().find(&id).map(|entry| entry.plan.serial).ok_or_else(stage_failed)?;
         Ok((id, serial))
     }
-}
-
-fn request(text: &str) -> Request {
-    Request { text: text.into(), single: None, listeners: Vec::new(), replaces: false, is_internal: false }
 }
 
 fn stage_failed() -> Error {

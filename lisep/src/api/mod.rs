@@ -43,15 +43,17 @@ pub struct Shared {
     pub selects: Selects,
     pub orders: Clauses,
     pub spares: Spares,
+    #[cfg(feature = "store")]
+    pub store: Option<Arc<crate::store::Store>>,
     /// How many of From's messages the ListenersManager has finished.
     pub messages_finished: AtomicU64,
     /// Join has several threads, so nested loops are worth setting aside for them.
     pub join_has_helpers: AtomicBool,
-    notices: [AtomicU64; NoticeKind::COUNT],
+    pub notices: [AtomicU64; NoticeKind::COUNT],
 }
 
 impl Shared {
-    fn new(config: Config) -> Result<Self, Error> {
+    pub(crate) fn new(config: Config) -> Result<Self, Error> {
         config.check()?;
         let (reader, config) = (TimeReader::new(&config)?, Arc::new(config));
         Ok(Self {
@@ -67,6 +69,8 @@ impl Shared {
             selects: Selects::default(),
             orders: Clauses::default(),
             spares: Spares::default(),
+            #[cfg(feature = "store")]
+            store: None,
             messages_finished: AtomicU64::default(),
             join_has_helpers: (config.threads_of(Stage::Join) > 1).into(),
             notices: Default::default(),

@@ -5,34 +5,74 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::plan::Plan;
-use crate::value::{Fields, NULL, Origin};
+use crate::plan::{Columns, Plan};
+use crate::value::{Fields, NULL, Origin, Shape, Text};
 use crate::{Error, Record, StatementId, Timestamp, Value};
+
+/// What the rows of a statement have in common, and how their values are laid out.
+#[derive(Default)]
+pub(crate) struct Heading {
+    pub statement: StatementId,
+    /// The statement's place in the order of creation.
+    #[cfg_attr(not(feature = "store"), allow(dead_code))]
+    pub rank: u64,
+    pub produces: Option<Text>,
+    /// Without these, a row's first value is a record of its columns.
+    pub columns: Option<Arc<Shape>>,
+    pub width: usize,
+    /// As a row's last value.
+    pub has_causes: bool,
+}
+
+impl Heading {
+    pub fn of(plan: &Plan) -> Self {
+        Self {
+            statement: plan.id.clone(),
+            rank: plan.rank,
+            produces: plan.produces.as_ref().map(|(_, name)| name.clone()),
+            columns: if let Columns::Fixed(shape) = &plan.output.columns { Some(Arc::clone(shape)) } else { None },
+            width: plan.output.width(),
+            has_causes: !plan.output.causes.is_empty(),
+        }
+    }
+
+    /// A row's column names and values.
+    #[inline]
+    pub fn fields<'a>(&'a self, row: &'a [Value]) -> (&'a Arc<Shape>, &'a [Value]) {
+        match (&self.columns, &row[0]) {
+            (Some(shape), _) => (shape, &row[..shape.names.len()]),
+            (_, Value::Record(record)) => (record.shape(), record.values()),
+            _ => unreachable!("Select makes a record of varying columns"),
+        }
+    }
+
+    /// A row's causality vector.
+    pub fn causes_of<'a>(&self, row: &'a [Value]) -> &'a [Value] {
+        row.last().filter(|_| self.has_causes).and_then(Value::as_list).unwrap_or_default()
+    }
+}
 
 /// The rows of one frame. There is at least one.
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
-    plan: &'a Arc<Plan>,
-    time: i64,
-    values: &'a [Value],
+    pub(crate) heading: &'a Arc<Heading>,
+    pub(crate) time: i64,
+    /// Of the first.
+    pub(crate) sequence: u64,
+    pub(crate) values: &'a [Value],
 }
 
 impl<'a> Rows<'a> {
-    #[inline]
-    pub(crate) fn new(plan: &'a Arc<Plan>, time: i64, values: &'a [Value]) -> Self {
-        Self { plan, time, values }
-    }
-
     /// The statement that gave them.
     pub fn statement(&self) -> &'a StatementId {
-        &self.plan.id
+        &self.heading.statement
     }
 
     /// How many there are.
     #[inline]
     #[allow(clippy::len_without_is_empty, reason = "an empty frame is not delivered")]
     pub fn len(&self) -> usize {
-        self.values.len() / self.plan.output.width()
+        self.values.len() / self.heading.width
     }
 
     /// In order.
@@ -61,16 +101,18 @@ impl<'a> Iterator for RowIter<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Row<'a>> {
-        let (values, rest) = self.0.values.split_at_checked(self.0.plan.output.width())?;
+        let (values, rest) = self.0.values.split_at_checked(self.0.heading.width)?;
         self.0.values = rest;
-        Some(Row { plan: self.0.plan, time: self.0.time, values })
+        self.0.sequence += 1;
+        Some(Row { heading: self.0.heading, sequence: self.0.sequence - 1, time: self.0.time, values })
     }
 }
 
 /// One result. Read it by name or by position, or [`deserialize`](Self::deserialize) it. It serializes as a map.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
-    plan: &'a Arc<Plan>,
+    heading: &'a Arc<Heading>,
+    sequence: u64,
     time: i64,
     values: &'a [Value],
 }
@@ -78,12 +120,17 @@ pub struct Row<'a> {
 impl<'a> Row<'a> {
     /// The statement that gave it.
     pub fn statement(&self) -> &'a StatementId {
-        &self.plan.id
+        &self.heading.statement
     }
 
     /// The type that the statement inserts or defines, else the statement's name.
     pub fn event_type(&self) -> &'a str {
-        self.plan.produces.as_ref().map_or(&self.plan.id, |(_, name)| name)
+        self.heading.produces.as_deref().unwrap_or(&self.heading.statement)
+    }
+
+    /// Its number among the statement's rows, from 1. Numbers go on through a replacement and a restore.
+    pub fn sequence(&self) -> u64 {
+        self.sequence
     }
 
     /// The instant of the event or deadline that gave it, if that had one.
@@ -93,19 +140,19 @@ impl<'a> Row<'a> {
 
     /// The column of that name, in any letter case. Indexing gives `NULL` in place of `None`.
     pub fn get(&self, column: &str) -> Option<&'a Value> {
-        let (shape, values) = self.plan.output.fields(self.values);
+        let (shape, values) = self.heading.fields(self.values);
         shape.position(column).map(|index| &values[index])
     }
 
     /// The columns' values, in order.
     #[inline]
     pub fn values(&self) -> &'a [Value] {
-        self.plan.output.fields(self.values).1
+        self.heading.fields(self.values).1
     }
 
     /// The columns' names and values, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&'a str, &'a Value)> + use<'a> {
-        let (shape, values) = self.plan.output.fields(self.values);
+        let (shape, values) = self.heading.fields(self.values);
         shape.names.iter().map(|name| &**name).zip(values)
     }
 
@@ -114,14 +161,14 @@ impl<'a> Row<'a> {
     /// # Errors
     /// If they do not fit.
     pub fn deserialize<T: Deserialize<'a>>(&self) -> Result<T, Error> {
-        let (shape, values) = self.plan.output.fields(self.values);
+        let (shape, values) = self.heading.fields(self.values);
         T::deserialize(Fields(&shape.names, values))
-            .map_err(|error| Error::Invalid(format!("a row of `{}` does not fit: {error}", self.plan.id)))
+            .map_err(|error| Error::Invalid(format!("a row of `{}` does not fit: {error}", self.heading.statement)))
     }
 
     /// The events that formed it, if [`Config::track_causes`](crate::Config::track_causes) is on.
     pub fn causes(&self) -> impl Iterator<Item = Cause<'a>> + use<'a> {
-        self.plan.output.causes_of(self.values).iter().filter_map(Value::as_record).filter_map(Cause::of)
+        self.heading.causes_of(self.values).iter().filter_map(Value::as_record).filter_map(Cause::of)
     }
 
     /// The input events behind it, through any depth of statements, each once.
@@ -141,7 +188,12 @@ impl<'a> Row<'a> {
 
     /// A copy that outlives the listener's call.
     pub fn to_owned_row(&self) -> OwnedRow {
-        OwnedRow { plan: Arc::clone(self.plan), time: self.time, values: self.values.into() }
+        OwnedRow {
+            heading: Arc::clone(self.heading),
+            sequence: self.sequence,
+            time: self.time,
+            values: self.values.into(),
+        }
     }
 }
 
@@ -162,15 +214,16 @@ impl Serialize for Row<'_> {
 /// A result that can be kept, or sent to another thread.
 #[derive(Clone)]
 pub struct OwnedRow {
-    plan: Arc<Plan>,
-    time: i64,
-    values: Box<[Value]>,
+    pub(crate) heading: Arc<Heading>,
+    pub(crate) sequence: u64,
+    pub(crate) time: i64,
+    pub(crate) values: Box<[Value]>,
 }
 
 impl OwnedRow {
     /// For reading it.
     pub fn row(&self) -> Row<'_> {
-        Row { plan: &self.plan, time: self.time, values: &self.values }
+        Row { heading: &self.heading, sequence: self.sequence, time: self.time, values: &self.values }
     }
 }
 

@@ -1,11 +1,13 @@
 //! What the engine tells of its statements and types.
 
 use std::fmt;
+use std::sync::Arc;
 
-use crate::Diagnostic;
+use crate::flow::Route;
 use crate::ingest::{Layout, TypeId};
 use crate::plan::{Columns, Plan, Role};
 use crate::value::Text;
+use crate::{Diagnostic, Stage};
 
 /// A statement's name. It dereferences to `str`, and any `&str` serves where a call takes one.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,6 +43,8 @@ pub struct StatementInfo {
     columns: Option<Vec<Text>>,
     uses_time: bool,
     counts_events: bool,
+    text: Arc<str>,
+    route: Route,
     pub(crate) warnings: Vec<Diagnostic>,
 }
 
@@ -54,6 +58,8 @@ impl StatementInfo {
             columns: if let Columns::Fixed(shape) = &plan.output.columns { Some(shape.names.clone()) } else { None },
             uses_time: plan.needs.time,
             counts_events: plan.has_last_count(),
+            text: Arc::clone(&plan.written),
+            route: plan.route(),
             warnings: Vec::new(),
         }
     }
@@ -61,6 +67,16 @@ impl StatementInfo {
     /// Its name: the one given, else the type that it defines, else `s1`, `s2` and so on.
     pub fn id(&self) -> &StatementId {
         &self.id
+    }
+
+    /// As it was written.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The stages that its events pass, in order.
+    pub fn route(&self) -> impl Iterator<Item = Stage> + use<> {
+        self.route.stages()
     }
 
     /// Whether its name was given, by `CREATE STATEMENT` or by the caller.
@@ -149,5 +165,48 @@ impl TypeInfo {
     /// The field that its `TIME` clause names, if the clause is just a field.
     pub fn time_field(&self) -> Option<&str> {
         self.time_field.as_deref()
+    }
+}
+
+/// What a [`Declaration`] declares.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum DeclarationKind {
+    /// `CREATE HIERARCHY`
+    Hierarchy,
+    /// `CREATE EVENT`
+    Type,
+    /// `CREATE TABLE`
+    Table,
+    /// `CREATE CONTEXT`
+    Context,
+}
+
+/// An event type, a table, a context or a hierarchy, as it stands.
+#[derive(Debug, Clone)]
+pub struct Declaration {
+    kind: DeclarationKind,
+    name: String,
+    text: String,
+}
+
+impl Declaration {
+    pub(crate) fn new(kind: DeclarationKind, name: &str, text: &str) -> Self {
+        Self { kind, name: name.to_owned(), text: text.to_owned() }
+    }
+
+    /// What it declares.
+    pub fn kind(&self) -> DeclarationKind {
+        self.kind
+    }
+
+    /// As it was declared.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// A statement that declares it.
+    pub fn text(&self) -> &str {
+        &self.text
     }
 }

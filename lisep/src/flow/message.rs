@@ -4,7 +4,8 @@ use std::sync::{Arc, mpsc};
 
 use super::Batch;
 use crate::plan::{Change, Plan, Request, Schema};
-use crate::{Error, Listener, StatementId, StatementInfo};
+use crate::snapshot::Snapshot;
+use crate::{DeclarationKind, Error, Listener, StatementId, StatementInfo};
 
 /// Where the answer to a call goes. If it is dropped unused, the caller learns that a stage failed.
 pub type Reply<T> = mpsc::Sender<Result<T, Error>>;
@@ -14,9 +15,10 @@ pub enum StatementBuilderMessage {
 }
 
 pub enum StatementManagerMessage {
-    AddStatement(Box<Change>, Reply<Vec<StatementInfo>>),
+    AddStatement(Box<Change>, Request, Reply<Vec<StatementInfo>>),
     /// With a serial number, only that very statement is removed, and not a later one of its name.
     RemoveStatement(StatementId, Option<u64>, Reply<()>),
+    RemoveDeclaration(DeclarationKind, String, Reply<()>),
 }
 
 /// Clause management travels the same queues as evaluation, so that it falls between the same two events at
@@ -42,4 +44,6 @@ pub enum Evaluation {
     Frames(Box<Batch>),
     /// Answered once everything ahead of it has been delivered.
     Barrier(Reply<()>),
+    /// Each stage with state adds it.
+    Snapshot(Box<Snapshot>),
 }

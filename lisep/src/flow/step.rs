@@ -1,5 +1,6 @@
 //! The order of the sequential model.
 
+use crate::snapshot::stored;
 use std::cmp::Ordering;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,6 +72,8 @@ pub struct Position {
     item: u64,
     within: u64,
 }
+
+stored!(Position { time, item, within });
 
 impl Position {
     pub fn just_before(self) -> Self {

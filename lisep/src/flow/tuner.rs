@@ -66,6 +66,7 @@ impl Tuner {
         // A sender that is not waiting for room is taken to be using a core.
         let sending = elapsed.saturating_sub(counts.blocked - self.last_counts.blocked);
         if let Some(layout) = self.threads.step(elapsed, sending, &readings) {
+            log::debug!("threads, from From on: {layout:?}");
             shared.join_has_helpers.store(layout[1] > 1, Ordering::Relaxed);
             for (stage, threads) in self.after_from.iter().zip(&layout[1..]) {
                 stage

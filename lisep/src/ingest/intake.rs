@@ -9,6 +9,7 @@ use super::writer::RowWriter;
 use super::{Declared, Layout, TypeId};
 use crate::expr::Eval;
 use crate::flow::{Events, Item, ItemKind};
+use crate::snapshot::{Decoded, Decoder, Encoder, Malformed};
 use crate::time::{NO_TIME, TimeReader};
 use crate::value::{Shape, Type, to_value};
 use crate::{Clock, Config, Value};
@@ -47,15 +48,37 @@ impl Intakes {
             self.by_type.resize_with(index + 1, || None);
         }
         let declared_fields = layout.declared.as_ref().map_or(0, |declared| declared.types.len());
+        let fresh = || self.rules.reader.clone();
+        let known = self.by_type[index].take();
+        let is_declared_alike = |known: &&Intake| {
+            known.layout.declared.as_ref().map(|own| &own.text) == layout.declared.as_ref().map(|own| &own.text)
+        };
         self.by_type[index] = Some(Intake {
-            time_reader: self.by_type[index]
-                .take()
-                .map_or_else(|| self.rules.reader.clone(), |known| known.time_reader),
-            field_readers: vec![self.rules.reader.clone(); declared_fields],
+            field_readers: known
+                .as_ref()
+                .filter(is_declared_alike)
+                .map_or_else(|| vec![fresh(); declared_fields], |known| known.field_readers.clone()),
+            time_reader: known.map_or_else(fresh, |known| known.time_reader),
             rules: Arc::clone(&self.rules),
             mappings: Vec::new(),
             layout,
         });
+    }
+
+    /// Each type's name, and what its readers of times have learnt.
+    pub fn save(&self, out: &mut Encoder) {
+        out.list(self.by_type.iter().flatten(), |intake, out| {
+            intake.time_reader.save(out.put(&intake.layout.name));
+            out.list(&intake.field_readers, TimeReader::save);
+        });
+    }
+
+    /// One type's part, after its name.
+    pub fn load(&mut self, event_type: TypeId, input: &mut Decoder) -> Decoded<()> {
+        let intake = self.get(event_type).ok_or(Malformed)?;
+        intake.time_reader.load(input)?;
+        input.expect(intake.field_readers.len())?;
+        intake.field_readers.iter_mut().try_for_each(|reader| reader.load(input))
     }
 
     #[inline]

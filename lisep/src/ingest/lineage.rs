@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use crate::Value;
 use crate::ops::Keyed;
+use crate::snapshot::saves;
 
 #[derive(Default)]
 pub struct Lineage {
@@ -14,6 +15,8 @@ pub struct Lineage {
 }
 
 impl Lineage {
+    saves!(pub fields: behind, expiry);
+
     /// Notes an event, and returns the ids that lead to it through at least one other, at most `horizon` back.
     pub fn ancestors(&mut self, id: &Value, causes: &[Value], time: i64, horizon: i64) -> Vec<(Value, i64)> {
         let oldest = time.saturating_sub(horizon);

@@ -1,6 +1,7 @@
 //! An event's way in: from the caller's type to a flat row in a chunk that waits for the From stage.
 
 mod entrance;
+mod input;
 mod intake;
 mod layout;
 mod lineage;
@@ -8,5 +9,6 @@ mod mapping;
 mod writer;
 
 pub use entrance::{Admission, Counts, Entrance, Gate, Patience, Submission};
+pub use input::Input;
 pub use intake::Intakes;
 pub use layout::{Declared, Layout, TypeId, TypeNames};

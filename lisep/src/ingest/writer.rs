@@ -55,6 +55,31 @@ macro_rules! refused {
     )*};
 }
 
+macro_rules! refuse_all_but_text_and_records {
+    () => {
+        fn serialize_newtype_variant<T: Serialize + ?Sized>(
+            self,
+            _: &str,
+            _: u32,
+            _: &str,
+            _: &T,
+        ) -> Result<(), Unfit> {
+            another_shape()
+        }
+
+        refused! {
+            serialize_bool(bool) -> (); serialize_char(char) -> (); serialize_bytes(&[u8]) -> ();
+            serialize_i8(i8) -> (); serialize_i16(i16) -> (); serialize_i32(i32) -> (); serialize_i64(i64) -> ();
+            serialize_u8(u8) -> (); serialize_u16(u16) -> (); serialize_u32(u32) -> (); serialize_u64(u64) -> ();
+            serialize_f32(f32) -> (); serialize_f64(f64) -> (); serialize_none() -> (); serialize_unit() -> ();
+            serialize_unit_struct(&str) -> (); serialize_unit_variant(&str, u32, &str) -> ();
+            serialize_seq(Option<usize>) -> Never; serialize_tuple(usize) -> Never;
+            serialize_tuple_struct(&str, usize) -> Never; serialize_tuple_variant(&str, u32, &str, usize) -> Never;
+            serialize_struct_variant(&str, u32, &str, usize) -> Never;
+        }
+    };
+}
+
 type Never = Impossible<(), Unfit>;
 
 impl Serializer for RowWriter<'_> {
@@ -86,20 +111,8 @@ impl Serializer for RowWriter<'_> {
         event.serialize(self)
     }
 
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: &str, _: u32, _: &str, _: &T) -> Result<(), Unfit> {
-        another_shape()
-    }
-
-    refused! {
-        serialize_bool(bool) -> (); serialize_char(char) -> (); serialize_str(&str) -> (); serialize_bytes(&[u8]) -> ();
-        serialize_i8(i8) -> (); serialize_i16(i16) -> (); serialize_i32(i32) -> (); serialize_i64(i64) -> ();
-        serialize_u8(u8) -> (); serialize_u16(u16) -> (); serialize_u32(u32) -> (); serialize_u64(u64) -> ();
-        serialize_f32(f32) -> (); serialize_f64(f64) -> (); serialize_none() -> (); serialize_unit() -> ();
-        serialize_unit_struct(&str) -> (); serialize_unit_variant(&str, u32, &str) -> ();
-        serialize_seq(Option<usize>) -> Never; serialize_tuple(usize) -> Never;
-        serialize_tuple_struct(&str, usize) -> Never; serialize_tuple_variant(&str, u32, &str, usize) -> Never;
-        serialize_struct_variant(&str, u32, &str, usize) -> Never;
-    }
+    refused!(serialize_str(&str) -> (););
+    refuse_all_but_text_and_records!();
 }
 
 impl SerializeStruct for RowWriter<'_> {
@@ -127,9 +140,9 @@ impl SerializeMap for RowWriter<'_> {
 
     #[inline]
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Unfit> {
-        match (to_value(key)?, self.targets.as_slice().first()) {
-            (Value::Text(name), Some(expected)) if name == expected.name => Ok(()),
-            _ => another_shape(),
+        match self.targets.as_slice().first() {
+            Some(expected) => key.serialize(NameCheck(expected.name.bytes())),
+            None => another_shape(),
         }
     }
 
@@ -143,4 +156,35 @@ impl SerializeMap for RowWriter<'_> {
     fn end(self) -> Result<(), Unfit> {
         self.finish()
     }
+}
+
+/// Accepts only a map's key that is this text.
+struct NameCheck<'a>(&'a [u8]);
+
+impl Serializer for NameCheck<'_> {
+    type Ok = ();
+    type Error = Unfit;
+    type SerializeMap = Never;
+    type SerializeStruct = Never;
+    type SerializeSeq = Never;
+    type SerializeTuple = Never;
+    type SerializeTupleStruct = Never;
+    type SerializeTupleVariant = Never;
+    type SerializeStructVariant = Never;
+
+    #[inline(always)]
+    fn serialize_str(self, name: &str) -> Result<(), Unfit> {
+        if name.as_bytes() == self.0 { Ok(()) } else { another_shape() }
+    }
+
+    fn serialize_some<T: Serialize + ?Sized>(self, _: &T) -> Result<(), Unfit> {
+        another_shape()
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, name: &T) -> Result<(), Unfit> {
+        name.serialize(self)
+    }
+
+    refused!(serialize_map(Option<usize>) -> Never; serialize_struct(&str, usize) -> Never;);
+    refuse_all_but_text_and_records!();
 }

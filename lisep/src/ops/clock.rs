@@ -1,9 +1,10 @@
 //! The event clock: putting input in time order, and telling what is late or too far ahead.
 
+use crate::snapshot::{Decoded, Decoder, Encoder};
 use std::collections::BTreeMap;
 
 use crate::flow::{Events, Extra, Item, ItemKind};
-use crate::ingest::Intakes;
+use crate::ingest::{Intakes, TypeId};
 use crate::time::{NEVER, NO_TIME, micros};
 use crate::{Config, Notice, NoticeKind, Record, Value};
 
@@ -39,6 +40,35 @@ impl EventClock {
             set_aside: None,
             ordered: Events::default(),
         }
+    }
+
+    pub fn save(&self, intakes: &mut Intakes, out: &mut Encoder) {
+        let mut put = |Held { item, fields, extra }: &Held, out: &mut Encoder| {
+            // A type that no statement has named has no intake, and nothing takes its events.
+            let name = intakes.get(item.event_type).map(|intake| intake.layout.name.clone());
+            out.put(&name)
+                .put(&(item.time, item.tag, item.arrival))
+                .put(fields)
+                .put(&extra.as_ref().map(|extra| extra.trace.clone()));
+        };
+        out.put(&self.now).put(&self.newest).list(self.waiting.values(), &mut put).list(&self.set_aside, &mut put);
+    }
+
+    pub fn load(&mut self, type_id: &dyn Fn(&str) -> Decoded<TypeId>, input: &mut Decoder) -> Decoded<()> {
+        let get = |input: &mut Decoder| {
+            let event_type = input.get::<Option<String>>()?.map_or(Ok(TypeId(u32::MAX)), |name| type_id(&name))?;
+            let (time, tag, arrival) = input.get()?;
+            let item = Item { event_type, tag, arrival, ..Item::new(ItemKind::Event, time) };
+            Ok(Held {
+                item,
+                fields: input.get()?,
+                extra: input.get::<Option<Value>>()?.map(|trace| Extra { trace, ..Extra::default() }),
+            })
+        };
+        (self.now, self.newest) = input.get()?;
+        self.waiting = input.list(|input| get(input).map(|held| ((held.item.time, held.item.arrival), held)))?;
+        self.set_aside = input.list::<_, Vec<_>>(get)?.pop();
+        Ok(())
     }
 
     pub fn now(&self) -> i64 {

@@ -1,5 +1,6 @@
 //! `Name = Type(cond) FOR duration`: one event when a condition has lasted, and one when it ends.
 
+use crate::snapshot::{saves, stored};
 use std::sync::Arc;
 
 use super::{Alarm, Deadline, Input, Keyed, Operator, Timers, key_of};
@@ -26,6 +27,8 @@ struct Episode {
     traces: [Value; 2],
 }
 
+stored!(Episode { began, is_active, alarm, latest, traces });
+
 impl Episodes {
     pub fn new(slot: u32, plan: &Arc<EpisodePlan>) -> Self {
         Self { slot, plan: Arc::clone(plan), open: Keyed::default(), timers: Timers::default(), seen: 0 }
@@ -40,6 +43,8 @@ impl Episodes {
 }
 
 impl Operator for Episodes {
+    saves!(fields: open, timers, seen);
+
     fn inputs(&self) -> Vec<Input> {
         vec![Input { event_type: self.plan.event_type, filter: None, statement: self.slot, uses_time: true }]
     }

@@ -1,5 +1,6 @@
 //! State per key.
 
+use crate::snapshot::{Decoded, Decoder, Encoder, Malformed, Stored};
 use std::ops::{Index, IndexMut};
 
 use hashbrown::HashTable;
@@ -154,6 +155,42 @@ impl<T> Keyed<T> {
         let mut ids: Vec<_> = self.iter().map(|(id, _)| id).collect();
         ids.sort_by_key(|id| rank(&self[*id]));
         ids
+    }
+}
+
+/// Ids are kept, since timers and later stages hold them.
+impl<T> Keyed<T> {
+    pub fn save_with(&self, out: &mut Encoder, mut save: impl FnMut(&T, &mut Encoder)) {
+        out.put(&self.entries.len());
+        for entry in &self.entries {
+            out.put(&entry.is_some());
+            entry.iter().for_each(|entry| save(&entry.value, out.all(entry.key.iter())));
+        }
+        out.put(&self.free);
+    }
+
+    pub fn load_with(input: &mut Decoder, mut load: impl FnMut(&mut Decoder) -> Decoded<T>) -> Decoded<Self> {
+        let entries: Vec<_> = input.list(|input| {
+            input
+                .get::<bool>()?
+                .then(|| Ok::<_, Malformed>(Entry { key: input.list(Value::get)?, value: load(input)? }))
+                .transpose()
+        })?;
+        let (mut ids, hash) = (HashTable::new(), |id: &u32| hash_values(&occupied(&entries, *id).key));
+        for id in (0..entries.len() as u32).filter(|id| entries[*id as usize].is_some()) {
+            ids.insert_unique(hash(&id), id, hash);
+        }
+        Ok(Self { ids, entries, free: input.get()? })
+    }
+}
+
+impl<T: Stored> Stored for Keyed<T> {
+    fn put(&self, out: &mut Encoder) {
+        self.save_with(out, T::put);
+    }
+
+    fn get(input: &mut Decoder) -> Decoded<Self> {
+        Self::load_with(input, T::get)
     }
 }
 

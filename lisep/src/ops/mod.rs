@@ -16,6 +16,7 @@ mod timers;
 mod unwindowed;
 mod window;
 
+use crate::snapshot::{Decoded, Decoder, Encoder};
 use std::sync::Arc;
 
 pub use keyed::{Key, Keyed, describe_key, key_of, with_key};
@@ -58,6 +59,11 @@ pub trait Operator: Send + std::any::Any {
 
     /// Adds what it holds to the figures of its statements, which are indexed by slot.
     fn report(&mut self, now: i64, stats: &mut [StatementStats]);
+
+    fn save(&self, out: &mut Encoder);
+
+    /// Gives a new operator the state of one that had the same plan.
+    fn load(&mut self, input: &mut Decoder) -> Decoded<()>;
 }
 
 /// The operator of a statement that shares nothing. Rules go into a [`pattern::Pool`] instead.

@@ -1,5 +1,6 @@
 //! `ONCE PER keys WITHIN d`.
 
+use crate::snapshot::stored;
 use std::collections::VecDeque;
 
 use super::Keyed;
@@ -11,6 +12,8 @@ pub struct Once {
     /// When each closed key opens again, earliest first.
     reopening: VecDeque<(i64, u32)>,
 }
+
+stored!(Once { closed, reopening });
 
 impl Once {
     pub fn len(&self) -> usize {

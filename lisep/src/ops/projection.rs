@@ -6,6 +6,7 @@ use super::{Keyed, key_of, list_of_traces, with_key};
 use crate::expr::Eval;
 use crate::flow::{Frame, FrameKind, Release};
 use crate::plan::{Columns, Grouping, GroupingMode, Label, OutputPlan, Plan};
+use crate::snapshot::saves;
 use crate::value::Text;
 use crate::{Record, Value};
 
@@ -19,6 +20,8 @@ pub struct Memory {
 }
 
 impl Memory {
+    saves!(pub fields: groups, hopping, once);
+
     pub fn is_needed(plan: &Plan) -> bool {
         plan.output.once.is_some() || plan.output.grouping.as_ref().is_some_and(Grouping::slides)
     }

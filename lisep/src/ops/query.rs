@@ -1,5 +1,6 @@
 //! The `FROM` clause of a `SELECT`: its sources' windows, and its expiry.
 
+use crate::snapshot::{Decoded, Decoder, Encoder};
 use std::sync::Arc;
 
 use super::window::{self, Window};
@@ -78,6 +79,15 @@ impl Operator for Query {
     fn finish(&mut self, _: Option<u32>, out: &mut Outbox) {
         while self.together(out, |windows, out| windows.iter_mut().for_each(|window| window.release_partial(out))) {}
         self.windows.clear();
+    }
+
+    fn save(&self, out: &mut Encoder) {
+        out.list(&self.windows, |window, out| window.save(out));
+    }
+
+    fn load(&mut self, input: &mut Decoder) -> Decoded<()> {
+        self.windows.truncate(input.get()?);
+        self.windows.iter_mut().try_for_each(|window| window.load(input))
     }
 
     fn report(&mut self, _: i64, stats: &mut [StatementStats]) {

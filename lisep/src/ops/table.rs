@@ -3,6 +3,7 @@
 use super::{Deadline, Input, Key, Keyed, NO_DEADLINE, Operator};
 use crate::flow::{Event, ItemKind, Outbox};
 use crate::ingest::TypeId;
+use crate::snapshot::saves;
 use crate::{StatementStats, Value};
 
 pub struct Table {
@@ -30,6 +31,8 @@ impl Table {
 }
 
 impl Operator for Table {
+    saves!(fields: rows, updates);
+
     fn inputs(&self) -> Vec<Input> {
         vec![Input { event_type: self.event_type, filter: None, statement: self.slot, uses_time: false }]
     }

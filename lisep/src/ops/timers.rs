@@ -1,5 +1,6 @@
 //! Deadlines for the entries of a [`Keyed`].
 
+use crate::snapshot::stored;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -19,6 +20,9 @@ impl Default for Alarm {
 /// Putting a deadline off costs nothing: the old alarm rings early, and is then set again.
 #[derive(Clone, Default)]
 pub struct Timers(BinaryHeap<Reverse<(i64, u32)>>);
+
+stored!(Alarm { 0 });
+stored!(Timers { 0 });
 
 impl Timers {
     /// No entry is due before this.

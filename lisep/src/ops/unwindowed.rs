@@ -2,6 +2,7 @@
 //!
 //! Engines with thousands of statements mostly have these, so it is small and points to little.
 
+use crate::snapshot::saves;
 use std::sync::Arc;
 
 use super::{Deadline, Input, NO_DEADLINE, Operator};
@@ -31,6 +32,8 @@ impl Unwindowed {
 }
 
 impl Operator for Unwindowed {
+    saves!(fields: seen);
+
     fn inputs(&self) -> Vec<Input> {
         let (event_type, filter) = (self.source.event_type, self.source.filter.clone());
         vec![Input { event_type, filter, statement: self.statement, uses_time: self.uses_time }]

@@ -7,9 +7,10 @@ use ahash::AHashMap;
 
 use super::Plan;
 use super::rule::ContextPlan;
+use crate::api::rows::Heading;
 use crate::expr::Hierarchy;
 use crate::ingest::{Layout, TypeId};
-use crate::{Config, Listener, StatementId, StatementInfo};
+use crate::{Config, Declaration, DeclarationKind, Listener, StatementId, StatementInfo};
 
 #[derive(Default)]
 pub struct Catalog {
@@ -68,7 +69,6 @@ pub struct Change {
     pub plans: Vec<Plan>,
     /// The script's statements in order, unchanged ones too.
     pub infos: Vec<StatementInfo>,
-    pub listeners: Vec<Listener>,
     pub numbered: u64,
 }
 
@@ -90,6 +90,21 @@ impl Catalog {
         let mut plans: Vec<_> = self.slots.iter().flatten().map(|entry| Arc::clone(&entry.plan)).collect();
         plans.sort_by_key(|plan| plan.rank);
         plans
+    }
+
+    /// In an order in which they can be made again.
+    pub fn declarations(&self) -> Vec<Declaration> {
+        let hierarchies =
+            self.hierarchies.values().map(|(own, text)| Declaration::new(DeclarationKind::Hierarchy, &own.name, text));
+        let types = self.layouts.values().filter_map(|layout| {
+            let kind = if layout.table_key().is_some() { DeclarationKind::Table } else { DeclarationKind::Type };
+            Some(Declaration::new(kind, &layout.name, &layout.declared.as_ref()?.text))
+        });
+        let contexts =
+            self.contexts.values().map(|own| Declaration::new(DeclarationKind::Context, &own.name, &own.text));
+        let mut all: Vec<_> = hierarchies.chain(types).chain(contexts).collect();
+        all.sort_by(|a, b| (a.kind(), a.name()).cmp(&(b.kind(), b.name())));
+        all
     }
 
     fn plans_in<'a>(&'a self, slots: Option<&'a BTreeSet<u32>>) -> impl Iterator<Item = &'a Arc<Plan>> {
@@ -126,6 +141,7 @@ impl Catalog {
         plan.reads.iter().for_each(|read| _ = self.readers.entry(*read).or_default().insert(plan.slot));
         plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().insert(plan.slot));
         *self.needs.entry(plan.needs).or_default() += 1;
+        plan.heading = Arc::new(Heading::of(&plan));
         let plan = Arc::new(plan);
         let listeners = replaced.map(|old| old.listeners).unwrap_or_default();
         self.slots[plan.slot as usize] = Some(Entry { plan: Arc::clone(&plan), listeners });

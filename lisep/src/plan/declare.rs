@@ -134,6 +134,7 @@ fn context(draft: &mut Draft, declaration: &ast::Context, text: String) -> Plann
         .map(|(name, value)| Ok((name.clone(), constant(draft, value)?)))
         .collect::<Planned<_>>()?;
     let context = ContextPlan {
+        name: declaration.name.text.clone(),
         initiator,
         terminator,
         lasts,

@@ -25,6 +25,7 @@ pub use script::{Request, plan_script};
 pub use select::{QueryPlan, SourcePlan, WindowKind};
 
 use crate::StatementId;
+use crate::api::rows::Heading;
 use crate::expr::{Expr, HostFunction};
 use crate::flow::{Route, Stage};
 use crate::ingest::TypeId;
@@ -43,6 +44,9 @@ pub struct Plan {
     pub serial: u64,
     /// As printed, which is the same for texts that differ only in layout.
     pub text: String,
+    pub written: Arc<str>,
+    /// What its rows know of it.
+    pub heading: Arc<Heading>,
     pub role: Role,
     /// Its events keep the start of what they were made from.
     pub is_definition: bool,
@@ -63,7 +67,7 @@ pub struct Plan {
     pub needs: Needs,
     /// For `explain`: what each stage does.
     pub notes: Vec<(Stage, String)>,
-    /// Written only by the ListenersManager.
+    /// Also the last sequence number, which a replacement goes on from. Written only by the ListenersManager.
     pub rows_delivered: AtomicU64,
 }
 
@@ -92,6 +96,8 @@ impl Plan {
             rank: 0,
             serial: 0,
             text: String::new(),
+            written: "".into(),
+            heading: Arc::default(),
             role: Role::Unnamed,
             is_definition: false,
             source,

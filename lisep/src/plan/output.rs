@@ -8,7 +8,7 @@ use epl::{Diagnostic, Span};
 use super::Planned;
 use super::bind::{Binder, Typed};
 use super::draft::positive;
-use crate::Value;
+
 use crate::expr::{Aspect, Expr};
 use crate::ingest::TypeId;
 use crate::ops::aggregate::Aggregate;
@@ -107,21 +107,6 @@ impl OutputPlan {
     #[inline]
     pub fn width(&self) -> usize {
         self.visible() + self.sort_keys.len() + usize::from(!self.causes.is_empty())
-    }
-
-    /// A finished row's column names and values.
-    #[inline]
-    pub fn fields<'a>(&'a self, row: &'a [Value]) -> (&'a Arc<Shape>, &'a [Value]) {
-        match (&self.columns, &row[0]) {
-            (Columns::Fixed(shape), _) => (shape, &row[..shape.names.len()]),
-            (_, Value::Record(record)) => (record.shape(), record.values()),
-            _ => unreachable!("Select makes a record of varying columns"),
-        }
-    }
-
-    /// A finished row's causality vector.
-    pub fn causes_of<'a>(&self, row: &'a [Value]) -> &'a [Value] {
-        row.last().filter(|_| !self.causes.is_empty()).and_then(Value::as_list).unwrap_or_default()
     }
 
     /// Every expression that reads the incoming row.

@@ -13,6 +13,7 @@ use crate::{Listener, StatementId, StatementInfo};
 /// Each depth is a round through the stages, and a level of recursion in From.
 const LONGEST_CHAIN: usize = 200;
 
+#[derive(Clone)]
 pub struct Request {
     pub text: std::sync::Arc<str>,
     /// If set, the text must hold exactly one statement beside declarations, which takes this id if one is given.
@@ -20,18 +21,29 @@ pub struct Request {
     pub listeners: Vec<Listener>,
     /// A statement may take the place of the one of its name.
     pub replaces: bool,
-    pub is_internal: bool,
+    /// By default it goes by whether the statement is given a name.
+    pub role: Option<Role>,
+}
+
+impl Request {
+    pub fn new(text: &str) -> Self {
+        Self { text: text.into(), single: None, listeners: Vec::new(), replaces: false, role: None }
+    }
+
+    pub fn is_internal(&self) -> bool {
+        self.role == Some(Role::Internal)
+    }
 }
 
 pub fn plan_script(shared: &Shared, catalog: &Catalog, request: &Request) -> Planned<Change> {
     let statements = epl::parse(&request.text)?;
-    let change = Change { listeners: request.listeners.clone(), numbered: catalog.numbered, ..Change::default() };
+    let change = Change { numbered: catalog.numbered, ..Change::default() };
     let mut draft = Draft {
         shared,
         catalog,
         source: &request.text,
         change,
-        reads_tables_as_streams: request.is_internal,
+        reads_tables_as_streams: request.is_internal(),
         warnings: Vec::new(),
         fields_named: Vec::new(),
     };
@@ -48,8 +60,8 @@ pub fn plan_script(shared: &Shared, catalog: &Catalog, request: &Request) -> Pla
     let (mut taken, mut spans) = (AHashSet::new(), vec![Span::default(); draft.change.plans.len()]);
     for statement in runnable {
         let given = request.single.clone().flatten().or(statement.name.as_ref().map(|name| name.text.as_str().into()));
-        draft.change.numbered += u64::from(!matches!(statement.body, Body::Definition(_)) && !request.is_internal);
-        let internal = request.is_internal.then(|| format!("subscription {}", catalog.last_serial).as_str().into());
+        draft.change.numbered += u64::from(!matches!(statement.body, Body::Definition(_)) && !request.is_internal());
+        let internal = request.is_internal().then(|| format!("subscription {}", catalog.last_serial).as_str().into());
         let id = internal
             .or(given.clone())
             .unwrap_or_else(|| default_name(&draft, statement, |name| written.contains(name) || taken.contains(name)));
@@ -66,13 +78,8 @@ pub fn plan_script(shared: &Shared, catalog: &Catalog, request: &Request) -> Pla
             _ => continue,
         };
         (plan.id, plan.text) = (id, statement.body.to_string());
-        plan.role = if request.is_internal {
-            Role::Internal
-        } else if given.is_some() {
-            Role::Named
-        } else {
-            Role::Unnamed
-        };
+        plan.role = request.role.unwrap_or(if given.is_some() { Role::Named } else { Role::Unnamed });
+        plan.written = request.text[statement.span.start..statement.span.end].into();
         plan.needs.time |= plan.uses_time;
         plan.is_definition = matches!(statement.body, Body::Definition(_));
         plan.fields_named = std::mem::take(&mut draft.fields_named);

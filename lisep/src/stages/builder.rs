@@ -10,7 +10,7 @@ pub fn handle(shared: &Shared, message: StatementBuilderMessage, manager: &seda:
     let planned = plan_script(shared, &shared.catalog.lock(), &request);
     // If either send fails, the caller learns of it from its reply channel.
     match planned {
-        Ok(change) => drop(manager.send(StatementManagerMessage::AddStatement(Box::new(change), reply))),
+        Ok(change) => drop(manager.send(StatementManagerMessage::AddStatement(Box::new(change), request, reply))),
         Err(mistake) => drop(reply.send(Err(Error::Statement(Box::new(Diagnostic::new(mistake, &request.text)))))),
     }
 }

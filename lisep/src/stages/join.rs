@@ -12,6 +12,7 @@ use crate::expr::Eval;
 use crate::flow::{Batch, ClauseManagerMessage, Evaluation, Frame, FrameKind, Release};
 use crate::ops::join::{Join, Snapshot};
 use crate::plan::Plan;
+use crate::snapshot::{Decoded, Decoder, Malformed};
 use crate::{Notice, NoticeKind};
 
 const MOST_VALUES_IN_A_PIECE: usize = 1 << 17;
@@ -36,8 +37,11 @@ struct Piece<'a> {
 
 pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onward) {
     let ClauseManagerMessage::Evaluate(Evaluation::Frames(mut input)) = message else {
+        let mut message = message;
         onward.in_order(|_| {
-            shared.joins.lock().manage(&message, |plan| Some((Arc::clone(plan), Join::new(plan.join.as_ref()?))))
+            let mut joins = shared.joins.lock();
+            joins.manage(&message, |plan| Some((Arc::clone(plan), Join::new(plan.join.as_ref()?))));
+            joins.add_to_snapshot(&mut message, |(_, join), out| join.save(out));
         });
         return onward.pass(message);
     };
@@ -61,6 +65,10 @@ pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onwar
     last.notices.append(&mut input.notices);
     shared.spares.give(input);
     onward.pass_frames(last);
+}
+
+pub fn load(shared: &Shared, plans: &[Arc<Plan>], input: &mut Decoder) -> Decoded<()> {
+    shared.joins.lock().load(plans, input, |(plan, join), input| join.load(plan.join.as_ref().ok_or(Malformed)?, input))
 }
 
 impl Piece<'_> {

@@ -14,6 +14,7 @@ use crate::api::listener::Held;
 use crate::expr::Faults;
 use crate::flow::{Batch, ClauseManagerMessage, Evaluation, Frame, FrameKind, Returned, StatementManagerMessage, Step};
 use crate::plan::Plan;
+use crate::snapshot::{Decoded, Decoder, Snapshot};
 use crate::{Listener, Notice, NoticeKind, Rows};
 
 pub struct ListenersManager {
@@ -33,6 +34,7 @@ struct Statement {
     listeners: Vec<Listener>,
     warned: Faults,
     has_reported_a_panic: bool,
+    has_expired: bool,
 }
 
 impl ListenersManager {
@@ -69,14 +71,35 @@ impl ListenersManager {
     fn act(&mut self, message: ClauseManagerMessage) {
         match message {
             ClauseManagerMessage::Store(plan) => {
-                let listeners =
-                    self.statements.set(plan.slot, None).map(|replaced| replaced.listeners).unwrap_or_default();
+                let replaced = self.statements.set(plan.slot, None);
+                replaced.iter().for_each(|old| {
+                    plan.rows_delivered.store(old.plan.rows_delivered.load(Ordering::Relaxed), Ordering::Relaxed)
+                });
+                let listeners = replaced.map(|replaced| replaced.listeners).unwrap_or_default();
                 self.statements.set(
                     plan.slot,
-                    Some(Statement { plan, listeners, warned: Faults::default(), has_reported_a_panic: false }),
+                    Some(Statement {
+                        plan,
+                        listeners,
+                        warned: Faults::default(),
+                        has_reported_a_panic: false,
+                        has_expired: false,
+                    }),
                 );
             }
-            ClauseManagerMessage::Revoke(slot) => drop(self.statements.set(slot, None)),
+            ClauseManagerMessage::Revoke(slot) => {
+                let _removed = self.statements.set(slot, None);
+                #[cfg(feature = "store")]
+                if let Some((store, removed)) = self
+                    .shared
+                    .store
+                    .as_ref()
+                    .zip(_removed.filter(|removed| removed.plan.role != crate::plan::Role::Internal))
+                {
+                    store.journal.close_stream(removed.plan.rank);
+                }
+            }
+            ClauseManagerMessage::Evaluate(Evaluation::Snapshot(snapshot)) => self.complete(*snapshot),
             ClauseManagerMessage::AddListener(slot, listener) => {
                 self.listeners_of(slot).into_iter().for_each(|all| all.push(listener.clone()))
             }
@@ -88,6 +111,24 @@ impl ListenersManager {
             ClauseManagerMessage::Evaluate(Evaluation::Barrier(reply)) => drop(reply.send(Ok(()))),
             ClauseManagerMessage::Evaluate(_) => {}
         }
+    }
+
+    fn complete(&self, Snapshot { plans, mut out, reply }: Snapshot) {
+        for plan in plans {
+            let has_expired = self.statements.get(plan.slot).is_some_and(|statement| statement.has_expired);
+            out.put(&plan.rows_delivered.load(Ordering::Relaxed)).put(&has_expired);
+        }
+        drop(reply.send(Ok(out.bytes)));
+    }
+
+    /// Returns the statements that had expired, and had yet to be removed.
+    pub fn load(plans: &[Arc<Plan>], input: &mut Decoder) -> Decoded<Vec<Arc<Plan>>> {
+        let mut expired = Vec::new();
+        for plan in plans {
+            plan.rows_delivered.store(input.get()?, Ordering::Relaxed);
+            expired.extend(input.get::<bool>()?.then(|| Arc::clone(plan)));
+        }
+        Ok(expired)
     }
 
     fn listeners_of(&mut self, slot: Option<u32>) -> Option<&mut Vec<Listener>> {
@@ -169,9 +210,17 @@ impl ListenersManager {
         else {
             return;
         };
-        plan.rows_delivered
-            .store(plan.rows_delivered.load(Ordering::Relaxed) + u64::from(frame.rows), Ordering::Relaxed);
-        let rows = Rows::new(plan, frame.step.time, &batch.values[frame.range(plan.output.width())]);
+        let before = plan.rows_delivered.load(Ordering::Relaxed);
+        plan.rows_delivered.store(before + u64::from(frame.rows), Ordering::Relaxed);
+        let (heading, time) = (&plan.heading, frame.step.time);
+        let rows = Rows { heading, time, sequence: before + 1, values: &batch.values[frame.range(heading.width)] };
+        #[cfg(feature = "store")]
+        let journal =
+            self.shared.store.as_ref().filter(|_| plan.role != crate::plan::Role::Internal).map(|store| &store.journal);
+        #[cfg(feature = "store")]
+        if journal.is_some_and(|journal| journal.had_before_recovery(&rows)) {
+            return;
+        }
         let mut panic = None;
         if let Some(action) = &plan.action {
             *locked = None;
@@ -187,6 +236,9 @@ impl ListenersManager {
                 self.called.push(listener.clone());
             }
         }
+        // Last, so that a row on disk shows that its action has run.
+        #[cfg(feature = "store")]
+        journal.into_iter().for_each(|journal| journal.add_rows(&rows));
         if let Some(panic) = panic {
             *locked = None;
             self.report_panic(Some(frame.statement), &*panic);
@@ -195,7 +247,8 @@ impl ListenersManager {
 
     /// The name is freed first, so that a listener can give it to the next statement.
     fn expire(&mut self, slot: u32) {
-        let Some(Statement { plan, listeners, .. }) = self.statements.get(slot) else { return };
+        let Some(Statement { plan, listeners, has_expired, .. }) = self.statements.get_mut(slot) else { return };
+        *has_expired = true;
         let (plan, listeners) = (Arc::clone(plan), listeners.clone());
         if let Some(manager) = &self.manager {
             let _alone = self.shared.changing.lock();

@@ -5,21 +5,38 @@
 use std::sync::Arc;
 
 use crate::api::Shared;
-use crate::flow::{ClauseManagerMessage, StatementManagerMessage};
-use crate::plan::{Change, Role};
-use crate::{Error, StatementId, StatementInfo};
+use crate::flow::{ClauseManagerMessage, ItemKind, StatementManagerMessage};
+use crate::ingest::{Input, Layout};
+use crate::plan::{Change, Request, Role, Source};
+use crate::time::NO_TIME;
+use crate::{DeclarationKind, Error, StatementId, StatementInfo};
 
 pub fn handle(shared: &Shared, message: StatementManagerMessage) {
     match message {
-        StatementManagerMessage::AddStatement(change, reply) => drop(reply.send(add(shared, *change))),
+        StatementManagerMessage::AddStatement(change, request, reply) => {
+            drop(reply.send(add(shared, *change, &request)))
+        }
+        StatementManagerMessage::RemoveDeclaration(kind, name, reply) => {
+            drop(reply.send(undeclare(shared, kind, &name)))
+        }
         StatementManagerMessage::RemoveStatement(id, serial, reply) => drop(reply.send(remove(shared, &id, serial))),
     }
 }
 
-fn add(shared: &Shared, change: Change) -> Result<Vec<StatementInfo>, Error> {
+fn add(shared: &Shared, change: Change, request: &Request) -> Result<Vec<StatementInfo>, Error> {
     let mut catalog = shared.catalog.lock();
     let mut gate = shared.entrance.lock(shared);
     gate.check_open()?;
+    if !request.is_internal() {
+        gate.check_writable()?;
+    }
+    if request.replaces {
+        // The journal must have the time of the hand-over before the change.
+        gate.advance(ItemKind::Advance, NO_TIME);
+    }
+    if !request.is_internal() {
+        gate.record(|| Input::Script { request: request.clone(), last_serial: catalog.last_serial });
+    }
     let layouts: Vec<_> = change.layouts.into_values().map(Arc::new).collect();
     catalog.layouts.extend(layouts.iter().map(|layout| (layout.id, Arc::clone(layout))));
     catalog.contexts.extend(change.contexts);
@@ -37,7 +54,7 @@ fn add(shared: &Shared, change: Change) -> Result<Vec<StatementInfo>, Error> {
     plans.into_iter().for_each(|plan| gate.post(ClauseManagerMessage::Store(plan)));
     for info in &change.infos {
         let Some(entry) = catalog.find_mut(info.id()) else { continue };
-        for listener in &change.listeners {
+        for listener in &request.listeners {
             entry.listeners.push(listener.clone());
             gate.post(ClauseManagerMessage::AddListener(Some(entry.plan.slot), listener.clone()));
         }
@@ -54,12 +71,62 @@ fn remove(shared: &Shared, id: &StatementId, serial: Option<u64>) -> Result<(), 
     let mut gate = shared.entrance.lock(shared);
     if serial.is_none() {
         gate.check_open()?;
+        gate.check_writable()?;
     }
     let removed = catalog.remove(id);
+    if removed.as_ref().is_some_and(|entry| entry.plan.role != Role::Internal) {
+        gate.record(|| Input::RemoveStatement(id.clone()));
+    }
     gate.post(ClauseManagerMessage::Revoke(slot));
     gate.change_schema(Vec::new(), catalog.needs(&shared.config));
     // A listener's destructor is the host's code, which must not run under these locks.
     drop((gate, catalog));
     drop(removed);
+    Ok(())
+}
+
+fn undeclare(shared: &Shared, kind: DeclarationKind, name: &str) -> Result<(), Error> {
+    let mut catalog = shared.catalog.lock();
+    let key = name.to_lowercase();
+    if !catalog.declarations().iter().any(|known| known.kind() == kind && known.name().to_lowercase() == key) {
+        return Err(Error::Invalid(format!("`{name}` is not declared as that")));
+    }
+    let event_type =
+        shared.type_names.lock().find(name).filter(|_| matches!(kind, DeclarationKind::Type | DeclarationKind::Table));
+    let (rows, user) = match (kind, event_type) {
+        (_, Some(id)) => {
+            let (rows, users): (Vec<_>, Vec<_>) = catalog
+                .readers(id)
+                .chain(catalog.writers(id))
+                .cloned()
+                .partition(|plan| matches!(plan.source, Source::Table(..)));
+            let contexts =
+                catalog.contexts.values().filter(|context| context.triggers().any(|trigger| trigger.event_type == id));
+            (rows, users.first().map(|plan| plan.id.to_string()).or(contexts.map(|context| context.name.clone()).min()))
+        }
+        (DeclarationKind::Context, _) => {
+            let is_in_it = |plan: &&Arc<crate::plan::Plan>| matches!(&plan.source, Source::Rule(rule) if rule.scoping.context.as_ref().is_some_and(|own| own.name.to_lowercase() == key));
+            (Vec::new(), catalog.plans().iter().find(is_in_it).map(|plan| plan.id.to_string()))
+        }
+        _ => return Err(Error::Invalid("a hierarchy cannot be removed".to_owned())),
+    };
+    if let Some(user) = user {
+        return Err(Error::Invalid(format!("`{name}` is in use by `{user}`; remove that first")));
+    }
+    let mut gate = shared.entrance.lock(shared);
+    gate.check_open()?;
+    gate.check_writable()?;
+    gate.record(|| Input::RemoveDeclaration(kind, name.to_owned()));
+    for plan in rows {
+        catalog.remove(&plan.id);
+        gate.post(ClauseManagerMessage::Revoke(plan.slot));
+    }
+    match event_type.map(|id| Arc::new(Layout::new(id, name))) {
+        Some(undeclared) => {
+            catalog.layouts.insert(undeclared.id, Arc::clone(&undeclared));
+            gate.change_schema(vec![undeclared], catalog.needs(&shared.config));
+        }
+        None => drop(catalog.contexts.remove(&key)),
+    }
     Ok(())
 }

@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use crate::api::Shared;
 use crate::flow::{Batch, ClauseManagerMessage, Downstream, Evaluation, Route, Stage};
 use crate::plan::Plan;
+use crate::snapshot::{Decoded, Decoder, Encoder};
 
 pub type ClauseHandler = fn(&Shared, ClauseManagerMessage, &mut Onward);
 
@@ -74,6 +75,27 @@ impl<T> Slots<T> {
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.0.iter().flatten()
+    }
+
+    fn add_to_snapshot(&self, message: &mut ClauseManagerMessage, save: impl Fn(&T, &mut Encoder)) {
+        if let ClauseManagerMessage::Evaluate(Evaluation::Snapshot(snapshot)) = message {
+            for own in snapshot.plans.iter().map(|plan| self.get(plan.slot)) {
+                snapshot.out.list(own, &save);
+            }
+        }
+    }
+
+    fn load(
+        &mut self,
+        plans: &[Arc<Plan>],
+        input: &mut Decoder,
+        load: impl Fn(&mut T, &mut Decoder) -> Decoded<()>,
+    ) -> Decoded<()> {
+        plans.iter().try_for_each(|plan| {
+            let own = self.get_mut(plan.slot);
+            input.expect(own.is_some())?;
+            own.map_or(Ok(()), |own| load(own, input))
+        })
     }
 
     /// Applies `STORE` or `REVOKE`. A statement is stored only if `clause` gives something for it.

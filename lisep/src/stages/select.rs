@@ -8,6 +8,7 @@ use crate::expr::Eval;
 use crate::flow::{Batch, ClauseManagerMessage, Evaluation, Stage};
 use crate::ops::projection::{Memory, project};
 use crate::plan::Plan;
+use crate::snapshot::{Decoded, Decoder};
 
 #[derive(Default)]
 pub struct Selects {
@@ -18,7 +19,9 @@ pub struct Selects {
 pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onward) {
     let Selects { plans, memories } = &shared.selects;
     let ClauseManagerMessage::Evaluate(Evaluation::Frames(mut batch)) = message else {
+        let mut message = message;
         onward.in_order(|_| {
+            memories.lock().add_to_snapshot(&mut message, |(_, memory), out| memory.save(out));
             plans.manage(Stage::Select, &message);
             memories
                 .lock()
@@ -50,6 +53,10 @@ pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onwar
     std::mem::swap(&mut batch.values, &mut batch.scratch);
     batch.scratch.clear();
     onward.pass_frames(batch);
+}
+
+pub fn load(shared: &Shared, plans: &[Arc<Plan>], input: &mut Decoder) -> Decoded<()> {
+    shared.selects.memories.lock().load(plans, input, |(_, memory), input| memory.load(input))
 }
 
 #[inline]

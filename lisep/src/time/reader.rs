@@ -6,6 +6,7 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 use serde::Deserialize;
 
 use super::spelling::{Written, parse_zone};
+use crate::snapshot::{Decoded, Decoder, Encoder};
 use crate::{Config, Error, Timestamp, Value};
 
 /// What a number that stands for a time counts, from the Unix epoch.
@@ -85,6 +86,19 @@ impl TimeReader {
     /// A reader for an expression, which must not learn: its results would depend on which thread saw what.
     pub(crate) fn plain(zone: TimeZone, format: Option<String>) -> Self {
         Self { zone, format, unit: Some(TimeUnit::Milliseconds), order: None }
+    }
+
+    pub(crate) fn save(&self, out: &mut Encoder) {
+        out.put(&self.unit).put(&self.order.map(|order| order == DateOrder::DayFirst));
+    }
+
+    /// A unit that is set wins over one that was learnt.
+    pub(crate) fn load(&mut self, input: &mut Decoder) -> Decoded<()> {
+        self.unit = self.unit.or(input.get()?);
+        self.order = input
+            .get::<Option<bool>>()?
+            .map(|is_day_first| if is_day_first { DateOrder::DayFirst } else { DateOrder::MonthFirst });
+        Ok(())
     }
 
     pub(crate) fn zone(&self) -> &TimeZone {

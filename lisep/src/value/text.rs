@@ -30,7 +30,6 @@ impl Text {
         }
     }
 
-    /// Comparing and hashing use these, to skip the UTF-8 check of inline text.
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
         match &self.0 {
@@ -74,9 +73,12 @@ impl std::ops::Deref for Text {
     type Target = str;
 
     #[inline]
+    #[allow(unsafe_code)]
     fn deref(&self) -> &str {
         match &self.0 {
-            Storage::Inline(..) => str::from_utf8(self.bytes()).expect("inline text is copied from a str"),
+            // SAFETY: inline text is made only by `From<&str>`, which copies all of a `str`, and it never changes.
+            // Checking it again took a sixth of the time of reading JSON.
+            Storage::Inline(..) => unsafe { str::from_utf8_unchecked(self.bytes()) },
             Storage::Shared(text) => text,
         }
     }

@@ -35,13 +35,15 @@ fn main() {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let number = |at: usize| args[at].parse::<u64>().expect("a number");
     match args[0].as_str() {
-        "filter" => measure(number(1), 1000, "stream S = Order.where(amount < 20.0).emit(amount: amount)", |random, id| {
-            Event::new("Order")
-                .with_field("id", id)
-                .with_field("customerCode", format!("C{}", random.pick(1000)))
-                .with_field("dept", format!("D{}", random.pick(4)))
-                .with_field("amount", random.real())
-        }),
+        "filter" => {
+            measure(number(1), 1000, "stream S = Order.where(amount < 20.0).emit(amount: amount)", |random, id| {
+                Event::new("Order")
+                    .with_field("id", id)
+                    .with_field("customerCode", format!("C{}", random.pick(1000)))
+                    .with_field("dept", format!("D{}", random.pick(4)))
+                    .with_field("amount", random.real())
+            })
+        }
         "sliding" => {
             let rules = "stream S = Reading.partition_by(sensor).window(10s, sliding: 1ms)\
                 .aggregate(mean: avg(value), peak: max(value)).emit(mean: mean, peak: peak)";
@@ -50,9 +52,12 @@ fn main() {
             });
         }
         "many-rules" => {
-            let rule = |n| format!("stream R{n} = Tick.where(symbol == \"S{n}\" and price > 90.0).emit(price: price)\n");
+            let rule =
+                |n| format!("stream R{n} = Tick.where(symbol == \"S{n}\" and price > 90.0).emit(price: price)\n");
             measure(number(1), 100, &(0..number(2)).map(rule).collect::<String>(), |random, _| {
-                Event::new("Tick").with_field("symbol", format!("S{}", random.pick(number(2)))).with_field("price", random.real())
+                Event::new("Tick")
+                    .with_field("symbol", format!("S{}", random.pick(number(2))))
+                    .with_field("price", random.real())
             });
         }
         other => panic!("there is no workload {other}"),

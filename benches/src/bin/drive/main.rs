@@ -2,6 +2,7 @@
 //!
 //! `drive (lisep | loop) WORKLOAD EVENTS [NUMBER]…`
 
+mod durable;
 mod latency;
 mod shifting;
 
@@ -106,6 +107,7 @@ fn main() {
             );
         }
         "create" => create(events),
+        "durable" => durable::measure(events),
         "shifting" => shifting::measure(),
         "latency" => latency::measure(if number(3, 1) == 0 { system.all_threads(0) } else { system }, events),
         "write-orders" => orders(events).iter().for_each(|Order { id, customer_code, dept, amount }| {

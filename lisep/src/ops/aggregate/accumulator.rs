@@ -3,6 +3,7 @@
 //! It is small, since a window may have many groups: values that must be taken out again wait in the window's
 //! queue, which is read in order, and not here.
 
+use crate::snapshot::{Decoded, Decoder, Encoder, Malformed, Stored};
 use std::collections::VecDeque;
 
 use super::AggregateFunction as Function;
@@ -137,6 +138,31 @@ impl Accumulator {
             (Self::Numbers(numbers), _) => {
                 eval.aggregates.push(percentile(numbers, function, first_place.is_some()).into())
             }
+        }
+    }
+}
+
+impl Stored for Accumulator {
+    fn put(&self, out: &mut Encoder) {
+        match self {
+            Self::Count(count) => out.number(0).put(count),
+            Self::Distinct(counts) => out.number(1).put(counts),
+            Self::Sum(sum) => out.number(2).put(sum),
+            Self::Spread(spread) => out.number(3).put(spread),
+            Self::Numbers(numbers) => out.number(4).put(numbers),
+            Self::Candidates(held) => out.number(5).put(held),
+        };
+    }
+
+    fn get(input: &mut Decoder) -> Decoded<Self> {
+        match input.number()? {
+            0 => input.get().map(Self::Count),
+            1 => input.get().map(Self::Distinct),
+            2 => input.get().map(Self::Sum),
+            3 => input.get().map(Self::Spread),
+            4 => input.get().map(Self::Numbers),
+            5 => input.get().map(Self::Candidates),
+            _ => Err(Malformed),
         }
     }
 }

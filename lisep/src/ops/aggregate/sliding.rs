@@ -1,5 +1,6 @@
 //! The groups of a sliding or hopping window, kept up to date as events enter and leave.
 
+use crate::snapshot::stored;
 use std::collections::VecDeque;
 
 use super::Accumulator;
@@ -39,6 +40,11 @@ struct Hopping {
     sample: Box<[Value]>,
     sequence_numbers: VecDeque<u64>,
 }
+
+stored!(SlidingGroups { groups, queues });
+stored!(Queue { events, arguments });
+stored!(Group { added, evicted, accumulators, hopping });
+stored!(Hopping { bucket, sample, sequence_numbers });
 
 impl SlidingGroups {
     pub fn len(&self) -> usize {

@@ -3,6 +3,8 @@
 //! The queue is two stacks. The older part holds a running total from each value to the boundary, and the newer
 //! part one total. When the older part runs out, the newer is totalled again to take its place: amortized O(1).
 
+use crate::snapshot::stored;
+
 #[derive(Clone, Default)]
 pub struct Spread {
     /// Oldest last.
@@ -11,6 +13,9 @@ pub struct Spread {
     /// The values in `newer`, if they are to leave again.
     newer_values: Vec<f64>,
 }
+
+stored!(Spread { older, newer, newer_values });
+stored!(Moments { count, mean, squared_deviations });
 
 impl Spread {
     pub fn push(&mut self, number: f64, slides: bool) {

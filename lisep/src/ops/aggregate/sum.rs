@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::Value;
+use crate::snapshot::stored;
 
 /// 53 bits of mantissa, shifted by less than this, leave room for 2^31 values and a sign.
 const BAND_WIDTH: i32 = 42;
@@ -21,6 +22,8 @@ pub struct Sum {
     count: i64,
     floats: i64,
 }
+
+stored!(Sum { ints, usual, other_bands, count, floats });
 
 impl Sum {
     /// Adds the value with `sign` 1, and takes it out with -1. Returns whether it is a number.

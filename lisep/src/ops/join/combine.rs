@@ -1,5 +1,6 @@
 //! Finding the combinations of one frame.
 
+use crate::snapshot::stored;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -25,6 +26,8 @@ pub struct Start {
     /// It leaves its window without ever having had a partner. Otherwise it was just released.
     pub is_leaving: bool,
 }
+
+stored!(Start { source, place, is_leaving });
 
 /// All that one frame needs. It shares the sides, so it can run on any thread while later frames change them.
 #[derive(Clone, Default)]

@@ -3,6 +3,7 @@
 mod combine;
 mod side;
 
+use crate::snapshot::{Decoded, Decoder, Encoder};
 use std::sync::Arc;
 
 pub use combine::Snapshot;
@@ -27,6 +28,17 @@ impl Join {
     pub fn new(plan: &JoinPlan) -> Self {
         let sides = plan.sources.iter().map(|source| Arc::new(Side::new(source.width, source.indexes.len()))).collect();
         Self { current: Snapshot { sides, starts: Vec::new(), frame: 1 }, bounds: (i64::MIN, i64::MIN) }
+    }
+
+    pub fn save(&self, out: &mut Encoder) {
+        out.put(&self.bounds).put(&self.current.frame).put(&self.current.starts);
+        self.current.sides.iter().for_each(|side| side.save(out));
+    }
+
+    pub fn load(&mut self, plan: &JoinPlan, input: &mut Decoder) -> Decoded<()> {
+        (self.bounds, self.current.frame, self.current.starts) = input.get()?;
+        let mut sides = self.current.sides.iter_mut().zip(&plan.sources);
+        sides.try_for_each(|(side, source)| Arc::make_mut(side).load(&source.indexes, input))
     }
 
     /// The bucket's rows before number `keep_from` leave.

@@ -1,5 +1,6 @@
 //! The rows that one source of a join holds, with its indexes.
 
+use crate::snapshot::{Decoded, Decoder, Encoder, Malformed, stored};
 use std::collections::VecDeque;
 
 use hashbrown::HashTable;
@@ -47,7 +48,28 @@ struct Link {
     next: u32,
 }
 
+stored!(RowState { number, released_in, has_had_partner });
+
 impl Side {
+    pub fn save(&self, out: &mut Encoder) {
+        out.put(&self.values).put(&self.rows).put(&self.free).put(&self.buckets);
+        self.indexes.iter().for_each(|index| _ = out.put(&index.ranks_seen));
+    }
+
+    /// The indexes are built again, since hashes differ from one process to the next.
+    pub fn load(&mut self, keys: &[Vec<Expr>], input: &mut Decoder) -> Decoded<()> {
+        ((self.values, self.rows), (self.free, self.buckets)) = input.get()?;
+        for (index, key) in self.indexes.iter_mut().zip(keys) {
+            index.ranks_seen = input.get()?;
+            index.links.resize(self.rows.len(), None);
+            for &place in self.buckets.iter().flatten() {
+                let row = self.values.get(place as usize * self.width..).ok_or(Malformed)?;
+                with_key(key, row, &mut Eval::default(), |key, _| index.link(place, key));
+            }
+        }
+        Ok(())
+    }
+
     pub fn new(width: usize, indexes: usize) -> Self {
         Self { width, indexes: vec![Index::default(); indexes], ..Self::default() }
     }

@@ -35,9 +35,9 @@ pub struct Partition {
 /// A node's state in a partition was dropped. The node rests for its `WITHIN`, or it would explode again at once.
 #[derive(Clone)]
 pub struct Dropped {
-    node: NodeId,
-    floor: u64,
-    until: i64,
+    pub node: NodeId,
+    pub floor: u64,
+    pub until: i64,
 }
 
 /// Ordered as they fire: an `UNMATCHED` instance gets its last chance from the absences of its instant.

@@ -20,6 +20,7 @@ mod report;
 mod scope;
 mod search;
 mod sharing;
+mod state;
 mod store;
 
 pub use pool::Pool;

@@ -1,5 +1,6 @@
 //! RTE-CEP's shared pool: some rules, their graph, and its state per context instance and partition.
 
+use crate::snapshot::{Decoded, Decoder, Encoder};
 use std::cmp::Reverse;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -20,7 +21,6 @@ use crate::plan::{Hold, Plan, RulePlan, Scoping, Trigger};
 use crate::time::NEVER;
 use crate::{Config, StatementStats, Value};
 
-#[derive(Clone)]
 pub struct Pool {
     scoping: Arc<Scoping>,
     pub(super) graph: Graph,
@@ -36,10 +36,10 @@ pub struct Pool {
     /// Per leaf, its instances so far.
     pub(super) seen: Vec<u64>,
     /// The bounds of the `INTERVAL` period that has had an event.
-    period: Option<(i64, i64)>,
-    scope_timers: Timers,
-    idle_timers: Timers,
-    next_release: i64,
+    pub(super) period: Option<(i64, i64)>,
+    pub(super) scope_timers: Timers,
+    pub(super) idle_timers: Timers,
+    pub(super) next_release: i64,
 }
 
 #[derive(Clone)]
@@ -552,6 +552,14 @@ impl Operator for Pool {
         for id in self.scopes.ids_by(|scope| scope.opened) {
             self.release(&[id], |held| chosen[held.rule], out);
         }
+    }
+
+    fn save(&self, out: &mut Encoder) {
+        self.save_state(out);
+    }
+
+    fn load(&mut self, input: &mut Decoder) -> Decoded<()> {
+        self.load_state(input)
     }
 
     fn report(&mut self, now: i64, stats: &mut [StatementStats]) {

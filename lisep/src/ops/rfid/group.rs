@@ -5,9 +5,12 @@ use crate::Value;
 use crate::flow::{Outbox, Position};
 use crate::ops::Keyed;
 use crate::plan::RfidPlan;
+use crate::snapshot::stored;
 
 #[derive(Default)]
 pub struct Group(Keyed<()>);
+
+stored!(Group { 0 });
 
 impl Summary for Group {
     const IS_TIMED_FROM_THE_START: bool = true;

@@ -4,6 +4,7 @@ mod group;
 mod path;
 mod stay;
 
+use crate::snapshot::{Stored, saves, stored};
 use std::sync::Arc;
 
 use super::{Alarm, Deadline, Input, Keyed, Operator, Timers, describe_key, list_of_traces};
@@ -26,7 +27,7 @@ pub struct Read<'a> {
     event: &'a Event<'a>,
 }
 
-trait Summary: Default + Send + 'static {
+trait Summary: Default + Send + Stored + 'static {
     /// Whether the time limit runs from the first read. Otherwise each read puts it off.
     const IS_TIMED_FROM_THE_START: bool = false;
 
@@ -54,6 +55,8 @@ struct Open<S> {
     alarm: Alarm,
     traces: Vec<Value>,
 }
+
+stored!(Open<S> { summary, began, opened, due, alarm, traces });
 
 struct Summaries<S> {
     plan: Arc<Plan>,
@@ -92,6 +95,8 @@ impl<S: Summary> Summaries<S> {
 }
 
 impl<S: Summary> Operator for Summaries<S> {
+    saves!(fields: open, timers, seen, dropped);
+
     fn inputs(&self) -> Vec<Input> {
         vec![Input { event_type: self.rfid.event_type, filter: None, statement: self.plan.slot, uses_time: true }]
     }

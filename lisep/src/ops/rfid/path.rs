@@ -1,5 +1,6 @@
 //! `PCMPR`: a tag's stays become a path.
 
+use crate::snapshot::stored;
 use std::sync::{Arc, LazyLock};
 
 use super::{Read, Summary};
@@ -11,6 +12,8 @@ use crate::{Record, Value};
 /// Places, and the milliseconds spent at each.
 #[derive(Default)]
 pub struct Path(Vec<[Value; 2]>);
+
+stored!(Path { 0 });
 
 impl Summary for Path {
     fn add(&mut self, plan: &RfidPlan, read: &Read, out: &mut Outbox) -> bool {

@@ -4,6 +4,7 @@ use super::{Read, Summary};
 use crate::Value;
 use crate::flow::{Outbox, Position};
 use crate::plan::RfidPlan;
+use crate::snapshot::stored;
 
 #[derive(Default)]
 pub struct Stay {
@@ -12,6 +13,8 @@ pub struct Stay {
     last: i64,
     reads: i64,
 }
+
+stored!(Stay { place, first, last, reads });
 
 impl Summary for Stay {
     fn is_ended_by(&self, read: &Read) -> bool {

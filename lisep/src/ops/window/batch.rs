@@ -5,6 +5,7 @@ use super::per_key::Bucket;
 use crate::Value;
 use crate::flow::{Event, Outbox, Phase, Release};
 use crate::plan::WindowKind;
+use crate::snapshot::stored;
 use crate::time::NEVER;
 
 #[derive(Default)]
@@ -17,6 +18,8 @@ pub struct Batch {
     first_time: i64,
     last_time: i64,
 }
+
+stored!(Batch { rows, gathered, released, first_number, first_time, last_time });
 
 impl Bucket for Batch {
     const PHASE: Phase = Phase::Deadline;

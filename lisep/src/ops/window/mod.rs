@@ -9,6 +9,7 @@ mod periodic;
 mod sliding;
 mod table;
 
+use crate::snapshot::{Decoded, Decoder, Encoder};
 use std::sync::Arc;
 
 use super::Deadline;
@@ -27,6 +28,10 @@ pub trait Window: Send {
     /// Tells a join to drop the keys that went idle, once it has combined their last release.
     fn forget_idle_keys(&mut self, out: &mut Outbox);
     fn report(&self, stats: &mut StatementStats);
+
+    fn save(&self, out: &mut Encoder);
+
+    fn load(&mut self, input: &mut Decoder) -> Decoded<()>;
 }
 
 pub fn new(plan: &Arc<Plan>, index: usize, source: &Arc<SourcePlan>, config: &Config) -> Box<dyn Window> {

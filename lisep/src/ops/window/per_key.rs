@@ -1,5 +1,6 @@
 //! What all windows have in common: a bucket per `PER` key, deadlines, `IDLE`, and the limit on their size.
 
+use crate::snapshot::{Stored, saves, stored};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -9,7 +10,7 @@ use crate::flow::{Event, Outbox, Phase};
 use crate::ops::{Alarm, Deadline, Keyed, Timers, with_key};
 
 /// The window of one key.
-pub trait Bucket: Default + Send {
+pub trait Bucket: Default + Send + Stored {
     /// The phase in which its deadlines fire.
     const PHASE: Phase;
 
@@ -32,6 +33,8 @@ struct Entry<B> {
     idle_at: i64,
     idle_alarm: Alarm,
 }
+
+stored!(Entry<B> { bucket, alarm, idle_at, idle_alarm });
 
 pub struct PerKey<B> {
     setting: Setting,
@@ -101,6 +104,8 @@ impl<B: Bucket> PerKey<B> {
 }
 
 impl<B: Bucket> Window for PerKey<B> {
+    saves!(fields: entries, timers, idle_timers, forgotten, arrived, dropped);
+
     #[inline]
     fn take(&mut self, event: &Event, out: &mut Outbox) {
         let source = &self.setting.source;

@@ -1,5 +1,6 @@
 //! `HOP`, and `TUMBLE`, which is a hop by its own length. A window includes its start and not its end.
 
+use crate::snapshot::stored;
 use std::collections::VecDeque;
 
 use super::Setting;
@@ -23,6 +24,8 @@ pub struct Periods {
     released: usize,
     released_until: i64,
 }
+
+stored!(Periods { events, rows, with_rows, period, bounds, released, released_until });
 
 fn shape(setting: &Setting) -> (&Calendar, i64, i64) {
     match &setting.source.window {

@@ -1,5 +1,6 @@
 //! `LAST n` and `LAST duration`: each event is released at once, with the values that `PREV` asks for.
 
+use crate::snapshot::stored;
 use std::collections::VecDeque;
 
 use smallvec::SmallVec;
@@ -18,6 +19,8 @@ pub struct Sliding {
     /// For each of the latest events, newest last, the argument of every `PREV`.
     history: VecDeque<Value>,
 }
+
+stored!(Sliding { events, history });
 
 impl Sliding {
     #[inline]

@@ -6,6 +6,7 @@ use crate::flow::{Event, ItemKind, Outbox, Release};
 use crate::ops::table::key_of_row;
 use crate::ops::{Deadline, Keyed, NO_DEADLINE};
 use crate::plan::WindowKind;
+use crate::snapshot::saves;
 
 pub struct TableView {
     setting: Setting,
@@ -20,6 +21,8 @@ impl TableView {
 }
 
 impl Window for TableView {
+    saves!(fields: keys, updates);
+
     fn take(&mut self, event: &Event, out: &mut Outbox) {
         let source = &self.setting.source;
         let WindowKind::Table(key) = &source.window else { unreachable!("a window is built for its own kind") };

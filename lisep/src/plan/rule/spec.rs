@@ -34,6 +34,7 @@ pub struct Scoping {
 }
 
 pub struct ContextPlan {
+    pub name: String,
     pub initiator: Trigger,
     pub terminator: Option<Trigger>,
     pub lasts: Option<i64>,

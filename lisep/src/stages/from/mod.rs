@@ -22,7 +22,7 @@ use crate::api::Shared;
 use crate::flow::{Batch, ClauseManagerMessage, Downstream, Evaluation, Events, ItemKind, Route, Step, Tuner};
 use crate::ingest::Patience;
 use crate::time::{NEVER, NO_TIME, micros};
-use crate::{Clock, Timestamp};
+use crate::{Clock, Stage, Timestamp};
 
 /// The system's clock can be set while we sleep, so we look at it at least this often while a deadline is pending.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -83,6 +83,11 @@ impl FromClauseManager {
             ClauseManagerMessage::Revoke(slot) => {
                 let route = shared.detection.lock().revoke(slot);
                 self.send(route, message);
+            }
+            ClauseManagerMessage::Evaluate(Evaluation::Snapshot(mut snapshot)) => {
+                shared.detection.lock().save(&snapshot.plans, &mut snapshot.out);
+                let route = Route::default().with(Stage::Join, true).with(Stage::Select, true);
+                return self.send(route, ClauseManagerMessage::Evaluate(Evaluation::Snapshot(snapshot)));
             }
             other => return self.send(Route::default(), other),
         }
@@ -188,7 +193,7 @@ impl FromClauseManager {
     fn tick(&mut self) {
         self.alarm = None;
         let mut gate = self.shared.entrance.lock(&self.shared);
-        if gate.waiting_chunks() == 0 && gate.make_room(Patience::None).is_ok() {
+        if gate.may_tick() && gate.waiting_chunks() == 0 && gate.make_room(Patience::None).is_ok() {
             gate.advance(ItemKind::Advance, self.idle_clock());
         }
     }

@@ -17,6 +17,8 @@ use crate::time::{NEVER, TimeReader};
 use crate::value::Origin;
 use crate::{Config, Notice, NoticeKind, Record, StatementStats, Value};
 
+mod state;
+
 /// Rules that wrap their own output could otherwise nest a value without end.
 const DEEPEST_DERIVED_VALUE: usize = 512;
 
@@ -109,6 +111,16 @@ impl Detection {
         self.unarranged.push(Node::new(operator, vec![plan.slot], since));
     }
 
+    pub fn table_records(&self, event_type: TypeId) -> Vec<Record> {
+        let nodes = self.levels.iter().flat_map(|level| &level.nodes).chain(&self.unarranged);
+        let tables = nodes.filter_map(|node| (&*node.operator as &dyn Any).downcast_ref::<Table>());
+        tables
+            .filter(|table| table.event_type == event_type)
+            .flat_map(Table::rows)
+            .filter_map(|(row, _)| row.as_record().cloned())
+            .collect()
+    }
+
     fn rows_of_table(&mut self, event_type: TypeId) -> Events {
         let mut rows = Events::default();
         let mut tables =
@@ -179,7 +191,7 @@ impl Detection {
             if let Some(pool) =
                 as_pool(&mut node.operator).filter(|_| node.statements.iter().any(|slot| depth(*slot) != own_depth))
             {
-                let mut rest = pool.clone();
+                let mut rest = pool.copy(&self.config);
                 rest.retain(|rule| depth(rule.slot) != own_depth);
                 pool.retain(|rule| depth(rule.slot) == own_depth);
                 node.statements.retain(|slot| depth(*slot) == own_depth);
@@ -231,7 +243,7 @@ impl Detection {
             };
             let step = frame.step;
             for row in values[frame.start..frame.end].chunks_exact(plan.output.width()) {
-                let ((shape, fields), start) = (plan.output.fields(row), events.values.len());
+                let ((shape, fields), start) = (plan.heading.fields(row), events.values.len());
                 intake.write_fields(shape, fields, self.needs.causes, events);
                 let is_too_deep = depth > 2 && fields.iter().any(|field| field.depth() > DEEPEST_DERIVED_VALUE);
                 let outcome = if is_too_deep {
@@ -264,7 +276,7 @@ impl Detection {
                     _ => ((own, own), false),
                 };
                 let trace = events.fields(&item).filter(|_| self.needs.causes).map(|(shape, fields)| {
-                    let causes = plan.output.causes_of(row).iter().filter_map(Value::as_record).cloned().collect();
+                    let causes = plan.heading.causes_of(row).iter().filter_map(Value::as_record).cloned().collect();
                     let (named_causes, ancestors) = Default::default();
                     let origin = Origin {
                         event_type: name(),

@@ -12,13 +12,16 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde::Serialize;
 
 use super::lineage::Lineage;
-use super::{Intakes, Layout, TypeId};
+use super::{Input, Intakes, Layout, TypeId};
 use crate::api::Shared;
 use crate::flow::{ClauseManagerMessage, Evaluation, Events, Extra, Inside, Item, ItemKind};
 use crate::plan::{Needs, Schema};
+use crate::snapshot::{Decoded, Decoder, Encoder, Malformed};
 use crate::time::{NO_TIME, TimeReader};
 use crate::value::{Origin, to_value};
 use crate::{Clock, Config, Error, Notice, NoticeKind, Record, Stage, Timestamp, Value};
+
+mod journaling;
 
 /// A chunk of very wide events is closed early, so that memory does not depend on their width.
 const MOST_VALUES: usize = 1 << 17;
@@ -59,6 +62,8 @@ struct State {
     needs: Needs,
     lineage: Lineage,
     newest: i64,
+    /// What the system clock reads while stored state is loaded and replayed. Nothing is journaled then.
+    frozen: Option<i64>,
     counts: Counts,
     /// How many calls to `flush` are waiting.
     flushes: usize,
@@ -111,6 +116,7 @@ impl Entrance {
             needs: Needs::of(config),
             lineage: Lineage::default(),
             newest: NO_TIME,
+            frozen: None,
             counts: Counts::default(),
             flushes: 0,
         };
@@ -196,6 +202,15 @@ impl Gate<'_> {
     #[inline(always)]
     pub fn send<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), Error> {
         self.make_room(how.patience)?;
+        #[cfg(feature = "store")]
+        if self.journal().is_some() {
+            return self.send_journaled(event_type, to_value(event).map_err(|unfit| unfit.to_string()), how);
+        }
+        self.send_now(event_type, event, how)
+    }
+
+    #[inline(always)]
+    fn send_now<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), Error> {
         let start = self.state.open.values.len();
         match self.admit(event_type, event, how) {
             Ok(()) => Ok(()),
@@ -205,7 +220,7 @@ impl Gate<'_> {
 
     #[inline(always)]
     fn admit<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), String> {
-        let State { open, intakes, needs, newest, counts, is_announced, .. } = &mut *self.state;
+        let State { open, intakes, needs, newest, counts, is_announced, frozen, .. } = &mut *self.state;
         let intake = intakes.get(event_type).expect("a type gets its intake with its id");
         let has_event_clock = self.entrance.clock == Clock::Event;
         let needs_time = has_event_clock && needs.time && intake.layout.is_read && intake.layout.table_key().is_none();
@@ -224,7 +239,8 @@ impl Gate<'_> {
         };
         if !has_event_clock {
             // Where no statement uses time, a chunk's events share the reading of the clock.
-            item.time = if needs.time || !*is_announced { Timestamp::now().as_micros().max(*newest) } else { *newest };
+            item.time =
+                if needs.time || !*is_announced || frozen.is_some() { present(*frozen).max(*newest) } else { *newest };
         }
         *newest = item.time.max(*newest);
         (item.kind, item.tag, item.arrival) = (how.kind, how.tag, counts.accepted);
@@ -347,7 +363,12 @@ impl Gate<'_> {
     /// Moves the clock. Under the system clock, it moves to the present whatever `time` is.
     pub fn advance(&mut self, kind: ItemKind, mut time: i64) {
         if self.entrance.clock == Clock::System {
-            time = Timestamp::now().as_micros().max(self.state.newest);
+            // A hand-over comes right behind an advance, whose time is the one that the journal has.
+            let now = if kind == ItemKind::Retire { NO_TIME } else { present(self.state.frozen) };
+            time = now.max(self.state.newest);
+        }
+        if kind == ItemKind::Advance && time != NO_TIME {
+            self.record(|| Input::Advance(time));
         }
         self.state.newest = self.state.newest.max(time);
         self.state.push(Item::new(kind, time));
@@ -382,6 +403,30 @@ impl Gate<'_> {
         self.state.flushes = if is_flushing { self.state.flushes + 1 } else { self.state.flushes - 1 };
     }
 
+    pub fn freeze_clock(&mut self, time: Option<i64>) {
+        self.state.frozen = time;
+    }
+
+    /// Whether the passing of time may move the clock.
+    pub fn may_tick(&self) -> bool {
+        self.state.frozen.is_none() && self.state.admission != Admission::Closed
+    }
+
+    pub fn save(&self, out: &mut Encoder) {
+        self.state.lineage.save(out.put(&self.state.newest).put(&self.state.counts.accepted));
+        self.state.intakes.save(out);
+    }
+
+    pub fn load(&mut self, input: &mut Decoder) -> Decoded<()> {
+        (self.state.newest, self.state.counts.accepted) = input.get()?;
+        self.state.lineage.load(input)?;
+        for _ in 0..input.number()? {
+            let id = self.type_id(input.text()?).map_err(|_| Malformed)?;
+            self.state.intakes.load(id, input)?;
+        }
+        Ok(())
+    }
+
     pub fn set_chunk_size(&mut self, events: usize) {
         self.state.chunk_size = events;
     }
@@ -397,6 +442,11 @@ impl Gate<'_> {
     pub fn waiting_chunks(&self) -> usize {
         self.entrance.sealed.lock().full.len() + usize::from(self.state.is_announced)
     }
+}
+
+#[inline]
+fn present(frozen: Option<i64>) -> i64 {
+    frozen.unwrap_or_else(|| Timestamp::now().as_micros())
 }
 
 impl State {

@@ -1,0 +1,115 @@
+//! `lisep replay` and `lisep export`, which read a data directory even while a server is writing it.
+
+use std::io::{BufWriter, Write};
+use std::sync::atomic::Ordering;
+
+use anyhow::{Result, bail};
+use lisep::{Archive, Entry, Error, Handle, Record, Timestamp, Value};
+
+use crate::args::{Export, Period, Replay};
+use crate::input::{Input, same_name};
+use crate::output::JsonRow;
+use crate::rules::Setup;
+use crate::run::{Job, Places};
+use crate::{Outcome, stderr};
+
+impl Period {
+    fn has(&self, time: Option<Timestamp>) -> bool {
+        self.from.is_none_or(|from| time >= Some(from)) && self.to.is_none_or(|to| time < Some(to))
+    }
+}
+
+/// The fields, with the type and the time that the event was given.
+fn with_meta(event_type: &str, time: Option<Timestamp>, fields: &Record) -> Record {
+    let meta = [("_type", Value::from(event_type))].into_iter().chain(time.map(|time| ("_time", time.into())));
+    let own = fields.iter().filter(|(name, _)| *name != "_type" && (*name != "_time" || time.is_none()));
+    meta.chain(own.map(|(name, value)| (name, value.clone()))).collect()
+}
+
+pub fn export(args: &Export) -> Result<Outcome> {
+    let archive = Archive::open(&args.directory)?;
+    let mut archive = if args.rows.is_some() { archive.rows() } else { archive };
+    let (mut out, mut printed, mut deletions) = (BufWriter::new(std::io::stdout().lock()), 0, 0);
+    while let Some(entry) = archive.next() {
+        let is_due = |time: Option<Timestamp>| args.period.has(time.or(archive.written_at()));
+        let line = match entry? {
+            Entry::Event { event_type, time, fields, .. } if is_due(time) => {
+                serde_json::to_string(&with_meta(&event_type, time, &fields))?
+            }
+            Entry::Row(row) => {
+                let row = row.row();
+                let is_named = args.rows.as_ref().is_some_and(|name| same_name(name, row.statement()));
+                if !(is_named && is_due(row.time()) && args.seq.is_none_or(|wanted| wanted == row.sequence())) {
+                    continue;
+                }
+                serde_json::to_string(&JsonRow::stored(row, args.why))?
+            }
+            other => {
+                deletions += u64::from(matches!(other, Entry::Deletion { .. }) && is_due(None));
+                continue;
+            }
+        };
+        writeln!(out, "{line}")?;
+        printed += 1;
+    }
+    out.flush()?;
+    if deletions > 0 {
+        stderr::note(&format!(
+            "{} of table rows left out; `lisep replay` applies them",
+            stderr::count(deletions, "deletion")
+        ));
+    }
+    match &args.rows {
+        Some(name) if printed == 0 && args.seq.is_some() => bail!("the archive has no such row of `{name}`"),
+        Some(name) if printed == 0 => stderr::note(&format!("the archive has no such rows of `{name}`")),
+        _ => {}
+    }
+    Ok(Outcome::Clean)
+}
+
+pub fn replay(args: &Replay) -> Result<Outcome> {
+    let (archive, mut setup) = (Archive::open(&args.directory)?, Setup::new(&args.running.settings)?);
+    if let Some(field) = &setup.time_field {
+        setup.config = setup.config.time_field(field);
+    }
+    let input = Input { path: Some(args.directory.clone()), event_type: None };
+    let job = Job::start(&args.running, &setup, args.rules.as_ref(), &[input])?;
+    let fed = feed(archive, &args.period, &job, setup.has_event_clock);
+    job.finish(fed)
+}
+
+/// In the order of arrival. An event's place in reports is its number in the archive.
+fn feed(mut archive: Archive, period: &Period, job: &Job, has_event_clock: bool) -> Result<u64> {
+    let engine: &Handle = &job.engine;
+    let is_table = |name: &str| engine.declared_type(name).is_some_and(|declared| declared.is_table());
+    let (mut number, mut sent, mut newest) = (0, 0, None);
+    while let Some(entry) = archive.next().filter(|_| !job.stop.load(Ordering::Relaxed)) {
+        let is_due = |time: Option<Timestamp>| period.has(time.or(archive.written_at()));
+        let outcome = match entry? {
+            Entry::Event { event_type, time, fields, .. } => {
+                (number, newest) = (number + 1, time.max(newest));
+                // A table is still as its earlier rows left it.
+                let is_earlier_row = || period.to.is_none_or(|to| time < Some(to)) && is_table(&event_type);
+                if !is_due(time) && !is_earlier_row() {
+                    continue;
+                }
+                sent += 1;
+                let time = time.or(archive.written_at().filter(|_| !is_table(&event_type)));
+                engine
+                    .sender(&event_type)?
+                    .send_tagged(&with_meta(&event_type, time, &fields), Places::of_line(0, number))
+            }
+            Entry::Deletion { table, key, .. } if is_table(&table) && period.to.is_none_or(|to| newest < Some(to)) => {
+                engine.delete_row(&table, &key)
+            }
+            Entry::Advance(time) if has_event_clock && is_due(Some(time)) => engine.advance_time(time),
+            _ => Ok(()),
+        };
+        match outcome {
+            // A rejection also comes as a notice.
+            Ok(()) | Err(Error::Rejected(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(sent)
+}

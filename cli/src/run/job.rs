@@ -1,0 +1,165 @@
+//! An engine that prints its rows and reports its troubles, from its rules to its closing summary.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use lisep::{Engine, StatementInfo, TimeReader, Timestamp};
+use parking_lot::Mutex;
+
+use super::report::{Places, Report};
+use super::stats;
+use crate::args::Running;
+use crate::input::{Input, same_name};
+use crate::output::Printer;
+use crate::rules::{self, Loaded, Setup};
+use crate::{Outcome, stderr};
+
+pub struct Job<'a> {
+    args: &'a Running,
+    pub engine: Engine,
+    pub statements: Vec<StatementInfo>,
+    pub report: Arc<Mutex<Report>>,
+    /// Set by Ctrl-C, or when the output has been closed.
+    pub stop: Arc<AtomicBool>,
+    printer: Arc<Mutex<Printer>>,
+    until: Option<Timestamp>,
+    started: Instant,
+}
+
+impl<'a> Job<'a> {
+    pub fn start(args: &'a Running, setup: &Setup, rules_file: Option<&PathBuf>, inputs: &[Input]) -> Result<Self> {
+        let started = Instant::now();
+        let mut time_reader = TimeReader::new(&setup.config).context("--zone")?;
+        let read_until =
+            |text: &String| text.parse().or_else(|_| time_reader.read(&text.as_str().into())).context("--until");
+        let until = args.until.as_ref().map(read_until).transpose()?;
+        if !setup.has_event_clock && until.is_some() {
+            bail!("--until needs the event clock");
+        }
+        let config = if args.why { setup.config.clone().track_causes(true) } else { setup.config.clone() };
+        let Loaded { engine, statements } = rules::load(config, args.text.as_deref(), rules_file.map(AsRef::as_ref))?;
+        if statements.is_empty() {
+            bail!("the rules have no SELECT, rule or definition");
+        }
+        let places = Arc::new(Places::new(inputs));
+        let files_read = inputs.iter().flat_map(|input| &input.path).chain(rules_file).chain(&args.settings.config);
+        let report =
+            Arc::new(Mutex::new(Report::new(args.rejects.as_ref(), &files_read.collect::<Vec<_>>(), &places)?));
+        let notices = Arc::clone(&report);
+        engine.add_notice_listener(move |notice| notices.lock().notice(notice))?;
+        let stop = stop_on_interrupt();
+        let printer = print_rows(&engine, &shown(&statements, args)?, args, &places, &stop)?;
+        Ok(Self { args, engine, statements, report, stop, printer, until, started })
+    }
+
+    /// Takes the number of records that were read.
+    pub fn finish(self, fed: Result<u64>) -> Result<Outcome> {
+        let Self { args, engine, statements, .. } = &self;
+        match self.until {
+            Some(until) if fed.is_ok() && !self.stop.load(Ordering::Relaxed) => engine.advance_time(until)?,
+            // Partial windows of an input that could not be read would pass for results.
+            _ if fed.is_err() => statements.iter().for_each(|statement| drop(engine.remove_statement(statement.id()))),
+            _ => {}
+        }
+        engine.clean_up()?;
+        let mut printer = self.printer.lock();
+        if let Some(failure) = printer.failure.take() {
+            return Err(failure).context("cannot write the output");
+        }
+        let (records, stats) = (fed?, engine.stats());
+        if args.stats {
+            stderr::lines(&stats::describe(&stats));
+        }
+        let outcome = self.report.lock().close()?;
+        if !args.quiet {
+            let pending: u64 = stats.statements.iter().map(|statement| statement.pending).sum();
+            if pending > 0 {
+                let absences = stderr::count(pending, "absence");
+                stderr::note(&format!("the input ended before the deadline of {absences}; --until moves the clock on"));
+            }
+            let (records, rows) = (stderr::count(records, "record"), stderr::count(printer.rows, "row"));
+            stderr::lines(&format!("{records} in, {rows} out, in {:.2} s", self.started.elapsed().as_secs_f64()));
+        }
+        Ok(outcome)
+    }
+}
+
+/// All types that are read, and those that must come from outside.
+pub fn types_read(statements: &[StatementInfo]) -> (Vec<String>, Vec<String>) {
+    let mut read: Vec<String> = statements.iter().flat_map(StatementInfo::reads).map(str::to_owned).collect();
+    read.sort_unstable();
+    read.dedup();
+    let is_input = |name: &&String| !statements.iter().any(|statement| statement.produces() == Some(name));
+    (read.clone(), read.iter().filter(is_input).cloned().collect())
+}
+
+fn shown<'a>(statements: &'a [StatementInfo], args: &Running) -> Result<Vec<&'a StatementInfo>> {
+    let is_called = |statement: &StatementInfo, name: &str| {
+        same_name(statement.id(), name) || statement.produces().is_some_and(|made| same_name(made, name))
+    };
+    if let Some(unknown) = args.show.iter().find(|name| !statements.iter().any(|statement| is_called(statement, name)))
+    {
+        let names: Vec<&str> = statements.iter().take(20).map(|statement| &**statement.id()).collect();
+        bail!("--show: there is no statement `{unknown}`; there are {}", names.join(", "));
+    }
+    if !args.show.is_empty() {
+        return Ok(statements
+            .iter()
+            .filter(|statement| args.show.iter().any(|name| is_called(statement, name)))
+            .collect());
+    }
+    let (read, _) = types_read(statements);
+    let is_inner = |statement: &&StatementInfo| {
+        !statement.is_named() && statement.produces().is_some_and(|made| read.iter().any(|name| name == made))
+    };
+    let (inner, shown): (Vec<_>, Vec<_>) = statements.iter().partition(is_inner);
+    let mut names: Vec<&str> = inner.iter().filter_map(|statement| statement.produces()).collect();
+    let mut listed = std::collections::HashSet::new();
+    names.retain(|name| listed.insert(*name));
+    if !names.is_empty() && !args.quiet {
+        stderr::note(&format!(
+            "not printed, since other statements read them: {}; --show NAME prints one",
+            names.join(", ")
+        ));
+    }
+    Ok(shown)
+}
+
+fn print_rows(
+    engine: &Engine,
+    shown: &[&StatementInfo],
+    args: &Running,
+    places: &Arc<Places>,
+    stop: &Arc<AtomicBool>,
+) -> Result<Arc<Mutex<Printer>>> {
+    let printer = Arc::new(Mutex::new(Printer::new(args.format, shown, args.why.then(|| Arc::clone(places)))));
+    let (for_rows, for_pauses, stop) = (Arc::clone(&printer), Arc::clone(&printer), Arc::clone(stop));
+    let print = lisep::listener(move |rows| {
+        let mut printer = for_rows.lock();
+        rows.iter().for_each(|row| printer.print(&row));
+    });
+    let print = print.on_pause(move || {
+        let mut printer = for_pauses.lock();
+        printer.flush();
+        stop.fetch_or(printer.failure.is_some(), Ordering::Relaxed);
+    });
+    shown.iter().try_for_each(|statement| engine.add_statement_listener(statement.id(), print.clone()))?;
+    Ok(printer)
+}
+
+/// The first Ctrl-C ends the input, and the second the process.
+fn stop_on_interrupt() -> Arc<AtomicBool> {
+    let stop = Arc::new(AtomicBool::new(false));
+    let flag = Arc::clone(&stop);
+    let handler = move || {
+        if flag.swap(true, Ordering::Relaxed) {
+            std::process::exit(130);
+        }
+    };
+    ctrlc::set_handler(handler)
+        .unwrap_or_else(|error| stderr::warning(&format!("Ctrl-C will not print what is due: {error}")));
+    stop
+}

@@ -1,0 +1,214 @@
+//! A pool's part of a snapshot.
+//!
+//! Node and store ids depend on rules that have since gone, so they are numbered anew for it: in the order in which
+//! a walk down the remaining rules first meets them.
+
+use std::cmp::Reverse;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use ahash::{AHashMap, AHashSet};
+
+use super::Pool;
+use super::detect::{Dropped, Partition, StoreCounts, Timer};
+use super::group::{NodeId, StoreId};
+use super::instance::{Instance, Match, Member, Occurrence};
+use super::scope::{HeldMatch, Scope};
+use super::store::{Entry, Store};
+use crate::ops::Keyed;
+use crate::snapshot::{Decoded, Decoder, Encoder, Malformed, Stored, stored};
+use crate::{Config, Value};
+
+stored!(StoreCounts { expired, evicted });
+
+#[derive(Default)]
+struct Numbering {
+    rules: Vec<usize>,
+    nodes: Vec<NodeId>,
+    stores: Vec<StoreId>,
+}
+
+fn number_in(order: &[usize], id: usize) -> Option<usize> {
+    order.iter().position(|own| *own == id)
+}
+
+fn id_in(order: &[usize], input: &mut Decoder) -> Decoded<usize> {
+    order.get(input.get::<usize>()?).copied().ok_or(Malformed)
+}
+
+impl Pool {
+    /// A pool of the same rules and state, which shares no instance with this one.
+    pub fn copy(&self, config: &Config) -> Self {
+        let rules: Vec<_> =
+            self.rules.iter().flatten().map(|own| (Arc::clone(&own.plan), Arc::clone(&own.rule))).collect();
+        let (mut copy, mut state) = (Self::new(&rules, config), Encoder::lending_traces());
+        self.save_state(&mut state);
+        copy.load_state(&mut state.read_back()).expect("a pool reads what it has written");
+        copy
+    }
+
+    fn numbering(&self) -> Numbering {
+        let mut order = Numbering::default();
+        let (mut nodes, mut stores) = (AHashSet::new(), AHashSet::new());
+        for (index, rule) in self.rules.iter().enumerate() {
+            let mut unvisited: Vec<NodeId> = rule.iter().map(|rule| rule.root).collect();
+            order.rules.extend(rule.as_ref().map(|_| index));
+            while let Some(id) = unvisited.pop() {
+                if nodes.insert(id) {
+                    let node = &self.graph.nodes[id];
+                    let own = node
+                        .group()
+                        .into_iter()
+                        .flat_map(|group| group.stores.iter().chain([&group.pending, &group.watched]));
+                    order.stores.extend(own.flatten().filter(|store| stores.insert(**store)));
+                    order.nodes.push(id);
+                    unvisited.extend(node.children().iter().rev());
+                }
+            }
+        }
+        order
+    }
+
+    pub(super) fn save_state(&self, out: &mut Encoder) {
+        let (order, mut written) = (self.numbering(), AHashSet::new());
+        out.list(self.rules.iter().flatten(), |rule, out| _ = out.put(&rule.dropped));
+        out.list(&order.nodes, |node, out| _ = out.put(&self.seen[*node]));
+        out.list(&order.stores, |store, out| _ = out.put(&self.detector.counts[*store]));
+        out.put(&(self.detector.last_number, self.period, self.next_release))
+            .put(&self.scope_timers)
+            .put(&self.idle_timers);
+        let node_numbers: AHashMap<NodeId, usize> = order.nodes.iter().copied().zip(0..).collect();
+        let renumbered =
+            |Reverse(timer): &Reverse<Timer>| Some(Timer { node: *node_numbers.get(&timer.node)?, ..*timer });
+        let mut timers: Vec<Timer> = self.detector.timers.iter().filter_map(renumbered).collect();
+        timers.sort_unstable();
+        out.list(timers, |timer, out| {
+            _ = out.put(&(timer.time, timer.is_watch, timer.number)).put(&timer.node).put(&timer.partition)
+        });
+        self.scopes.save_with(out, |scope, out| {
+            out.put(&(scope.opened, scope.closes, scope.alarm)).put(&scope.initiator).put(&scope.partitions);
+            out.list(
+                scope.held.iter().filter_map(|held| Some((number_in(&order.rules, held.rule)?, held))),
+                |(rule, held), out| {
+                    out.put(&rule).put(&(held.due, held.begin, held.number)).put(&held.row);
+                },
+            );
+        });
+        self.partitions.save_with(out, |partition, out| {
+            out.put(&(partition.scope, partition.idle_at, partition.alarm));
+            out.list(partition.done.iter().filter_map(|rule| number_in(&order.rules, *rule)), |rule, out| {
+                rule.put(out)
+            });
+            let dropped =
+                partition.dropped.iter().filter_map(|own| Some((*node_numbers.get(&own.node)?, own.floor, own.until)));
+            out.list(dropped, |dropped, out| dropped.put(out));
+            for store in order.stores.iter().map(|store| &partition.stores[*store]) {
+                out.put(&store.len());
+                for entry in store.iter() {
+                    out.put(&(entry.number, entry.first, entry.expires)).put(&entry.parts.len());
+                    entry.parts.iter().for_each(|part| save_instance(part, &mut written, out));
+                }
+            }
+        });
+    }
+
+    pub(super) fn load_state(&mut self, input: &mut Decoder) -> Decoded<()> {
+        let (order, mut events) = (self.numbering(), AHashMap::new());
+        input.expect(order.rules.len())?;
+        self.rules.iter_mut().flatten().try_for_each(|rule| input.get().map(|dropped| rule.dropped = dropped))?;
+        input.expect(order.nodes.len())?;
+        order.nodes.iter().try_for_each(|node| input.get().map(|seen| self.seen[*node] = seen))?;
+        input.expect(order.stores.len())?;
+        order.stores.iter().try_for_each(|store| input.get().map(|counts| self.detector.counts[*store] = counts))?;
+        ((self.detector.last_number, self.period, self.next_release), self.scope_timers, self.idle_timers) =
+            input.get()?;
+        self.detector.timers = input.list(|input| {
+            let (time, is_watch, number) = input.get()?;
+            Ok(Reverse(Timer { time, is_watch, number, node: id_in(&order.nodes, input)?, partition: input.get()? }))
+        })?;
+        self.scopes = Keyed::load_with(input, |input| {
+            let ((opened, closes, alarm), initiator, partitions) = input.get()?;
+            let held = input.list(|input| {
+                let (rule, (due, begin, number)) = (id_in(&order.rules, input)?, input.get()?);
+                Ok(HeldMatch { rule, due, begin, number, row: input.get()? })
+            })?;
+            Ok(Scope { opened, initiator, closes, alarm, partitions, held })
+        })?;
+        self.partitions = Keyed::load_with(input, |input| {
+            let (scope, idle_at, alarm) = input.get()?;
+            let done = input.list(|input| id_in(&order.rules, input))?;
+            let dropped = input.list(|input| {
+                Ok(Dropped { node: id_in(&order.nodes, input)?, floor: input.get()?, until: input.get()? })
+            })?;
+            let mut stores = vec![Store::default(); self.graph.stores.len()];
+            for store in &order.stores {
+                for _ in 0..input.number()? {
+                    let (number, first, expires) = input.get()?;
+                    stores[*store].push(Entry::new(
+                        number,
+                        first,
+                        expires,
+                        input.list(|input| load_instance(&mut events, input))?,
+                    ));
+                }
+            }
+            Ok(Partition { scope, stores: stores.into(), done, dropped, idle_at, alarm })
+        })?;
+        Ok(())
+    }
+}
+
+/// An event is written in full the first time, and after that as its number.
+fn save_event(event: &Occurrence, written: &mut AHashSet<u64>, out: &mut Encoder) {
+    out.put(&event.number);
+    if written.insert(event.number) {
+        out.put(&(event.begin, event.end)).all(event.slots.iter()).put(&event.whole).put(&event.trace);
+    }
+}
+
+type Events = AHashMap<u64, Rc<Occurrence>>;
+
+fn load_event(events: &mut Events, input: &mut Decoder) -> Decoded<Rc<Occurrence>> {
+    let number = input.get()?;
+    if let Some(known) = events.get(&number) {
+        return Ok(Rc::clone(known));
+    }
+    let (begin, end) = input.get()?;
+    let event = Rc::new(Occurrence {
+        number,
+        begin,
+        end,
+        slots: input.list(Value::get)?,
+        whole: input.get()?,
+        trace: input.get()?,
+    });
+    events.insert(number, Rc::clone(&event));
+    Ok(event)
+}
+
+fn save_instance(instance: &Instance, written: &mut AHashSet<u64>, out: &mut Encoder) {
+    match instance {
+        Instance::Event(event) => save_event(event, written, out.put(&false)),
+        Instance::Match(found) => {
+            out.put(&true).put(&(found.begin, found.end)).list(&found.members, |member, out| match member {
+                Member::Absent => _ = out.number(0),
+                Member::One(event) => save_event(event, written, out.number(1)),
+                Member::Run(run) => _ = out.number(2).list(run.iter(), |event, out| save_event(event, written, out)),
+            });
+        }
+    }
+}
+
+fn load_instance(events: &mut Events, input: &mut Decoder) -> Decoded<Instance> {
+    if !input.get::<bool>()? {
+        return load_event(events, input).map(Instance::Event);
+    }
+    let (begin, end) = input.get()?;
+    let members = input.list(|input| match input.number()? {
+        0 => Ok(Member::Absent),
+        1 => load_event(events, input).map(Member::One),
+        2 => input.list(|input| load_event(events, input)).map(|run| Member::Run(Rc::new(run))),
+        _ => Err(Malformed),
+    })?;
+    Ok(Instance::Match(Rc::new(Match { begin, end, members })))
+}

@@ -1,0 +1,153 @@
+//! Failed writes and syncs, and power cuts, on a medium that fails when it is told to.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::medium::{Medium, Memory};
+use super::recovery;
+use crate::{Config, Engine, Error, Feed, Storage};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    None,
+    /// Half of each write gets through.
+    Write,
+    /// What was not synced is then lost, as in Linux's cache.
+    Sync,
+    Checkpoint,
+}
+
+struct Faulty {
+    files: Memory,
+    synced: Mutex<BTreeMap<String, u64>>,
+    fault: Mutex<Fault>,
+}
+
+impl Faulty {
+    fn new() -> Arc<Self> {
+        Arc::new(Self { files: Memory::new(u64::MAX), synced: Mutex::default(), fault: Mutex::new(Fault::None) })
+    }
+
+    fn fail_on(&self, fault: Fault) -> io::Result<()> {
+        if *self.fault.lock() == fault { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
+    }
+
+    fn open(self: &Arc<Self>) -> Engine {
+        recovery::open(Config::default(), Storage::memory().keep_bytes(1 << 30), self.clone()).unwrap()
+    }
+
+    /// What a power cut would leave: all that was synced, and a part of the rest.
+    fn after_a_power_cut(&self) -> Arc<Self> {
+        let (copy, synced) = (Self::new(), self.synced.lock());
+        for (name, size) in self.files.list().unwrap() {
+            let kept = synced.get(&name).map_or(0, |synced| synced.midpoint(size));
+            copy.replace(&name, &self.files.read(&name, 0, kept).unwrap()).unwrap();
+        }
+        copy
+    }
+}
+
+impl Medium for Faulty {
+    fn list(&self) -> io::Result<BTreeMap<String, u64>> {
+        self.files.list()
+    }
+
+    fn read(&self, name: &str, offset: u64, length: u64) -> io::Result<Vec<u8>> {
+        self.files.read(name, offset, length)
+    }
+
+    fn write(&self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let outcome = self.fail_on(Fault::Write);
+        self.files.write(name, offset, &bytes[..bytes.len() / if outcome.is_ok() { 1 } else { 2 }]).and(outcome)
+    }
+
+    fn sync(&self, name: &str, _: bool) -> io::Result<()> {
+        let (mut synced, size) = (self.synced.lock(), self.files.list()?[name]);
+        let synced = synced.entry(name.to_owned()).or_default();
+        self.fail_on(Fault::Sync)
+            .inspect_err(|_| self.files.write(name, *synced, &vec![0; (size - *synced) as usize]).unwrap())?;
+        *synced = size;
+        Ok(())
+    }
+
+    fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        self.fail_on(Fault::Checkpoint)?;
+        self.synced.lock().insert(name.to_owned(), bytes.len() as u64);
+        self.files.replace(name, bytes)
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.files.remove(name)
+    }
+
+    fn describe(&self, name: &str) -> String {
+        name.to_owned()
+    }
+}
+
+fn send(engine: &Engine, n: i64) -> Result<(), Error> {
+    engine.send_event("A", &json!({"_id": n, "n": n})).and_then(|()| engine.sync())
+}
+
+fn totals(engine: &Engine) -> Vec<i64> {
+    engine.flush().and_then(|()| engine.sync()).unwrap();
+    let mut cursor = engine.read(Feed::Statement("total"), Some(0)).unwrap();
+    std::iter::from_fn(|| cursor.recv_timeout(Duration::ZERO).unwrap())
+        .map(|row| row.row()["total"].as_i64().unwrap())
+        .collect()
+}
+
+fn begun() -> (Arc<Faulty>, Engine) {
+    let disk = Faulty::new();
+    let engine = disk.open();
+    engine.create_statement("SELECT SUM(n) AS total FROM A LAST 100", [], Some("total")).unwrap();
+    send(&engine, 1).unwrap();
+    assert_eq!(totals(&engine), [1]);
+    (disk, engine)
+}
+
+#[test]
+fn a_failing_disk_refuses_events_and_work_goes_on_when_it_mends() {
+    for fault in [Fault::Write, Fault::Sync] {
+        let (disk, engine) = begun();
+        *disk.fault.lock() = fault;
+        assert!(matches!(send(&engine, 2), Err(Error::Storage(_))));
+        assert!(matches!(engine.send_event("A", &json!({"n": 50})), Err(Error::Storage(_))));
+        assert!(matches!(engine.remove_statement("total"), Err(Error::Storage(_))));
+        assert!(engine.storage_stats().unwrap().failure.is_some());
+        assert_eq!(totals(&disk.after_a_power_cut().open()), [1]);
+
+        *disk.fault.lock() = Fault::None;
+        while engine.sync().is_err() {}
+        [2, 3].into_iter().for_each(|n| send(&engine, n).unwrap());
+        assert_eq!(totals(&engine), [1, 3, 6]);
+        assert_eq!(totals(&disk.after_a_power_cut().open()), [1, 3, 6]);
+    }
+}
+
+#[test]
+fn a_failed_checkpoint_leaves_the_last_one() {
+    let (disk, engine) = begun();
+    engine.checkpoint().unwrap();
+    *disk.fault.lock() = Fault::Checkpoint;
+    send(&engine, 2).unwrap();
+    assert!(matches!(engine.checkpoint(), Err(Error::Storage(_))));
+    assert!(matches!(engine.clean_up(), Err(Error::Storage(_))));
+    let engine = disk.after_a_power_cut().open();
+    send(&engine, 3).unwrap();
+    assert_eq!(totals(&engine), [1, 3, 6]);
+}
+
+#[test]
+fn stopping_on_a_failing_disk_says_so_and_does_not_hang() {
+    let (disk, engine) = begun();
+    *disk.fault.lock() = Fault::Write;
+    engine.send_event("A", &json!({"n": 2})).unwrap();
+    assert!(matches!(engine.clean_up(), Err(Error::Storage(_))));
+    assert_eq!(totals(&disk.after_a_power_cut().open()), [1]);
+}
