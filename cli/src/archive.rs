@@ -69,9 +69,7 @@ pub fn export(args: &Export) -> Result<Outcome> {
 
 pub fn replay(args: &Replay) -> Result<Outcome> {
     let (archive, mut setup) = (Archive::open(&args.directory)?, Setup::new(&args.running.settings)?);
-    if let Some(field) = &setup.time_field {
-        setup.config = setup.config.time_field(field);
-    }
+    setup.config = setup.whole_config();
     let input = Input { path: Some(args.directory.clone()), event_type: None };
     let job = Job::start(&args.running, &setup, args.rules.as_ref(), &[input])?;
     let fed = feed(archive, &args.period, &job, setup.has_event_clock);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 #[derive(Parser)]
-#[command(name = "lisep", version, about = "Complex event processing on files and pipes")]
+#[command(name = "lisep", version, about = "Complex event processing on files, pipes and networks")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -16,12 +16,18 @@ pub enum Command {
     /// Run rules over files or standard input
     #[command(override_usage = "lisep run [OPTIONS] (RULES.epl | -e TEXT) [INPUT]...")]
     Run(Box<Run>),
+    /// Run the event server and its console
+    Serve(Box<Serve>),
+    /// Run the server with a simulated ship of dangerous goods
+    Demo(Demo),
+    /// Run rules on Kafka topics, as one of any number of workers
+    Kafka(Box<Kafka>),
     /// Try rules on the events in a data directory
     Replay(Box<Replay>),
     /// Print the events or the rows in a data directory, as JSON Lines
     Export(Export),
     /// Show the errors and warnings of rules, without running them
-    Check(Inspect),
+    Check(Check),
     /// Show each statement's route through the stages, its indexes and what it shares
     Explain(Inspect),
     /// Run the rule tests in .cases files
@@ -52,6 +58,91 @@ pub struct Run {
     pub sort_memory: usize,
     #[command(flatten)]
     pub reading: Reading,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// Statements to create, or to bring up to date in the data directory
+    pub rules: Option<PathBuf>,
+    #[command(flatten)]
+    pub listening: Listening,
+    /// Keep events, state and rows here, so that a restart or a crash loses nothing
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    pub inspect: Inspect,
+    /// Also prove that every statement keeps to one value of this field, as `lisep kafka` needs
+    #[arg(long, value_name = "FIELD")]
+    pub key: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Kafka {
+    /// The rules file
+    pub rules: PathBuf,
+    /// The bootstrap servers
+    #[arg(long, value_name = "HOST:PORT,…")]
+    pub brokers: String,
+    /// The consumer group that the workers of this job share
+    #[arg(long)]
+    pub group: String,
+    /// Topics of JSON events, partitioned alike by the key
+    #[arg(long, value_name = "[TYPE=]TOPIC", required = true, num_args = 1..)]
+    pub input: Vec<String>,
+    /// The topic for the rows
+    #[arg(long, value_name = "TOPIC")]
+    pub output: String,
+    /// The field by which the input is partitioned
+    #[arg(long, value_name = "FIELD")]
+    pub key: String,
+    /// A compacted topic with a table's rows, which every worker reads (repeatable)
+    #[arg(long, value_name = "TABLE=TOPIC")]
+    pub table: Vec<String>,
+    /// Write only this statement or type (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub show: Vec<String>,
+    /// The compacted topic for state [default: GROUP-state]
+    #[arg(long, value_name = "TOPIC")]
+    pub state_topic: Option<String>,
+    /// The topic for messages that cannot be used [default: GROUP-dead-letters]
+    #[arg(long, value_name = "TOPIC")]
+    pub dead_letters: Option<String>,
+    /// How often rows, state and offsets are committed
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = epl::parse_duration)]
+    pub commit_every: std::time::Duration,
+    /// A setting for librdkafka, such as security.protocol=SASL_SSL (repeatable)
+    #[arg(short = 'X', long, value_name = "KEY=VALUE")]
+    pub property: Vec<String>,
+    /// A file of such settings, one a line, which keeps secrets off the command line
+    #[arg(long, value_name = "FILE")]
+    pub properties: Option<PathBuf>,
+    /// Serve /metrics at this address
+    #[arg(long, value_name = "ADDRESS")]
+    pub listen: Option<String>,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Args)]
+pub struct Demo {
+    #[command(flatten)]
+    pub listening: Listening,
+}
+
+#[derive(Args)]
+pub struct Listening {
+    /// The address and port; any but loopback needs a token
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7878")]
+    pub listen: String,
+    /// A file with the token that clients must send as `Authorization: Bearer …` [default: LISEP_TOKEN, if set]
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -224,7 +315,7 @@ pub struct Times {
 pub struct Settings {
     #[command(flatten)]
     pub times: Times,
-    /// Take each event's time from its time field, or from its arrival [default: event]
+    /// Take each event's time from its time field, or from its arrival [default: event; for serve, only if the rules declare TIME]
     #[arg(long, value_parser = ["event", "system"], help_heading = "Time")]
     pub clock: Option<String>,
     /// Let events wait this long for older ones, instead of sorting files

@@ -1,13 +1,19 @@
-//! The `lisep` command: the engine's public API, put to work on files and pipes.
+//! The `lisep` command: the engine's public API, put to work on files, pipes and networks.
 
 mod archive;
 mod args;
 mod cases;
+mod demo;
 mod input;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod keys;
+mod metrics;
 mod output;
 mod rules;
 mod run;
 mod schema;
+mod serve;
 mod stderr;
 mod workflow;
 
@@ -28,7 +34,16 @@ pub enum Outcome {
 }
 
 fn main() -> ExitCode {
-    env_logger::init();
+    let to_stderr = |_: &mut _, record: &log::Record| {
+        match record.level() {
+            log::Level::Error | log::Level::Warn => stderr::warning(&record.args().to_string()),
+            _ => stderr::note(&record.args().to_string()),
+        }
+        Ok(())
+    };
+    env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("lisep=warn,seda=warn"))
+        .format(to_stderr)
+        .init();
     match dispatch(Cli::parse().command) {
         Ok(Outcome::Clean) => ExitCode::SUCCESS,
         Ok(Outcome::Flawed) => ExitCode::from(1),
@@ -52,9 +67,17 @@ fn dispatch(command: Command) -> Result<Outcome> {
         Command::Run(run) => return run::run(&run),
         Command::Replay(replay) => return archive::replay(&replay),
         Command::Export(export) => return archive::export(&export),
+        Command::Serve(serve) => return serve::run(&serve),
+        Command::Demo(demo) => return demo::run(&demo),
+        #[cfg(feature = "kafka")]
+        Command::Kafka(kafka) => return kafka::run(&kafka),
+        #[cfg(not(feature = "kafka"))]
+        Command::Kafka(_) => anyhow::bail!("this build has no Kafka; install it with `--features kafka`"),
         Command::Test(test) => return cases::run(&test),
-        Command::Check(inspect) => {
-            let count = rules::inspect(&inspect)?.statements.len();
+        Command::Check(check) => {
+            let rules = rules::inspect(&check.inspect)?;
+            check.key.iter().try_for_each(|key| keys::check(&rules, key))?;
+            let count = rules.statements.len();
             format!("{} ok\n", stderr::count(count as u64, "statement"))
         }
         Command::Explain(inspect) => rules::inspect(&inspect)?.engine.explain(),
@@ -68,4 +91,11 @@ fn dispatch(command: Command) -> Result<Outcome> {
     };
     std::io::stdout().write_all(output::for_stdout(&text).as_bytes())?;
     Ok(Outcome::Clean)
+}
+
+/// The first Ctrl-C or SIGTERM calls `stop`, and the second ends the process.
+pub fn on_interrupt(stop: impl FnOnce() + Send + 'static) {
+    let mut stop = Some(stop);
+    ctrlc::set_handler(move || stop.take().map_or_else(|| std::process::exit(130), |stop| stop()))
+        .unwrap_or_else(|error| stderr::warning(&format!("Ctrl-C will not finish what is due: {error}")));
 }

@@ -9,9 +9,11 @@ use lisep::{Config, Engine, Error, Stage, StatementInfo};
 use crate::args::{Inspect, Settings};
 use crate::{input, stderr};
 
+const SERVER_SECTIONS: [&str; 5] = ["server", "storage", "mqtt_source", "mqtt_sink", "webhook"];
+
 /// A mistake in the rules, rendered.
 #[derive(Debug)]
-pub struct Mistake(String);
+pub struct Mistake(pub String);
 
 impl fmt::Display for Mistake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -30,16 +32,24 @@ pub struct Setup {
     pub has_event_clock: bool,
     pub has_lateness: bool,
     pub has_idle: bool,
+    pub names_a_clock: bool,
+    pub needs_event_clock: bool,
+    pub names_causes: bool,
+    /// The parts of the settings file that only `serve` reads.
+    pub server_sections: toml::Table,
 }
 
 impl Setup {
     pub fn new(settings: &Settings) -> Result<Self> {
-        let mut table = toml::Table::new();
+        let (mut table, mut server_sections) = (toml::Table::new(), toml::Table::new());
         if let Some(path) = &settings.config {
             let text = input::read_text(path)?;
-            let _ = toml::from_str::<Config>(&text)
-                .map_err(|error| Mistake(format!("error: in {}: {error}", path.display())))?;
-            table = text.parse()?;
+            let mistake = |error: toml::de::Error| Mistake(format!("error: in {}: {error}", path.display()));
+            table = text.parse().map_err(mistake)?;
+            server_sections.extend(SERVER_SECTIONS.iter().filter_map(|key| table.remove_entry(*key)));
+            // Reading the text itself gives the line of a mistake.
+            let _: Config = if server_sections.is_empty() { toml::from_str(&text) } else { table.clone().try_into() }
+                .map_err(mistake)?;
         }
         let Settings { times, clock, lateness, max_skew, idle, .. } = settings;
         let flags = [
@@ -60,6 +70,10 @@ impl Setup {
                 .map_err(|error| anyhow!("--{}: {}", key.replace('_', "-"), error.message()))?;
             table.extend(alone);
         }
+        let names_a_clock = table.contains_key("clock");
+        let needs_event_clock =
+            ["lateness", "max_skew", "idle", "time_field"].iter().any(|key| table.contains_key(*key));
+        let names_causes = table.contains_key("track_causes");
         let has_event_clock = table.entry("clock").or_insert("event".into()).as_str() == Some("event");
         let time_field = table.remove("time_field").and_then(|field| field.as_str().map(str::to_owned));
         let (has_lateness, has_idle) = (table.contains_key("lateness"), table.contains_key("idle"));
@@ -80,13 +94,31 @@ impl Setup {
                 None => config.all_threads(number(part)?),
             };
         }
-        Ok(Self { config, time_field, has_event_clock, has_lateness, has_idle })
+        Ok(Self {
+            config,
+            time_field,
+            has_event_clock,
+            has_lateness,
+            has_idle,
+            names_a_clock,
+            needs_event_clock,
+            names_causes,
+            server_sections,
+        })
+    }
+
+    /// For an engine that finds each event's time itself.
+    pub fn whole_config(&self) -> Config {
+        self.time_field.iter().fold(self.config.clone(), |config, field| config.time_field(field))
     }
 }
 
 pub struct Loaded {
     pub engine: Engine,
     pub statements: Vec<StatementInfo>,
+    pub text: String,
+    /// The name of the text, for messages.
+    pub origin: String,
 }
 
 /// Creates the statements of `text`, or else of the file, and prints their warnings.
@@ -102,10 +134,30 @@ pub fn load(config: Config, text: Option<&str>, path: Option<&Path>) -> Result<L
         other => anyhow::Error::from(other),
     })?;
     statements.iter().flat_map(StatementInfo::warnings).for_each(|warning| stderr::lines(&warning.render(&origin)));
-    Ok(Loaded { engine, statements })
+    Ok(Loaded { engine, statements, text, origin })
 }
 
 pub fn inspect(inspect: &Inspect) -> Result<Loaded> {
     let setup = Setup::new(&Settings { config: inspect.config.clone(), ..Settings::default() })?;
     load(setup.config.all_threads(0), inspect.text.as_deref(), inspect.rules.as_deref())
+}
+
+impl Loaded {
+    /// Brings another engine up to date with these rules. A statement whose text is as it was keeps its state.
+    /// Returns that engine's other statements.
+    pub fn apply_to(&self, engine: &Engine) -> Result<Vec<StatementInfo>, Error> {
+        let declarations: Vec<_> = self.engine.declarations().iter().map(|own| own.text().to_owned()).collect();
+        engine.create_statements(&declarations.join(";\n"), [])?;
+        let mut others = engine.statements();
+        for statement in &self.statements {
+            let known = others
+                .iter()
+                .position(|known| input::same_name(known.id(), statement.id()))
+                .map(|at| others.remove(at));
+            if known.is_none_or(|known| known.text() != statement.text()) {
+                engine.put_statement(statement.id(), statement.text())?;
+            }
+        }
+        Ok(others)
+    }
 }

@@ -98,7 +98,7 @@ impl ThreadController {
     /// That of the slowest pool.
     fn time(&self, service: &[f64], threads: &[usize]) -> f64 {
         let (mut slowest, mut end) = (0.0, service.len());
-        for head in (0..service.len()).rev().filter(|head| *head == 0 || threads[*head] > 0) {
+        for head in (0..service.len()).rev().filter(|head| *head == 0 || (threads[*head] > 0 && service[*head] > 0.0)) {
             slowest = self.time_of_run(head, &service[head..end], threads[head]).max(slowest);
             end = head;
         }
@@ -116,7 +116,9 @@ impl ThreadController {
                 layout.resize(end, 0);
                 Some(layout)
             };
-            let smallest = (0..end).filter_map(with_last_pool_at).min_by_key(|layout| layout.iter().sum::<usize>());
+            // Items may skip a stage, and its threads then take nothing off the one before it.
+            let heads = (0..end).rev().filter(|head| *head == 0 || service[*head] > 0.0);
+            let smallest = heads.filter_map(with_last_pool_at).min_by_key(|layout| layout.iter().sum::<usize>());
             best.push(smallest.unwrap_or_else(|| [&best[end - 1][..], &[1]].concat()));
         }
         best.pop().unwrap_or_default()

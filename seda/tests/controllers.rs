@@ -20,8 +20,11 @@ struct Pipeline {
 /// Items a microsecond. Threads beyond the cores cost a little each.
 fn capacity(costs: Costs, threads: &[usize], cores: usize) -> f64 {
     let mut slowest = costs.iter().sum::<f64>() / cores as f64;
-    for head in (0..4).filter(|stage| threads[*stage] > 0) {
-        let inline: f64 = (head + 1..4).take_while(|stage| threads[*stage] == 0).map(|stage| costs[stage]).sum();
+    for head in (0..4).filter(|stage| threads[*stage] > 0 && costs[*stage] > 0.0) {
+        let inline: f64 = (head + 1..4)
+            .take_while(|stage| threads[*stage] == 0 || costs[*stage] == 0.0)
+            .map(|stage| costs[stage])
+            .sum();
         let workers = if STAGES[head] == Serial { 1 } else { threads[head] };
         slowest = slowest.max(inline).max((costs[head] + inline) / workers as f64);
     }
@@ -64,7 +67,14 @@ impl Pipeline {
 
 #[test]
 fn threads_follow_a_shifting_bottleneck_and_then_hold_still() {
-    let phases = [[1.0, 0.0, 0.1, 0.1], [0.1, 40.0, 0.2, 0.1], [0.5, 0.0, 0.5, 9.0], [0.1, 10.0, 20.0, 0.1], [1.0; 4]];
+    let phases = [
+        [1.0, 0.0, 0.1, 0.1],
+        [0.1, 40.0, 0.2, 0.1],
+        [0.5, 0.0, 0.5, 9.0],
+        [0.1, 10.0, 20.0, 0.1],
+        [1.0; 4],
+        [1.0, 0.0, 0.0, 1.2],
+    ];
     for cores in [2, 3, 4, 8, 16, 32, 64] {
         let mut pipeline = Pipeline::new(cores);
         for costs in phases {

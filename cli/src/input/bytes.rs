@@ -176,6 +176,17 @@ impl Bytes {
         Ok(bytes)
     }
 
+    /// A message that has arrived whole.
+    pub fn of(buffer: Vec<u8>) -> Self {
+        let messages = Messages {
+            name: "".into(),
+            watch: Watch { is_silent: true, ..Watch::none() },
+            has_mentioned_encoding: Rc::default(),
+        };
+        let consumed = if buffer.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
+        Self { source: Box::new(io::empty()), buffer, consumed, has_ended: true, pipe: None, messages }
+    }
+
     fn through(self, filter: impl FnOnce(Box<dyn Read>) -> Box<dyn Read>) -> Self {
         let unread = Cursor::new(self.buffer).chain(self.source);
         Self { source: filter(Box::new(unread)), buffer: Vec::new(), has_ended: false, ..self }
@@ -188,10 +199,13 @@ impl Bytes {
     }
 
     fn read_more(&mut self) -> io::Result<bool> {
+        if self.has_ended {
+            return Ok(false);
+        }
         self.buffer.drain(..std::mem::take(&mut self.consumed));
         let filled = self.buffer.len();
         self.buffer.resize(filled + BLOCK, 0);
-        let outcome = if self.has_ended { Ok(0) } else { self.source.read(&mut self.buffer[filled..]) };
+        let outcome = self.source.read(&mut self.buffer[filled..]);
         self.buffer.truncate(filled + outcome.as_ref().map_or(0, |count| *count));
         self.has_ended = self.buffer.len() == filled;
         self.pipe.iter().for_each(|pipe| pipe.borrow_mut().is_dry = false);

@@ -53,6 +53,17 @@ impl JsonReader {
         }
     }
 
+    /// For one object, an array of them, or JSON Lines.
+    pub fn of_message(message: Vec<u8>) -> Self {
+        let start = String::from_utf8_lossy(&message[..message.len().min(1 << 16)]).into_owned();
+        Self::new(Bytes::of(message), start.trim_start_matches('\u{feff}').trim_start(), usize::MAX)
+    }
+
+    #[inline]
+    pub fn read(&mut self, record: &mut Record) -> io::Result<bool> {
+        if self.is_by_line { self.next_by_line(record) } else { self.next_by_brackets(record) }
+    }
+
     fn next_by_line(&mut self, record: &mut Record) -> io::Result<bool> {
         loop {
             let rest = &self.text[self.offset..];
@@ -185,7 +196,7 @@ impl Scan {
 
 impl Reader for JsonReader {
     fn next(&mut self, record: &mut Record, _: &mut Types) -> Result<bool> {
-        Ok(if self.is_by_line { self.next_by_line(record)? } else { self.next_by_brackets(record)? })
+        Ok(self.read(record)?)
     }
 
     fn has_more_at_hand(&mut self) -> bool {
@@ -266,9 +277,10 @@ fn value(parser: &mut Jiter, next: Peek, depth: usize) -> Result<Value, String> 
     })
 }
 
-/// A list or a record that a cell holds as JSON.
-pub fn parse_value(text: &str) -> Option<Value> {
-    let mut parser = Jiter::new(text.as_bytes());
-    let next = parser.peek().ok()?;
-    value(&mut parser, next, 1).ok().filter(|_| parser.finish().is_ok())
+/// One whole value, such as a list in a cell, or a message.
+pub fn parse_value(text: &[u8]) -> Result<Value, String> {
+    let mut parser = Jiter::new(text);
+    let next = parser.peek().map_err(describe)?;
+    let value = value(&mut parser, next, 1)?;
+    parser.finish().map(|()| value).map_err(describe)
 }

@@ -18,6 +18,9 @@ use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 pub use bytes::Watch;
 pub use events::{Events, Plan, Types};
+pub use json::JsonReader;
+#[cfg(feature = "kafka")]
+pub use json::parse_value;
 use lisep::{Text, Timestamp, Value};
 use serde::{Serialize, Serializer};
 pub use sort::{Sorted, Sorter};
@@ -81,6 +84,10 @@ impl Record {
     fn spoil(&mut self, reason: impl Into<String>, text: &str) {
         const LONGEST_QUOTED: usize = 1 << 16;
         self.flaw = Some((reason.into(), text.chars().take(LONGEST_QUOTED).collect()));
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.position(&name.into()).map(|at| &self.fields[at].1)
     }
 
     /// Letter case is ignored, but the exact name wins.

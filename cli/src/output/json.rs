@@ -37,6 +37,12 @@ impl<W: Serialize> Serialize for JsonRow<'_, W> {
     }
 }
 
+impl<W: Serialize> std::fmt::Display for JsonRow<'_, W> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| std::fmt::Error)?)
+    }
+}
+
 fn tree(causes: Vec<Cause>, nodes_left: &mut usize) -> serde_json::Value {
     let shown = causes.len().min(MOST_CAUSES).min(*nodes_left);
     *nodes_left -= shown;

@@ -40,7 +40,8 @@ impl<'a> Job<'a> {
             bail!("--until needs the event clock");
         }
         let config = if args.why { setup.config.clone().track_causes(true) } else { setup.config.clone() };
-        let Loaded { engine, statements } = rules::load(config, args.text.as_deref(), rules_file.map(AsRef::as_ref))?;
+        let Loaded { engine, statements, .. } =
+            rules::load(config, args.text.as_deref(), rules_file.map(AsRef::as_ref))?;
         if statements.is_empty() {
             bail!("the rules have no SELECT, rule or definition");
         }
@@ -50,8 +51,10 @@ impl<'a> Job<'a> {
             Arc::new(Mutex::new(Report::new(args.rejects.as_ref(), &files_read.collect::<Vec<_>>(), &places)?));
         let notices = Arc::clone(&report);
         engine.add_notice_listener(move |notice| notices.lock().notice(notice))?;
-        let stop = stop_on_interrupt();
-        let printer = print_rows(&engine, &shown(&statements, args)?, args, &places, &stop)?;
+        let stop = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&stop);
+        crate::on_interrupt(move || flag.store(true, Ordering::Relaxed));
+        let printer = print_rows(&engine, &shown(&statements, &args.show, args.quiet)?, args, &places, &stop)?;
         Ok(Self { args, engine, statements, report, stop, printer, until, started })
     }
 
@@ -96,20 +99,17 @@ pub fn types_read(statements: &[StatementInfo]) -> (Vec<String>, Vec<String>) {
     (read.clone(), read.iter().filter(is_input).cloned().collect())
 }
 
-fn shown<'a>(statements: &'a [StatementInfo], args: &Running) -> Result<Vec<&'a StatementInfo>> {
+/// Those named, or else all but the unnamed ones that only feed others.
+pub fn shown<'a>(statements: &'a [StatementInfo], show: &[String], is_quiet: bool) -> Result<Vec<&'a StatementInfo>> {
     let is_called = |statement: &StatementInfo, name: &str| {
         same_name(statement.id(), name) || statement.produces().is_some_and(|made| same_name(made, name))
     };
-    if let Some(unknown) = args.show.iter().find(|name| !statements.iter().any(|statement| is_called(statement, name)))
-    {
+    if let Some(unknown) = show.iter().find(|name| !statements.iter().any(|statement| is_called(statement, name))) {
         let names: Vec<&str> = statements.iter().take(20).map(|statement| &**statement.id()).collect();
         bail!("--show: there is no statement `{unknown}`; there are {}", names.join(", "));
     }
-    if !args.show.is_empty() {
-        return Ok(statements
-            .iter()
-            .filter(|statement| args.show.iter().any(|name| is_called(statement, name)))
-            .collect());
+    if !show.is_empty() {
+        return Ok(statements.iter().filter(|statement| show.iter().any(|name| is_called(statement, name))).collect());
     }
     let (read, _) = types_read(statements);
     let is_inner = |statement: &&StatementInfo| {
@@ -119,7 +119,7 @@ fn shown<'a>(statements: &'a [StatementInfo], args: &Running) -> Result<Vec<&'a 
     let mut names: Vec<&str> = inner.iter().filter_map(|statement| statement.produces()).collect();
     let mut listed = std::collections::HashSet::new();
     names.retain(|name| listed.insert(*name));
-    if !names.is_empty() && !args.quiet {
+    if !names.is_empty() && !is_quiet {
         stderr::note(&format!(
             "not printed, since other statements read them: {}; --show NAME prints one",
             names.join(", ")
@@ -148,18 +148,4 @@ fn print_rows(
     });
     shown.iter().try_for_each(|statement| engine.add_statement_listener(statement.id(), print.clone()))?;
     Ok(printer)
-}
-
-/// The first Ctrl-C ends the input, and the second the process.
-fn stop_on_interrupt() -> Arc<AtomicBool> {
-    let stop = Arc::new(AtomicBool::new(false));
-    let flag = Arc::clone(&stop);
-    let handler = move || {
-        if flag.swap(true, Ordering::Relaxed) {
-            std::process::exit(130);
-        }
-    };
-    ctrlc::set_handler(handler)
-        .unwrap_or_else(|error| stderr::warning(&format!("Ctrl-C will not print what is due: {error}")));
-    stop
 }

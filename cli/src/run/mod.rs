@@ -14,8 +14,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-pub use job::Job;
-use job::types_read;
+#[cfg(feature = "kafka")]
+pub use job::shown;
+pub use job::{Job, types_read};
+
 use lisep::{Engine, StatementInfo, TimeReader};
 pub use report::Places;
 

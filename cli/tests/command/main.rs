@@ -2,6 +2,7 @@
 
 mod archive;
 mod files;
+mod keys;
 mod manual;
 mod output;
 mod snapshots;

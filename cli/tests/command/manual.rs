@@ -7,6 +7,7 @@ fn blocks(language: &str) -> Vec<String> {
     let pages = std::fs::read_dir(format!("{ROOT}/docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file())
         .chain([format!("{ROOT}/README.md").into()]);
     let of_page = |text: String| {
         text.split(&format!("```{language}\n"))

@@ -79,16 +79,20 @@ enum Ending {
 }
 
 impl Handle {
+    fn end_input(&self) -> Result<(), Error> {
+        self.shared.entrance.lock(&self.shared).advance(ItemKind::End, NO_TIME);
+        self.wait_for_delivery().map(drop)
+    }
+
     fn end(&self, ending: Ending) -> Result<Option<Vec<u8>>, Error> {
         #[cfg(feature = "store")]
-        if let Some(store) = &self.shared.store {
-            return if ending == Ending::Abandonment { Ok(None) } else { store.close(self, true) };
+        if let Some(store) = self.shared.store.as_ref().filter(|_| ending != Ending::Abandonment) {
+            let has_ended = ending == Ending::EndOfInput && !store.outlives_the_engine();
+            let ended = if has_ended { self.end_input() } else { Ok(()) };
+            return store.close(self, !has_ended).and_then(|snapshot| ended.map(|()| snapshot));
         }
         match ending {
-            Ending::EndOfInput => {
-                self.shared.entrance.lock(&self.shared).advance(ItemKind::End, NO_TIME);
-                self.wait_for_delivery().map(|_| None)
-            }
+            Ending::EndOfInput => self.end_input().map(|()| None),
             Ending::Suspension => self.snapshot_with(|_| Ok(())).map(|(bytes, ())| Some(bytes)),
             Ending::Abandonment => Ok(None),
         }

@@ -65,14 +65,20 @@ impl Handle {
     /// The old one first releases its partial batches and open windows. If the text differs only in layout and
     /// comments, or has a mistake, the old one runs on with its state.
     pub fn replace_statement(&self, id: &str, text: &str) -> Result<StatementInfo, Error> {
-        let known = self
-            .shared
-            .catalog
-            .lock()
-            .find(id)
-            .filter(|entry| entry.plan.role != Role::Internal)
-            .map(|entry| entry.plan.id.clone());
-        let id = known.ok_or_else(|| Error::UnknownStatement(id.to_owned()))?;
+        let is_known = self.shared.catalog.lock().find(id).is_some_and(|entry| entry.plan.role != Role::Internal);
+        if is_known { self.put_statement(id, text) } else { Err(Error::UnknownStatement(id.to_owned())) }
+    }
+
+    /// Creates a statement with this id, or [replaces](Self::replace_statement) the one that has it.
+    pub fn put_statement(&self, id: &str, text: &str) -> Result<StatementInfo, Error> {
+        let known = self.shared.catalog.lock().find(id).map(|entry| (entry.plan.id.clone(), entry.plan.role));
+        let id = match known {
+            Some((_, Role::Internal)) => {
+                return Err(Error::Invalid(format!("the name `{id}` is in use by the engine")));
+            }
+            Some((own, _)) => own,
+            None => id.into(),
+        };
         self.build(Request { single: Some(Some(id)), replaces: true, ..Request::new(text) })?
             .pop()
             .ok_or_else(stage_failed)

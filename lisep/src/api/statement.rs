@@ -120,7 +120,7 @@ impl StatementInfo {
 pub struct TypeInfo {
     name: Text,
     fields: Vec<(Text, String)>,
-    is_table: bool,
+    key: Vec<Text>,
     declares_time: bool,
     time_field: Option<Text>,
 }
@@ -136,7 +136,7 @@ impl TypeInfo {
         Some(Self {
             name: layout.name.clone(),
             fields: declared.shape.names.iter().cloned().zip(declared.types.iter().map(ToString::to_string)).collect(),
-            is_table: layout.table_key().is_some(),
+            key: declared.key.iter().map(|slot| declared.shape.names[*slot].clone()).collect(),
             declares_time: declared.time.is_some(),
             time_field,
         })
@@ -154,7 +154,12 @@ impl TypeInfo {
 
     /// Whether it is a table.
     pub fn is_table(&self) -> bool {
-        self.is_table
+        !self.key.is_empty()
+    }
+
+    /// A table's key fields.
+    pub fn key(&self) -> impl Iterator<Item = &str> {
+        self.key.iter().map(|name| &**name)
     }
 
     /// Whether it has a `TIME` clause.

@@ -28,11 +28,9 @@ impl Query {
         let before = out.batch.frames.len();
         act(&mut self.windows, out);
         let has_acted = out.batch.frames.len() > before;
-        if self.plan.join.is_some() {
-            if has_acted {
-                out.signal(self.plan.slot, FrameKind::Combine);
-                self.windows.iter_mut().for_each(|window| window.forget_idle_keys(out));
-            }
+        if has_acted && self.plan.join.is_some() {
+            out.signal(self.plan.slot, FrameKind::Combine);
+            self.windows.iter_mut().for_each(|window| window.forget_idle_keys(out));
         }
         out.charge(self.plan.slot);
         has_acted

@@ -81,11 +81,15 @@ impl Settings {
         }
     }
 
+    pub fn clock(&self) -> Clock {
+        if self.has_event_clock { Clock::Event } else { Clock::System }
+    }
+
     /// `config` with these settings in place of its own.
     #[cfg_attr(not(feature = "store"), allow(dead_code))]
     pub fn applied_to(self, mut config: Config) -> Config {
         let duration = |micros: i64| Duration::from_micros(micros.unsigned_abs());
-        config.clock = if self.has_event_clock { Clock::Event } else { Clock::System };
+        config.clock = self.clock();
         (config.zone, config.track_causes, config.optimise_patterns) =
             (self.zone, self.track_causes, self.optimise_patterns);
         (config.lateness, config.max_skew) = (duration(self.lateness), self.max_skew.map(duration));

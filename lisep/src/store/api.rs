@@ -16,7 +16,7 @@ const LARGEST_SEGMENT: u64 = 16 << 20;
 #[derive(Clone)]
 #[must_use]
 pub struct Storage {
-    directory: Option<PathBuf>,
+    pub(super) directory: Option<PathBuf>,
     pub(super) checkpoint_every: Duration,
     pub(super) keep_for: Duration,
     pub(super) keep_bytes: u64,
@@ -30,7 +30,8 @@ impl Storage {
         Self { directory: Some(path.into()), keep_bytes: 10 << 30, ..Self::memory() }
     }
 
-    /// In memory, for cursors and repeated ids without a disk. Nothing outlives the engine. If subscriptions hold
+    /// In memory, for cursors and repeated ids without a disk. Nothing outlives the engine, so
+    /// `clean_up` ends the input as usual. If subscriptions hold
     /// on to four times [`keep_bytes`](Self::keep_bytes), events are refused as on a full disk.
     pub fn memory() -> Self {
         Self {

@@ -8,7 +8,8 @@ use super::frame::{self, Found, Place, Scanner};
 use super::medium::{Directory, Medium};
 use super::{records, recovery};
 use crate::ingest::Input;
-use crate::{Error, OwnedRow, Record, Text, Timestamp};
+use crate::snapshot::{self, Settings};
+use crate::{Clock, Error, OwnedRow, Record, Text, Timestamp};
 
 /// What a data directory keeps, oldest first. It takes no lock, changes nothing, and ends where the journal ended
 /// when it was opened.
@@ -16,6 +17,7 @@ pub struct Archive {
     scanner: Scanner,
     end: Place,
     has_rows: bool,
+    clock: Clock,
     written_at: Option<Timestamp>,
     ready: VecDeque<Entry>,
 }
@@ -56,19 +58,25 @@ impl Archive {
     pub fn open(directory: impl AsRef<Path>) -> Result<Self, Error> {
         let medium: Arc<dyn Medium> = Arc::new(Directory::for_reading(directory.as_ref()));
         let not_one = || Error::Invalid(format!("{} is not a data directory", medium.describe("")));
-        recovery::read_checkpoint(&*medium)?.ok_or_else(not_one)?;
+        let checkpoint = recovery::read_checkpoint(&*medium)?.ok_or_else(not_one)?;
+        let clock = snapshot::open(&checkpoint.snapshot)?.get::<Settings>()?.clock();
         let segments = frame::segments(&*medium)?;
         let start = Place::start_of(segments.first_key_value().map_or(0, |(first, _)| *first));
         let end = segments.last_key_value().map_or(start, |(&segment, &offset)| Place { segment, offset });
         let mut scanner = Scanner::new(&medium, start);
         scanner.limit = Some(end);
-        Ok(Self { scanner, end, has_rows: false, written_at: None, ready: VecDeque::new() })
+        Ok(Self { scanner, end, has_rows: false, clock, written_at: None, ready: VecDeque::new() })
     }
 
     /// Gives the statements' rows instead.
     #[must_use]
     pub fn rows(self) -> Self {
         Self { has_rows: true, ..self }
+    }
+
+    /// The clock that the directory was made with.
+    pub fn clock(&self) -> Clock {
+        self.clock
     }
 
     /// When the last entry was written, by the system's clock.

@@ -57,12 +57,20 @@ impl Store {
         Ok(())
     }
 
+    pub fn outlives_the_engine(&self) -> bool {
+        self.settings.directory.is_some()
+    }
+
     /// Returns the last checkpoint's snapshot, if one was asked for.
     pub fn close(&self, engine: &Handle, with_checkpoint: bool) -> Result<Option<Vec<u8>>, Error> {
         let mut threads = std::mem::take(&mut *self.threads.lock());
         self.upkeep.stop();
         threads.drain(threads.len().min(1)..).for_each(|upkeep| drop(upkeep.join()));
-        let outcome = with_checkpoint.then(|| self.checkpoint(engine, true)).transpose();
+        let outcome = match with_checkpoint {
+            true => self.checkpoint(engine, true).map(Some),
+            false if threads.is_empty() => Ok(None),
+            false => self.journal.sync().map(|()| None),
+        };
         self.journal.close();
         threads.into_iter().for_each(|writer| drop(writer.join()));
         self.medium.unlock();

@@ -112,7 +112,9 @@ pub fn read(
         _ if cell.is_empty() => Ok(Value::Null),
         (Some(Declared::Text), _) | (None, Some(Kind::Text)) => Ok(cell.into()),
         _ if is_missing(cell) => Ok(Value::Null),
-        (Some(Declared::Structure), _) => Ok(crate::input::json::parse_value(cell).unwrap_or_else(|| cell.into())),
+        (Some(Declared::Structure), _) => {
+            Ok(crate::input::json::parse_value(cell.as_bytes()).ok().unwrap_or_else(|| cell.into()))
+        }
         (_, Some(Kind::Ambiguous)) => {
             Err("may have a decimal mark or a thousands separator, so the column is text; say which with --decimal")
         }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::instance::{Binding, Instance, Surroundings};
 use crate::expr::{Eval, Expr};
 use crate::flow::Position;
-use crate::ops::key_of;
+use crate::ops::with_key;
 use crate::value::hash_values;
 
 /// Up to this many entries, a scan is quicker than an index, and a quiet partition stays small.
@@ -56,7 +56,44 @@ pub struct Store {
     indexes: Option<Box<Indexes>>,
 }
 
-type Indexes = AHashMap<(usize, u64), VecDeque<u64>>;
+type Indexes = AHashMap<(usize, u64), Numbers>;
+
+/// Most keys of an index have one entry, which then needs no allocation.
+#[derive(Clone)]
+enum Numbers {
+    One(u64),
+    #[allow(clippy::box_collection, reason = "it keeps the index's entries small")]
+    Many(Box<VecDeque<u64>>),
+}
+
+impl Numbers {
+    fn len(&self) -> usize {
+        if let Self::Many(numbers) = self { numbers.len() } else { 1 }
+    }
+
+    fn get(&self, index: usize) -> u64 {
+        match self {
+            Self::One(number) => *number,
+            Self::Many(numbers) => numbers[index],
+        }
+    }
+
+    fn push(&mut self, number: u64) {
+        match self {
+            Self::One(first) => *self = Self::Many(Box::new([*first, number].into())),
+            Self::Many(numbers) => numbers.push_back(number),
+        }
+    }
+
+    /// Returns whether none is left.
+    fn remove(&mut self, number: u64) -> bool {
+        let Self::Many(numbers) = self else { return self.get(0) == number };
+        if let Ok(place) = numbers.binary_search(&number) {
+            numbers.remove(place);
+        }
+        numbers.is_empty()
+    }
+}
 
 impl Store {
     #[inline]
@@ -164,11 +201,7 @@ impl Store {
         self.live -= 1;
         let Some(indexes) = &mut self.indexes else { return };
         for key in entry.hashes.iter().flat_map(|hashes| hashes.iter().copied().enumerate()) {
-            let Some(numbers) = indexes.get_mut(&key) else { continue };
-            if let Ok(place) = numbers.binary_search(&entry.number) {
-                numbers.remove(place);
-            }
-            if numbers.is_empty() {
+            if indexes.get_mut(&key).is_some_and(|numbers| numbers.remove(entry.number)) {
                 indexes.remove(&key);
             }
         }
@@ -188,10 +221,14 @@ impl Store {
         let first = self.entries.len() - unindexed;
         for entry in self.entries.range_mut(first..) {
             let row = Binding::new(&entry.parts, 0, surroundings);
-            let hashes =
-                entry.hashes.insert(Box::new(keys.iter().map(|key| hash_values(&key_of(key, &row, eval))).collect()));
+            let hashes = entry.hashes.insert(Box::new(
+                keys.iter().map(|key| with_key(key, &row, eval, |key, _| hash_values(key))).collect(),
+            ));
             for key in hashes.iter().copied().enumerate().filter(|_| entry.is_live) {
-                indexes.entry(key).or_default().push_back(entry.number);
+                indexes
+                    .entry(key)
+                    .and_modify(|numbers| numbers.push(entry.number))
+                    .or_insert(Numbers::One(entry.number));
             }
         }
     }
@@ -199,15 +236,13 @@ impl Store {
     /// The entries that may answer the probe.
     #[inline(always)]
     pub fn select(&self, probe: Option<&Probe>, row: &Binding, eval: &mut Eval) -> Selection<'_> {
-        static NONE: VecDeque<u64> = VecDeque::new();
-        let numbers = self.indexes.as_ref().zip(probe).map(|(indexes, probe)| {
-            let key = key_of(&probe.key, row, eval);
-            indexes
-                .get(&(probe.index, hash_values(&key)))
-                .filter(|_| !key.iter().any(|part| part.is_null()))
-                .unwrap_or(&NONE)
+        let Some((indexes, probe)) = self.indexes.as_ref().zip(probe) else {
+            return Selection { store: self, numbers: None, start: 0, end: self.entries.len() };
+        };
+        let numbers = with_key(&probe.key, row, eval, |key, _| {
+            indexes.get(&(probe.index, hash_values(key))).filter(|_| !key.iter().any(|part| part.is_null()))
         });
-        Selection { store: self, numbers, start: 0, end: numbers.map_or(self.entries.len(), VecDeque::len) }
+        Selection { store: self, numbers, start: 0, end: numbers.map_or(0, Numbers::len) }
     }
 }
 
@@ -222,7 +257,7 @@ pub struct Probe {
 #[derive(Clone, Copy)]
 pub struct Selection<'a> {
     store: &'a Store,
-    numbers: Option<&'a VecDeque<u64>>,
+    numbers: Option<&'a Numbers>,
     start: usize,
     end: usize,
 }
@@ -231,7 +266,7 @@ impl<'a> Selection<'a> {
     #[inline(always)]
     fn get(&self, index: usize) -> &'a Entry {
         let Some(numbers) = self.numbers else { return &self.store.entries[index] };
-        let position = self.store.position(numbers[index]);
+        let position = self.store.position(numbers.get(index));
         &self.store.entries[position.expect("an index lists only entries of its store")]
     }
 

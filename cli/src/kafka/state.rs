@@ -1,0 +1,140 @@
+//! A partition's state in the compacted topic: a snapshot in pieces, and then a manifest.
+//!
+//! The keys are `piece N` and `manifest`, in the partition of the same number. Each commit writes them all again.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::{Message, Offset, TopicPartitionList};
+use serde::{Deserialize, Serialize};
+
+use super::Job;
+use super::transaction::Transaction;
+use super::worker::Fatal;
+
+const VERSION: u32 = 1;
+const MANIFEST: &[u8] = b"manifest";
+/// Longer than a dead worker's open transaction can keep the topic from being read.
+const LONGEST_STALL: Duration = Duration::from_secs(120);
+
+/// The next offset to read, by topic and partition.
+pub type Offsets = BTreeMap<String, BTreeMap<i32, i64>>;
+
+#[derive(Default, Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    version: u32,
+    /// Counts the partition's commits.
+    pub commit: u64,
+    pieces: usize,
+    pub inputs: Offsets,
+    pub tables: Offsets,
+}
+
+/// Kept with the group's offsets, so that a restore need not read the states that compaction has yet to remove.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Pointer {
+    pub commit: u64,
+    pub offset: i64,
+}
+
+fn piece_key(index: usize) -> Vec<u8> {
+    format!("piece {index}").into_bytes()
+}
+
+pub fn write(
+    job: &Job,
+    transaction: &mut Transaction,
+    partition: i32,
+    manifest: &mut Manifest,
+    snapshot: &[u8],
+) -> Result<()> {
+    let (topic, pieces) = (&job.cluster.state_topic, snapshot.chunks(job.cluster.piece));
+    let earlier = std::mem::replace(&mut manifest.pieces, pieces.len());
+    (manifest.version, manifest.commit) = (VERSION, manifest.commit + 1);
+    let values = pieces.map(Some).chain((manifest.pieces..earlier).map(|_| None));
+    values
+        .enumerate()
+        .try_for_each(|(index, piece)| transaction.send(topic, partition, Some(&piece_key(index)), piece, None))?;
+    transaction.send(topic, partition, Some(MANIFEST), Some(&serde_json::to_vec(manifest)?), None)
+}
+
+#[derive(Default)]
+struct Reading {
+    pieces: BTreeMap<Vec<u8>, Vec<u8>>,
+    manifest: Option<Manifest>,
+}
+
+/// The last committed state of those partitions that have one.
+pub fn read(job: &Job, pointers: &BTreeMap<i32, Option<Pointer>>) -> Result<BTreeMap<i32, (Manifest, Vec<u8>)>> {
+    let (consumer, mut places): (BaseConsumer, _) = (job.cluster.reader().create()?, TopicPartitionList::new());
+    for (partition, pointer) in pointers {
+        places.add_partition_offset(
+            &job.cluster.state_topic,
+            *partition,
+            pointer.map_or(Offset::Beginning, |own| Offset::Offset(own.offset)),
+        )?;
+    }
+    consumer.assign(&places)?;
+    let mut unfinished: BTreeMap<i32, Reading> =
+        pointers.keys().map(|partition| (*partition, Reading::default())).collect();
+    let (mut states, mut last_heard) = (BTreeMap::new(), Instant::now());
+    while !unfinished.is_empty() {
+        if job.is_stopping() || last_heard.elapsed() > LONGEST_STALL {
+            bail!("the state topic could not be read");
+        }
+        match consumer.poll(Duration::from_millis(100)) {
+            Some(Ok(message)) => {
+                last_heard = Instant::now();
+                let Some((reading, key)) = unfinished.get_mut(&message.partition()).zip(message.key()) else {
+                    continue;
+                };
+                match message.payload() {
+                    Some(text) if key == MANIFEST => {
+                        reading.manifest = Some(
+                            serde_json::from_slice(text).context(Fatal("a manifest in the state topic is damaged"))?,
+                        )
+                    }
+                    Some(piece) => _ = reading.pieces.insert(key.to_vec(), piece.to_vec()),
+                    None => _ = reading.pieces.remove(key),
+                }
+            }
+            // An open transaction further up also looks like the end, so the end counts only once the commit is there.
+            Some(Err(KafkaError::PartitionEOF(partition))) => {
+                let commit = unfinished
+                    .get(&partition)
+                    .and_then(|reading| reading.manifest.as_ref())
+                    .map_or(0, |manifest| manifest.commit);
+                if pointers[&partition].is_none_or(|pointer| commit >= pointer.commit) {
+                    states.extend(
+                        unfinished
+                            .remove(&partition)
+                            .map(assemble)
+                            .transpose()?
+                            .flatten()
+                            .map(|state| (partition, state)),
+                    );
+                }
+            }
+            Some(Err(error)) => log::debug!("reading the state topic: {error}"),
+            None => {}
+        }
+    }
+    Ok(states)
+}
+
+fn assemble(Reading { mut pieces, manifest }: Reading) -> Result<Option<(Manifest, Vec<u8>)>> {
+    let Some(manifest) = manifest else { return Ok(None) };
+    if manifest.version > VERSION {
+        bail!(Fatal("the state topic was written by a newer LiSEP"));
+    }
+    let pieces: Option<Vec<_>> = (0..manifest.pieces).map(|index| pieces.remove(&piece_key(index))).collect();
+    Ok(Some((
+        manifest,
+        pieces
+            .context(Fatal("a piece is missing from the state topic; is it compacted, with no retention by time?"))?
+            .concat(),
+    )))
+}

@@ -1,0 +1,128 @@
+//! The worker's producer, and its open transaction.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use parking_lot::Mutex;
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::OwnedHeaders;
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::{ClientContext, Message, TopicPartitionList};
+
+use super::Job;
+use super::cluster::PATIENCE;
+
+const GLANCE: Duration = Duration::from_millis(1);
+
+struct Deliveries {
+    state_topic: String,
+    /// Per partition, where this transaction's state begins.
+    state_offsets: Mutex<BTreeMap<i32, i64>>,
+    failure: Mutex<Option<String>>,
+}
+
+impl ClientContext for Deliveries {}
+
+impl ProducerContext for Deliveries {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, outcome: &DeliveryResult<'_>, (): ()) {
+        match outcome {
+            Ok(message) if message.topic() == self.state_topic => {
+                _ = self.state_offsets.lock().entry(message.partition()).or_insert(message.offset())
+            }
+            Ok(_) => {}
+            Err((error, message)) => {
+                _ = self.failure.lock().get_or_insert(format!("cannot write to `{}`: {error}", message.topic()))
+            }
+        }
+    }
+}
+
+pub struct Transaction {
+    producer: BaseProducer<Deliveries>,
+    is_open: bool,
+}
+
+impl Transaction {
+    /// A process keeps its id, so a new producer also aborts what the one before it left open.
+    pub fn new(job: &Job) -> Result<Self> {
+        static PROCESS: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(std::process::id()));
+        let deliveries = Deliveries {
+            state_topic: job.cluster.state_topic.clone(),
+            state_offsets: Mutex::default(),
+            failure: Mutex::default(),
+        };
+        let producer: BaseProducer<_> =
+            job.cluster.producer(&format!("{}-{:016x}", job.args.group, *PROCESS)).create_with_context(deliveries)?;
+        producer.init_transactions(PATIENCE)?;
+        Ok(Self { producer, is_open: false })
+    }
+
+    fn open(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.is_open, true) {
+            self.producer.begin_transaction()?;
+        }
+        Ok(())
+    }
+
+    pub fn send(
+        &mut self,
+        topic: &str,
+        partition: i32,
+        key: Option<&[u8]>,
+        payload: Option<&[u8]>,
+        headers: Option<OwnedHeaders>,
+    ) -> Result<()> {
+        self.open()?;
+        let mut record =
+            BaseRecord { key, payload, headers, ..BaseRecord::<[u8], [u8]>::to(topic).partition(partition) };
+        loop {
+            match self.producer.send(record) {
+                Ok(()) => return Ok(()),
+                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), refused)) => record = refused,
+                Err((error, _)) => return Err(error.into()),
+            }
+            self.producer.poll(GLANCE);
+        }
+    }
+
+    /// Waits until the brokers have all that was sent, and returns where each partition's state begins.
+    pub fn flush(&self) -> Result<BTreeMap<i32, i64>> {
+        let deliveries = self.producer.context();
+        // Messages time out with the transaction, so this ends.
+        while self.producer.in_flight_count() > 0 {
+            self.producer.poll(GLANCE);
+        }
+        match deliveries.failure.lock().take() {
+            Some(failure) => bail!(failure),
+            None => Ok(std::mem::take(&mut deliveries.state_offsets.lock())),
+        }
+    }
+
+    /// `generation` is the group's when these partitions were assigned. The broker refuses it once it has passed.
+    pub fn commit(&mut self, offsets: &TopicPartitionList, generation: &ConsumerGroupMetadata) -> Result<()> {
+        self.open()?;
+        self.producer.send_offsets_to_transaction(offsets, generation, PATIENCE)?;
+        self.producer.commit_transaction(PATIENCE)?;
+        self.is_open = false;
+        Ok(())
+    }
+}
+
+impl Drop for Transaction {
+    /// An open transaction holds up every reader of the output until it times out.
+    fn drop(&mut self) {
+        if self.is_open {
+            self.producer.purge(rdkafka::producer::PurgeConfig::default().queue().inflight());
+            let _ = self.producer.flush(Duration::from_secs(1));
+            self.producer
+                .abort_transaction(Duration::from_secs(5))
+                .unwrap_or_else(|error| log::debug!("aborting: {error}"));
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! `lisep serve`: the event server of RTE-CEP's section 6.
+//!
+//! Rows always go through the engine's journal, on disk or in memory, and clients and sinks read them from there.
+//! So no reader, however slow, can hold up the engine.
+
+mod connections;
+mod connectors;
+mod guard;
+mod ingest;
+mod notices;
+mod routes;
+mod settings;
+mod startup;
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use axum::Router;
+use lisep::{Clock, Config, Engine, Handle, Storage};
+pub use routes::{Problem, asset, blocking};
+pub use settings::ServerSettings;
+use tokio::sync::{Semaphore, watch};
+
+use crate::args::{Listening, Serve};
+use crate::{Outcome, stderr};
+
+/// For requests to finish, and again for streams and sinks to take the last rows.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// What requests and connectors share.
+pub struct Server {
+    pub engine: Handle,
+    clock: Clock,
+    is_durable: bool,
+    token: Option<String>,
+    limits: settings::Limits,
+    notices: notices::Notices,
+    /// Changes with each commit.
+    commits: watch::Receiver<()>,
+    pub stopping: watch::Receiver<bool>,
+    /// For requests that bring events, and for the bytes of their bodies.
+    turns: Arc<Semaphore>,
+    body_bytes: Arc<Semaphore>,
+}
+
+/// A server whose port is bound and whose engine is open, and which takes no request yet.
+pub struct Prepared {
+    pub engine: Engine,
+    pub server: Arc<Server>,
+    listener: TcpListener,
+    connectors: connectors::Connectors,
+    stop: watch::Sender<bool>,
+}
+
+pub fn run(args: &Serve) -> Result<Outcome> {
+    startup::prepare(args)?.serve(Router::new(), "")
+}
+
+impl Prepared {
+    /// Without `data`, the journal is in memory.
+    pub fn new(
+        listening: &Listening,
+        config: Config,
+        clock: Clock,
+        data: Option<&std::path::Path>,
+        settings: ServerSettings,
+    ) -> Result<Self> {
+        let token = guard::token(listening)?;
+        let addresses: Vec<_> = std::net::ToSocketAddrs::to_socket_addrs(&listening.listen)
+            .with_context(|| {
+                format!("--listen {}: expected an address and a port, as in 127.0.0.1:7878", listening.listen)
+            })?
+            .collect();
+        if token.is_none() && !addresses.iter().all(|address| address.ip().is_loopback()) {
+            bail!(
+                "others could reach {}, so it needs a token; set LISEP_TOKEN, or give --token-file",
+                listening.listen
+            );
+        }
+        let connectors = connectors::Connectors::new(settings.mqtt_source, settings.mqtt_sink, settings.webhook)?;
+        let listener =
+            TcpListener::bind(&addresses[..]).with_context(|| format!("cannot listen on {}", listening.listen))?;
+        let ((committed, commits), (stop, stopping)) = (watch::channel(()), watch::channel(false));
+        let storage = settings.storage.apply(data.map_or_else(Storage::memory, Storage::directory));
+        let engine = Engine::open(config.clock(clock), storage.on_commit(move || committed.send_replace(())))?;
+        let (limits, notices) = (settings.server, notices::Notices::default());
+        let noted = notices.clone();
+        engine.add_notice_listener(move |notice| noted.add(notice.to_string()))?;
+        let server = Server {
+            engine: engine.handle(),
+            is_durable: data.is_some(),
+            turns: Arc::new(Semaphore::new(limits.max_requests.get().into())),
+            body_bytes: Arc::new(Semaphore::new(
+                limits.max_body.saturating_mul(4).clamp(32 << 20, Semaphore::MAX_PERMITS),
+            )),
+            clock,
+            token,
+            limits,
+            notices,
+            commits,
+            stopping,
+        };
+        Ok(Self { engine, server: Arc::new(server), listener, connectors, stop })
+    }
+
+    /// Until it is interrupted. `page` is the path to tell the user of.
+    pub fn serve(self, more_routes: Router<Arc<Server>>, page: &str) -> Result<Outcome> {
+        let Self { engine, server, listener, connectors, stop } = self;
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        crate::on_interrupt(move || _ = stop.send_replace(true));
+        let running = connectors.start(&server, runtime.handle())?;
+        let clock = if server.clock == Clock::Event { "the event clock" } else { "the system clock" };
+        let memory = if server.is_durable { "" } else { "; without --data, a restart forgets everything" };
+        stderr::lines(&format!("listening on http://{}/{page}, on {clock}{memory}", listener.local_addr()?));
+        let router = routes::all(more_routes, &server);
+        let connections = runtime.block_on(connections::accept_until_stopped(listener, router, &server))?;
+
+        // Taking every turn waits for the requests that have one.
+        let all_turns = server.turns.acquire_many(server.limits.max_requests.get().into());
+        let _turns = runtime.block_on(async { tokio::time::timeout(GRACE, all_turns).await });
+        // With a directory, sinks must record how far they got. Without, the end of input gives them more rows.
+        if server.is_durable {
+            running.stop();
+            running.wait(GRACE);
+        }
+        let outcome = engine.clean_up();
+        if !server.is_durable {
+            running.wait(GRACE);
+        }
+        let _ = runtime.block_on(async { tokio::time::timeout(GRACE, connections.shutdown()).await });
+        runtime.shutdown_background();
+        outcome?;
+        stderr::lines(if server.is_durable { "stopped; the next start goes on from here" } else { "stopped" });
+        Ok(Outcome::Clean)
+    }
+}

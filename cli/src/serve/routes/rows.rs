@@ -1,0 +1,140 @@
+//! Rows going out: those that are stored, as JSON Lines, or those and all later ones, as server-sent events.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use lisep::{Cursor, Error, Feed};
+use serde::Deserialize;
+use tokio::sync::watch;
+
+use super::{App, Problem, Reply, blocking};
+use crate::output::JsonRow;
+use crate::serve::Server;
+
+pub const JSON_LINES: &str = "application/x-ndjson";
+const EVENT_STREAM: &str = "text/event-stream";
+const BYTES_AT_A_TIME: usize = 64 << 10;
+/// A write now and then is how a client that has gone is noticed.
+const HEARTBEAT: Duration = Duration::from_secs(15);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Wanted {
+    after: Option<u64>,
+    last: Option<u64>,
+    limit: Option<u64>,
+    #[serde(default)]
+    why: bool,
+}
+
+type Asked = Result<Query<Wanted>, QueryRejection>;
+
+struct Reader {
+    cursor: Cursor,
+    commits: watch::Receiver<()>,
+    is_stream: bool,
+    has_why: bool,
+    rows_left: u64,
+    /// JSON Lines end at the last row that there was when they were asked for.
+    last_sequence: u64,
+    failure: Option<Error>,
+}
+
+pub async fn of_statement(
+    State(server): App,
+    Path(name): Path<String>,
+    query: Asked,
+    headers: HeaderMap,
+) -> Reply<Response> {
+    respond(server, |name| Feed::Statement(name), name, query?.0, &headers).await
+}
+
+pub async fn of_type(
+    State(server): App,
+    Path(name): Path<String>,
+    query: Asked,
+    headers: HeaderMap,
+) -> Reply<Response> {
+    respond(server, |name| Feed::Type(name), name, query?.0, &headers).await
+}
+
+async fn respond(
+    server: Arc<Server>,
+    feed: fn(&str) -> Feed,
+    name: String,
+    wanted: Wanted,
+    headers: &HeaderMap,
+) -> Reply<Response> {
+    let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).filter(|text| !text.is_empty());
+    let is_stream = text("accept").is_some_and(|accept| accept.contains(EVENT_STREAM));
+    let not_a_number = |_| Problem::new(StatusCode::BAD_REQUEST, "Last-Event-ID must be a row's number");
+    let resumed = text("last-event-id").map(str::parse::<u64>).transpose().map_err(not_a_number)?;
+    let reader = blocking(server, move |Server { engine, commits, .. }| {
+        let (feed, commits) = (feed(&name), commits.clone());
+        let newest = engine.last_sequence(feed)?;
+        let cursor = match (resumed.or(wanted.after), wanted.last) {
+            // The client knew an earlier statement of this name, and would miss this one's first rows.
+            (Some(after), _) if is_stream && after > newest => engine.read(feed, None),
+            (None, Some(last)) => {
+                engine.read(feed, Some(newest.saturating_sub(last))).or_else(|_| engine.read(feed, None))
+            }
+            (after, _) => engine.read(feed, after),
+        }?;
+        let (rows_left, last_sequence) = (wanted.limit.unwrap_or(u64::MAX), if is_stream { u64::MAX } else { newest });
+        Ok(Reader { cursor, commits, is_stream, has_why: wanted.why, rows_left, last_sequence, failure: None })
+    });
+    let pieces = futures_util::stream::try_unfold(reader.await?, Reader::next_piece);
+    Ok(([(header::CONTENT_TYPE, if is_stream { EVENT_STREAM } else { JSON_LINES })], Body::from_stream(pieces))
+        .into_response())
+}
+
+impl Reader {
+    /// An error breaks the response off, so that the client cannot take it for whole.
+    async fn next_piece(mut self) -> Result<Option<(Vec<u8>, Self)>, axum::BoxError> {
+        loop {
+            match self.failure.take() {
+                Some(Error::Closed) => return Ok(None),
+                Some(failure) => return Err(failure.into()),
+                None if self.rows_left == 0 => return Ok(None),
+                None => {}
+            }
+            self.commits.mark_unchanged();
+            let piece;
+            (piece, self) = tokio::task::spawn_blocking(move || (self.read(), self)).await?;
+            if !piece.is_empty() {
+                return Ok(Some((piece, self)));
+            } else if self.failure.is_some() {
+                continue;
+            } else if !self.is_stream {
+                return Ok(None);
+            } else if tokio::time::timeout(HEARTBEAT, self.commits.changed()).await.is_err() {
+                return Ok(Some((b":\n\n".to_vec(), self)));
+            }
+        }
+    }
+
+    fn read(&mut self) -> Vec<u8> {
+        let mut piece = Vec::new();
+        while piece.len() < BYTES_AT_A_TIME && self.rows_left > 0 {
+            let Ok(Some(row)) =
+                self.cursor.recv_timeout(Duration::ZERO).map_err(|failure| self.failure = Some(failure))
+            else {
+                break;
+            };
+            let (sequence, row) = (row.row().sequence(), JsonRow::stored(row.row(), self.has_why).to_string());
+            self.rows_left = if sequence >= self.last_sequence { 0 } else { self.rows_left - 1 };
+            let _ = if self.is_stream {
+                write!(piece, "id: {sequence}\ndata: {row}\n\n")
+            } else {
+                writeln!(piece, "{row}")
+            };
+        }
+        piece
+    }
+}

@@ -1,0 +1,87 @@
+//! How the server is doing, for the console, for Prometheus and for a supervisor.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use lisep::{Clock, Error};
+use serde_json::{Value, json};
+
+use super::{App, Problem, Reply, blocking};
+use crate::metrics::{self, Metrics};
+
+pub async fn health(State(server): App) -> Reply<Json<Value>> {
+    blocking(server, |server| match server.engine.storage_stats()?.failure {
+        _ if *server.stopping.borrow() => Err(Error::Closed.into()),
+        // This route needs no token, so it names no file.
+        Some(_) => Err(Error::Storage("the journal cannot be written".to_owned()).into()),
+        None => Ok(Json(json!({"status": "ok"}))),
+    })
+    .await
+}
+
+pub async fn stats(State(server): App) -> Reply<Json<Value>> {
+    blocking(server, |server| {
+        let (stats, storage) = (server.engine.stats(), server.engine.storage_stats()?);
+        let stages = stats.stages.iter().map(|own| {
+            let (stage, service_seconds) = (own.stage.to_string(), own.service.as_secs_f64());
+            json!({"stage": stage, "threads": own.threads, "depth": own.depth, "messages": own.messages, "service_seconds": service_seconds})
+        });
+        let statements = stats.statements.iter().map(|own| {
+            json!({"name": *own.id, "events": own.events, "rows": own.rows, "held": own.held, "keys": own.keys, "pending": own.pending, "dropped": own.dropped})
+        });
+        Ok(Json(json!({
+            "clock": if server.clock == Clock::Event { "event" } else { "system" },
+            "time": stats.clock,
+            "events": stats.events,
+            "rejected": stats.rejected,
+            "late": stats.late,
+            "duplicates": storage.duplicates,
+            "durable": server.is_durable,
+            "journal_bytes": storage.bytes,
+            "failure": storage.failure.map(|failure| failure.to_string()),
+            "stages": stages.collect::<Value>(),
+            "statements": statements.collect::<Value>(),
+            "subscriptions": storage.subscriptions.iter().map(|(name, behind)| json!({"name": name, "behind": behind})).collect::<Value>(),
+            "notices": server.notices.latest(),
+        })))
+    })
+    .await
+}
+
+pub async fn metrics(State(server): App) -> Reply<impl IntoResponse> {
+    let text = blocking(server, |server| {
+        let (stats, storage, mut out) = (server.engine.stats(), server.engine.storage_stats()?, Metrics::default());
+        out.one("events_total", "Events accepted.", stats.events);
+        out.one("rejected_total", "Events that the engine rejected.", stats.rejected);
+        out.one("late_total", "Late events that a statement skipped.", stats.late);
+        out.one("duplicates_total", "Events not processed because of their _id.", storage.duplicates);
+        out.one("limits_hit_total", "Times that a limit dropped state or rows.", stats.limits_hit);
+        out.one("journal_bytes", "The size of the journal.", storage.bytes);
+        out.one("journal_failing", "1 while the journal cannot be written.", u8::from(storage.failure.is_some()));
+        let (stages, statements) = (|| stats.stages.iter(), || stats.statements.iter());
+        out.by("stage", "stage_threads", "A stage's threads.", stages().map(|own| (own.stage, own.threads)));
+        out.by("stage", "stage_queue_depth", "Messages waiting.", stages().map(|own| (own.stage, own.depth)));
+        out.by("stage", "stage_messages_total", "Messages handled.", stages().map(|own| (own.stage, own.messages)));
+        out.by(
+            "stage",
+            "stage_service_seconds_total",
+            "Time on its own work.",
+            stages().map(|own| (own.stage, own.service.as_secs_f64())),
+        );
+        out.by("statement", "statement_rows_total", "Rows given.", statements().map(|own| (&own.id, own.rows)));
+        out.by("statement", "statement_held", "Events and matches held.", statements().map(|own| (&own.id, own.held)));
+        out.by("subscription", "subscription_behind", "Rows that a sink has yet to deliver.", storage.subscriptions);
+        Ok(out.0)
+    });
+    Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text.await?))
+}
+
+pub async fn forget_subscription(State(server): App, Path(name): Path<String>) -> Reply<StatusCode> {
+    blocking(server, move |server| match server.engine.forget_subscription(&name) {
+        Ok(()) => Ok(StatusCode::NO_CONTENT),
+        Err(Error::Invalid(reason)) => Err(Problem::new(StatusCode::NOT_FOUND, reason)),
+        Err(error) => Err(error.into()),
+    })
+    .await
+}

@@ -1,0 +1,128 @@
+//! The server's sections of the settings file.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use lisep::Storage;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub struct ServerSettings {
+    pub server: Limits,
+    pub storage: Keeping,
+    pub mqtt_source: Vec<MqttSource>,
+    pub mqtt_sink: Vec<MqttSink>,
+    pub webhook: Vec<Webhook>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    #[serde(deserialize_with = "size")]
+    pub max_body: usize,
+    pub max_connections: NonZeroU16,
+    pub max_requests: NonZeroU16,
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let count = |count| NonZeroU16::new(count).expect("it is not 0");
+        Self {
+            max_body: 8 << 20,
+            max_connections: count(512),
+            max_requests: count(64),
+            timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields)]
+pub struct Keeping {
+    checkpoint_every: Option<Lasting>,
+    keep_for: Option<Lasting>,
+    keep_bytes: Option<Size>,
+    remember_ids: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct Lasting(#[serde(deserialize_with = "duration")] Duration);
+
+#[derive(Deserialize)]
+struct Size(#[serde(deserialize_with = "size")] usize);
+
+impl Keeping {
+    pub fn apply(&self, storage: Storage) -> Storage {
+        let storage = self.checkpoint_every.iter().fold(storage, |storage, every| storage.checkpoint_every(every.0));
+        let storage = self.keep_for.iter().fold(storage, |storage, age| storage.keep_for(age.0));
+        let storage = self.keep_bytes.iter().fold(storage, |storage, size| storage.keep_bytes(size.0 as u64));
+        self.remember_ids.into_iter().fold(storage, Storage::remember_ids)
+    }
+}
+
+#[derive(Deserialize, Default)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub ca: Option<PathBuf>,
+    pub cert: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MqttSource {
+    pub url: String,
+    pub topic: String,
+    #[serde(rename = "type")]
+    pub event_type: Option<String>,
+    pub topic_field: Option<String>,
+    pub client_id: Option<String>,
+    pub username: Option<String>,
+    pub password: Option<String>,
+    #[serde(default)]
+    pub tls: Tls,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MqttSink {
+    pub url: String,
+    pub topic: String,
+    pub statement: String,
+    pub name: Option<String>,
+    pub username: Option<String>,
+    pub password: Option<String>,
+    #[serde(default)]
+    pub tls: Tls,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    pub url: String,
+    pub statement: String,
+    pub name: Option<String>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    #[serde(default)]
+    pub tls: Tls,
+}
+
+fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    let text = match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    crate::args::size(&text).map_err(D::Error::custom)
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let duration = epl::parse_duration(&String::deserialize(deserializer)?).map_err(D::Error::custom)?;
+    Some(duration).filter(|duration| !duration.is_zero()).ok_or_else(|| D::Error::custom("it must be more than zero"))
+}

@@ -1,0 +1,44 @@
+//! Choosing the clock, and bringing the engine's statements up to date with the rules file.
+
+use anyhow::{Context, Result};
+use lisep::{Archive, Clock};
+
+use super::Prepared;
+use crate::args::Serve;
+
+use crate::rules::{self, Loaded, Setup};
+use crate::stderr;
+
+pub fn prepare(args: &Serve) -> Result<Prepared> {
+    let setup = Setup::new(&args.settings)?;
+    let settings = setup.server_sections.clone().try_into().context("in the settings file")?;
+    let config = if setup.names_causes { setup.whole_config() } else { setup.whole_config().track_causes(true) };
+    // On an engine of its own first, so that a mistake in the file changes nothing.
+    let try_rules = |path| rules::load(config.clone().all_threads(0), None, Some(path));
+    let rules = args.rules.as_deref().map(try_rules).transpose()?;
+    let declares_time = |Loaded { engine, .. }: &Loaded| {
+        engine
+            .declarations()
+            .iter()
+            .any(|own| engine.declared_type(own.name()).is_some_and(|declared| declared.declares_time()))
+    };
+    let clock_of = |is_event: bool| if is_event { Clock::Event } else { Clock::System };
+    let clock = match args.data.as_ref().filter(|_| !setup.names_a_clock).and_then(|data| Archive::open(data).ok()) {
+        _ if setup.names_a_clock => clock_of(setup.has_event_clock),
+        Some(archive) => archive.clock(),
+        None => clock_of(setup.needs_event_clock || rules.as_ref().is_some_and(declares_time)),
+    };
+    let prepared = Prepared::new(&args.listening, config, clock, args.data.as_deref(), settings)?;
+    if let Some((rules, path)) = rules.zip(args.rules.as_ref()) {
+        let others = rules.apply_to(&prepared.engine).with_context(|| format!("cannot apply {}", path.display()))?;
+        prepared.engine.sync()?;
+        if !others.is_empty() {
+            let names: Vec<&str> = others.iter().take(20).map(|own| &**own.id()).collect();
+            stderr::note(&format!(
+                "the data directory also has statements that are not in the rules file: {}",
+                names.join(", ")
+            ));
+        }
+    }
+    Ok(prepared)
+}

@@ -1,0 +1,58 @@
+//! `check --key`.
+
+use crate::lisep;
+
+const TABLE: &str = "CREATE TABLE T (site TEXT, k TEXT, top INT) KEY site;";
+
+fn check(rules: &str) -> crate::Done {
+    lisep(&["check", "--key", "k", "-e", &format!("{TABLE} {rules}")], "")
+}
+
+#[test]
+fn rules_that_keep_to_the_key_pass() {
+    for rules in [
+        "SELECT n FROM A FILTER n > 1",
+        "SELECT k, AVG(n) FROM A TUMBLE 1 min GROUP BY k",
+        "SELECT k AS id, AVG(n) FROM A LAST 1 min GROUP BY id ONCE PER id WITHIN 1 h",
+        "SELECT n - PREV(n) FROM A a LAST 5 PER a.k, site",
+        "SELECT n FROM A BATCH 9 PER k ORDER BY n LIMIT 1",
+        "SELECT a.n FROM A a JOIN T t ON a.site = t.site",
+        "SELECT a.n FROM A a LAST 1 h LEFT JOIN B b LAST 1 h ON b.k = a.k",
+        "SELECT x.n FROM A o LAST 1 h INNER_JOIN o AS x, o AS y ON x.k = y.k",
+        "EACH SEQ(A a, NOT B) WHERE [k] WITHIN 1 s DO SELECT k ONCE PER k WITHIN 1 h",
+        "EACH SEQ(A a, B b) WHERE a.k = b.k WITHIN 1 s",
+        "EACH OR(A, B)",
+        "CREATE CONTEXT c INITIATOR S TERMINATOR E KEY k; EACH AND(A, B) CONTEXT c",
+        "SELECT COUNT(*) FROM D LAST 3 PER id; INSERT INTO D SELECT k AS id FROM Hot; Hot = A(n > 1) FOR 1 s PER k",
+        "S = DCMPR(A, k, place); P = PCMPR(S) GAP 1 h",
+    ] {
+        check(rules).expect(0, &[]);
+    }
+}
+
+#[test]
+fn a_refusal_names_the_clause_and_the_way_out() {
+    for (rules, clause) in [
+        ("SELECT n FROM A BATCH 5", "this window"),
+        ("SELECT k, SUM(n) FROM A LAST 5 GROUP BY k", "this window"),
+        ("SELECT site, SUM(n) FROM A TUMBLE 1 min GROUP BY site", "this aggregation"),
+        ("SELECT k, SUM(n) AS s FROM A TUMBLE 1 min GROUP BY k ORDER BY s", "this ORDER BY"),
+        ("SELECT DISTINCT site FROM A TUMBLE 1 min", "DISTINCT"),
+        ("SELECT PREV(n) FROM A LAST 1 min", "this PREV"),
+        ("SELECT n FROM A ONCE PER site WITHIN 1 h", "this ONCE"),
+        ("SELECT a.n FROM A a JOIN T t ON a.site = t.site ONCE PER t.k WITHIN 1 h", "this ONCE"),
+        ("SELECT a.n FROM A a LAST 1 h JOIN B b LAST 1 h ON a.k = b.k OR a.n = b.n", "this join"),
+        ("SELECT a.n FROM A a BATCH 1 JOIN B b BATCH 1 ON a.k = b.k", "this window"),
+        ("SELECT x.n FROM A o LAST 1 h INNER_JOIN o AS x, o AS y ON x.n = y.n", "this join"),
+        ("EACH SEQ(A, B) WHERE [site] WITHIN 1 s", "this pattern"),
+        ("EACH SEQ(A a, B b) CAPACITY 1 WHERE a.k = b.k", "this pattern"),
+        ("EACH SEQ(A a, NOT X x, B b) WHERE a.k = x.k AND x.k = b.k WITHIN 1 s", "this pattern"),
+        ("EVENT A a", "first match"),
+        ("CREATE CONTEXT c INITIATOR S TERMINATOR E; EACH AND(A, B) WHERE [k] CONTEXT c", "this context"),
+        ("INSERT INTO D SELECT site AS k FROM A; SELECT COUNT(*) FROM D LAST 3 PER k", "this window"),
+        ("Hot = A(n > 1) FOR 1 s", "this episode"),
+        ("G = GCMPR(A, k, place) WITHIN 1 s", "this operator"),
+    ] {
+        check(rules).expect(2, &[clause, "two jobs"]);
+    }
+}

@@ -1,0 +1,128 @@
+//! `lisep kafka` against a real broker, which `./broker` runs. It needs Java and Maven.
+#![cfg(unix)]
+
+mod failures;
+mod features;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::time::Duration;
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::message::OwnedMessage;
+use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use serde_json::Value as Json;
+use support::{Process, free_port, wait_for};
+
+struct Kafka {
+    broker: Process,
+    producer: ThreadedProducer<DefaultProducerContext>,
+    folder: tempfile::TempDir,
+    ports: [u16; 2],
+}
+
+/// What is committed to a topic, by partition, as far as it has been read.
+struct Reader {
+    consumer: BaseConsumer,
+    messages: BTreeMap<i32, Vec<OwnedMessage>>,
+}
+
+fn client(port: u16) -> ClientConfig {
+    ClientConfig::from_iter([("bootstrap.servers".to_owned(), format!("127.0.0.1:{port}"))])
+}
+
+fn broker(folder: &tempfile::TempDir, ports: [u16; 2]) -> Process {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/broker");
+    let process =
+        Process::start(Command::new(script).arg(folder.path().join("broker")).args(ports.map(|port| port.to_string())));
+    let probe: BaseConsumer = client(ports[0]).create().unwrap();
+    wait_for("the broker", || {
+        probe.fetch_metadata(None, Duration::from_secs(1)).ok().filter(|found| !found.brokers().is_empty())
+    });
+    process
+}
+
+impl Kafka {
+    fn start() -> Self {
+        let (folder, ports) = (tempfile::tempdir().unwrap(), [free_port(), free_port()]);
+        let broker = broker(&folder, ports);
+        Self { broker, producer: client(ports[0]).set("enable.idempotence", "true").create().unwrap(), folder, ports }
+    }
+
+    fn restart(&mut self) {
+        self.broker.terminate();
+        self.broker = broker(&self.folder, self.ports);
+    }
+
+    fn create(&self, topic: &str, partitions: i32) {
+        let admin: AdminClient<DefaultClientContext> = client(self.ports[0]).create().unwrap();
+        let (topics, options) = ([NewTopic::new(topic, partitions, TopicReplication::Fixed(1))], AdminOptions::new());
+        let created = admin.create_topics(&topics, &options);
+        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(created).unwrap().remove(0).unwrap();
+    }
+
+    fn send(&self, record: BaseRecord<str, str>) {
+        self.producer.send(record).map_err(|(error, _)| error).unwrap();
+    }
+
+    fn flush(&self) {
+        self.producer.flush(Duration::from_secs(60)).unwrap();
+    }
+
+    fn worker(&self, rules: &str, flags: &str) -> Process {
+        let file = tempfile::NamedTempFile::new_in(&self.folder).unwrap().keep().unwrap().1;
+        std::fs::write(&file, rules).unwrap();
+        let quick = "--commit-every 200ms -X session.timeout.ms=6000 -X heartbeat.interval.ms=500 -X transaction.timeout.ms=10000";
+        let flags = format!("--brokers 127.0.0.1:{} --listen 127.0.0.1:0 {quick} {flags}", self.ports[0]);
+        Process::start(Command::new(support::LISEP).arg("kafka").arg(file).args(flags.split(' ')))
+    }
+
+    fn reader(&self, topic: &str, partitions: i32) -> Reader {
+        let consumer: BaseConsumer =
+            client(self.ports[0]).set("group.id", "reader").set("isolation.level", "read_committed").create().unwrap();
+        let mut places = TopicPartitionList::new();
+        (0..partitions).for_each(|partition| places.add_partition_offset(topic, partition, Offset::Beginning).unwrap());
+        consumer.assign(&places).unwrap();
+        Reader { consumer, messages: BTreeMap::new() }
+    }
+}
+
+impl Reader {
+    /// Returns how many messages there are by now.
+    fn catch_up(&mut self) -> usize {
+        for message in std::iter::from_fn(|| self.consumer.poll(Duration::from_millis(10))).flatten() {
+            self.messages.entry(message.partition()).or_default().push(message.detach());
+        }
+        self.messages.values().map(Vec::len).sum()
+    }
+
+    #[track_caller]
+    fn wait_for(&mut self, count: usize) -> &mut Self {
+        wait_for(&format!("{count} messages"), || (self.catch_up() >= count).then_some(()));
+        self
+    }
+
+    fn rows(&self, partition: i32) -> Vec<Json> {
+        self.messages
+            .get(&partition)
+            .into_iter()
+            .flatten()
+            .map(|message| serde_json::from_slice(message.payload().unwrap()).unwrap())
+            .collect()
+    }
+}
+
+/// The sum of a metric's values.
+fn metric(worker: &Process, name: &str) -> f64 {
+    let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+    let text = agent.get(worker.wait_to_say("metrics at ")).call().unwrap().body_mut().read_to_string().unwrap();
+    text.lines()
+        .filter(|line| line.starts_with(&format!("lisep_kafka_{name}")))
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .sum()
+}

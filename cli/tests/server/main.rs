@@ -1,0 +1,105 @@
+//! `lisep serve`, over loopback.
+#![cfg(unix)]
+
+mod api;
+mod guards;
+mod mosquitto;
+mod restarts;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::io::{BufRead, BufReader};
+use std::process::Command;
+
+use serde_json::Value as Json;
+use support::Process;
+use tempfile::TempDir;
+use ureq::http::{Request, Response};
+
+/// A server's files, which outlive its restarts.
+struct Site(TempDir);
+
+struct Server {
+    process: Process,
+    address: String,
+}
+
+struct Answer {
+    status: u16,
+    text: String,
+    retry_after: bool,
+}
+
+impl Site {
+    fn new(rules: &str, settings: &str) -> Self {
+        let site = Self(tempfile::tempdir().unwrap());
+        site.write("rules.epl", rules);
+        site.write("lisep.toml", settings);
+        site
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    fn launch(&self, args: &[&str]) -> Process {
+        let listen = if args.contains(&"--listen") { &[][..] } else { &["--listen", "127.0.0.1:0"] };
+        let mut command = Command::new(support::LISEP);
+        Process::start(
+            command
+                .args(["serve", "rules.epl", "--config", "lisep.toml"])
+                .args(listen)
+                .args(args)
+                .env_remove("LISEP_TOKEN")
+                .current_dir(&self.0),
+        )
+    }
+
+    fn serve(&self, args: &[&str]) -> Server {
+        let process = self.launch(args);
+        Server { address: process.wait_to_say("listening on http://").split('/').next().unwrap().to_owned(), process }
+    }
+}
+
+impl Server {
+    /// `call` is a method and a path.
+    fn request(&self, call: &str, headers: &[(&str, &str)], body: &str) -> Response<ureq::Body> {
+        let (method, path) = call.split_once(' ').unwrap();
+        let request = Request::builder().method(method).uri(format!("http://{}{path}", self.address));
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
+        if body.is_empty() { agent.run(request.body(()).unwrap()) } else { agent.run(request.body(body).unwrap()) }
+            .unwrap()
+    }
+
+    fn call_with(&self, call: &str, headers: &[(&str, &str)], body: &str) -> Answer {
+        let mut response = self.request(call, headers, body);
+        let (status, retry_after) = (response.status().as_u16(), response.headers().contains_key("retry-after"));
+        Answer { status, retry_after, text: response.body_mut().read_to_string().unwrap() }
+    }
+
+    #[track_caller]
+    fn expect(&self, status: u16, call: &str, body: &str) -> Answer {
+        let answer = self.call_with(call, &[], body);
+        assert_eq!(answer.status, status, "{call}: {}", answer.text);
+        answer
+    }
+
+    /// The data of each server-sent event, as it comes.
+    fn follow(&self, path: &str, last_id: &str) -> impl Iterator<Item = Json> + use<> {
+        let response =
+            self.request(&format!("GET {path}"), &[("Accept", "text/event-stream"), ("Last-Event-ID", last_id)], "");
+        let lines = BufReader::new(response.into_body().into_reader()).lines().map(Result::unwrap);
+        lines.filter_map(|line| Some(serde_json::from_str(line.strip_prefix("data: ")?).unwrap()))
+    }
+}
+
+impl Answer {
+    fn json(&self) -> Json {
+        serde_json::from_str(&self.text).unwrap()
+    }
+
+    fn column(&self, name: &str) -> Json {
+        self.text.lines().map(|line| serde_json::from_str::<Json>(line).unwrap()[name].clone()).collect()
+    }
+}

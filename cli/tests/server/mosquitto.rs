@@ -1,0 +1,133 @@
+//! MQTT against a real broker. These need `mosquitto`, its clients and `openssl`; `.ci/run` runs them.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value as Json, json};
+
+use crate::Site;
+use crate::support::{Process, free_port, wait_for};
+
+const RULES: &str = "CREATE STATEMENT total AS SELECT n, SUM(n) AS total, topic FROM A LAST 100000";
+
+fn broker(site: &Site) -> Process {
+    let path = format!("{}:/usr/sbin", std::env::var("PATH").unwrap());
+    let broker =
+        Process::start(Command::new("mosquitto").args(["-c", "mosquitto.conf"]).env("PATH", path).current_dir(&site.0));
+    broker.wait_to_say(" running");
+    broker
+}
+
+fn configure(site: &Site, port: u16, more: &str) {
+    let common = "user root\npersistence true\npersistence_location ./\nmax_queued_messages 0\nallow_anonymous true\nlog_type all\nlog_dest stderr";
+    site.write("mosquitto.conf", &format!("{common}\nlistener {port} 127.0.0.1\n{more}"));
+}
+
+/// Returns once the broker has acknowledged them all.
+fn publish(port: u16, messages: impl Iterator<Item = String>) {
+    let mut command = Command::new("mosquitto_pub");
+    let mut client = command
+        .args(["-h", "127.0.0.1", "-p", &port.to_string(), "-q", "1", "-t", "in/a", "-l"])
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    client.stdin.take().unwrap().write_all(messages.map(|line| line + "\n").collect::<String>().as_bytes()).unwrap();
+    assert!(client.wait().unwrap().success());
+}
+
+fn subscribe(port: u16, broker: &Process) -> Process {
+    let args = ["-h", "127.0.0.1", "-p", &port.to_string(), "-q", "1", "-t", "out", "-c", "-i", "watcher"];
+    let subscriber = Process::start(Command::new("mosquitto_sub").args(args));
+    broker.wait_to_say("SUBACK to watcher");
+    subscriber
+}
+
+fn connectors(url: &str, tls: &str) -> String {
+    format!(
+        "[[mqtt_source]]\nurl = '{url}'\ntopic = 'in/#'\ntopic_field = 'topic'\n{tls}\n[[mqtt_sink]]\nurl = '{url}'\ntopic = 'out'\nstatement = 'total'\n{tls}"
+    )
+}
+
+/// By `_seq`. A row may come twice, and must then be the same.
+fn received(subscriber: &Process) -> BTreeMap<u64, Json> {
+    let mut rows = BTreeMap::new();
+    for row in subscriber.lines().iter().filter_map(|line| serde_json::from_str::<Json>(line).ok()) {
+        assert_eq!(*rows.entry(row["_seq"].as_u64().unwrap()).or_insert(row.clone()), row);
+    }
+    rows
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn restarting_the_broker_or_killing_the_server_loses_no_event() {
+    const ROUND: u64 = 1500;
+    let port = free_port();
+    let site = Site::new(RULES, &connectors(&format!("mqtt://127.0.0.1:{port}"), ""));
+    configure(&site, port, "");
+    let mut mosquitto = broker(&site);
+    let (subscriber, mut server) = (subscribe(port, &mosquitto), site.serve(&["--data", "data"]));
+    mosquitto.wait_to_say("SUBACK to lisep");
+    let mut interrupted = 0;
+    for round in 0..6 {
+        // Frozen, so that a backlog is sure to be flowing when the trouble comes.
+        server.process.signal("STOP");
+        publish(
+            port,
+            (round * ROUND..(round + 1) * ROUND)
+                .map(|n| json!({"_id": n, "n": n}).to_string())
+                .chain(["not JSON".to_owned()]),
+        );
+        server.process.signal("CONT");
+        let taken = wait_for("events", || {
+            server.expect(200, "GET /v1/stats", "").json()["events"].as_u64().filter(|taken| *taken > round * ROUND)
+        });
+        interrupted += u64::from(taken < (round + 1) * ROUND);
+        if round % 2 == 0 {
+            drop(server);
+            server = site.serve(&["--data", "data"]);
+        } else {
+            mosquitto.terminate();
+            mosquitto = broker(&site);
+        }
+    }
+    let rows = wait_for("all rows", || Some(received(&subscriber)).filter(|rows| rows.len() as u64 >= 6 * ROUND));
+    let mut numbers: Vec<u64> = rows.values().map(|row| row["n"].as_u64().unwrap()).collect();
+    numbers.sort_unstable();
+    assert!(numbers.iter().copied().eq(0..6 * ROUND) && interrupted > 0);
+    assert_eq!(
+        [&rows[&(6 * ROUND)]["total"], &rows[&1]["topic"]],
+        [&json!(numbers.iter().sum::<u64>()), &json!("in/a")]
+    );
+}
+
+#[test]
+#[ignore = "needs Mosquitto and openssl"]
+fn tls_is_used_and_verified() {
+    let (plain, secure) = (free_port(), free_port());
+    let url = format!("mqtts://localhost:{secure}");
+    let site = Site::new(RULES, &connectors(&url, ""));
+    let key = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
+    let leaf = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost";
+    for args in [
+        format!("{key} -subj /CN=ca -keyout ca.key -out ca.pem"),
+        format!("{key} -subj /CN=localhost -keyout own.key -out own.pem {leaf}"),
+    ] {
+        assert!(Command::new("openssl").args(args.split(' ')).current_dir(&site.0).output().unwrap().status.success());
+    }
+    configure(
+        &site,
+        plain,
+        &format!(
+            "listener {secure} 127.0.0.1\ncafile ca.pem\ncertfile own.pem\nkeyfile own.key\nrequire_certificate true"
+        ),
+    );
+    let mosquitto = broker(&site);
+    site.serve(&[]).process.wait_to_say("UnknownIssuer");
+
+    site.write("lisep.toml", &connectors(&url, "tls = { ca = 'ca.pem', cert = 'own.pem', key = 'own.key' }"));
+    let (subscriber, _server) = (subscribe(plain, &mosquitto), site.serve(&[]));
+    mosquitto.wait_to_say("SUBACK to lisep");
+    publish(plain, [json!({"n": 7}).to_string()].into_iter());
+    assert_eq!(wait_for("the row", || received(&subscriber).remove(&1))["total"], 7);
+}

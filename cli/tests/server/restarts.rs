@@ -1,0 +1,79 @@
+//! Stopping and starting, and webhooks through both.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+
+use serde_json::{Value as Json, json};
+
+use crate::Site;
+
+const PAIRS: &str = "CREATE EVENT A (n INT, ts TIMESTAMP) TIME ts; SELECT SUM(n) AS total FROM A BATCH 2";
+
+fn event(n: u64) -> String {
+    json!({"n": n, "ts": n}).to_string()
+}
+
+#[test]
+fn open_windows_outlive_a_stop_and_a_kill() {
+    let site = Site::new(PAIRS, "");
+    let mut server = site.serve(&["--data", "data"]);
+    server.process.wait_to_say("on the event clock");
+    server.expect(200, "POST /v1/events", &event(1));
+    assert_eq!(site.launch(&["--data", "data"]).wait(), Some(2));
+    assert_eq!(server.process.terminate(), Some(0));
+
+    let server = site.serve(&["--data", "data"]);
+    server.expect(200, "POST /v1/events", &(event(2) + &event(3)));
+    drop(server);
+
+    site.write("rules.epl", &format!("-- Only the layout differs.\n{}", PAIRS.replace(" FROM", "\nFROM")));
+    let server = site.serve(&["--data", "data"]);
+    server.expect(200, "POST /v1/events", &event(4));
+    assert_eq!(server.expect(200, "GET /v1/statements/s1/rows", "").column("total"), json!([3, 7]));
+    assert_eq!(server.expect(200, "GET /v1/statements", "").json().as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn without_a_directory_a_stop_ends_the_input() {
+    let mut server = Site::new(PAIRS, "").serve(&[]);
+    let rows = server.follow("/v1/statements/s1/rows", "");
+    server.expect(200, "POST /v1/events", &event(5));
+    assert_eq!(server.process.terminate(), Some(0));
+    assert_eq!(rows.map(|row| row["total"].clone()).collect::<Vec<_>>(), [5]);
+}
+
+/// Takes one request, gives it this status, and returns its row's number and total.
+fn receive(hook: &TcpListener, status: u16) -> Json {
+    let mut stream = BufReader::new(hook.accept().unwrap().0);
+    let head: Vec<String> =
+        stream.by_ref().lines().map(|line| line.unwrap().to_lowercase()).take_while(|line| !line.is_empty()).collect();
+    assert!(head.contains(&"x-secret: s".to_owned()));
+    let mut body = vec![0; head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap()];
+    stream.read_exact(&mut body).unwrap();
+    write!(stream.get_mut(), "HTTP/1.1 {status} \r\nConnection: close\r\nContent-Length: 0\r\n\r\n").unwrap();
+    let row: Json = serde_json::from_slice(&body).unwrap();
+    json!([row["_seq"], row["total"]])
+}
+
+#[test]
+fn a_webhook_is_tried_until_it_takes_each_row_once() {
+    let hook = TcpListener::bind("127.0.0.1:0").unwrap();
+    let settings = format!(
+        "[[webhook]]\nurl = 'http://{}/'\nstatement = 's1'\nheaders.x-secret = 's'",
+        hook.local_addr().unwrap()
+    );
+    let site = Site::new(PAIRS, &settings);
+    let server = site.serve(&["--data", "data"]);
+    server.expect(200, "POST /v1/events", &(1..=4).map(event).collect::<String>());
+    assert_eq!(
+        [500, 302, 200, 503].map(|status| receive(&hook, status)),
+        [json!([1, 3]), json!([1, 3]), json!([1, 3]), json!([2, 7])]
+    );
+    drop(server);
+    hook.set_nonblocking(true).unwrap();
+    while hook.accept().is_ok() {}
+    hook.set_nonblocking(false).unwrap();
+
+    let _server = site.serve(&["--data", "data"]);
+    assert_eq!(receive(&hook, 204), json!([2, 7]));
+}
