@@ -3,6 +3,7 @@
 /** @typedef {{ label: string, values: (number | null)[], colour?: string, isLimit?: boolean }} Line */
 
 const COLOURS = ["#1098ad", "#f08c00", "#7950f2", "#37b24d", "#e64980", "#4263eb", "#a9793d", "#868e96"];
+const SECONDS = [1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400, 604_800, 2_592_000, 31_536_000, 315_360_000];
 export const MOST_LINES = COLOURS.length;
 
 /** @param {string} name */
@@ -54,7 +55,7 @@ export class Chart {
         height: this.height,
         scales: { x: { time: isTime } },
         axes: [
-          { ...axis, size: 30, space: 90, ...(isTime ? { values: clock } : {}) },
+          { ...axis, size: 30, space: 90, ...(isTime ? { values: clock, incrs: SECONDS } : {}) },
           { ...axis, size: 56 },
         ],
         series: [{ label: isTime ? "time" : "row" }, ...series],

@@ -68,7 +68,6 @@ function draw(shown = parameter) {
     own.map((row) => Date.parse(row._time ?? "") / 1000),
     [measured, ...limitLines],
   );
-  byId("calm").hidden = warnings.length > 0;
 }
 
 /** @param {string} scenario */
@@ -93,6 +92,7 @@ function addWarning(warning) {
     make("span", { className: `pill ${tone(warning.level)}` }, show(warning.level)),
   );
   const detail = make("small", {}, moment(warning._time), ` · ${warning.containerId} · ${warning.area}`);
+  byId("calm").hidden = true;
   const list = byId("warning-list");
   list.prepend(
     make(
