@@ -18,6 +18,9 @@ from pathlib import Path
 from typing import Any
 
 import plots
+from on_kafka import kafka
+from serving import server
+from tables import short, table
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / "target" / "peers"
@@ -46,7 +49,7 @@ Figures = dict[str, Any]
 def build() -> None:
     esper, varpulis = ROOT / "benches/peers/esper", ROOT / "benches/peers/varpulis"
     for folder, command in [
-        (ROOT, ["cargo", "build", "--release", "--bin", "drive", "--bin", "lisep"]),
+        (ROOT, ["cargo", "build", "--release", "--bins", "--features", "lisep-cli/kafka"]),
         (varpulis, ["cargo", "build", "--release", "--target-dir", str(PEERS)]),
         (esper, ["mvn", "-q", "dependency:copy-dependencies", f"-DoutputDirectory={PEERS}/esper"]),
         (esper, ["javac", "-cp", f"{PEERS}/esper/*", "-d", f"{PEERS}/esper", "Driver.java"]),
@@ -66,15 +69,6 @@ def drive(engine: str, *args: object) -> Figures:
 def rate(figures: Figures) -> float:
     """In millions of events a second."""
     return float(figures["events"] / figures["seconds"] / 1e6)
-
-
-def short(number: float) -> str:
-    return f"{number:,.0f}" if number >= 99.5 else f"{number:.2g}" if number < 1 else f"{number:.1f}"
-
-
-def table(head: list[str], rows: list[list[str]]) -> str:
-    lines = [head, ["---"] + ["---:"] * (len(head) - 1), *rows]
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
 def check_rows(engine: str, theirs: Figures, ours: Figures, name: str, extra: tuple[int, ...]) -> None:
@@ -228,11 +222,12 @@ def durable() -> str:
 
 
 def scaling() -> str:
-    return subprocess.check_output(["cargo", "run", "-q", "--release", "--bin", "scaling"], cwd=ROOT, text=True).strip()
+    return subprocess.check_output([ROOT / "target/release/scaling"], text=True).strip()
 
 
 SECTIONS: dict[str, Callable[[], str]] = {
-    section.__name__: section for section in [workloads, file, latency, threads, tuning, papers, durable, scaling]
+    section.__name__: section
+    for section in [workloads, file, latency, threads, tuning, papers, durable, server, kafka, scaling]
 }
 
 

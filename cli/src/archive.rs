@@ -70,6 +70,9 @@ pub fn export(args: &Export) -> Result<Outcome> {
 pub fn replay(args: &Replay) -> Result<Outcome> {
     let (archive, mut setup) = (Archive::open(&args.directory)?, Setup::new(&args.running.settings)?);
     setup.config = setup.whole_config();
+    if setup.has_event_clock && !setup.has_lateness {
+        setup.config = setup.config.lateness(archive.lateness());
+    }
     let input = Input { path: Some(args.directory.clone()), event_type: None };
     let job = Job::start(&args.running, &setup, args.rules.as_ref(), &[input])?;
     let fed = feed(archive, &args.period, &job, setup.has_event_clock);

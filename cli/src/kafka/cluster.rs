@@ -35,6 +35,7 @@ pub struct Cluster {
     pub partitions: BTreeMap<String, i32>,
     /// The most bytes of state in a message.
     pub piece: usize,
+    pub transaction_timeout: Duration,
 }
 
 impl Cluster {
@@ -56,7 +57,14 @@ impl Cluster {
             properties.insert(key.trim().to_owned(), value.trim().to_owned());
         }
         let largest_message = properties.get("message.max.bytes").and_then(|size| size.parse::<usize>().ok());
+        let timeout = properties.entry("transaction.timeout.ms".to_owned()).or_insert("30000".to_owned());
+        let transaction_timeout =
+            Duration::from_millis(timeout.parse().context("transaction.timeout.ms must be a number")?);
+        if args.commit_every > transaction_timeout / 2 {
+            bail!("--commit-every may be at most half of transaction.timeout.ms, which is {timeout}; -X sets that");
+        }
         let mut cluster = Self {
+            transaction_timeout,
             piece: largest_message.map_or(LARGEST_PIECE, |size| (size / 2).clamp(256, LARGEST_PIECE)),
             properties,
             group: args.group.clone(),
@@ -160,7 +168,8 @@ impl Cluster {
     }
 
     pub fn producer(&self, transactional_id: &str) -> ClientConfig {
-        let mut config = self.config(&[("transaction.timeout.ms", "30000"), ("compression.type", "lz4")]);
+        // Bootstrapping again leaves a producer waiting for ever on its old connection to the group's coordinator.
+        let mut config = self.config(&[("compression.type", "lz4"), ("metadata.recovery.strategy", "none")]);
         config.set("transactional.id", transactional_id);
         config
     }

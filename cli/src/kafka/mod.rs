@@ -10,6 +10,7 @@
 //! trouble a worker forgets what it has not committed, and starts again from what Kafka has.
 
 mod cluster;
+mod dead_letter;
 mod merge;
 mod message;
 mod state;
@@ -71,9 +72,12 @@ impl Job<'_> {
 
 pub fn run(args: &Kafka) -> Result<Outcome> {
     let setup = Setup::new(&args.settings)?;
-    // There may be hundreds of engines, and the workers are what runs side by side.
-    let config =
-        if args.settings.threads.is_some() { setup.config.clone() } else { setup.config.clone().all_threads(0) };
+    // There may be hundreds of engines, and the workers are what runs side by side. With no thread, an engine also
+    // gives no row between its snapshot and the commit.
+    if args.settings.threads.is_some() {
+        bail!("--threads: each partition runs on the worker's own thread; start more workers instead");
+    }
+    let config = setup.config.clone().all_threads(0);
     let rules = rules::load(config.clone(), None, Some(&args.rules))?;
     keys::check(&rules, &args.key)?;
     let shown = run::shown(&rules.statements, &args.show, false)?.iter().map(|own| own.id().clone()).collect();

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use lisep::{Engine, Error, NoticeKind, Timestamp, Value};
 use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{Header, OwnedHeaders};
 
+use super::dead_letter::DeadLetter;
 use super::merge::Merge;
 use super::message::{self, TableUpdate};
 use super::state::{self, Manifest, Offsets};
@@ -31,6 +31,8 @@ pub struct Task<'a> {
     partition: i32,
     engine: Engine,
     outputs: mpsc::Receiver<Output>,
+    /// They wait for the commit, so that loading the tables opens no transaction.
+    dead_letters: Vec<DeadLetter>,
     pub manifest: Manifest,
     pub merge: Merge,
     /// Since the last commit.
@@ -75,7 +77,17 @@ impl<'a> Task<'a> {
         };
         let engine = start().context(Fatal("the stored state cannot go on with these rules and settings"))?;
         let (manifest, merge) = (state.map(|(manifest, _)| manifest).unwrap_or_default(), Merge::new(job.inputs.len()));
-        Ok(Self { job, partition, engine, outputs, manifest, merge, counts: Counts::default(), has_changed: false })
+        Ok(Self {
+            job,
+            partition,
+            engine,
+            outputs,
+            dead_letters: Vec::new(),
+            manifest,
+            merge,
+            counts: Counts::default(),
+            has_changed: false,
+        })
     }
 
     pub fn next_offset(&self, topic: &Topic) -> Option<i64> {
@@ -109,7 +121,7 @@ impl<'a> Task<'a> {
                     .sender(name)?
                     .send_tagged(&event, (topic as u64 + 1) << OFFSET_BITS | message.offset() as u64)
             });
-        self.settle(outcome, message, transaction)
+        self.settle(outcome, message).and_then(|()| self.pass_on(transaction))
     }
 
     /// All tasks get a table's messages, so only partition 0 reports a bad one.
@@ -118,39 +130,27 @@ impl<'a> Task<'a> {
         table: &str,
         update: &Result<TableUpdate, String>,
         message: &impl Message,
-        transaction: &mut Transaction,
     ) -> Result<()> {
         if !advance(&mut self.manifest.tables, message) {
             return Ok(());
         }
+        self.has_changed = true;
         let outcome = match update {
             Ok(TableUpdate::Put(row)) => self.engine.send_event(table, row),
             Ok(TableUpdate::Delete(key)) => self.engine.delete_row(table, key),
             Err(reason) => Err(Error::Rejected(reason.clone())),
         };
-        self.settle(if self.partition == 0 { outcome } else { Ok(()) }, message, transaction)
+        self.settle(if self.partition == 0 { outcome } else { Ok(()) }, message)
     }
 
-    fn settle(
-        &mut self,
-        outcome: Result<(), Error>,
-        message: &impl Message,
-        transaction: &mut Transaction,
-    ) -> Result<()> {
+    fn settle(&mut self, outcome: Result<(), Error>, message: &impl Message) -> Result<()> {
         match outcome {
-            Ok(()) => {}
             Err(Error::Rejected(reason) | Error::Invalid(reason)) => {
-                self.dead_letter(
-                    &reason,
-                    (message.topic(), message.partition(), message.offset()),
-                    message.key(),
-                    message.payload(),
-                    transaction,
-                )?;
+                self.dead_letters.push(DeadLetter::of(message, reason))
             }
-            Err(error) => return Err(error.into()),
+            other => other?,
         }
-        self.pass_on(transaction)
+        Ok(())
     }
 
     /// Fires the deadlines that `--idle` or the system clock has brought.
@@ -160,98 +160,54 @@ impl<'a> Task<'a> {
     }
 
     fn pass_on(&mut self, transaction: &mut Transaction) -> Result<()> {
-        let output = &self.job.args.output;
         while let Ok(next) = self.outputs.try_recv() {
             match next {
-                Output::Row { key, json } => {
-                    (self.has_changed, self.counts.rows) = (true, self.counts.rows + 1);
-                    let (partition, key) =
-                        (self.partition % self.job.cluster.partitions[output], key.as_ref().map(String::as_bytes));
-                    match transaction.send(output, partition, key, Some(json.as_bytes()), None) {
-                        Err(error)
-                            if matches!(
-                                error.downcast_ref(),
-                                Some(KafkaError::MessageProduction(RDKafkaErrorCode::MessageSizeTooLarge))
-                            ) =>
-                        {
-                            self.dead_letter(
-                                "the row is larger than message.max.bytes",
-                                (output, partition, -1),
-                                key,
-                                Some(json.as_bytes()),
-                                transaction,
-                            )?;
-                        }
-                        outcome => outcome?,
-                    }
-                }
-                Output::Notice(notice) => self.report(&notice, transaction)?,
+                Output::Row { key, json } => self.write(key.map(String::into_bytes), json.into_bytes(), transaction)?,
+                Output::Notice(notice) => self.report(&notice)?,
             }
         }
+        self.has_changed |= !self.dead_letters.is_empty();
         Ok(())
     }
 
-    fn report(&mut self, notice: &lisep::Notice, transaction: &mut Transaction) -> Result<()> {
-        let topic =
-            (notice.tag() >> OFFSET_BITS).checked_sub(1).and_then(|number| self.job.inputs.get(number as usize));
-        match (notice.kind(), topic) {
-            // The send has failed too, and the message itself is the dead letter.
-            (NoticeKind::Rejected, _) if notice.statement().is_none() => Ok(()),
-            (NoticeKind::Late | NoticeKind::Skewed | NoticeKind::Rejected, _) => {
-                let offset = if topic.is_some() { (notice.tag() & ((1 << OFFSET_BITS) - 1)) as i64 } else { -1 };
-                let place = (topic.map_or("", |topic| &topic.name), self.partition, offset);
-                self.dead_letter(
-                    &notice.to_string(),
-                    place,
-                    None,
-                    Some(&serde_json::to_vec(&notice.event())?),
-                    transaction,
-                )
-            }
-            _ => {
-                stderr::warning(&format!("partition {}: {notice}", self.partition));
-                Ok(())
-            }
+    fn write(&mut self, key: Option<Vec<u8>>, row: Vec<u8>, transaction: &mut Transaction) -> Result<()> {
+        (self.has_changed, self.counts.rows) = (true, self.counts.rows + 1);
+        let output = &self.job.args.output;
+        let partition = self.partition % self.job.cluster.partitions[output];
+        let Err(error) = transaction.send(output, partition, key.as_deref(), Some(&row), None) else { return Ok(()) };
+        if !matches!(error.downcast_ref(), Some(KafkaError::MessageProduction(RDKafkaErrorCode::MessageSizeTooLarge))) {
+            return Err(error);
         }
+        let reason = "the row is larger than message.max.bytes".to_owned();
+        self.dead_letters.push(DeadLetter { reason, origin: (output.clone(), partition, -1), key, payload: Some(row) });
+        Ok(())
     }
 
-    fn dead_letter(
-        &mut self,
-        reason: &str,
-        (topic, partition, offset): (&str, i32, i64),
-        key: Option<&[u8]>,
-        payload: Option<&[u8]>,
-        transaction: &mut Transaction,
-    ) -> Result<()> {
-        (self.has_changed, self.counts.dead_letters) = (true, self.counts.dead_letters + 1);
-        let (cluster, [partition, offset]) =
-            (&self.job.cluster, [partition.into(), offset].map(|number: i64| number.to_string()));
-        let headers = [
-            ("lisep-reason", reason),
-            ("lisep-topic", topic),
-            ("lisep-partition", &partition),
-            ("lisep-offset", &offset),
-        ];
-        let headers = headers
-            .into_iter()
-            .fold(OwnedHeaders::new(), |all, (key, value)| all.insert(Header { key, value: Some(value) }));
-        let (key, payload) = (
-            key.filter(|key| key.len() <= cluster.piece / 2),
-            payload.map(|whole| &whole[..whole.len().min(cluster.piece)]),
-        );
-        transaction.send(
-            &cluster.dead_letters,
-            self.partition % cluster.partitions[&cluster.dead_letters],
-            key,
-            payload,
-            Some(headers),
-        )
+    fn report(&mut self, notice: &lisep::Notice) -> Result<()> {
+        match notice.kind() {
+            // The send has failed too, and the message itself is the dead letter.
+            NoticeKind::Rejected if notice.statement().is_none() => {}
+            NoticeKind::Late | NoticeKind::Skewed | NoticeKind::Rejected => {
+                let topic = (notice.tag() >> OFFSET_BITS)
+                    .checked_sub(1)
+                    .and_then(|number| self.job.inputs.get(number as usize));
+                let offset = (notice.tag() & ((1 << OFFSET_BITS) - 1)) as i64;
+                let origin = topic
+                    .map_or((String::new(), self.partition, -1), |topic| (topic.name.clone(), self.partition, offset));
+                let payload = Some(serde_json::to_vec(&notice.event())?);
+                self.dead_letters.push(DeadLetter { reason: notice.to_string(), origin, key: None, payload });
+            }
+            _ => stderr::warning(&format!("partition {}: {notice}", self.partition)),
+        }
+        Ok(())
     }
 
     /// Adds its rows so far and its state to the transaction, and returns the state's size.
     pub fn save(&mut self, transaction: &mut Transaction) -> Result<usize> {
         let snapshot = self.engine.snapshot()?;
         self.pass_on(transaction)?;
+        self.counts.dead_letters += self.dead_letters.len() as u64;
+        self.dead_letters.drain(..).try_for_each(|letter| letter.send(&self.job.cluster, transaction))?;
         state::write(self.job, transaction, self.partition, &mut self.manifest, &snapshot).map(|()| snapshot.len())
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::LazyLock;
-use std::time::Duration;
+use std::sync::{Arc, LazyLock, mpsc};
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -44,8 +44,9 @@ impl ProducerContext for Deliveries {
 }
 
 pub struct Transaction {
-    producer: BaseProducer<Deliveries>,
-    is_open: bool,
+    producer: Arc<BaseProducer<Deliveries>>,
+    timeout: Duration,
+    opened_at: Option<Instant>,
 }
 
 impl Transaction {
@@ -60,13 +61,22 @@ impl Transaction {
         let producer: BaseProducer<_> =
             job.cluster.producer(&format!("{}-{:016x}", job.args.group, *PROCESS)).create_with_context(deliveries)?;
         producer.init_transactions(PATIENCE)?;
-        Ok(Self { producer, is_open: false })
+        Ok(Self { producer: producer.into(), timeout: job.cluster.transaction_timeout, opened_at: None })
     }
 
     fn open(&mut self) -> Result<()> {
-        if !std::mem::replace(&mut self.is_open, true) {
+        if self.opened_at.is_none() {
             self.producer.begin_transaction()?;
+            self.opened_at = Some(Instant::now());
         }
+        Ok(())
+    }
+
+    fn wait_a_moment(&self) -> Result<()> {
+        if self.opened_at.is_some_and(|opened_at| opened_at.elapsed() > self.timeout) {
+            bail!("the brokers did not take the transaction within transaction.timeout.ms");
+        }
+        self.producer.poll(GLANCE);
         Ok(())
     }
 
@@ -87,16 +97,15 @@ impl Transaction {
                 Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), refused)) => record = refused,
                 Err((error, _)) => return Err(error.into()),
             }
-            self.producer.poll(GLANCE);
+            self.wait_a_moment()?;
         }
     }
 
     /// Waits until the brokers have all that was sent, and returns where each partition's state begins.
     pub fn flush(&self) -> Result<BTreeMap<i32, i64>> {
         let deliveries = self.producer.context();
-        // Messages time out with the transaction, so this ends.
-        while self.producer.in_flight_count() > 0 {
-            self.producer.poll(GLANCE);
+        while self.opened_at.is_some() && self.producer.in_flight_count() > 0 {
+            self.wait_a_moment()?;
         }
         match deliveries.failure.lock().take() {
             Some(failure) => bail!(failure),
@@ -105,11 +114,16 @@ impl Transaction {
     }
 
     /// `generation` is the group's when these partitions were assigned. The broker refuses it once it has passed.
-    pub fn commit(&mut self, offsets: &TopicPartitionList, generation: &ConsumerGroupMetadata) -> Result<()> {
+    pub fn commit(&mut self, offsets: TopicPartitionList, generation: &Arc<ConsumerGroupMetadata>) -> Result<()> {
         self.open()?;
-        self.producer.send_offsets_to_transaction(offsets, generation, PATIENCE)?;
+        // librdkafka ignores the timeout while it looks for the group's coordinator, so the wait is on another thread.
+        let ((reply, answer), producer, generation) =
+            (mpsc::channel(), Arc::clone(&self.producer), Arc::clone(generation));
+        std::thread::Builder::new()
+            .spawn(move || reply.send(producer.send_offsets_to_transaction(&offsets, &generation, PATIENCE)).is_ok())?;
+        answer.recv_timeout(self.timeout).context("the group's coordinator did not take the offsets")??;
         self.producer.commit_transaction(PATIENCE)?;
-        self.is_open = false;
+        self.opened_at = None;
         Ok(())
     }
 }
@@ -117,7 +131,7 @@ impl Transaction {
 impl Drop for Transaction {
     /// An open transaction holds up every reader of the output until it times out.
     fn drop(&mut self) {
-        if self.is_open {
+        if self.opened_at.is_some() {
             self.producer.purge(rdkafka::producer::PurgeConfig::default().queue().inflight());
             let _ = self.producer.flush(Duration::from_secs(1));
             self.producer

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -34,7 +35,7 @@ impl fmt::Display for Fatal {
 }
 
 /// Topics and partitions, and the generation of the group that gave them.
-type Assignment = (Vec<(String, i32)>, std::sync::Arc<ConsumerGroupMetadata>);
+type Assignment = (Vec<(String, i32)>, Arc<ConsumerGroupMetadata>);
 
 struct Membership {
     /// Counts assignments and revocations.
@@ -107,7 +108,7 @@ pub fn work(job: &Job, status: &status::Shared) -> Result<()> {
 struct Shift<'a> {
     job: &'a Job<'a>,
     consumer: &'a BaseConsumer<Membership>,
-    generation: &'a ConsumerGroupMetadata,
+    generation: &'a Arc<ConsumerGroupMetadata>,
     changes: u64,
     transaction: Transaction,
     tasks: BTreeMap<i32, Task<'a>>,
@@ -120,7 +121,7 @@ impl<'a> Shift<'a> {
         job: &'a Job,
         consumer: &'a BaseConsumer<Membership>,
         places: &[(String, i32)],
-        generation: &'a ConsumerGroupMetadata,
+        generation: &'a Arc<ConsumerGroupMetadata>,
     ) -> Result<Self> {
         let (changes, partitions) = (
             consumer.context().changes.load(Ordering::Relaxed),
@@ -132,7 +133,7 @@ impl<'a> Shift<'a> {
                 "the input's partitions have changed in number, or the group's workers have different --input topics"
             ));
         }
-        let (mut transaction, mut starts) = (Transaction::new(job)?, TopicPartitionList::new());
+        let (transaction, mut starts) = (Transaction::new(job)?, TopicPartitionList::new());
         places.iter().for_each(|(topic, partition)| _ = starts.add_partition(topic, *partition));
         // This waits for the earlier owner's last transaction to end, one way or the other.
         let starts = consumer.committed_offsets(starts, PATIENCE)?;
@@ -151,7 +152,7 @@ impl<'a> Shift<'a> {
             .iter()
             .map(|own| Ok((*own, Task::start(job, *own, states.remove(own))?)))
             .collect::<Result<_>>()?;
-        let tables = Tables::load(job, &mut tasks, &mut transaction)?;
+        let tables = Tables::load(job, &mut tasks)?;
         for mut start in starts.elements() {
             let topic =
                 job.inputs.iter().find(|topic| topic.name == start.topic()).context("an unknown topic was assigned")?;
@@ -183,7 +184,7 @@ impl<'a> Shift<'a> {
                 return Ok(());
             }
             self.measure_lag();
-            self.tables.iter().try_for_each(|tables| tables.follow(&mut self.tasks, &mut self.transaction))?;
+            self.tables.iter().try_for_each(|tables| tables.follow(&mut self.tasks))?;
             for (partition, task) in &mut self.tasks {
                 while let Some((topic, message)) = task.merge.pop() {
                     task.take(topic, &message, &mut self.transaction)?;
@@ -200,7 +201,8 @@ impl<'a> Shift<'a> {
             }
             if Instant::now() >= due {
                 // However large the state, at least two thirds of the time goes to events.
-                due = self.commit().map(|took| Instant::now() + self.job.args.commit_every.max(took * 2))?;
+                let spell = self.job.args.commit_every.max(self.commit()? * 2);
+                due = Instant::now() + spell.min(self.job.cluster.transaction_timeout / 2);
             }
         }
         self.commit().map(drop)
@@ -276,7 +278,7 @@ impl<'a> Shift<'a> {
                 place.set_metadata(serde_json::to_string(&pointer)?);
             }
         }
-        self.transaction.commit(&offsets, self.generation)?;
+        self.transaction.commit(offsets, self.generation)?;
         let (took, mut status) = (started.elapsed(), self.consumer.context().status.lock());
         for (_, task) in changed {
             task.has_changed = false;

@@ -9,7 +9,7 @@ mod select;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use epl::ast::{Body, Context, Expr, ExprKind, Item, Name, Once, Operator, Projection, Statement};
+use epl::ast::{Body, Context, Expr, ExprKind, Item, Name, Once, Operator, Projection, Statement, TypeDeclaration};
 use epl::{Diagnostic, Span};
 
 use crate::rules::{Loaded, Mistake};
@@ -50,6 +50,12 @@ pub fn check(rules: &Loaded, key: &str) -> Result<()> {
             Body::Definition(definition) => prover.definition(definition),
             _ => continue,
         };
+        let proof = proof.and_then(|fields| match info.produces().and_then(|made| prover.table(made)) {
+            Some(table) if !table.key.iter().any(|part| fields.iter().any(|own| part.is(own))) => {
+                prover.refuse(table.name.span, "this table's KEY", "add KEY_FIELD to it")
+            }
+            _ => Ok(fields),
+        });
         let fields = proof.unwrap_or_else(|refusal| {
             refusals.push(refusal);
             vec![key.to_owned()]
@@ -90,10 +96,11 @@ impl<'a> Prover<'a> {
         }
     }
 
-    fn is_table(&self, name: &Name) -> bool {
-        self.statements
-            .iter()
-            .any(|own| matches!(&own.body, Body::Type(table) if table.name.is(&name.text) && !table.key.is_empty()))
+    fn table(&self, name: &str) -> Option<&'a TypeDeclaration> {
+        self.statements.iter().find_map(|own| match &own.body {
+            Body::Type(table) if table.name.is(name) && !table.key.is_empty() => Some(&**table),
+            _ => None,
+        })
     }
 
     fn context(&self, name: &Name) -> Option<&'a Context> {
@@ -150,6 +157,10 @@ fn untied<'m, 'a>(members: &'m [Member<'a>], conditions: &[&Expr]) -> Option<&'m
     rest.first().copied()
 }
 
+fn label(item: &Item) -> Option<&Name> {
+    if let Item::Expr(expr, name) = item { name.as_ref().or(path(expr).last()) } else { None }
+}
+
 /// The columns that hold the key. `of_all` gives those of `*` or `member.*`.
 fn key_columns(
     projection: &Projection,
@@ -158,13 +169,9 @@ fn key_columns(
 ) -> KeyFields {
     let named = |item: &Item| match item {
         Item::All(member, _) => of_all(member.as_ref()),
-        Item::Expr(expr, name) => name
-            .iter()
-            .chain(path(expr).last())
-            .take(1)
-            .filter(|_| is_key(expr))
-            .map(|name| name.text.clone())
-            .collect(),
+        Item::Expr(expr, _) => label(item).iter().filter(|_| is_key(expr)).map(|name| name.text.clone()).collect(),
     };
-    projection.items.iter().flat_map(named).collect()
+    let others = projection.items.iter().filter(|item| named(item).is_empty()).filter_map(label);
+    // Of two columns with one name, either may be the one that is read.
+    projection.items.iter().flat_map(named).filter(|own| !others.clone().any(|other| other.is(own))).collect()
 }

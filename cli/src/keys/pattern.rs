@@ -4,7 +4,7 @@ use epl::ast::{
     Action, Combinator, Defined, Definition, Expr, Name, Node, NodeKind, Pattern, Report, RfidKind, Rule, Terminator,
 };
 
-use super::{KeyFields, Member, Proof, Prover, key_columns, path, untied};
+use super::{KeyFields, Member, Proof, Prover, key_columns, label, path, untied};
 
 /// What a pattern's matches have of the key.
 struct Matches<'a> {
@@ -31,8 +31,10 @@ impl<'a> Prover<'a> {
             Some(Action::Select(projection)) => key_columns(projection, is_key, |_| Vec::new()),
             _ => Vec::new(),
         };
-        self.once(rule.once.as_ref(), |expr| {
-            is_key(expr) || matches!(path(expr), [name] if columns.iter().any(|own| name.is(own)))
+        let is_label = |name: &Name| matches!(&rule.action, Some(Action::Select(projection)) if projection.items.iter().filter_map(label).any(|own| own.is(&name.text)));
+        self.once(rule.once.as_ref(), |expr| match path(expr) {
+            [name] if is_label(name) => columns.iter().any(|own| name.is(own)),
+            _ => is_key(expr),
         })?;
         Ok(columns)
     }

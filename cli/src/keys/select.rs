@@ -1,11 +1,8 @@
 //! `SELECT`: its windows, its joins, and what acts on a whole frame.
 
-use epl::ast::{Expr, ExprKind, Item, JoinKind, Select, Source, Window, WindowKind};
+use epl::ast::{AGGREGATES, Expr, ExprKind, Item, JoinKind, Select, Source, Window, WindowKind};
 
 use super::{KeyFields, Member, Proof, Prover, key_columns, path, untied};
-
-const AGGREGATES: [&str; 11] =
-    ["COUNT", "SUM", "AVG", "MIN", "MAX", "STDDEV", "MEDIAN", "PERCENTILE", "FIRST", "LAST", "COLLECT"];
 
 fn finding<'a>(select: &'a Select, functions: &[&str]) -> Option<&'a Expr> {
     let items = select
@@ -33,7 +30,8 @@ impl<'a> Prover<'a> {
     pub(super) fn select(&self, select: &'a Select) -> Proof<KeyFields> {
         // Every partition has all of a table that comes from outside.
         let is_everywhere = |source: &&Source| {
-            self.is_table(&source.event_type) && !self.derived.contains_key(&source.event_type.text.to_lowercase())
+            self.table(&source.event_type.text).is_some()
+                && !self.derived.contains_key(&source.event_type.text.to_lowercase())
         };
         let sources: Vec<&Source> = select.sources.iter().filter(|source| !is_everywhere(source)).collect();
         let member_of = |source: &'a Source| self.member(&source.event_type, source.alias.as_ref());
@@ -63,7 +61,17 @@ impl<'a> Prover<'a> {
             .chain(select.joins.iter().map(|join| join.kind))
             .any(|kind| kind == JoinKind::Left);
         conditions.extend(select.condition.as_ref().filter(|_| !has_left_join));
-        if let Some(member) = untied(&members, &conditions) {
+        // A left join keeps the rows that fail its ON, so that cannot tie the sources before it.
+        let untied_in_its_turn = |count: usize| {
+            let written_so_far = sources[..count].iter().filter_map(|source| source.join.as_ref()?.1.as_ref());
+            untied(&members[..count], &written_so_far.collect::<Vec<_>>())
+        };
+        let stray = match (has_left_join, select.joins.len()) {
+            (true, 0) => (1..=members.len()).find_map(untied_in_its_turn),
+            (true, 2..) => members.get(1),
+            _ => untied(&members, &conditions),
+        };
+        if let Some(member) = stray {
             return self.refuse(member.name.span, "this join", "join the sources on equal values of KEY_FIELD");
         }
 

@@ -125,7 +125,7 @@ impl Report {
                 &self.late,
                 "record",
                 "skipped as late",
-                "a larger --lateness would take them, and files are sorted if it is not given",
+                "a larger --lateness would take them; without it, `run` sorts files",
             ),
             (&self.limits, "time", "a limit dropped state", "--config FILE can raise the limits"),
         ];

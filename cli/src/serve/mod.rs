@@ -37,6 +37,8 @@ pub struct Server {
     token: Option<String>,
     limits: settings::Limits,
     notices: notices::Notices,
+    /// The subscriptions that sinks are reading.
+    sinks: Vec<String>,
     /// Changes with each commit.
     commits: watch::Receiver<()>,
     pub stopping: watch::Receiver<bool>,
@@ -91,6 +93,7 @@ impl Prepared {
         let server = Server {
             engine: engine.handle(),
             is_durable: data.is_some(),
+            sinks: connectors.subscriptions(),
             turns: Arc::new(Semaphore::new(limits.max_requests.get().into())),
             body_bytes: Arc::new(Semaphore::new(
                 limits.max_body.saturating_mul(4).clamp(32 << 20, Semaphore::MAX_PERMITS),

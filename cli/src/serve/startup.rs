@@ -30,7 +30,13 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
     };
     let prepared = Prepared::new(&args.listening, config, clock, args.data.as_deref(), settings)?;
     if let Some((rules, path)) = rules.zip(args.rules.as_ref()) {
-        let others = rules.apply_to(&prepared.engine).with_context(|| format!("cannot apply {}", path.display()))?;
+        let refusal = || {
+            format!(
+                "{} does not fit the data directory; to change a declaration, start without the file, and DELETE it and the statements that use it",
+                path.display()
+            )
+        };
+        let others = rules.apply_to(&prepared.engine).with_context(refusal)?;
         prepared.engine.sync()?;
         if !others.is_empty() {
             let names: Vec<&str> = others.iter().take(20).map(|own| &**own.id()).collect();

@@ -51,6 +51,14 @@ fn a_refusal_names_the_clause_and_the_way_out() {
         ("CREATE CONTEXT c INITIATOR S TERMINATOR E; EACH AND(A, B) WHERE [k] CONTEXT c", "this context"),
         ("INSERT INTO D SELECT site AS k FROM A; SELECT COUNT(*) FROM D LAST 3 PER k", "this window"),
         ("Hot = A(n > 1) FOR 1 s", "this episode"),
+        ("EACH SEQ(A a, B) WHERE [k] WITHIN 5 s DO SELECT a.n AS k ONCE PER k WITHIN 1 h", "this ONCE"),
+        (
+            "SELECT a.n FROM A a LAST 3 s CROSS JOIN B b LAST 3 s LEFT JOIN C c LAST 3 s ON c.k = b.k AND c.k = a.k",
+            "this join",
+        ),
+        ("INSERT INTO T SELECT site, k, top FROM A", "this table's KEY"),
+        ("INSERT INTO D SELECT *, n AS k FROM A; SELECT COUNT(*) FROM D LAST 3 PER k", "this window"),
+        ("INSERT INTO D SELECT site AS K, k FROM A; SELECT COUNT(*) FROM D LAST 3 PER K", "this window"),
         ("G = GCMPR(A, k, place) WITHIN 1 s", "this operator"),
     ] {
         check(rules).expect(2, &[clause, "two jobs"]);

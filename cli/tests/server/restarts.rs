@@ -69,6 +69,7 @@ fn a_webhook_is_tried_until_it_takes_each_row_once() {
         [500, 302, 200, 503].map(|status| receive(&hook, status)),
         [json!([1, 3]), json!([1, 3]), json!([1, 3]), json!([2, 7])]
     );
+    server.expect(409, "DELETE /v1/subscriptions/webhook:s1", "");
     drop(server);
     hook.set_nonblocking(true).unwrap();
     while hook.accept().is_ok() {}

@@ -14,7 +14,7 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     loop {
         match look() {
             Some(found) => return found,
-            None if started.elapsed() > Duration::from_secs(150) => panic!("still waiting for {what}"),
+            None if started.elapsed() > Duration::from_secs(90) => panic!("still waiting for {what}"),
             None => std::thread::sleep(Duration::from_millis(10)),
         }
     }

@@ -97,3 +97,7 @@ impl Expr {
         1 + self.children().into_iter().map(Expr::height).max().unwrap_or(0)
     }
 }
+
+/// The functions that take a frame's rows together.
+pub const AGGREGATES: [&str; 11] =
+    ["COUNT", "SUM", "AVG", "MIN", "MAX", "STDDEV", "MEDIAN", "PERCENTILE", "FIRST", "LAST", "COLLECT"];

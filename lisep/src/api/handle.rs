@@ -25,7 +25,7 @@ const MOST_FLUSH_ROUNDS: usize = 10_000;
 pub struct Handle {
     pub(crate) shared: Arc<Shared>,
     pub(super) stages: Arc<Stages>,
-    pub(super) from: seda::Sender<ClauseManagerMessage>,
+    pub(crate) from: seda::Sender<ClauseManagerMessage>,
 }
 
 impl Handle {

@@ -13,7 +13,7 @@ mod script;
 mod select;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub use catalog::{Catalog, Change, Needs, Schema, depths};
 pub use definition::{EpisodePlan, RfidKind, RfidPlan};
@@ -69,6 +69,8 @@ pub struct Plan {
     pub notes: Vec<(Stage, String)>,
     /// Also the last sequence number, which a replacement goes on from. Written only by the ListenersManager.
     pub rows_delivered: AtomicU64,
+    /// It has reached its `EXPIRES_ON`, and is yet to be removed.
+    pub has_expired: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -113,6 +115,7 @@ impl Plan {
             needs: Needs::default(),
             notes: Vec::new(),
             rows_delivered: AtomicU64::new(0),
+            has_expired: AtomicBool::new(false),
         }
     }
 

@@ -52,7 +52,7 @@ pub fn plan_script(shared: &Shared, catalog: &Catalog, request: &Request) -> Pla
         let span = runnable.get(1).map_or(Span::default(), |second| second.span);
         let error =
             Diagnostic::error(span, format!("expected one SELECT, rule or definition, found {}", runnable.len()));
-        return Err(error.help("`create_statements` takes a whole script, and declarations on their own"));
+        return Err(error.help("give each statement on its own; declarations may come before it"));
     }
 
     let written: AHashSet<String> =

@@ -12,6 +12,7 @@ mod codec;
 mod settings;
 mod values;
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 
 pub(crate) use codec::{Decoded, Decoder, Encoder, Malformed, Stored, checksum, saves, stored};
@@ -68,7 +69,8 @@ impl From<Malformed> for Error {
 
 impl Handle {
     /// All state as it stands after the events sent so far: statements, windows, partial matches, contexts, tables,
-    /// deadlines and the reorder buffer. Their rows have been delivered when it returns. The engine goes on.
+    /// deadlines and the reorder buffer. Their rows have been delivered when it returns. The engine goes on; if
+    /// From has no thread, no later row has been delivered.
     ///
     /// ```
     /// use lisep::{Config, Engine};
@@ -108,17 +110,22 @@ impl Handle {
         gate.save(&mut out);
         gate.post(ClauseManagerMessage::Evaluate(Evaluation::Snapshot(Box::new(Snapshot { plans, out, reply }))));
         drop((gate, catalog));
-        self.drive();
+        if shared.is_driven_by_callers {
+            // Unlike `drive`, a send rings no alarm, so no row from after the snapshot is delivered within this call.
+            drop(self.from.send(ClauseManagerMessage::Evaluate(Evaluation::Barrier(mpsc::channel().0))));
+        }
         let contents = answer.recv().unwrap_or_else(|_| Err(self.why_no_answer()))?;
         Ok((seal(MAGIC, &contents), extra))
     }
 
-    /// Lets the clock of a restored engine run.
-    pub(crate) fn thaw(&self) {
-        self.through_entrance(|gate| {
-            gate.freeze_clock(None);
-            gate.advance(ItemKind::Advance, NO_TIME);
-        });
+    /// Removes the statements that had expired, and lets the clock of a restored engine run.
+    pub(crate) fn thaw(&self) -> Result<(), Error> {
+        let mut expired = self.shared.catalog.lock().plans();
+        expired.retain(|plan| plan.has_expired.load(Ordering::Relaxed));
+        self.through_entrance(|gate| gate.freeze_clock(None));
+        expired.iter().try_for_each(|plan| self.remove(&plan.id, Some(plan.serial)))?;
+        self.through_entrance(|gate| gate.advance(ItemKind::Advance, NO_TIME));
+        Ok(())
     }
 }
 
@@ -138,8 +145,7 @@ impl Engine {
     ) -> Result<Self, Error> {
         let engine = Self::init(config)?;
         engine.load(snapshot, listeners.into_iter().collect()).inspect_err(|_| engine.abandon())?;
-        engine.thaw();
-        Ok(engine)
+        engine.thaw().map(|()| engine)
     }
 
     /// Gives a new engine the state, and leaves its clock frozen.
@@ -155,7 +161,7 @@ impl Engine {
         shared.detection.lock().load(&plans, &type_id, input)?;
         crate::stages::join::load(shared, &plans, input)?;
         crate::stages::select::load(shared, &plans, input)?;
-        let expired = crate::stages::ListenersManager::load(&plans, input)?;
+        crate::stages::ListenersManager::load(&plans, input)?;
         if !input.is_at_end() {
             return Err(Malformed.into());
         }
@@ -164,7 +170,7 @@ impl Engine {
                 "the stored state has events that wait for `lateness`, so that must be set".to_owned(),
             ));
         }
-        expired.iter().try_for_each(|plan| self.remove(&plan.id, Some(plan.serial)))
+        Ok(())
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{Clock, Config, Error, TimeUnit};
 pub const TIME_UNITS: [TimeUnit; 4] =
     [TimeUnit::Seconds, TimeUnit::Milliseconds, TimeUnit::Microseconds, TimeUnit::Nanoseconds];
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Settings {
     has_event_clock: bool,
     zone: String,

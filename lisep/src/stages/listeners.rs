@@ -34,7 +34,6 @@ struct Statement {
     listeners: Vec<Listener>,
     warned: Faults,
     has_reported_a_panic: bool,
-    has_expired: bool,
 }
 
 impl ListenersManager {
@@ -78,13 +77,7 @@ impl ListenersManager {
                 let listeners = replaced.map(|replaced| replaced.listeners).unwrap_or_default();
                 self.statements.set(
                     plan.slot,
-                    Some(Statement {
-                        plan,
-                        listeners,
-                        warned: Faults::default(),
-                        has_reported_a_panic: false,
-                        has_expired: false,
-                    }),
+                    Some(Statement { plan, listeners, warned: Faults::default(), has_reported_a_panic: false }),
                 );
             }
             ClauseManagerMessage::Revoke(slot) => {
@@ -99,7 +92,7 @@ impl ListenersManager {
                     store.journal.close_stream(removed.plan.rank);
                 }
             }
-            ClauseManagerMessage::Evaluate(Evaluation::Snapshot(snapshot)) => self.complete(*snapshot),
+            ClauseManagerMessage::Evaluate(Evaluation::Snapshot(snapshot)) => Self::complete(*snapshot),
             ClauseManagerMessage::AddListener(slot, listener) => {
                 self.listeners_of(slot).into_iter().for_each(|all| all.push(listener.clone()))
             }
@@ -113,22 +106,19 @@ impl ListenersManager {
         }
     }
 
-    fn complete(&self, Snapshot { plans, mut out, reply }: Snapshot) {
+    fn complete(Snapshot { plans, mut out, reply }: Snapshot) {
         for plan in plans {
-            let has_expired = self.statements.get(plan.slot).is_some_and(|statement| statement.has_expired);
-            out.put(&plan.rows_delivered.load(Ordering::Relaxed)).put(&has_expired);
+            out.put(&plan.rows_delivered.load(Ordering::Relaxed)).put(&plan.has_expired.load(Ordering::Relaxed));
         }
         drop(reply.send(Ok(out.bytes)));
     }
 
-    /// Returns the statements that had expired, and had yet to be removed.
-    pub fn load(plans: &[Arc<Plan>], input: &mut Decoder) -> Decoded<Vec<Arc<Plan>>> {
-        let mut expired = Vec::new();
+    pub fn load(plans: &[Arc<Plan>], input: &mut Decoder) -> Decoded<()> {
         for plan in plans {
             plan.rows_delivered.store(input.get()?, Ordering::Relaxed);
-            expired.extend(input.get::<bool>()?.then(|| Arc::clone(plan)));
+            plan.has_expired.store(input.get()?, Ordering::Relaxed);
         }
-        Ok(expired)
+        Ok(())
     }
 
     fn listeners_of(&mut self, slot: Option<u32>) -> Option<&mut Vec<Listener>> {
@@ -247,8 +237,12 @@ impl ListenersManager {
 
     /// The name is freed first, so that a listener can give it to the next statement.
     fn expire(&mut self, slot: u32) {
-        let Some(Statement { plan, listeners, has_expired, .. }) = self.statements.get_mut(slot) else { return };
-        *has_expired = true;
+        let Some(Statement { plan, listeners, .. }) = self.statements.get(slot) else { return };
+        plan.has_expired.store(true, Ordering::Relaxed);
+        // In a recovery, the journal tells where among the other changes the removal came.
+        if self.shared.entrance.lock(&self.shared).is_frozen() {
+            return;
+        }
         let (plan, listeners) = (Arc::clone(plan), listeners.clone());
         if let Some(manager) = &self.manager {
             let _alone = self.shared.changing.lock();

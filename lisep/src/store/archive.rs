@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::frame::{self, Found, Place, Scanner};
 use super::medium::{Directory, Medium};
 use super::{records, recovery};
 use crate::ingest::Input;
 use crate::snapshot::{self, Settings};
-use crate::{Clock, Error, OwnedRow, Record, Text, Timestamp};
+use crate::{Clock, Config, Error, OwnedRow, Record, Text, Timestamp};
 
 /// What a data directory keeps, oldest first. It takes no lock, changes nothing, and ends where the journal ended
 /// when it was opened.
@@ -17,7 +18,7 @@ pub struct Archive {
     scanner: Scanner,
     end: Place,
     has_rows: bool,
-    clock: Clock,
+    settings: Settings,
     written_at: Option<Timestamp>,
     ready: VecDeque<Entry>,
 }
@@ -59,13 +60,16 @@ impl Archive {
         let medium: Arc<dyn Medium> = Arc::new(Directory::for_reading(directory.as_ref()));
         let not_one = || Error::Invalid(format!("{} is not a data directory", medium.describe("")));
         let checkpoint = recovery::read_checkpoint(&*medium)?.ok_or_else(not_one)?;
-        let clock = snapshot::open(&checkpoint.snapshot)?.get::<Settings>()?.clock();
+        let settings = snapshot::open(&checkpoint.snapshot)?.get()?;
         let segments = frame::segments(&*medium)?;
         let start = Place::start_of(segments.first_key_value().map_or(0, |(first, _)| *first));
         let end = segments.last_key_value().map_or(start, |(&segment, &offset)| Place { segment, offset });
+        if checkpoint.ledger.end.offset > 0 && end < checkpoint.ledger.end {
+            return Err(recovery::lost(&*medium, checkpoint.ledger.end.segment));
+        }
         let mut scanner = Scanner::new(&medium, start);
         scanner.limit = Some(end);
-        Ok(Self { scanner, end, has_rows: false, clock, written_at: None, ready: VecDeque::new() })
+        Ok(Self { scanner, end, has_rows: false, settings, written_at: None, ready: VecDeque::new() })
     }
 
     /// Gives the statements' rows instead.
@@ -76,7 +80,12 @@ impl Archive {
 
     /// The clock that the directory was made with.
     pub fn clock(&self) -> Clock {
-        self.clock
+        self.settings.clock()
+    }
+
+    /// How long its events waited for older ones, as of its last checkpoint.
+    pub fn lateness(&self) -> Duration {
+        self.settings.clone().applied_to(Config::default()).lateness
     }
 
     /// When the last entry was written, by the system's clock.

@@ -48,14 +48,16 @@ impl Handle {
     /// If it was reading a statement that has since gone, it gives the rest of that one's rows first.
     pub fn resume(&self, name: &str, feed: Feed) -> Result<Cursor, Error> {
         let (store, stream) = (self.store()?, self.stream(feed));
+        let catalog = self.shared.catalog.lock();
         let mut state = store.journal.state.lock();
         let known = state.subscribers.get(name).cloned();
+        let has_gone = |known: &Subscriber| matches!(known.stream, Stream::Statement(rank) if catalog.plans().iter().all(|plan| plan.rank != rank));
         let is_unfinished = |known: &Subscriber| known.acknowledged < state.ledger.count(&known.stream);
+        // A removed statement's last rows may still be on their way to the disk.
+        let has_more = |known: &Subscriber| is_unfinished(known) || !state.ledger.has_closed(&known.stream);
         let is_same = |known: &Subscriber| stream.as_ref().is_ok_and(|stream| *stream == known.stream);
         let subscriber = match known {
-            Some(known) if is_same(&known) || (is_unfinished(&known) && state.ledger.has_closed(&known.stream)) => {
-                known
-            }
+            Some(known) if is_same(&known) || (has_gone(&known) && has_more(&known)) => known,
             Some(known) if is_unfinished(&known) => {
                 return Err(Error::Invalid(format!(
                     "subscription `{name}` has rows of another feed to acknowledge; forget it first"
@@ -64,7 +66,7 @@ impl Handle {
             _ => Subscriber { stream: stream?, acknowledged: 0 },
         };
         state.set_subscriber(name, Some(subscriber.clone()));
-        drop(state);
+        drop((state, catalog));
         let open = |after| Cursor::new(store, subscriber.stream.clone(), Some(name.to_owned()), after);
         // What retention has removed was acknowledged, even if a crash has lost the word of it.
         let cursor = open(Some(subscriber.acknowledged))

@@ -47,14 +47,17 @@ fn create(config: &Config, medium: &dyn Medium) -> Result<Checkpoint, Error> {
     Ok(checkpoint)
 }
 
+pub fn lost(medium: &dyn Medium, segment: u64) -> Error {
+    Error::Damaged(format!("{} is missing or cut short", medium.describe(&frame::segment_name(segment))))
+}
+
 /// Checks all frames after the checkpoint before anything is changed. Returns the ledger with them, and the size of a
 /// torn last one.
 fn read_tail(medium: &Arc<dyn Medium>, checkpoint: &Checkpoint) -> Result<(Ledger, u64), Error> {
     let (segments, mut ledger) = (frame::segments(&**medium)?, checkpoint.ledger.clone());
     let (start, mut torn) = (ledger.end, 0);
     let last = segments.last_key_value().map_or(0, |(last, _)| *last).max(start.segment);
-    let lost =
-        |segment| Error::Damaged(format!("{} is missing or cut short", medium.describe(&frame::segment_name(segment))));
+    let lost = |segment| lost(&**medium, segment);
     for segment in start.segment..=last {
         let mut scanner = Scanner::new(medium, start.max(Place::start_of(segment)));
         let size = match segments.get(&segment) {
@@ -129,8 +132,8 @@ pub fn open(config: Config, settings: Storage, medium: Arc<dyn Medium>) -> Resul
         engine.abandon();
         drop(store.close(&engine, false));
     })?;
-    engine.thaw();
-    Ok(engine)
+    engine.thaw()?;
+    engine.sync().map(|()| engine)
 }
 
 impl Store {
@@ -176,11 +179,7 @@ fn replay(engine: &Handle, journal: &Journal, input: Input) -> Result<(), Error>
             engine.shared.catalog.lock().last_serial = *last_serial;
             engine.build(request.clone()).map(drop)
         }
-        // A statement that expired is removed by its expiry too, which must have come first.
-        Input::RemoveStatement(id) => engine.flush().and_then(|()| match engine.remove_statement(id) {
-            Err(Error::UnknownStatement(_)) => Ok(()),
-            outcome => outcome,
-        }),
+        Input::RemoveStatement(id) => engine.remove_statement(id),
         Input::RemoveDeclaration(kind, name) => engine.remove_declaration(*kind, name),
     };
     outcome.map_err(|error| {

@@ -72,6 +72,7 @@ fn what_cannot_be_opened_says_why() {
     let (lost, newer, foreign) = (copy_of(folder.path()), copy_of(folder.path()), tempfile::tempdir().unwrap());
     std::fs::remove_file(lost.path().join(SEGMENT)).unwrap();
     assert!(refusal(config(), &lost).contains("missing"));
+    assert!(matches!(Archive::open(lost.path()), Err(Error::Damaged(_))));
     let mut checkpoint = files(newer.path())["checkpoint"].clone();
     checkpoint[8] += 1;
     std::fs::write(newer.path().join("checkpoint"), checkpoint).unwrap();

@@ -138,3 +138,23 @@ fn a_quiet_engines_old_rows_go_too() {
     send(&engine, [2]);
     assert_eq!(engine.last_sequence(TOTAL).unwrap(), 2);
 }
+
+#[test]
+fn a_replacement_that_overtook_an_expiry_is_replayed_as_it_ran() {
+    let folder = tempfile::tempdir().unwrap();
+    let engine = open(folder.path());
+    let (handle, mut is_first) = (engine.handle(), true);
+    let replace = lisep::listener(move |_| {
+        if std::mem::take(&mut is_first) {
+            handle.replace_statement("total", "SELECT n FROM A").unwrap();
+        }
+    });
+    engine
+        .create_statement("SELECT n FROM A BATCH 9 EXPIRES_ON '1970-01-01T00:00:01Z'", [replace], Some("total"))
+        .unwrap();
+    for (n, ts) in [(1, 0), (2, 2000), (3, 3000)] {
+        engine.send_event("A", &json!({"n": n, "ts": ts})).and_then(|()| engine.flush()).unwrap();
+    }
+    assert_eq!(totals(&engine), [1, 3]);
+    assert_eq!(totals(&open(copy_of(folder.path()).path())), [1, 3]);
+}

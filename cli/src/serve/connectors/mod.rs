@@ -66,6 +66,10 @@ impl Connectors {
         Ok(Self { sources: sources.collect::<Result<_>>()?, sinks })
     }
 
+    pub fn subscriptions(&self) -> Vec<String> {
+        self.sinks.iter().map(|sink| sink.name.clone()).collect()
+    }
+
     pub fn start(self, server: &Arc<Server>, runtime: &tokio::runtime::Handle) -> Result<Running> {
         for (name, behind) in server.engine.storage_stats()?.subscriptions {
             if self.sinks.iter().all(|sink| sink.name != name) {

@@ -81,6 +81,9 @@ pub fn all(more: Router<Arc<Server>>, server: &Arc<Server>) -> Router {
         .iter()
         .fold(api.merge(more), |router, (path, text)| router.route(path, asset(path, text)))
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route has other methods; /openapi.json lists them")
+        })
         .layer(from_fn_with_state(Arc::clone(server), guard::authorised))
         .layer(from_fn_with_state(Arc::clone(server), guard::same_origin))
         .with_state(Arc::clone(server))

@@ -75,6 +75,9 @@ async fn respond(
     let is_stream = text("accept").is_some_and(|accept| accept.contains(EVENT_STREAM));
     let not_a_number = |_| Problem::new(StatusCode::BAD_REQUEST, "Last-Event-ID must be a row's number");
     let resumed = text("last-event-id").map(str::parse::<u64>).transpose().map_err(not_a_number)?;
+    if wanted.after.is_some() && wanted.last.is_some() {
+        return Err(Problem::new(StatusCode::BAD_REQUEST, "give `after` or `last`, not both"));
+    }
     let reader = blocking(server, move |Server { engine, commits, .. }| {
         let (feed, commits) = (feed(&name), commits.clone());
         let newest = engine.last_sequence(feed)?;

@@ -78,6 +78,9 @@ pub async fn metrics(State(server): App) -> Reply<impl IntoResponse> {
 }
 
 pub async fn forget_subscription(State(server): App, Path(name): Path<String>) -> Reply<StatusCode> {
+    if server.sinks.contains(&name) {
+        return Err(Problem::new(StatusCode::CONFLICT, "a sink is reading it; remove that from the settings first"));
+    }
     blocking(server, move |server| match server.engine.forget_subscription(&name) {
         Ok(()) => Ok(StatusCode::NO_CONTENT),
         Err(Error::Invalid(reason)) => Err(Problem::new(StatusCode::NOT_FOUND, reason)),

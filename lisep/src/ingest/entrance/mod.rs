@@ -407,6 +407,10 @@ impl Gate<'_> {
         self.state.frozen = time;
     }
 
+    pub fn is_frozen(&self) -> bool {
+        self.state.frozen.is_some()
+    }
+
     /// Whether the passing of time may move the clock.
     pub fn may_tick(&self) -> bool {
         self.state.frozen.is_none() && self.state.admission != Admission::Closed

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use epl::ast::{Call, ExprKind};
+use epl::ast::{AGGREGATES, Call, ExprKind};
 use epl::{Diagnostic, Span};
 
 use super::{Binder, Fetches, Typed, compiled};
@@ -13,12 +13,11 @@ use crate::plan::Planned;
 use crate::time::Calendar;
 use crate::value::{Type, same_name};
 
-const AGGREGATES: &str = "COUNT SUM AVG MIN MAX STDDEV MEDIAN PERCENTILE FIRST LAST COLLECT";
 const FUNCTIONS: &str = "ABS ROUND FLOOR CEIL SQRT POWER LN EXP DISTANCE LEAST GREATEST LOWER UPPER TRIM LENGTH SUBSTR \
     REGEXP_EXTRACT JOIN_TEXT PARSE_TIME HOUR WEEKDAY COALESCE PREV ROLLUP WINDOW_START WINDOW_END TB TE";
 
 pub fn is_aggregate(call: &Call) -> bool {
-    AGGREGATES.split(' ').any(|name| call.name.is(name))
+    AGGREGATES.into_iter().any(|name| call.name.is(name))
 }
 
 /// A function, the types of its arguments, how many of those are required, and its result's type.
@@ -110,7 +109,7 @@ impl Binder<'_, '_> {
         }
         let Some((mut function, parameters, required, result)) = built_in(name, &shared.calendar) else {
             let known = AGGREGATES
-                .split(' ')
+                .into_iter()
                 .chain(FUNCTIONS.split_whitespace())
                 .chain(shared.config.functions.iter().map(|host| &*host.name));
             return Err(Diagnostic::error(call.name.span, format!("there is no function `{}`", call.name.text))

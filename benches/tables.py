@@ -1,0 +1,10 @@
+"""Figures as Markdown."""
+
+
+def short(number: float) -> str:
+    return f"{number:,.0f}" if number >= 99.5 else f"{number:.2g}" if number < 1 else f"{number:.1f}"
+
+
+def table(head: list[str], rows: list[list[str]]) -> str:
+    lines = [head, ["---"] + ["---:"] * (len(head) - 1), *rows]
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
