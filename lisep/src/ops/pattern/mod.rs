@@ -5,7 +5,8 @@
 //! completes rise towards the rules' roots.
 //!
 //! ```text
-//! pool.rs      rules, context instances, periods, deadlines    graph.rs   the shared nodes and their stores
+//! pool.rs      the rules, their partitions and deadlines       scope.rs   context instances
+//! matches.rs   from the nodes' instances to the rules' rows    graph.rs   the shared nodes and their stores
 //! detect.rs    one event's way up through one partition        group.rs   a SEQ or an AND, compiled
 //! search.rs    the combinations that an arrival completes      store.rs   held instances, indexed
 //! ```
@@ -14,6 +15,7 @@ mod detect;
 mod graph;
 mod group;
 mod instance;
+mod matches;
 mod policy;
 mod pool;
 mod report;
@@ -22,6 +24,7 @@ mod search;
 mod sharing;
 mod state;
 mod store;
+mod troubles;
 
 pub use pool::Pool;
 pub use sharing::pools_of;

@@ -1,28 +1,29 @@
 //! RTE-CEP's shared pool: some rules, their graph, and its state per context instance and partition.
 
-use crate::snapshot::{Decoded, Decoder, Encoder};
 use std::cmp::Reverse;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::detect::{Detector, Limit, Partition, Pass, Timer};
+use super::detect::{Detector, Partition};
 use super::graph::{Graph, NodeKind};
 use super::group::NodeId;
-use super::instance::{Binding, Instance, Occurrence, Surroundings};
-use super::scope::{HeldMatch, Scope};
+use super::instance::Occurrence;
+use super::matches::Impulse;
+use super::scope::Scope;
 use super::store::Store;
 use crate::expr::Faults;
-use crate::flow::{Event, FrameKind, Outbox, Phase};
+use crate::flow::{Event, Outbox, Phase};
 use crate::ingest::TypeId;
-use crate::ops::{Deadline, Input, Key, Keyed, Operator, Timers, describe_key, key_of, with_key};
-use crate::plan::{Hold, Plan, RulePlan, Scoping, Trigger};
+use crate::ops::{Deadline, Input, Key, Keyed, Operator, Timers, key_of, with_key};
+use crate::plan::{Plan, RulePlan, Scoping, Trigger};
+use crate::snapshot::{Decoded, Decoder, Encoder};
 use crate::time::NEVER;
 use crate::{Config, StatementStats, Value};
 
 pub struct Pool {
-    scoping: Arc<Scoping>,
+    pub(super) scoping: Arc<Scoping>,
     pub(super) graph: Graph,
     /// `None` for a rule that has been removed.
     pub(super) rules: Vec<Option<Rule>>,
@@ -56,12 +57,6 @@ enum Port {
     Terminator,
     Initiator,
     Leaf(NodeId),
-}
-
-/// What starts a way up through the graph.
-enum Impulse<'a> {
-    Event(&'a [NodeId], Rc<Occurrence>),
-    Timer(Timer),
 }
 
 // SAFETY: only the `Rc`s of instances keep a pool from being `Send`. They are made by the pool, kept only in its
@@ -157,89 +152,8 @@ impl Pool {
         trigger.expect("a port is made from its trigger")
     }
 
-    fn kept(&self, event_type: TypeId) -> (usize, bool) {
+    pub(super) fn kept(&self, event_type: TypeId) -> (usize, bool) {
         self.kept.iter().find(|kept| kept.0 == event_type).map_or((0, false), |kept| (kept.1, kept.2))
-    }
-
-    /// Charges the trouble met at each node to the rules above it.
-    #[cold]
-    fn charge(&mut self, out: &mut Outbox) {
-        for (node, faults) in self.detector.faults.drain(..) {
-            for rule in self.graph.nodes[node].serves.iter().filter_map(|rule| self.rules[*rule].as_ref()) {
-                out.eval.faults = faults;
-                out.charge(rule.plan.slot);
-            }
-        }
-    }
-
-    fn open(&mut self, key: &[Value], event: &Event, out: &mut Outbox) {
-        let lasts = self.scoping.context.as_ref().and_then(|context| context.lasts);
-        let (slots, _) = self.kept(event.item.event_type);
-        self.detector.last_number += 1;
-        let id = self.scopes.find_or_insert(key, || Scope {
-            opened: self.detector.last_number,
-            initiator: event.slots[..slots].to_vec(),
-            closes: lasts.map_or(NEVER, |lasts| out.now + lasts),
-            ..Scope::default()
-        });
-        let scope = &mut self.scopes[id];
-        self.scope_timers.set(&mut scope.alarm, id, scope.closes);
-    }
-
-    fn close(&mut self, id: u32, out: &mut Outbox) {
-        let partitions: Vec<u32> = self.scopes[id].partitions.iter().copied().collect();
-        let discards = self.scoping.context.as_ref().is_some_and(|context| context.discards);
-        if !discards {
-            self.release(&[id], |_| true, out);
-            self.settle_absences(&partitions, out);
-            self.release(&[id], |_| true, out);
-        }
-        partitions.into_iter().for_each(|partition| self.forget(partition));
-        for held in self.scopes.remove(id).held {
-            self.rules[held.rule].iter_mut().for_each(|rule| rule.dropped += 1);
-        }
-    }
-
-    /// Reports the absences that have no deadline but the end of their period or context instance.
-    fn settle_absences(&mut self, partitions: &[u32], out: &mut Outbox) {
-        let mut timers = Vec::new();
-        for (node, group) in self.graph.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.group()?))) {
-            let Some(pending) = group.pending.filter(|_| group.spec.within.is_none()) else { continue };
-            for &partition in partitions {
-                let waiting = self.partitions[partition].stores[pending].iter();
-                timers.extend(waiting.map(|entry| Timer {
-                    time: out.now,
-                    is_watch: false,
-                    number: entry.number,
-                    node,
-                    partition,
-                }));
-            }
-        }
-        timers.sort_unstable();
-        timers.into_iter().for_each(|timer| self.detect(timer.partition, Impulse::Timer(timer), out));
-    }
-
-    /// Emits the chosen held matches of these scopes.
-    fn release(&mut self, scopes: &[u32], is_chosen: impl Fn(&HeldMatch) -> bool, out: &mut Outbox) {
-        let mut due = Vec::new();
-        scopes.iter().for_each(|id| due.extend(self.scopes[*id].held.extract_if(.., |held| is_chosen(held))));
-        due.sort_by_key(|held| held.number);
-        for HeldMatch { rule, begin, row, .. } in due {
-            if let Some(rule) = &self.rules[rule] {
-                out.emit(rule.plan.slot, begin, None, row);
-            }
-        }
-    }
-
-    fn forget(&mut self, id: u32) {
-        let partition = self.partitions.remove(id);
-        partition
-            .stores
-            .iter()
-            .zip(&mut self.detector.counts)
-            .for_each(|(store, counts)| counts.expired += store.len() as u64);
-        self.scopes[partition.scope].partitions.remove(&id);
     }
 
     fn take_at_ports(&mut self, event: &Event, ports: &[u32], out: &mut Outbox) {
@@ -310,169 +224,6 @@ impl Pool {
     fn is_spent(&self, id: u32) -> bool {
         let partition = &self.partitions[id];
         partition.done.is_empty() && partition.stores.iter().all(|store| store.len() == 0)
-    }
-
-    fn detect(&mut self, id: u32, impulse: Impulse, out: &mut Outbox) {
-        let graph = &self.graph;
-        let (key, partition) = self.partitions.key_and_mut(id);
-        let is_done = |rule: usize| self.rules[rule].is_none() || partition.done.contains(&rule);
-        if !partition.done.is_empty() && (0..self.rules.len()).all(is_done) {
-            return partition.stores.fill(Store::default());
-        }
-        let Scope { initiator, held, .. } = &mut self.scopes[partition.scope];
-        let surroundings = Surroundings { key, initiator };
-        let now = if let Impulse::Event(_, event) = &impulse { event.end } else { out.step.position() };
-        let mut pass = Pass {
-            graph,
-            detector: &mut self.detector,
-            partition,
-            partition_id: id,
-            surroundings,
-            now,
-            eval: &mut out.eval,
-        };
-
-        let mut merged = Vec::new();
-        let nodes = match impulse {
-            Impulse::Timer(timer) => {
-                pass.ring(timer);
-                &graph.nodes[timer.node].upward
-            }
-            Impulse::Event(leaves, event) => {
-                let (number, instance) = (event.number, Instance::Event(event));
-                for &leaf in leaves {
-                    let NodeKind::Leaf(spec) = &graph.nodes[leaf].kind else { continue };
-                    let is_short = spec.within.is_none_or(|within| instance.begin().time + within > now.time);
-                    if is_short
-                        && spec
-                            .scoped
-                            .as_ref()
-                            .is_none_or(|test| test.holds(&Binding::single(&instance, surroundings), pass.eval))
-                    {
-                        self.seen[leaf] += 1;
-                        pass.detector.made[leaf].push((number, instance.clone()));
-                    }
-                    pass.blame(leaf);
-                }
-                if let [only] = leaves {
-                    &graph.nodes[*only].upward
-                } else {
-                    merged.extend(leaves.iter().flat_map(|leaf| &graph.nodes[*leaf].upward));
-                    merged.sort_unstable();
-                    merged.dedup();
-                    &merged
-                }
-            }
-        };
-        pass.rise(nodes);
-        for &node in nodes {
-            if self.detector.made[node].is_empty() {
-                continue;
-            }
-            for (number, instance) in &self.detector.made[node] {
-                let number = *number;
-                for &index in &graph.nodes[node].root_of {
-                    let Some(rule) = self.rules[index].as_mut().filter(|_| !partition.done.contains(&index)) else {
-                        continue;
-                    };
-                    let start = out.batch.values.len();
-                    if !rule.write_row(&Binding::single(instance, surroundings), out) {
-                        continue;
-                    }
-                    if rule.rule.reports_once {
-                        partition.done.push(index);
-                    }
-                    let begin = instance.begin();
-                    match rule.rule.hold.until(now.time) {
-                        Hold::No => out.frame(rule.plan.slot, FrameKind::Match { begin, ends_early: None }, start, 1),
-                        Hold::Until(due) => {
-                            held.push(HeldMatch {
-                                rule: index,
-                                due,
-                                begin,
-                                number,
-                                row: out.batch.values.split_off(start),
-                            });
-                            self.next_release = self.next_release.min(due);
-                        }
-                        Hold::Missed => {
-                            out.batch.values.truncate(start);
-                            rule.dropped += 1;
-                        }
-                    }
-                }
-            }
-            self.detector.made[node].clear();
-        }
-        if graph.horizon != NEVER {
-            partition.idle_at = now.time + graph.horizon;
-            self.idle_timers.set(&mut partition.alarm, id, partition.idle_at);
-        }
-        if !self.detector.faults.is_empty() {
-            self.charge(out);
-        }
-        if !self.detector.exceeded.is_empty()
-            || self.scopes[self.partitions[id].scope].held.len() > self.detector.max_instances
-        {
-            self.report_limits(id, out);
-        }
-    }
-
-    #[cold]
-    fn report_limits(&mut self, id: u32, out: &mut Outbox) {
-        let key = describe_key(&self.partitions.key(id)[..self.scoping.key.len()]);
-        let (matches, instances) = (self.detector.max_matches, self.detector.max_instances);
-        for (node, limit) in self.detector.exceeded.drain(..) {
-            let reason = match limit {
-                Limit::Matches => format!(
-                    "one event gave it too many combinations (`max_matches` is {matches}); USE NEXT or a repetition such as X{{5,}} gives fewer"
-                ),
-                Limit::Instances => {
-                    format!("it held more than {instances} instances (`max_instances`); WITHIN or CAPACITY bounds them")
-                }
-            };
-            for &index in &self.graph.nodes[node].serves {
-                let Some(rule) = &mut self.rules[index] else { continue };
-                rule.dropped += 1;
-                out.report_limit(
-                    &rule.plan.id,
-                    format!("the partition{key} was dropped, and rests for its WITHIN: {reason}"),
-                );
-            }
-        }
-        let held = &mut self.scopes[self.partitions[id].scope].held;
-        for (index, rule) in self.rules.iter_mut().enumerate() {
-            let (Some(rule), own) = (rule, held.iter().filter(|held| held.rule == index).count()) else { continue };
-            if own > instances {
-                held.retain(|held| held.rule != index);
-                rule.dropped += own as u64;
-                out.report_limit(
-                    &rule.plan.id,
-                    format!("its held matches were dropped: there were more than {instances} (`max_instances`)"),
-                );
-            }
-        }
-    }
-}
-
-impl Rule {
-    /// Appends a match's row, unless it fails an `IF` that must be decided here.
-    #[inline]
-    fn write_row(&self, found: &Binding, out: &mut Outbox) -> bool {
-        let start = out.batch.values.len();
-        for expr in &self.rule.fetch {
-            expr.append(found, &mut out.eval, &mut out.batch.values);
-        }
-        let passes = self
-            .rule
-            .condition
-            .as_ref()
-            .is_none_or(|condition| condition.holds(&out.batch.values[start..], &mut out.eval));
-        if !passes {
-            out.batch.values.truncate(start);
-        }
-        out.charge(self.plan.slot);
-        passes
     }
 }
 

@@ -2,9 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use super::detect::Timer;
+use super::matches::Impulse;
+use super::pool::Pool;
 use crate::Value;
 use crate::flow::Position;
+use crate::flow::{Event, Outbox};
 use crate::ops::Alarm;
+use crate::time::NEVER;
 
 /// An open context instance. Rules without a context have one that never closes.
 #[derive(Clone, Default)]
@@ -26,4 +31,76 @@ pub struct HeldMatch {
     pub begin: Position,
     pub number: u64,
     pub row: Vec<Value>,
+}
+
+impl Pool {
+    pub(super) fn open(&mut self, key: &[Value], event: &Event, out: &mut Outbox) {
+        let lasts = self.scoping.context.as_ref().and_then(|context| context.lasts);
+        let (slots, _) = self.kept(event.item.event_type);
+        self.detector.last_number += 1;
+        let id = self.scopes.find_or_insert(key, || Scope {
+            opened: self.detector.last_number,
+            initiator: event.slots[..slots].to_vec(),
+            closes: lasts.map_or(NEVER, |lasts| out.now + lasts),
+            ..Scope::default()
+        });
+        let scope = &mut self.scopes[id];
+        self.scope_timers.set(&mut scope.alarm, id, scope.closes);
+    }
+
+    pub(super) fn close(&mut self, id: u32, out: &mut Outbox) {
+        let partitions: Vec<u32> = self.scopes[id].partitions.iter().copied().collect();
+        let discards = self.scoping.context.as_ref().is_some_and(|context| context.discards);
+        if !discards {
+            self.release(&[id], |_| true, out);
+            self.settle_absences(&partitions, out);
+            self.release(&[id], |_| true, out);
+        }
+        partitions.into_iter().for_each(|partition| self.forget(partition));
+        for held in self.scopes.remove(id).held {
+            self.rules[held.rule].iter_mut().for_each(|rule| rule.dropped += 1);
+        }
+    }
+
+    /// Reports the absences that have no deadline but the end of their period or context instance.
+    pub(super) fn settle_absences(&mut self, partitions: &[u32], out: &mut Outbox) {
+        let mut timers = Vec::new();
+        for (node, group) in self.graph.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.group()?))) {
+            let Some(pending) = group.pending.filter(|_| group.spec.within.is_none()) else { continue };
+            for &partition in partitions {
+                let waiting = self.partitions[partition].stores[pending].iter();
+                timers.extend(waiting.map(|entry| Timer {
+                    time: out.now,
+                    is_watch: false,
+                    number: entry.number,
+                    node,
+                    partition,
+                }));
+            }
+        }
+        timers.sort_unstable();
+        timers.into_iter().for_each(|timer| self.detect(timer.partition, Impulse::Timer(timer), out));
+    }
+
+    /// Emits the chosen held matches of these scopes.
+    pub(super) fn release(&mut self, scopes: &[u32], is_chosen: impl Fn(&HeldMatch) -> bool, out: &mut Outbox) {
+        let mut due = Vec::new();
+        scopes.iter().for_each(|id| due.extend(self.scopes[*id].held.extract_if(.., |held| is_chosen(held))));
+        due.sort_by_key(|held| held.number);
+        for HeldMatch { rule, begin, row, .. } in due {
+            if let Some(rule) = &self.rules[rule] {
+                out.emit(rule.plan.slot, begin, None, row);
+            }
+        }
+    }
+
+    pub(super) fn forget(&mut self, id: u32) {
+        let partition = self.partitions.remove(id);
+        partition
+            .stores
+            .iter()
+            .zip(&mut self.detector.counts)
+            .for_each(|(store, counts)| counts.expired += store.len() as u64);
+        self.scopes[partition.scope].partitions.remove(&id);
+    }
 }
