@@ -27,8 +27,8 @@ fn main() -> Result<(), Error> {
         println!("{name}");
         for warning in warnings_of(scenario)? {
             let causes: Vec<_> =
-                warning.row().input_causes().iter().map(|cause| cause.event_type().to_owned()).collect();
-            println!("  {}\n    from {}", warning.row(), causes.join(", "));
+                warning.as_row().input_causes().iter().map(|cause| cause.event_type().to_owned()).collect();
+            println!("  {}\n    from {}", warning.as_row(), causes.join(", "));
         }
     }
     Ok(())
@@ -40,7 +40,7 @@ fn each_scenario_gives_its_own_warnings_once() {
         warnings_of(scenario)
             .unwrap()
             .iter()
-            .map(|warning| format!("{} {}", warning.row()["level"], warning.row()["kind"]))
+            .map(|warning| format!("{} {}", warning["level"], warning["kind"]))
             .collect()
     };
     let threats =

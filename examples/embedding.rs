@@ -48,7 +48,7 @@ fn main() -> Result<(), lisep::Error> {
     engine.clean_up()?;
 
     for row in shortfalls {
-        let Shortfall { id, missing } = row.row().deserialize()?;
+        let Shortfall { id, missing } = row.deserialize()?;
         println!("order {id} is short by {missing}");
     }
     Ok(())

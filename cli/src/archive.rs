@@ -37,7 +37,7 @@ pub fn export(args: &Export) -> Result<Outcome> {
                 serde_json::to_string(&with_meta(&event_type, time, &fields))?
             }
             Entry::Row(row) => {
-                let row = row.row();
+                let row = row.as_row();
                 let is_named = args.rows.as_ref().is_some_and(|name| same_name(name, row.statement()));
                 if !(is_named && is_due(row.time()) && args.seq.is_none_or(|wanted| wanted == row.sequence())) {
                     continue;

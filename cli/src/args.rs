@@ -354,7 +354,7 @@ pub enum Decimal {
 }
 
 fn time(text: &str) -> Result<lisep::Timestamp, lisep::Error> {
-    text.parse().or_else(|_| lisep::TimeReader::new(&lisep::Config::default())?.read(&text.into()))
+    text.parse().or_else(|_| lisep::internal::TimeReader::new(&lisep::Config::default())?.read(&text.into()))
 }
 
 pub fn size(text: &str) -> Result<usize, String> {

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 use epl::Span;
 use epl::ast::{Expr, ExprKind, Name, Type, TypeDeclaration};
-use lisep::{Engine, TimeReader, Value};
+use lisep::internal::TimeReader;
+use lisep::{Engine, Value};
 
 use crate::args::{Schema, Settings};
 use crate::input::{Events, Input, Plan, Record, Watch};

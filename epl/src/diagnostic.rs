@@ -23,6 +23,7 @@ impl PartialEq for Span {
 
 impl Span {
     /// From the start of this span to the end of `last`.
+    #[doc(hidden)]
     pub fn to(self, last: Span) -> Span {
         Span { start: self.start, end: last.end }
     }
@@ -44,23 +45,27 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     /// A mistake that stops the statement.
+    #[doc(hidden)]
     pub fn error(span: Span, message: impl Into<String>) -> Self {
         Self { message: message.into(), span, help: None, is_warning: false }
     }
 
     /// A likely slip.
+    #[doc(hidden)]
     pub fn warning(span: Span, message: impl Into<String>) -> Self {
         Self { is_warning: true, ..Self::error(span, message) }
     }
 
     /// Adds the likely fix.
     #[must_use]
+    #[doc(hidden)]
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }
 
     /// Suggests the candidate that `name` is likeliest to be a misspelling of, if any.
     #[must_use]
+    #[doc(hidden)]
     pub fn suggest<'a>(self, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
         match nearest(name, candidates) {
             Some(candidate) => self.help(format!("did you mean `{candidate}`?")),

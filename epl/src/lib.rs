@@ -7,11 +7,18 @@
 //! ```
 //!
 //! This crate knows only the grammar. What names mean, and whether types fit, is the engine's business.
+//! A parsed statement prints; its tree is hidden, since it changes whenever the language grows.
 
+#[doc(hidden)]
 pub mod ast;
 mod diagnostic;
 mod parse;
 mod print;
 
-pub use diagnostic::{Diagnostic, Span, nearest};
-pub use parse::{MAX_NESTING, MAX_STATEMENT_BYTES, parse, parse_duration};
+pub use diagnostic::{Diagnostic, Span};
+pub use parse::parse;
+#[doc(hidden)]
+pub use {
+    diagnostic::nearest,
+    parse::{MAX_NESTING, MAX_STATEMENT_BYTES, parse_duration},
+};

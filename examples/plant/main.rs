@@ -58,19 +58,19 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let argument = |place, default| std::env::args().nth(place).map_or(Ok(default), |text| text.parse());
     let line = Line::simulate(argument(1, 1)?, argument(2, 0)?);
     let rows = monitor(&line)?;
-    for row in rows.iter().map(OwnedRow::row) {
+    for row in rows.iter().map(OwnedRow::as_row) {
         println!("{}  {:<16} {row}", lisep::Value::from(row.time()), row.event_type());
     }
     if let Some(row) = rows
         .iter()
-        .map(OwnedRow::row)
+        .map(OwnedRow::as_row)
         .find(|row| row.event_type() == "shipment_error")
-        .or(rows.first().map(OwnedRow::row))
+        .or(rows.first().map(OwnedRow::as_row))
     {
         println!("\nWhy {} {row}?", row.event_type());
         row.causes().for_each(|cause| print_causes(cause, 1));
     }
-    let found: BTreeSet<_> = rows.iter().filter_map(|row| diagnosis(row.row())).collect();
+    let found: BTreeSet<_> = rows.iter().filter_map(|row| diagnosis(row.as_row())).collect();
     let (planted, caught) = (line.faults.len(), found.intersection(&line.faults).count());
     println!(
         "\n{} events; {caught} of {planted} planted faults found, and {} false alarms",
@@ -85,7 +85,7 @@ mod tests {
     use super::*;
 
     fn found(line: &Line) -> BTreeSet<(Fault, String)> {
-        monitor(line).unwrap().iter().filter_map(|row| diagnosis(row.row())).collect()
+        monitor(line).unwrap().iter().filter_map(|row| diagnosis(row.as_row())).collect()
     }
 
     #[test]

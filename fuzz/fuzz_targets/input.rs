@@ -18,7 +18,8 @@ mod stderr {
 use std::rc::Rc;
 
 use input::{Events, Input, Plan, Record, Watch};
-use lisep::{Clock, Config, Engine, TimeReader};
+use lisep::internal::TimeReader;
+use lisep::{Clock, Config, Engine};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let file = tempfile::NamedTempFile::new().unwrap();

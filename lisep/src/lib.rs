@@ -19,12 +19,21 @@
 //! engine.send_event("Order", &Order { id: 2, amount: 45_000.0 })?;
 //! engine.clean_up()?;
 //!
-//! let ids: Vec<_> = big_orders.map(|row| row.row()["id"].as_i64()).collect();
+//! let ids: Vec<_> = big_orders.map(|row| row["id"].as_i64()).collect();
 //! assert_eq!(ids, [Some(2)]);
 //! # Ok::<(), lisep::Error>(())
 //! ```
 //!
 //! Results are a function of the order of the input: thread counts, queue sizes and chunk sizes never change them.
+//!
+//! | Start at | For |
+//! |---|---|
+//! | [`Config`], [`Engine`] | Starting and stopping |
+//! | [`Handle`] | Statements, events and snapshots, from any thread |
+//! | [`listener`], [`Subscription`], [`Row`] | Results |
+//! | `Storage`, with the feature `store` | A data directory, for guaranteed delivery |
+
+#![warn(missing_debug_implementations)]
 
 mod api;
 mod expr;
@@ -52,12 +61,12 @@ pub use api::stats::{OperandStats, StageStats, StatementStats, Stats};
 pub use api::subscription::{Subscription, WhenFull};
 pub use flow::Stage;
 #[cfg(feature = "store")]
-pub use store::{Archive, Cursor, Entry, Feed, Storage, StorageStats};
-pub use time::{DateOrder, TimeReader, TimeUnit, Timestamp};
+pub use store::{Archive, Cursor, Entry, Feed, Storage, StorageStats, SubscriptionStats};
+pub use time::{TimeUnit, Timestamp};
 pub use value::{List, Record, Text, Value};
 
-/// Runs the manual's Rust examples as tests.
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-#[doc = include_str!("../../docs/embedding.md")]
-struct Manual;
+/// For the `lisep` command, which is released with this very version. Like all that is hidden, it may change.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::time::{DateOrder, TimeReader};
+}

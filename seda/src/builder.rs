@@ -7,6 +7,7 @@ use crate::{Sender, Stage, Turn};
 
 /// Whether a [`map`](Builder::map) stage passes results on in the order of its input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Order {
     /// In the input's order. A thread that finishes early waits for the earlier items.
     Kept,

@@ -87,3 +87,9 @@ impl<T> Drop for Stage<T> {
         self.shutdown();
     }
 }
+
+impl<T> std::fmt::Debug for Stage<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Stage").finish_non_exhaustive()
+    }
+}

@@ -5,7 +5,8 @@ use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
-use lisep::{Error, EventSender, Handle, Text, TimeReader, Timestamp, TypeInfo, Value};
+use lisep::internal::TimeReader;
+use lisep::{Error, EventSender, Handle, Text, Timestamp, TypeInfo, Value};
 
 use super::times::{TimeColumn, may_be_a_compact_date};
 use super::{Input, Reader, Record, Watch, same_name};

@@ -1,6 +1,7 @@
 //! The times of one field of one input, read with the help of their neighbours.
 
-use lisep::{Error, TimeReader, Timestamp, Value};
+use lisep::internal::TimeReader;
+use lisep::{Error, Timestamp, Value};
 
 pub struct TimeColumn {
     pub reader: TimeReader,

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use lisep::{Engine, StatementInfo, TimeReader, Timestamp};
+use lisep::internal::TimeReader;
+use lisep::{Engine, StatementInfo, Timestamp};
 use parking_lot::Mutex;
 
 use super::report::{Places, Report};

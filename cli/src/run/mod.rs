@@ -18,7 +18,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 pub use job::shown;
 pub use job::{Job, types_read};
 
-use lisep::{Engine, StatementInfo, TimeReader};
+use lisep::internal::TimeReader;
+use lisep::{Engine, StatementInfo};
 pub use report::Places;
 
 use crate::args::Run;

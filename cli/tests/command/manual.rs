@@ -2,6 +2,10 @@
 
 use crate::{ROOT, command, finish, lisep};
 
+fn blocks_in(page: &str, language: &str) -> Vec<String> {
+    page.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect()
+}
+
 /// The fenced blocks in that language, from the README and docs/.
 fn blocks(language: &str) -> Vec<String> {
     let pages = std::fs::read_dir(format!("{ROOT}/docs"))
@@ -9,13 +13,8 @@ fn blocks(language: &str) -> Vec<String> {
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.is_file())
         .chain([format!("{ROOT}/README.md").into()]);
-    let of_page = |text: String| {
-        text.split(&format!("```{language}\n"))
-            .skip(1)
-            .map(|rest| rest.split("```").next().unwrap().to_owned())
-            .collect::<Vec<_>>()
-    };
-    let blocks: Vec<_> = pages.flat_map(|page| of_page(std::fs::read_to_string(page).unwrap())).collect();
+
+    let blocks: Vec<_> = pages.flat_map(|page| blocks_in(&std::fs::read_to_string(page).unwrap(), language)).collect();
     assert!(!blocks.is_empty());
     blocks
 }
@@ -39,4 +38,30 @@ fn commands_print_what_the_manual_shows() {
         let args: Vec<&str> = words.iter().map(String::as_str).chain(format.iter().copied()).collect();
         assert_eq!(finish(command(&args).current_dir(ROOT), "").expect(0, &[]).stdout, shown, "{call}");
     }
+}
+
+#[test]
+fn each_recipe_of_the_cookbook_fires_once() {
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/cookbook.md")).unwrap();
+    let (rules, input) = (blocks_in(&page, "sql").concat(), format!("{ROOT}/examples/data/cookbook.jsonl"));
+    let done = lisep(&["run", "-e", &rules, &input, "--until", "2025-01-01T03:00:00Z"], "");
+    let values = |line: &str| {
+        let row: serde_json::Map<_, _> = serde_json::from_str(line).unwrap();
+        row.values()
+            .map(|value| value.to_string().replace("2025-01-01T", "").replace('"', ""))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let expected = [
+        "busy_card 00:03:00Z c1 4 3",
+        "guessed 00:08:00Z root 4",
+        "ready 00:14:00Z 1",
+        "teleported 00:20:00Z c2 bakery deli",
+        "silent 00:26:00Z d1",
+        "overheated 00:40:00Z boiler 00:30:00Z",
+        "stuck 00:45:00Z backup",
+        "outlier 00:55:00Z pump 70 40.2",
+        "unpaid 01:07:00Z t1 7",
+    ];
+    assert_eq!(done.expect(0, &[]).stdout.lines().map(values).collect::<Vec<_>>(), expected);
 }

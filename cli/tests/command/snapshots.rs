@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use lisep::{Archive, Config, Engine, Entry, Row, Storage, TimeReader, Timestamp, listener};
+use lisep::internal::TimeReader;
+use lisep::{Archive, Config, Engine, Entry, Row, Storage, Timestamp, listener};
 use serde_json::Value as Json;
 
 struct Case {
@@ -121,7 +122,7 @@ fn recovery_from_the_journal_alone_changes_no_row() {
         };
         drop(case.feed(engine, forget_the_state));
         let stored = Archive::open(folder.path()).unwrap().rows().map(|entry| match entry.unwrap() {
-            Entry::Row(row) => describe(row.row()),
+            Entry::Row(row) => describe(row.as_row()),
             other => panic!("{other:?} is no row"),
         });
         assert_eq!(stored.collect::<Vec<_>>(), case.rows(false, false), "{}", case.name);

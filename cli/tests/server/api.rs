@@ -75,3 +75,15 @@ fn every_route_in_the_description_is_served() {
         }
     }
 }
+
+#[test]
+fn the_tutorials_calls_give_its_alert() {
+    let server = Site::new(include_str!("../../../examples/tutorial/rules.epl"), "").serve(&["--data", "data"]);
+    let calls =
+        include_str!("../../../docs/tutorial.md").lines().filter_map(|line| line.strip_prefix("curl localhost:7878"));
+    let call = |call: &str| match call.split_once(" -d ") {
+        Some((path, body)) => server.expect(200, &format!("POST {path}"), body.trim_matches('\'')),
+        None => server.expect(200, &format!("GET {call}"), ""),
+    };
+    assert_eq!(calls.map(call).collect::<Vec<_>>()[2].column("sensor"), json!(["kiln"]));
+}

@@ -160,7 +160,7 @@ impl Config {
         time_unit: TimeUnit;
         /// Keeps with each row the events behind it, for [`Row::causes`](crate::Row::causes).
         track_causes: bool;
-        /// Turns off the sharing and indexing of patterns, to measure them. Results are the same.
+        /// The sharing and indexing of patterns; on by default. Results are the same without.
         optimise_patterns: bool;
         /// The most events in the window of one key; by default 10,000,000.
         max_window_events: usize;

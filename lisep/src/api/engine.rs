@@ -9,6 +9,7 @@ use crate::time::NO_TIME;
 use crate::{Config, Error, Handle, Stage};
 
 /// A running engine. It dereferences to a [`Handle`], which has all its other methods. Dropping it cleans it up.
+#[derive(Debug)]
 pub struct Engine {
     handle: Handle,
     /// Whether it has been cleaned up. Locked meanwhile, so that a second caller waits for the first.

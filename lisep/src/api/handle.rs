@@ -313,3 +313,9 @@ impl Handle {
 fn stage_failed() -> Error {
     Error::Failed("a stage gave no answer; this is a bug in LiSEP".to_owned())
 }
+
+impl std::fmt::Debug for Handle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Handle").finish_non_exhaustive()
+    }
+}

@@ -211,7 +211,7 @@ impl Serialize for Row<'_> {
     }
 }
 
-/// A result that can be kept, or sent to another thread.
+/// A result that can be kept, or sent to another thread. It is indexed, printed and serialized as a [`Row`] is.
 #[derive(Clone)]
 pub struct OwnedRow {
     pub(crate) heading: Arc<Heading>,
@@ -221,9 +221,39 @@ pub struct OwnedRow {
 }
 
 impl OwnedRow {
-    /// For reading it.
-    pub fn row(&self) -> Row<'_> {
+    /// For all that a [`Row`] tells.
+    pub fn as_row(&self) -> Row<'_> {
         Row { heading: &self.heading, sequence: self.sequence, time: self.time, values: &self.values }
+    }
+
+    /// As [`Row::sequence`].
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    /// As [`Row::deserialize`].
+    pub fn deserialize<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
+        self.as_row().deserialize()
+    }
+}
+
+impl std::ops::Index<&str> for OwnedRow {
+    type Output = Value;
+
+    fn index(&self, column: &str) -> &Value {
+        self.as_row().get(column).unwrap_or(&NULL)
+    }
+}
+
+impl Serialize for OwnedRow {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.as_row().serialize(serializer)
+    }
+}
+
+impl fmt::Display for OwnedRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_row().fmt(f)
     }
 }
 
@@ -293,7 +323,7 @@ impl fmt::Display for Row<'_> {
 
 impl fmt::Debug for OwnedRow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(&self.row(), f)
+        fmt::Debug::fmt(&self.as_row(), f)
     }
 }
 

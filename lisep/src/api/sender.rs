@@ -8,7 +8,7 @@ use crate::{Error, Handle, Timestamp};
 ///
 /// Every call fails with [`Error::Rejected`] for an event that does not fit its type, and with [`Error::Closed`]
 /// after [`clean_up`](crate::Engine::clean_up).
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct EventSender {
     pub(super) handle: Handle,
     pub(super) event_type: TypeId,
@@ -56,7 +56,9 @@ impl EventSender {
         outcome
     }
 
-    /// The time that the event would have under the event clock. Nothing is sent or counted.
+    /// The time that the event would have under the event clock. Nothing is sent, but the type learns how its times are
+    /// written, which no journal records.
+    #[doc(hidden)]
     pub fn time_of<T: Serialize + ?Sized>(&self, event: &T) -> Result<Timestamp, Error> {
         let shared = &self.handle.shared;
         let time = shared.entrance.lock(shared).time_of(self.event_type, event)?;

@@ -105,6 +105,7 @@ impl StatementInfo {
     }
 
     /// Whether it has a `LAST n` window, which goes by the order of arrival whatever the events' times.
+    #[doc(hidden)]
     pub fn has_last_count(&self) -> bool {
         self.counts_events
     }
@@ -163,11 +164,13 @@ impl TypeInfo {
     }
 
     /// Whether it has a `TIME` clause.
+    #[doc(hidden)]
     pub fn declares_time(&self) -> bool {
         self.declares_time
     }
 
     /// The field that its `TIME` clause names, if the clause is just a field.
+    #[doc(hidden)]
     pub fn time_field(&self) -> Option<&str> {
         self.time_field.as_deref()
     }

@@ -83,7 +83,7 @@ impl Handle {
     /// let copy = Engine::restore(Config::default(), &bytes, [])?;
     /// let mut pairs = copy.subscribe("pairs", 10, lisep::WhenFull::Block)?;
     /// copy.send_event("A", &serde_json::json!({"n": 2}))?;
-    /// assert_eq!(pairs.next().unwrap().row()["total"].as_i64(), Some(3));
+    /// assert_eq!(pairs.next().unwrap()["total"].as_i64(), Some(3));
     /// # Ok::<(), lisep::Error>(())
     /// ```
     ///

@@ -98,10 +98,20 @@ pub struct StorageStats {
     pub bytes_cut_off: u64,
     /// Why it cannot be written now.
     pub failure: Option<Error>,
-    /// Each named subscription, and how many rows it has yet to acknowledge.
-    pub subscriptions: Vec<(String, u64)>,
+    /// By name.
+    pub subscriptions: Vec<SubscriptionStats>,
     /// The subscription for which the journal is kept beyond its limits.
     pub held_back_by: Option<String>,
+}
+
+/// How far a named subscription has got.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct SubscriptionStats {
+    /// As given to [`resume`](Handle::resume).
+    pub name: String,
+    /// The rows that it has yet to acknowledge.
+    pub behind: u64,
 }
 
 impl Engine {
@@ -122,8 +132,8 @@ impl Engine {
     /// let engine = Engine::open(Config::default(), Storage::directory(folder.path()))?;
     /// let mut pager = engine.resume("pager", Feed::Statement("big"))?;
     /// let alert = pager.recv_timeout(Duration::from_secs(5))?.unwrap();
-    /// assert_eq!(alert.row()["n"].as_i64(), Some(2));
-    /// pager.acknowledge(alert.row().sequence())?;
+    /// assert_eq!(alert["n"].as_i64(), Some(2));
+    /// pager.acknowledge(alert.sequence())?;
     /// # Ok::<(), lisep::Error>(())
     /// ```
     ///
@@ -176,10 +186,10 @@ impl Handle {
             (frame::segments(&*store.medium)?.values().sum(), store.journal.inputs.lock().duplicates);
         let held_back_by = store.upkeep.held_back_by.lock().clone();
         let state = store.journal.state.lock();
-        let behind = state
-            .subscribers
-            .iter()
-            .map(|(name, own)| (name.clone(), state.ledger.count(&own.stream).saturating_sub(own.acknowledged)));
+        let behind = state.subscribers.iter().map(|(name, own)| SubscriptionStats {
+            name: name.clone(),
+            behind: state.ledger.count(&own.stream).saturating_sub(own.acknowledged),
+        });
         let (failure, bytes_cut_off) = (state.failure.clone(), store.bytes_cut_off);
         Ok(StorageStats { bytes, duplicates, bytes_cut_off, failure, subscriptions: behind.collect(), held_back_by })
     }

@@ -143,3 +143,9 @@ impl Iterator for Archive {
         self.ready.pop_front().map(Ok)
     }
 }
+
+impl std::fmt::Debug for Archive {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Archive").finish_non_exhaustive()
+    }
+}

@@ -231,3 +231,9 @@ impl Drop for Cursor {
         readers.retain(|_, count| *count > 0);
     }
 }
+
+impl std::fmt::Debug for Cursor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Cursor").finish_non_exhaustive()
+    }
+}

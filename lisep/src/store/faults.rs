@@ -98,7 +98,7 @@ fn totals(engine: &Engine) -> Vec<i64> {
     engine.flush().and_then(|()| engine.sync()).unwrap();
     let mut cursor = engine.read(Feed::Statement("total"), Some(0)).unwrap();
     std::iter::from_fn(|| cursor.recv_timeout(Duration::ZERO).unwrap())
-        .map(|row| row.row()["total"].as_i64().unwrap())
+        .map(|row| row["total"].as_i64().unwrap())
         .collect()
 }
 

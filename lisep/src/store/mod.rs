@@ -26,7 +26,7 @@ mod writer;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-pub use api::{Storage, StorageStats};
+pub use api::{Storage, StorageStats, SubscriptionStats};
 pub use archive::{Archive, Entry};
 pub use cursor::{Cursor, Feed};
 pub(crate) use journal::Journal;

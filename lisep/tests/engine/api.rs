@@ -101,7 +101,7 @@ fn structs_go_in_and_come_out() {
     engine.sender("e").unwrap().send_slice(&[event(), event()]).unwrap();
     assert!(matches!(engine.send_event("E", &7), Err(Error::Rejected(_))));
     engine.clean_up().unwrap();
-    assert_eq!(rows.map(|row| row.row().deserialize().unwrap()).collect::<Vec<Event>>(), [event(), event()]);
+    assert_eq!(rows.map(|row| row.deserialize().unwrap()).collect::<Vec<Event>>(), [event(), event()]);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn subscriptions_drop_and_count_and_follow_types() {
     send(&engine, "B", [9]);
     engine.clean_up().unwrap();
     assert_eq!((small.dropped(), small.count()), (1, 2));
-    assert_eq!(derived.map(|row| row.row()["n"].as_i64().unwrap()).collect::<Vec<_>>(), [2, 4, 6, 9]);
+    assert_eq!(derived.map(|row| row["n"].as_i64().unwrap()).collect::<Vec<_>>(), [2, 4, 6, 9]);
 }
 
 #[test]

@@ -14,9 +14,9 @@ fn a_row_leads_down_to_its_input_events() {
         engine.sender(event_type).unwrap().send_tagged(&json!({"n": n, "ts": n}), n).unwrap();
     }
     let row = rows.try_recv().unwrap();
-    let pair = row.row().causes().next().unwrap();
+    let pair = row.as_row().causes().next().unwrap();
     assert_eq!(pair.causes().map(|cause| cause.event_type()).collect::<Vec<_>>(), ["Sum", "B"]);
-    assert_eq!(row.row().input_causes().iter().map(Cause::tag).collect::<Vec<_>>(), [1, 3, 4]);
+    assert_eq!(row.as_row().input_causes().iter().map(Cause::tag).collect::<Vec<_>>(), [1, 3, 4]);
 }
 
 #[test]

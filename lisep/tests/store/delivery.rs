@@ -84,7 +84,7 @@ fn changes_and_the_system_clocks_times_are_replayed() {
     let silence = |engine: &Engine, after| {
         let row =
             engine.read(Feed::Statement("silent"), Some(after)).unwrap().recv_timeout(Duration::MAX).unwrap().unwrap();
-        (row.row()["n"].as_i64(), row.row().time())
+        (row["n"].as_i64(), row.as_row().time())
     };
     let first = silence(&engine, 0);
 

@@ -16,7 +16,7 @@ fn version_1_goes_on_as_if_it_had_never_stopped() {
         Engine::open(load_config(), Storage::directory(folder.path()).keep_for(std::time::Duration::MAX)).unwrap();
     let next =
         engine.resume("pager", Feed::Statement("runs")).unwrap().recv_timeout(std::time::Duration::ZERO).unwrap();
-    assert_eq!(next.unwrap().row().sequence(), 2);
+    assert_eq!(next.unwrap().sequence(), 2);
     // The first of these are repeats.
     (IN_JOURNAL - 40..400).for_each(|index| send_load(&engine, index));
     let statements = engine.statements();

@@ -27,8 +27,8 @@ fn victim() {
     std::thread::spawn(move || {
         while let Ok(Some(row)) = subscriber.recv_timeout(Duration::MAX) {
             println!("row {}", describe(&row));
-            subscriber.acknowledge(row.row().sequence()).unwrap();
-            println!("done {}", row.row().sequence());
+            subscriber.acknowledge(row.sequence()).unwrap();
+            println!("done {}", row.sequence());
         }
     });
     for start in (first.parse().unwrap()..).step_by(BATCH as usize) {

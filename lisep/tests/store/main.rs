@@ -42,7 +42,7 @@ fn send(engine: &Engine, numbers: impl IntoIterator<Item = i64>) {
 /// The number and the first column of each row that is on disk.
 fn drain(cursor: &mut Cursor) -> Vec<(u64, i64)> {
     let rows = std::iter::from_fn(|| cursor.recv_timeout(Duration::ZERO).ok()?);
-    rows.map(|row| (row.row().sequence(), row.row().values()[0].as_i64().unwrap())).collect()
+    rows.map(|row| (row.sequence(), row.as_row().values()[0].as_i64().unwrap())).collect()
 }
 
 fn totals(engine: &Engine) -> Vec<i64> {
@@ -88,7 +88,7 @@ fn send_load(engine: &Engine, index: u64) {
 }
 
 fn describe(row: &lisep::OwnedRow) -> String {
-    let row = row.row();
+    let row = row.as_row();
     format!("{} {} {:?} {row} {}", row.statement(), row.sequence(), row.time(), row.input_causes().len())
 }
 

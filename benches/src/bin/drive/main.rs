@@ -43,7 +43,7 @@ fn main() {
     };
     let number = |at: usize, default: u64| args.get(at).map_or(default, |text| text.parse().expect("a number"));
     let (events, system, event) = (number(2, 0), Config::default(), event_clock());
-    
+
     let driver = Driver { is_loop: engine == "loop", events };
     match workload.as_str() {
         "filter" | "filter-by-slice" | "senders" => {

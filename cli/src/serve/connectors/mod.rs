@@ -71,7 +71,7 @@ impl Connectors {
     }
 
     pub fn start(self, server: &Arc<Server>, runtime: &tokio::runtime::Handle) -> Result<Running> {
-        for (name, behind) in server.engine.storage_stats()?.subscriptions {
+        for lisep::SubscriptionStats { name, behind, .. } in server.engine.storage_stats()?.subscriptions {
             if self.sinks.iter().all(|sink| sink.name != name) {
                 stderr::warning(&format!(
                     "no sink reads subscription `{name}`, which is {behind} rows behind and holds back retention; DELETE /v1/subscriptions/{name} ends it"

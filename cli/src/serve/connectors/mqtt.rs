@@ -203,7 +203,7 @@ pub fn sink(settings: MqttSink) -> Result<Sink> {
         let (client, mut events) =
             connection.take().unwrap_or_else(|| AsyncClient::builder(options.clone()).unbounded().build());
         let publish = async {
-            for row in rows.iter().map(|row| JsonRow::stored(row.row(), false).to_string()) {
+            for row in rows.iter().map(|row| JsonRow::stored(row.as_row(), false).to_string()) {
                 client.publish(settings.topic.as_str(), row, PublishOptions::at_least_once()).await?;
             }
             let mut unanswered = rows.len();

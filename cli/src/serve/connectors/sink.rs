@@ -70,7 +70,7 @@ impl Sink {
                 std::iter::from_fn(|| cursor.recv_timeout(Duration::ZERO).ok()?).take(self.rows_at_a_time - rows.len()),
             );
         }
-        let Some(last) = rows.last().map(|row| row.row().sequence()) else { return Ok(()) };
+        let Some(last) = rows.last().map(|row| row.sequence()) else { return Ok(()) };
         (self.deliver)(rows)?;
         rows.clear();
         match cursor.acknowledge(last) {

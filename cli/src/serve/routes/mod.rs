@@ -65,10 +65,7 @@ pub fn all(more: Router<Arc<Server>>, server: &Arc<Server>) -> Router {
         .route("/v1/statements/{name}", get(statements::show).put(statements::put).delete(statements::remove))
         .route("/v1/statements/{name}/rows", get(rows::of_statement))
         .route("/v1/types/{name}/events", get(rows::of_type))
-        .route(
-            "/v1/tables/{name}/rows",
-            get(events::table_rows).put(events::put_rows).post(events::put_rows).delete(events::delete_rows),
-        )
+        .route("/v1/tables/{name}/rows", get(events::table_rows).put(events::put_rows).delete(events::delete_rows))
         .nest("/v1/types", declarations::routes(DeclarationKind::Type))
         .nest("/v1/tables", declarations::routes(DeclarationKind::Table))
         .nest("/v1/contexts", declarations::routes(DeclarationKind::Context))

@@ -130,7 +130,7 @@ impl Reader {
             else {
                 break;
             };
-            let (sequence, row) = (row.row().sequence(), JsonRow::stored(row.row(), self.has_why).to_string());
+            let (sequence, row) = (row.sequence(), JsonRow::stored(row.as_row(), self.has_why).to_string());
             self.rows_left = if sequence >= self.last_sequence { 0 } else { self.rows_left - 1 };
             let _ = if self.is_stream {
                 write!(piece, "id: {sequence}\ndata: {row}\n\n")

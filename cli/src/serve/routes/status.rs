@@ -42,7 +42,7 @@ pub async fn stats(State(server): App) -> Reply<Json<Value>> {
             "failure": storage.failure.map(|failure| failure.to_string()),
             "stages": stages.collect::<Value>(),
             "statements": statements.collect::<Value>(),
-            "subscriptions": storage.subscriptions.iter().map(|(name, behind)| json!({"name": name, "behind": behind})).collect::<Value>(),
+            "subscriptions": storage.subscriptions.iter().map(|own| json!({"name": own.name, "behind": own.behind})).collect::<Value>(),
             "notices": server.notices.latest(),
         })))
     })
@@ -71,7 +71,12 @@ pub async fn metrics(State(server): App) -> Reply<impl IntoResponse> {
         );
         out.by("statement", "statement_rows_total", "Rows given.", statements().map(|own| (&own.id, own.rows)));
         out.by("statement", "statement_held", "Events and matches held.", statements().map(|own| (&own.id, own.held)));
-        out.by("subscription", "subscription_behind", "Rows that a sink has yet to deliver.", storage.subscriptions);
+        out.by(
+            "subscription",
+            "subscription_behind",
+            "Rows that a sink has yet to deliver.",
+            storage.subscriptions.iter().map(|own| (&own.name, own.behind)),
+        );
         Ok(out.0)
     });
     Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text.await?))
