@@ -8,7 +8,7 @@ use lisep::{Text, Value};
 
 use super::bytes::Bytes;
 use super::lines::{Line, Lines, too_long};
-use super::{Reader, Record, Types};
+use super::{Reader, Record, Types, flat};
 
 const DEEPEST: usize = 100;
 
@@ -42,7 +42,9 @@ impl JsonReader {
         let mut lines = start.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
         let (first, second) = (lines.next().unwrap_or_default().trim_end(), lines.next());
         let is_whole = first.ends_with('}') && first.matches('{').count() <= first.matches('}').count();
-        let is_by_line = !first.starts_with('[') && (is_whole || second.is_some_and(|line| line.starts_with('{')));
+        // A log line such as `[INFO] start` opens no array.
+        let is_array = first.strip_prefix('[').is_some_and(|rest| !rest.starts_with(char::is_alphanumeric));
+        let is_by_line = !is_array && (is_whole || second.is_some_and(|line| line.starts_with('{')));
         Self {
             lines: Lines::new(bytes, limit),
             is_by_line,
@@ -84,6 +86,7 @@ impl JsonReader {
                     self.refuse(record, too_long(self.lines.limit()));
                     return Ok(true);
                 }
+                Some(_) if self.text.is_empty() => self.lines.skip_empty()?,
                 Some(_) => {}
             }
         }
@@ -97,12 +100,17 @@ impl JsonReader {
     }
 
     fn parse(&mut self, record: &mut Record) {
-        if !self.text.is_ascii() && self.offset == 0 {
-            let is_cut_short = str::from_utf8(&self.text).is_err_and(|error| error.error_len().is_none());
-            if !is_cut_short
-                && let std::borrow::Cow::Owned(decoded) = self.lines.source.messages.decode(&self.text, record.line)
-            {
-                self.text = decoded.into_bytes();
+        if self.offset == 0 {
+            match str::from_utf8(&self.text) {
+                Ok(line) => match flat::object(line, &self.names, &mut record.fields) {
+                    Some(length) => return self.offset = length,
+                    None => record.fields.clear(),
+                },
+                // It is only cut short.
+                Err(error) if error.error_len().is_none() => {}
+                Err(_) => {
+                    self.text = self.lines.source.messages.decode(&self.text, record.line).into_owned().into_bytes()
+                }
             }
         }
         let mut parser = Jiter::new(&self.text[self.offset..]).with_allow_inf_nan();

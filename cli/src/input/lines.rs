@@ -32,6 +32,18 @@ impl<R: BufRead> Lines<R> {
         self.limit
     }
 
+    /// Passes over a run of empty lines at once, so that an archive of nothing else does not take minutes.
+    pub fn skip_empty(&mut self) -> io::Result<()> {
+        let available = self.source.fill_buf()?;
+        let length = available.iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
+        for byte in &available[..length] {
+            self.number += u64::from(*byte == b'\r' || !self.after_carriage_return);
+            self.after_carriage_return = *byte == b'\r';
+        }
+        self.source.consume(length);
+        Ok(())
+    }
+
     /// Reads the next line into `line`, without its ending.
     #[inline]
     pub fn next(&mut self, line: &mut Vec<u8>) -> io::Result<Option<Line>> {

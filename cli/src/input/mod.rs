@@ -7,6 +7,7 @@
 mod bytes;
 mod cells;
 mod events;
+mod flat;
 mod json;
 mod lines;
 mod sort;

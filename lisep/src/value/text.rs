@@ -40,26 +40,29 @@ impl Text {
 }
 
 impl From<&str> for Text {
-    #[inline]
+    #[inline(always)]
     fn from(text: &str) -> Self {
         if text.len() > INLINE {
             return Self(Storage::Shared(text.into()));
         }
-        let mut bytes = [0; INLINE];
-        // For so few bytes, two overlapping moves are quicker than a call to `memcpy`.
-        let (source, length) = (text.as_bytes(), text.len());
-        let mut copy_ends = |width: usize| {
-            bytes[..width].copy_from_slice(&source[..width]);
-            bytes[length - width..length].copy_from_slice(&source[length - width..]);
-        };
-        match length {
-            8.. => copy_ends(8),
-            4.. => copy_ends(4),
-            2.. => copy_ends(2),
-            1 => copy_ends(1),
-            0 => {}
-        }
+        let [bytes @ .., _, _] = padded(text.as_bytes()).to_le_bytes();
         Self(Storage::Inline(text.len() as u8, bytes))
+    }
+}
+
+/// Up to 16 bytes, from overlapping reads. They are joined in registers, since overlapping writes stall the next read.
+#[inline(always)]
+fn padded(bytes: &[u8]) -> u128 {
+    let length = bytes.len();
+    if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        u128::from(u64::from_le_bytes(*first)) | u128::from(u64::from_le_bytes(*last)) << (8 * (length - 8))
+    } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        (u64::from(u32::from_le_bytes(*first)) | u64::from(u32::from_le_bytes(*last)) << (8 * (length - 4))).into()
+    } else if length > 0 {
+        let at = |place: usize| u32::from(bytes[place]) << (8 * place);
+        (at(0) | at(length / 2) | at(length - 1)).into()
+    } else {
+        0
     }
 }
 
@@ -94,4 +97,10 @@ impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self)
     }
+}
+
+#[test]
+fn text_of_every_length_keeps_its_bytes() {
+    let letters = "abcdefghijklmnopqrst";
+    (0..letters.len()).for_each(|length| assert_eq!(&*Text::from(&letters[..length]), &letters[..length]));
 }

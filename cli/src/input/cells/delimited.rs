@@ -182,6 +182,9 @@ impl Delimited {
             if row.flaw.is_some() || !row.text.trim().is_empty() {
                 return Ok(true);
             }
+            if self.given_back.is_empty() {
+                self.lines.skip_empty()?;
+            }
         }
     }
 
