@@ -78,7 +78,8 @@ fn every_route_in_the_description_is_served() {
 
 #[test]
 fn the_tutorials_calls_give_its_alert() {
-    let server = Site::new(include_str!("../../../examples/tutorial/rules.epl"), "").serve(&["--data", "data"]);
+    let site = Site::new(include_str!("../../../examples/tutorial/rules.epl"), "");
+    let server = site.serve(&["--data", "data"]);
     let calls =
         include_str!("../../../docs/tutorial.md").lines().filter_map(|line| line.strip_prefix("curl localhost:7878"));
     let call = |call: &str| match call.split_once(" -d ") {

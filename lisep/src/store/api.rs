@@ -30,9 +30,9 @@ impl Storage {
         Self { directory: Some(path.into()), keep_bytes: 10 << 30, ..Self::memory() }
     }
 
-    /// In memory, for cursors and repeated ids without a disk. Nothing outlives the engine, so
-    /// `clean_up` ends the input as usual. If subscriptions hold
-    /// on to four times [`keep_bytes`](Self::keep_bytes), events are refused as on a full disk.
+    /// In memory, for cursors and repeated ids without a disk. Nothing outlives the engine, so `clean_up` ends the
+    /// input as usual. If subscriptions hold on to four times [`keep_bytes`](Self::keep_bytes), events are refused as on
+    /// a full disk.
     pub fn memory() -> Self {
         Self {
             directory: None,

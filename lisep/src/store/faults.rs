@@ -38,7 +38,7 @@ impl Faulty {
     }
 
     fn open(self: &Arc<Self>) -> Engine {
-        recovery::open(Config::default(), Storage::memory().keep_bytes(1 << 30), self.clone()).unwrap()
+        recovery::open(Config::default(), Storage::directory("stood in for by this medium"), self.clone()).unwrap()
     }
 
     /// What a power cut would leave: all that was synced, and a part of the rest.
