@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use lisep::internal::TimeReader;
 use lisep::{Error, EventSender, Handle, Text, Timestamp, TypeInfo, Value};
 
-use super::times::{TimeColumn, may_be_a_compact_date};
+use super::times::{TimeColumn, doubt};
 use super::{Input, Reader, Record, Watch, same_name};
 use crate::args::Reading;
 use crate::stderr;
@@ -329,8 +329,14 @@ impl Events {
                 _ => {}
             }
         }
-        if let Some(time) = outcome.as_ref().ok().filter(|time| is_new && may_be_a_compact_date(value, **time)) {
-            self.warn(record, &format!("`{value}` is counted from 1970, as {time}; if it is a date, give --time-format, as in '%Y%m%d%H%M%S'"));
+        if is_new
+            && let Ok(time) = outcome
+            && let Some(advice) = doubt(value, time)
+        {
+            self.warn(record, &format!("`{value}` is counted from 1970, as {time}; {advice}"));
+        }
+        if self.times[index].1.crosses_new_year(value) {
+            self.warn(record, "times with no year are all read in 2000, so those after New Year come first; add the year, or split the input here");
         }
         if outcome.is_ok() && self.times[index].1.repeated_times == 1 {
             self.times[index].1.repeated_times += 1;
@@ -341,7 +347,7 @@ impl Events {
                 ),
             );
         }
-        let advice = if value.as_str().is_some() { "--time-format" } else { "--time-unit" };
+        let advice = if value.as_str().is_some() { "--time-format" } else { "--time-unit and --time-format" };
         Ok(outcome.map(Some).map_err(|error: Error| format!("field `{name}`: {error} (see {advice})")))
     }
 

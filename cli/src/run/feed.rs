@@ -82,7 +82,7 @@ impl Feeder<'_> {
         if let Some(unread) = events.only_unread_type() {
             let (name, read) = (events.input.name(), self.plan.input_types.join(", "));
             stderr::warning(&format!(
-                "no statement reads {name}: its events are of type `{unread}`, and the rules read {read}; TYPE=FILE gives them a type"
+                "no statement reads {name}: its events are of type `{unread}`, and the rules read {read}; TYPE=FILE gives them a type, and --type-field names a field that has it"
             ));
         }
         Ok(false)

@@ -7,6 +7,7 @@ mod manual;
 mod output;
 mod snapshots;
 mod streams;
+mod warnings;
 mod workflow;
 
 use std::io::Write;

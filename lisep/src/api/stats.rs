@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use crate::plan::{Role, Source};
+use crate::plan::{Plan, Role, Source};
 use crate::time::NEVER;
 use crate::{Handle, NoticeKind, Stage, StatementId, Timestamp};
 
@@ -69,7 +69,7 @@ pub struct StatementStats {
     pub held: u64,
     /// The windows, groups, partitions and `ONCE` keys that it holds now.
     pub keys: u64,
-    /// Absences and `UNMATCHED` instances whose deadline has not come.
+    /// Absences, `UNMATCHED` instances and unpaired rows of a left join, whose deadline has not come.
     pub pending: u64,
     /// What it dropped for a limit, a `DISCARD` or a past `AT`.
     pub dropped: u64,
@@ -107,7 +107,11 @@ impl Handle {
         let next_deadline = Some(detection.next_deadline()).filter(|deadline| *deadline != NEVER);
         drop(detection);
 
-        let memories = shared.selects.memories.lock();
+        let unpaired = |plan: &Plan| {
+            let joins = shared.joins.lock();
+            let (_, join) = joins.get(plan.slot).filter(|(owner, _)| owner.serial == plan.serial)?;
+            Some(join.pending(plan.join.as_ref()?) as u64)
+        };
         let shown = plans.iter().filter(|plan| plan.role != Role::Internal || matches!(plan.source, Source::Table(..)));
         let statements = shown.map(|plan| {
             let own = figures
@@ -115,9 +119,17 @@ impl Handle {
                 .filter(|(serial, _)| *serial == plan.serial)
                 .map(|(_, own)| own)
                 .unwrap_or_default();
+            let pending = own.pending + unpaired(plan).unwrap_or(0);
+            let memories = shared.selects.memories.lock();
             let memory = memories.get(plan.slot).filter(|(owner, _)| owner.serial == plan.serial);
             let keys = own.keys + memory.map_or(0, |(_, memory)| memory.keys() as u64);
-            StatementStats { id: plan.id.clone(), rows: plan.rows_delivered.load(Ordering::Relaxed), keys, ..own }
+            StatementStats {
+                id: plan.id.clone(),
+                rows: plan.rows_delivered.load(Ordering::Relaxed),
+                keys,
+                pending,
+                ..own
+            }
         });
         let stages = Stage::ALL.into_iter().zip(self.stages.metrics()).map(|(stage, metrics)| {
             let seda::Metrics { threads, depth, handled: messages, wait, service, blocked, .. } = metrics;

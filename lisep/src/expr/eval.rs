@@ -38,8 +38,10 @@ impl Faults {
     pub const HOST_PANIC: Self = Self(1 << 5);
     pub const BAD_PATTERN: Self = Self(1 << 6);
     pub const NULL_KEY: Self = Self(1 << 7);
+    pub const MIXED_KEY: Self = Self(1 << 8);
+    pub const DATE_AS_TEXT: Self = Self(1 << 9);
 
-    const MESSAGES: [&str; 8] = [
+    const MESSAGES: [&str; 10] = [
         "a division by zero gave NULL",
         "an overflow, or an argument out of range, gave NULL",
         "a value could not be converted, and gave NULL",
@@ -48,6 +50,8 @@ impl Faults {
         "a host function panicked, and gave NULL",
         "a regular expression from the data is invalid, and gave NULL",
         "an event was skipped because its key is NULL",
+        "its key has had mismatched types, such as text and a number, which never match; CREATE EVENT can make it TEXT everywhere",
+        "a date was compared as text with a field that is spelt another way; CAST the field, or declare it TIMESTAMP",
     ];
 
     #[inline]
@@ -95,6 +99,12 @@ impl Eval {
     }
 }
 
+/// Whether two dates start with the year and are spelt alike, as far as the shorter goes.
+fn sorts_by_time(date: &[u8], other: &[u8]) -> bool {
+    let is_alike = |(a, b): (&u8, &u8)| a == b || (a.is_ascii_digit() && b.is_ascii_digit());
+    date.iter().take(4).all(u8::is_ascii_digit) && date.iter().zip(other).all(is_alike)
+}
+
 impl Expr {
     /// Whether the condition is true, rather than false or unknown.
     #[inline]
@@ -130,9 +140,13 @@ impl Expr {
 
     /// This expression's value as an operand of a comparison with `other`.
     #[inline]
-    fn beside<'a>(&self, own: &'a Value, other: &Value) -> Cow<'a, Value> {
+    fn beside<'a>(&self, own: &'a Value, other: &Value, eval: &mut Eval) -> Cow<'a, Value> {
         match (self, other) {
             (Self::DateText(_, time), Value::Timestamp(_)) => Cow::Owned(Value::Timestamp(*time)),
+            (Self::DateText(Value::Text(date), _), Value::Text(text)) if !sorts_by_time(date.bytes(), text.bytes()) => {
+                eval.fail(Faults::DATE_AS_TEXT);
+                Cow::Borrowed(own)
+            }
             _ => Cow::Borrowed(own),
         }
     }
@@ -150,7 +164,8 @@ impl Expr {
     #[inline(never)]
     fn computed_order<R: Row + ?Sized>(&self, other: &Expr, row: &R, eval: &mut Eval) -> Option<Ordering> {
         let (left, right) = (self.borrowed(row, eval), other.borrowed(row, eval));
-        eval.compare(&self.beside(&left, &right), &other.beside(&right, &left))
+        let (left, right) = (self.beside(&left, &right, eval), other.beside(&right, &left, eval));
+        eval.compare(&left, &right)
     }
 
     #[inline(always)]
@@ -177,7 +192,8 @@ impl Expr {
                 let value = value.borrowed(row, eval);
                 any(choices.iter().map(|choice| {
                     let candidate = choice.borrowed(row, eval);
-                    eval.compare(&value, &choice.beside(&candidate, &value)).map(Ordering::is_eq)
+                    let candidate = choice.beside(&candidate, &value, eval);
+                    eval.compare(&value, &candidate).map(Ordering::is_eq)
                 }))
             }
             _ => match &*self.borrowed(row, eval) {
@@ -200,7 +216,9 @@ impl Expr {
             Self::Arithmetic(left, operator, right) => {
                 let (a, b) = (left.borrowed(row, eval), right.borrowed(row, eval));
                 let result = match operator {
-                    Operator::Subtract => arithmetic::apply(&left.beside(&a, &b), *operator, &right.beside(&b, &a)),
+                    Operator::Subtract => {
+                        arithmetic::apply(&left.beside(&a, &b, eval), *operator, &right.beside(&b, &a, eval))
+                    }
                     _ => arithmetic::apply(&a, *operator, &b),
                 };
                 result.unwrap_or_else(|fault| eval.fail(fault))

@@ -110,6 +110,16 @@ impl TimeReader {
         self.order
     }
 
+    /// Whether its format names no year, so that every time is read in one.
+    pub fn lacks_year(&self) -> bool {
+        let written = |format: &str, year| {
+            strtime::format(format, DateTime::constant(year, 6, 1, 0, 0, 0, 0).to_zoned(TimeZone::UTC).as_ref().ok()?)
+                .ok()
+        };
+        // The two years have the same weekdays.
+        self.format.as_ref().is_some_and(|format| written(format, 2001) == written(format, 2029))
+    }
+
     /// Whether `text` is a date that cannot be read until another has shown the order of day and month.
     pub fn is_ambiguous(&self, text: &str) -> bool {
         self.order.is_none() && self.format.is_none() && Written::parse(text).is_some_and(|date| date.is_ambiguous())

@@ -107,6 +107,12 @@ impl Join {
         combinations.map(|all| all.len())
     }
 
+    /// The left rows that are to be reported as they leave, unless a partner comes.
+    pub fn pending(&self, plan: &JoinPlan) -> usize {
+        let waiting = self.current.sides.iter().zip(&plan.sources).filter(|(_, source)| source.reports_when_leaving);
+        waiting.map(|(side, _)| side.without_a_partner()).sum()
+    }
+
     fn end_frame(&mut self) {
         for start in self.current.starts.drain(..).filter(|start| start.is_leaving) {
             Arc::make_mut(&mut self.current.sides[start.source]).free(start.place);

@@ -78,6 +78,10 @@ impl Side {
         self.rows.len() - self.free.len()
     }
 
+    pub fn without_a_partner(&self) -> usize {
+        self.buckets.iter().flatten().filter(|place| !self.rows[**place as usize].has_had_partner).count()
+    }
+
     #[inline]
     pub fn row(&self, place: u32) -> &[Value] {
         &self.values[place as usize * self.width..][..self.width]

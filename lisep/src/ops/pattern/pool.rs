@@ -13,6 +13,7 @@ use super::instance::Occurrence;
 use super::matches::Impulse;
 use super::scope::Scope;
 use super::store::Store;
+use super::troubles::KeyKinds;
 use crate::expr::Faults;
 use crate::flow::{Event, Outbox, Phase};
 use crate::ingest::TypeId;
@@ -36,6 +37,8 @@ pub struct Pool {
     pub(super) detector: Detector,
     /// Per leaf, its instances so far.
     pub(super) seen: Vec<u64>,
+    /// Per leaf, and last for the context, the kinds of value that its key has had.
+    pub(super) key_kinds: Vec<KeyKinds>,
     /// The bounds of the `INTERVAL` period that has had an event.
     pub(super) period: Option<(i64, i64)>,
     pub(super) scope_timers: Timers,
@@ -90,6 +93,7 @@ impl Pool {
             scoping: Arc::clone(&rules[0].1.scoping),
             rules: rules.iter().zip(roots).map(to_rule).collect(),
             seen: vec![0; graph.nodes.len()],
+            key_kinds: vec![KeyKinds::default(); graph.nodes.len() + 1],
             graph,
             ports: Vec::new(),
             kept,
@@ -163,7 +167,13 @@ impl Pool {
         }
         let mut leaves = SmallVec::<[NodeId; 4]>::new();
         for port in ports {
-            match self.ports[*port as usize] {
+            let port = self.ports[*port as usize];
+            self.note_key(
+                if let Port::Leaf(id) = port { id } else { self.graph.nodes.len() },
+                KeyKinds::of(&scope_key),
+                out,
+            );
+            match port {
                 Port::Terminator => self.scopes.find(&scope_key).into_iter().for_each(|id| self.close(id, out)),
                 Port::Initiator => self.open(&scope_key, event, out),
                 Port::Leaf(id) => leaves.push(id),
@@ -192,12 +202,13 @@ impl Pool {
             _ if key.iter().any(Value::is_null) => None,
             _ if has_context => {
                 let scoped: Key = key.iter().cloned().chain([Value::Int(scope.into())]).collect();
-                Some(self.partitions.find_or_insert(&scoped, open))
+                Some((self.partitions.find_or_insert(&scoped, open), KeyKinds::of(key)))
             }
-            _ => Some(self.partitions.find_or_insert(key, open)),
+            _ => Some((self.partitions.find_or_insert(key, open), KeyKinds::of(key))),
         });
-        let Some(id) = found else { return drop(out.eval.fail(Faults::NULL_KEY)) };
+        let Some((id, kinds)) = found else { return drop(out.eval.fail(Faults::NULL_KEY)) };
         let has_key = has_context || !leaf.key.is_empty();
+        leaves.iter().for_each(|leaf| self.note_key(*leaf, kinds, out));
         if has_context {
             self.scopes[scope].partitions.insert(id);
         }

@@ -2,10 +2,50 @@
 
 use super::detect::Limit;
 use super::pool::Pool;
+use crate::Value;
+use crate::expr::Faults;
 use crate::flow::Outbox;
 use crate::ops::describe_key;
 
+/// A byte for each of a key's first eight parts, with a bit for each kind of value.
+#[derive(Clone, Copy, Default)]
+pub(super) struct KeyKinds(u64);
+
+impl KeyKinds {
+    #[inline(always)]
+    pub(super) fn of(key: &[Value]) -> Self {
+        Self(key.iter().take(8).rev().fold(0, |bits, part| bits << 8 | 1 << part.rank()))
+    }
+}
+
 impl Pool {
+    /// Keys in different partitions are never compared, yet `'7'` beside `7` deserves its warning.
+    #[inline(always)]
+    pub(super) fn note_key(&mut self, place: usize, kinds: KeyKinds, out: &mut Outbox) {
+        if kinds.0 & !self.key_kinds[place].0 != 0 {
+            self.key_kinds[place].0 |= kinds.0;
+            self.warn_of_mixed_keys(out);
+        }
+    }
+
+    #[cold]
+    fn warn_of_mixed_keys(&self, out: &mut Outbox) {
+        let mut by_rule = vec![self.key_kinds[self.graph.nodes.len()].0; self.rules.len()];
+        for (node, kinds) in self.graph.nodes.iter().zip(&self.key_kinds) {
+            node.serves.iter().for_each(|rule| by_rule[*rule] |= kinds.0);
+        }
+        let others = std::mem::take(&mut out.eval.faults);
+        for (rule, kinds) in self.rules.iter().zip(by_rule) {
+            if let Some(rule) = rule
+                && kinds.to_le_bytes().iter().any(|part| part.count_ones() > 1)
+            {
+                out.eval.fail(Faults::MIXED_KEY);
+                out.charge(rule.plan.slot);
+            }
+        }
+        out.eval.faults = others;
+    }
+
     /// Charges the trouble met at each node to the rules above it.
     #[cold]
     pub(super) fn charge(&mut self, out: &mut Outbox) {

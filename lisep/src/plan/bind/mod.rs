@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use calls::is_aggregate;
 use epl::Diagnostic;
 use epl::ast::{self, ExprKind, Name, Operator};
-pub use typed::Typed;
+pub use typed::{Typed, family};
 
 use super::Planned;
 use super::draft::Draft;

@@ -18,7 +18,7 @@ pub struct Typed {
 }
 
 /// Numbers are one family.
-fn family(value_type: Type) -> Type {
+pub fn family(value_type: Type) -> Type {
     if value_type == Type::Int { Type::Float } else { value_type }
 }
 

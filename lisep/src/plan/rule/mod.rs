@@ -49,7 +49,8 @@ fn plan(draft: &mut Draft, rule: &ast::Rule, defines: Option<&Name>) -> Planned<
 
     let conditions = conditions(&mut binder, pattern, &operands)?;
     let scope_key = scoping.context.as_ref().map_or(&[][..], |context| &context.key);
-    let mut compiler = Compiler { binder: &mut binder, key: &scoping.key, scope_key };
+    let mut compiler =
+        Compiler { binder: &mut binder, key: &scoping.key, scope_key, key_types: vec![None; scoping.key.len()] };
     let (root, outline) = compiler.node(&pattern.root, 0, None, conditions, pattern.report == Report::Unmatched)?;
 
     let positives = tree::members(&pattern.root, 0);

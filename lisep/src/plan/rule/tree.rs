@@ -11,7 +11,9 @@ use super::spec::*;
 use crate::expr::{Aspect, Column, Expr};
 use crate::plan::Planned;
 use crate::plan::bind::Binder;
+use crate::plan::bind::family;
 use crate::plan::draft::positive;
+use crate::value::Type;
 
 /// A condition over logical columns. Operands are numbered as they are written, negated ones too.
 pub struct Condition {
@@ -43,6 +45,8 @@ pub struct Compiler<'b, 'd, 'a> {
     pub binder: &'b mut Binder<'d, 'a>,
     pub key: &'b [Name],
     pub scope_key: &'b [Name],
+    /// For each field of the key, the first type that an operand has declared for it.
+    pub key_types: Vec<Option<Type>>,
 }
 
 struct Part<'n> {
@@ -204,6 +208,17 @@ impl Compiler<'_, '_, '_> {
 
     fn leaf(&mut self, operand: usize, within: Option<i64>, conditions: Vec<Condition>) -> Planned<LeafSpec> {
         let event_type = self.binder.members[operand].event_type;
+        for (field, first) in self.key.iter().zip(&mut self.key_types) {
+            let Some(own) = self.binder.draft.field(event_type, field)?.1 else { continue };
+            let first = *first.get_or_insert(own);
+            if family(first) != family(own) {
+                let message = format!(
+                    "the key `{}` is declared {first} in one type and {own} in another, so they never match",
+                    field.text
+                );
+                return Err(Diagnostic::error(field.span, message));
+            }
+        }
         let mut slots = |fields: &[Name]| {
             fields
                 .iter()
