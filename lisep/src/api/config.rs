@@ -109,7 +109,7 @@ macro_rules! setters {
 impl Config {
     /// A stage's threads. With 0 it runs on the thread of the stage before it, or for From, of the sender.
     ///
-    /// By default From has one, and from four cores up so has the ListenersManager; the others have none.
+    /// By default From has one. From two cores up so has Join, unless From has none, and from four the ListenersManager.
     pub fn threads(mut self, stage: Stage, threads: usize) -> Self {
         self.threads.get_or_insert_default().insert(stage, threads);
         self
@@ -204,7 +204,14 @@ impl Config {
     }
 
     pub(crate) fn threads_of(&self, stage: Stage) -> usize {
-        let by_default = || usize::from(stage == Stage::From || (stage == Stage::Listeners && cores() >= 4));
+        let by_default = || {
+            usize::from(match stage {
+                Stage::From => true,
+                Stage::Join => cores() >= 2 && self.threads_of(Stage::From) > 0,
+                Stage::Listeners => cores() >= 4,
+                _ => false,
+            })
+        };
         self.threads.as_ref().and_then(|threads| threads.get(&stage)).copied().unwrap_or_else(by_default)
     }
 
