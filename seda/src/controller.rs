@@ -13,6 +13,8 @@ const AIMED_UTILISATION: f64 = 0.6;
 const TOLERANCE: f64 = 1.05;
 /// More threads must promise to cut the time to this share.
 const WORTHWHILE: f64 = 0.93;
+/// A pool that is less busy than this is not what holds the pipeline back.
+const SATURATED: f64 = 0.75;
 /// There is a backlog if items waited this long in all, as a share of the reading's time.
 const BACKLOG: f64 = 0.5;
 const READINGS_BEFORE_SHRINKING: u32 = 3;
@@ -57,6 +59,14 @@ impl ThreadController {
         Self { last: vec![Metrics::default(); stages.len()], stages, cores: cores.max(1), readings_with_a_surplus: 0 }
     }
 
+    /// For a stage whose work has changed its nature.
+    ///
+    /// # Panics
+    /// If there is no such stage.
+    pub fn set_scaling(&mut self, stage: usize, scaling: Scaling) {
+        self.stages[stage] = scaling;
+    }
+
     /// Takes each stage's [`metrics`](crate::Stage::metrics), `elapsed` after the last step, and returns new pool
     /// sizes if they should change. `other_work` is the processor time that others, such as senders, took meanwhile.
     ///
@@ -80,7 +90,8 @@ impl ThreadController {
 
         let time_of = |threads: &[usize]| self.time(&service, threads).max(on_all_cores);
         let has_backlog = waits.iter().any(|wait| *wait > elapsed * BACKLOG);
-        let is_quicker = has_backlog && time_of(&proposal) < time_of(&current) * WORTHWHILE;
+        let is_saturated = self.time(&service, &current) > elapsed * SATURATED;
+        let is_quicker = has_backlog && is_saturated && time_of(&proposal) < time_of(&current) * WORTHWHILE;
         let is_smaller = proposal.iter().sum::<usize>() < current.iter().sum();
         self.readings_with_a_surplus = if is_smaller { self.readings_with_a_surplus + 1 } else { 0 };
         (is_quicker || self.readings_with_a_surplus >= READINGS_BEFORE_SHRINKING).then(|| {

@@ -115,3 +115,24 @@ fn batches_follow_the_cost_of_a_unit_within_their_bounds() {
     assert_eq!(controller.step(1_000_000, millisecond, 2048), 64);
     assert_eq!(controller.step(1_000_000, millisecond, 8), 8);
 }
+
+fn step_with(controller: &mut ThreadController, service: [Duration; 2]) -> Option<Vec<usize>> {
+    let mut readings = [Metrics::default(), Metrics::default()];
+    (readings[0].threads, readings[0].wait, readings[0].service, readings[1].service) =
+        (1, TICK, service[0], service[1]);
+    controller.step(TICK, Duration::ZERO, &readings)
+}
+
+#[test]
+fn a_pool_with_time_to_spare_gets_no_help_whatever_waits() {
+    assert_eq!(step_with(&mut ThreadController::new([Serial; 2], 4), [TICK / 3; 2]), None);
+    assert_eq!(step_with(&mut ThreadController::new([Serial; 2], 4), [TICK / 2; 2]), Some(vec![1, 1]));
+}
+
+#[test]
+fn a_stage_that_has_turned_serial_gets_one_thread() {
+    let mut controller = ThreadController::new([Serial, Parallel], 4);
+    assert_eq!(step_with(&mut controller.clone(), [TICK / 4, TICK]), Some(vec![1, 2]));
+    controller.set_scaling(1, Serial);
+    assert_eq!(step_with(&mut controller, [TICK / 4, TICK]), Some(vec![1, 1]));
+}

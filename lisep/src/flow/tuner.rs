@@ -65,6 +65,8 @@ impl Tuner {
         let elapsed = std::mem::replace(&mut self.last_step, Instant::now()).elapsed();
         // A sender that is not waiting for room is taken to be using a core.
         let sending = elapsed.saturating_sub(counts.blocked - self.last_counts.blocked);
+        let select = if shared.selects.is_serial.load(Ordering::Relaxed) { Scaling::Serial } else { Scaling::Parallel };
+        self.threads.set_scaling(Stage::Select as usize - Stage::From as usize, select);
         if let Some(layout) = self.threads.step(elapsed, sending, &readings) {
             log::debug!("threads, from From on: {layout:?}");
             shared.join_has_helpers.store(layout[1] > 1, Ordering::Relaxed);

@@ -1,6 +1,7 @@
 //! The Select stage. Statements that remember something between frames are served in order; the rest side by side.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Clauses, Onward, Slots};
 use crate::api::Shared;
@@ -13,11 +14,13 @@ use crate::snapshot::{Decoded, Decoder};
 #[derive(Default)]
 pub struct Selects {
     plans: Clauses,
+    /// Most frames of the last batch had to be served in order, so a second thread would only wait.
+    pub is_serial: AtomicBool,
     pub memories: parking_lot::Mutex<Slots<(Arc<Plan>, Memory)>>,
 }
 
 pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onward) {
-    let Selects { plans, memories } = &shared.selects;
+    let Selects { plans, is_serial, memories } = &shared.selects;
     let ClauseManagerMessage::Evaluate(Evaluation::Frames(mut batch)) = message else {
         let mut message = message;
         onward.in_order(|_| {
@@ -41,6 +44,7 @@ pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onwar
         }
         plans.snapshot()
     });
+    is_serial.store(left * 2 < batch.frames.len(), Ordering::Relaxed);
     if left > 0 {
         let mut nothing = Memory::default();
         for index in 0..batch.frames.len() {

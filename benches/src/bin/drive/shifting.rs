@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use lisep::{Config, Engine, Stage, listener};
 use lisep_benches::workloads::*;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 15;
 const SLOW_RULE: &str = "SELECT AVG(value), STDDEV(value), MEDIAN(value) FROM Reading LAST 2000";
 
 fn settings() -> Vec<(&'static str, Config)> {
@@ -53,10 +53,10 @@ fn once(config: Config, phases: [&dyn Fn(&Engine); 3]) -> ([Duration; 3], u64) {
 
 pub fn measure() {
     let (sales, pairs, readings) = (orders(1_000_000), paid_orders(200_000), readings(500_000));
-    let filtering = |engine: &Engine| (0..10).for_each(|_| send_each(engine, "Sale", &sales));
+    let filtering = |engine: &Engine| (0..4).for_each(|_| send_each(engine, "Sale", &sales));
     let joining = |engine: &Engine| send_paid_orders(engine, &pairs);
     let listening = |engine: &Engine| send_each(engine, "Reading", &readings);
-    let events = [10 * sales.len(), 2 * pairs.len(), readings.len()];
+    let events = [4 * sales.len(), 2 * pairs.len(), readings.len()];
     // The settings take turns, so that a noisy minute is spread over them all.
     let round =
         |_| settings().into_iter().map(|(_, config)| once(config, [&filtering, &joining, &listening])).collect();
