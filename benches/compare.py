@@ -83,8 +83,11 @@ def check_rows(engine: str, theirs: Figures, ours: Figures, name: str, extra: tu
 def workloads() -> str:
     rows, ratios = [], {}
     for name, events, extra, has_varpulis in WORKLOADS:
-        engines = ["esper", "lisep", "loop"] + ["varpulis"] * has_varpulis
-        runs = {engine: drive(engine, name, events, *extra) for engine in engines}
+        # The engines take turns, so that a noisy minute does not fall on one of them.
+        turns = [{own: drive(own, name, events, *extra) for own in ["esper", "lisep", "loop"]} for _ in range(3)]
+        runs = {engine: sorted((turn[engine] for turn in turns), key=rate)[1] for engine in turns[0]}
+        if has_varpulis:
+            runs["varpulis"] = drive("varpulis", name, events, *extra)
         for engine, figures in runs.items():
             check_rows(engine, figures, runs["lisep"], name, extra)
         label = f"{name}, {extra[0]:,}" if extra else name
