@@ -73,7 +73,7 @@ def server() -> str:
 
             most = measure("8 clients, as fast as it answers", 8, None)
             measure("half that rate", 200, most / 2)
-            for name in ["twice that rate", "twice, 15 s later", "twice, 30 s later"]:
+            for name in ["twice that rate", *(f"twice, {seconds} s later" for seconds in range(15, 106, 15))]:
                 measure(name, 200, most * 2)
             if metrics(port)["events_total"] != accepted:
                 sys.exit("server: the events that it counted are not those that it accepted")
