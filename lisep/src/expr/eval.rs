@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Aspect, Column, Expr, Operator, arithmetic};
 use crate::ops::aggregate::{Accumulator, Aggregate};
+use crate::value::push_clone;
 use crate::{Notice, NoticeKind, Value};
 
 pub trait Row {
@@ -123,10 +124,25 @@ impl Expr {
     #[inline(always)]
     pub fn append<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval, out: &mut Vec<Value>) {
         match self {
-            Self::Column(column) => out.push(row.get(*column).clone()),
-            Self::Aggregate(number) => out.push(eval.aggregates[*number].clone()),
-            _ => out.push(self.compute(row, eval)),
+            Self::Column(column) => push_clone(out, row.get(*column)),
+            Self::Aggregate(number) => push_clone(out, &eval.aggregates[*number]),
+            _ => self.append_computed(row, eval, out),
         }
+    }
+
+    #[inline(never)]
+    pub fn append_computed<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval, out: &mut Vec<Value>) {
+        out.push(self.compute(row, eval));
+    }
+
+    /// The value, kept in `computed` unless it is a column's. One `computed` can serve a whole loop.
+    #[inline(always)]
+    pub fn lend<'a, R: Row + ?Sized>(&self, row: &'a R, eval: &mut Eval, computed: &'a mut Value) -> &'a Value {
+        if let Self::Column(column) = self {
+            return row.get(*column);
+        }
+        computed.set(self.compute(row, eval));
+        computed
     }
 
     #[inline(always)]

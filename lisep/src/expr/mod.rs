@@ -59,7 +59,9 @@ pub enum Aspect {
     Previous,
 }
 
+/// The tag is a byte of its own, which is quicker to test than one folded into a `Value`'s.
 #[derive(Debug, Clone, PartialEq)]
+#[repr(u8)]
 pub enum Expr {
     Constant(Value),
     Column(Column),

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::{Position, Step};
 use crate::expr::{Eval, Faults};
+use crate::value::clear_values;
 use crate::{Notice, NoticeKind, Value};
 
 #[derive(Default)]
@@ -113,8 +114,8 @@ impl Spares {
 
     pub fn give(&self, mut batch: Box<Batch>) {
         batch.frames.clear();
-        batch.values.clear();
-        batch.scratch.clear();
+        clear_values(&mut batch.values);
+        clear_values(&mut batch.scratch);
         batch.faults.clear();
         batch.notices.clear();
         (batch.way_back, batch.reached, batch.is_deepest) = (None, None, false);

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use super::{Position, Step};
 use crate::expr::{Aspect, Column, Row};
 use crate::ingest::TypeId;
-use crate::value::Shape;
+use crate::value::{NULL, Shape, clear_values};
 use crate::{Notice, Record, Value};
 
 #[derive(Default)]
 pub struct Events {
     pub items: Vec<Item>,
     pub values: Vec<Value>,
-    pub shapes: Vec<Arc<Shape>>,
+    pub wholes: Vec<Arc<Whole>>,
+    /// By item, as far as the last that has one.
     pub extras: Vec<Extra>,
     /// For derived events, the step that made each item.
     pub steps: Vec<Step>,
@@ -39,14 +40,18 @@ pub struct Item {
     pub event_type: TypeId,
     /// Where its slots start in `values`.
     pub start: u32,
-    /// Where all its fields start in `values`, and their names in `shapes`, if they were kept.
-    pub whole_start: u32,
-    pub shape: u32,
-    pub extra: u32,
+    /// Its place in `wholes`, if all its fields were kept.
+    pub whole: u32,
     pub time: i64,
     pub tag: u64,
-    /// How many events were sent before it.
-    pub arrival: u64,
+}
+
+const _: () = assert!(size_of::<Item>() == 32, "every item travels from the sender's core to From's");
+
+/// Where all the fields of an event are in its row. Those that have slots are not there twice.
+pub struct Whole {
+    pub shape: Arc<Shape>,
+    pub places: Box<[usize]>,
 }
 
 impl Item {
@@ -54,19 +59,7 @@ impl Item {
 
     #[inline]
     pub fn new(kind: ItemKind, time: i64) -> Self {
-        let (shape, extra) = (Self::NONE, Self::NONE);
-        Self {
-            kind,
-            is_late: false,
-            event_type: TypeId(0),
-            start: 0,
-            whole_start: 0,
-            shape,
-            extra,
-            time,
-            tag: 0,
-            arrival: u64::MAX,
-        }
+        Self { kind, is_late: false, event_type: TypeId(0), start: 0, whole: Self::NONE, time, tag: 0 }
     }
 }
 
@@ -78,49 +71,76 @@ pub struct Extra {
     pub span: Option<(Position, Position)>,
     /// A table's row, or an event that ended before the one that gave rise to it, is taken out of turn.
     pub is_early: bool,
+    /// How many events were sent before it, if it may be overtaken.
+    pub arrival: Option<u64>,
 }
 
 impl Events {
     pub fn clear(&mut self) {
         self.items.clear();
-        self.values.clear();
-        self.shapes.clear();
+        clear_values(&mut self.values);
+        self.wholes.clear();
         self.extras.clear();
         self.steps.clear();
         self.notices.clear();
     }
 
-    #[inline]
-    pub fn shape_number(&mut self, shape: &Arc<Shape>) -> u32 {
-        let recent = self.shapes.iter().enumerate().rev().take(8).find(|(_, known)| Arc::ptr_eq(known, shape));
+    /// Writes to the memory that the next `items` events will take. From read it last, so each cache line must come
+    /// back from From's core. Here they come side by side, where the senders' lock would wait for them one by one.
+    pub fn claim_memory(&mut self, items: usize) {
+        const CACHE_LINE: usize = 64;
+        let values = items * self.values.len().div_ceil(self.items.len().max(1));
+        for spare in self.items.spare_capacity_mut().iter_mut().take(items).step_by(CACHE_LINE / size_of::<Item>()) {
+            spare.write(Item::new(ItemKind::Event, 0));
+        }
+        for spare in self.values.spare_capacity_mut().iter_mut().take(values).step_by(CACHE_LINE / size_of::<Value>()) {
+            spare.write(Value::Null);
+        }
+    }
+
+    #[inline(always)]
+    pub fn whole_number(&mut self, whole: &Arc<Whole>) -> u32 {
+        match self.wholes.last() {
+            Some(last) if Arc::ptr_eq(last, whole) => self.wholes.len() as u32 - 1,
+            _ => self.find_or_add(whole),
+        }
+    }
+
+    fn find_or_add(&mut self, whole: &Arc<Whole>) -> u32 {
+        let recent = self.wholes.iter().enumerate().rev().take(8).find(|(_, known)| Arc::ptr_eq(known, whole));
         recent.map(|(number, _)| number).unwrap_or_else(|| {
-            self.shapes.push(Arc::clone(shape));
-            self.shapes.len() - 1
+            self.wholes.push(Arc::clone(whole));
+            self.wholes.len() - 1
         }) as u32
     }
 
-    pub fn attach_to_last(&mut self, extra: Extra) {
-        if let Some(item) = self.items.last_mut() {
-            item.extra = self.extras.len() as u32;
-            self.extras.push(extra);
-        }
+    /// How many events were sent before this one, if it has been in the reorder buffer.
+    pub fn arrival(&self, index: usize) -> Option<u64> {
+        self.extras.get(index)?.arrival
+    }
+
+    /// The last item's. There must be one.
+    pub fn last_extra(&mut self) -> &mut Extra {
+        self.extras.resize_with(self.items.len(), Extra::default);
+        &mut self.extras[self.items.len() - 1]
     }
 
     /// All of an item's fields, if they were kept.
     #[inline]
-    pub fn fields(&self, item: &Item) -> Option<(&Arc<Shape>, &[Value])> {
-        let shape = self.shapes.get(item.shape as usize)?;
-        Some((shape, &self.values[item.whole_start as usize..][..shape.names.len()]))
+    pub fn fields(&self, item: &Item) -> Option<(Arc<Shape>, Box<[Value]>)> {
+        let (Whole { shape, places }, row) =
+            (&**self.wholes.get(item.whole as usize)?, &self.values[item.start as usize..]);
+        Some((Arc::clone(shape), places.iter().map(|place| row[*place].clone()).collect()))
     }
 
     pub fn record(&self, item: &Item) -> Option<Record> {
-        self.fields(item).map(|(shape, values)| Record::new(Arc::clone(shape), values))
+        self.fields(item).map(|(shape, values)| Record::new(shape, values))
     }
 
     #[inline]
     pub fn event(&self, index: usize, step_item: u64) -> Event<'_> {
         let item = &self.items[index];
-        Event { slots: &self.values[item.start as usize..], item, events: self, step_item }
+        Event { slots: &self.values[item.start as usize..], item, events: self, index, step_item }
     }
 }
 
@@ -131,6 +151,7 @@ pub struct Event<'a> {
     pub slots: &'a [Value],
     pub item: &'a Item,
     events: &'a Events,
+    index: usize,
     /// The number of the input item whose step this is.
     step_item: u64,
 }
@@ -138,7 +159,7 @@ pub struct Event<'a> {
 impl Event<'_> {
     #[inline]
     fn extra(&self) -> Option<&Extra> {
-        self.events.extras.get(self.item.extra as usize)
+        self.events.extras.get(self.index)
     }
 
     /// Where it starts and ends.
@@ -158,7 +179,12 @@ impl Event<'_> {
 
     #[inline]
     pub fn trace(&self) -> Value {
-        self.extra().map_or(Value::Null, |extra| extra.trace.clone())
+        self.borrow_trace().clone()
+    }
+
+    #[inline]
+    pub fn borrow_trace(&self) -> &Value {
+        self.extra().map_or(&NULL, |extra| &extra.trace)
     }
 }
 

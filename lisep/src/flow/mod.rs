@@ -9,7 +9,7 @@ mod tuner;
 mod wiring;
 
 pub use batch::{Batch, Frame, FrameKind, Outbox, Release, Returned, Spares};
-pub use events::{Event, Events, Extra, Item, ItemKind};
+pub use events::{Event, Events, Extra, Item, ItemKind, Whole};
 pub use message::{ClauseManagerMessage, Evaluation, Reply, StatementBuilderMessage, StatementManagerMessage};
 pub use route::{Downstream, Route, Stage};
 pub use step::{Phase, Position, Step};

@@ -11,7 +11,7 @@ use crate::expr::Eval;
 use crate::flow::{Events, Item, ItemKind};
 use crate::snapshot::{Decoded, Decoder, Encoder, Malformed};
 use crate::time::{NO_TIME, TimeReader};
-use crate::value::{Shape, Type, to_value};
+use crate::value::{Shape, Type, push_with, to_value};
 use crate::{Clock, Config, Value};
 
 const DEFAULT_TIME_FIELDS: [&str; 5] = ["_time", "timestamp", "@timestamp", "time", "ts"];
@@ -112,6 +112,31 @@ impl Intake {
         self.write_value(to_value(event).map_err(|unfit| unfit.to_string())?, whole, events)
     }
 
+    /// As [`write`](Self::write) and [`finish`](Self::finish), for an event that has the shape of the one before and
+    /// fits its type. Returns its item, for the caller to append. Otherwise the row is left for the caller to cut off.
+    #[inline(always)]
+    pub fn write_usual<T: Serialize + ?Sized>(&mut self, event: &T, events: &mut Events) -> Option<Item> {
+        let (mapping, start) =
+            (self.mappings.first_mut().filter(|mapping| !mapping.is_exceptional)?, events.values.len());
+        for _ in 0..mapping.width {
+            push_with(&mut events.values, || Value::Null);
+        }
+        let whole = mapping.whole.as_ref().map_or(Item::NONE, |whole| events.whole_number(whole));
+        let row = &mut events.values[start..];
+        event.serialize(RowWriter::new(mapping, row)).ok()?;
+        let time = if mapping.is_plain && mapping.time.is_none() {
+            NO_TIME
+        } else if let Some(place) = mapping.time.filter(|_| mapping.is_plain && self.rules.clock == Clock::Event)
+            && let Some(time) = self.time_reader.read_count(&row[place])
+        {
+            row[place].set(Value::Timestamp(time));
+            time.as_micros()
+        } else {
+            self.convert(row, false).ok()?
+        };
+        Some(Item { start: start as u32, whole, ..Item::new(ItemKind::Event, time) })
+    }
+
     #[inline(never)]
     fn write_value(&mut self, event: Value, whole: bool, events: &mut Events) -> Result<(), String> {
         match event {
@@ -154,11 +179,8 @@ impl Intake {
         events: &'a mut Events,
     ) -> Result<&'a mut Item, String> {
         let mapping = &self.mappings[0];
-        let (whole_start, shape) = mapping
-            .whole
-            .as_ref()
-            .map_or((0, Item::NONE), |(offset, shape)| ((start + offset) as u32, events.shape_number(shape)));
-        let time = if mapping.is_plain && !needs_time {
+        let whole = mapping.whole.as_ref().map_or(Item::NONE, |whole| events.whole_number(whole));
+        let time = if mapping.is_plain && mapping.time.is_none() && !needs_time {
             NO_TIME
         } else {
             self.convert(&mut events.values[start..], needs_time)?
@@ -167,13 +189,13 @@ impl Intake {
         events.items.push(Item {
             event_type: self.layout.id,
             start: start as u32,
-            whole_start,
-            shape,
+            whole,
             ..Item::new(ItemKind::Event, time)
         });
         Ok(&mut events.items[index])
     }
 
+    #[inline(never)]
     fn convert(&mut self, row: &mut [Value], needs_time: bool) -> Result<i64, String> {
         let mapping = &self.mappings[0];
         let copy = |row: &mut [Value]| {

@@ -115,6 +115,11 @@ impl Layout {
         self.fields.len() - 1
     }
 
+    /// Whether its events must have a time, if any statement uses time.
+    pub fn is_read_as_stream(&self) -> bool {
+        self.is_read && self.table_key().is_none()
+    }
+
     pub fn table_key(&self) -> Option<&[usize]> {
         self.declared.as_ref().map(|declared| &declared.key[..]).filter(|key| !key.is_empty())
     }

@@ -1,12 +1,13 @@
 //! Where the fields of events that have one shape go in a row. It is worked out once per shape.
 //!
 //! ```text
-//! row = the type's slots | all fields, if they are kept | time, _id and _causes, if they have no place yet
+//! row = the type's slots | the other fields, if all are kept | time, _id and _causes, if they have no place yet
 //! ```
 
 use std::sync::Arc;
 
 use super::Layout;
+use crate::flow::Whole;
 use crate::value::{Shape, Text, Type};
 
 const META_FIELDS: [&str; 4] = ["_type", "_time", "_id", "_causes"];
@@ -20,12 +21,13 @@ pub struct Mapping {
     pub copies: Vec<(usize, usize)>,
     pub width: usize,
     pub keeps_whole: bool,
-    /// Where all fields start, and their names.
-    pub whole: Option<(usize, Arc<Shape>)>,
+    /// It keeps more than its layout asks for, as for a late event.
+    pub is_exceptional: bool,
+    pub whole: Option<Arc<Whole>>,
     pub time: Option<usize>,
     pub id: Option<usize>,
     pub causes: Option<usize>,
-    /// A written row needs no conversion and no copy.
+    /// A written row needs no copy, and no conversion but its time's.
     pub is_plain: bool,
 }
 
@@ -58,7 +60,10 @@ impl Mapping {
             copies: Vec::new(),
             width: layout.fields.len(),
             keeps_whole,
-            whole: layout.declared.as_ref().map(|declared| (0, Arc::clone(&declared.shape))),
+            is_exceptional: keeps_whole != layout.keeps_whole,
+            whole: layout.declared.as_ref().map(|declared| {
+                Arc::new(Whole { shape: Arc::clone(&declared.shape), places: (0..declared.types.len()).collect() })
+            }),
             time: None,
             id: None,
             causes: None,
@@ -74,8 +79,11 @@ impl Mapping {
         if keeps_whole && layout.declared.is_none() {
             let is_field = |index: &usize| !META_FIELDS.contains(&&*shape.names[*index]);
             let fields: Vec<usize> = (0..shape.names.len()).filter(is_field).collect();
-            mapping.whole = Some((mapping.width, Shape::of(fields.iter().map(|index| shape.names[*index].clone()))));
-            fields.into_iter().for_each(|incoming| _ = mapping.append(incoming));
+            let place =
+                |incoming: &usize| mapping.targets[*incoming].place().unwrap_or_else(|| mapping.append(*incoming));
+            let places = fields.iter().map(place).collect();
+            let shape = Shape::of(fields.iter().map(|index| shape.names[*index].clone()));
+            mapping.whole = Some(Arc::new(Whole { shape, places }));
         }
         if !time_fields.is_empty() {
             mapping.id = shape.position("_id").map(|incoming| mapping.append(incoming));
@@ -90,7 +98,7 @@ impl Mapping {
                 own_place.unwrap_or_else(|| mapping.append(incoming))
             });
         }
-        mapping.is_plain = mapping.time.is_none() && mapping.copies.is_empty() && layout.declared.is_none();
+        mapping.is_plain = mapping.copies.is_empty() && layout.declared.is_none();
         mapping
     }
 

@@ -24,8 +24,9 @@ pub struct EventClock {
 
 struct Held {
     item: Item,
+    arrival: u64,
     fields: Option<Record>,
-    extra: Option<Extra>,
+    trace: Option<Value>,
 }
 
 impl EventClock {
@@ -43,13 +44,10 @@ impl EventClock {
     }
 
     pub fn save(&self, intakes: &mut Intakes, out: &mut Encoder) {
-        let mut put = |Held { item, fields, extra }: &Held, out: &mut Encoder| {
+        let mut put = |Held { item, arrival, fields, trace }: &Held, out: &mut Encoder| {
             // A type that no statement has named has no intake, and nothing takes its events.
             let name = intakes.get(item.event_type).map(|intake| intake.layout.name.clone());
-            out.put(&name)
-                .put(&(item.time, item.tag, item.arrival))
-                .put(fields)
-                .put(&extra.as_ref().map(|extra| extra.trace.clone()));
+            out.put(&name).put(&(item.time, item.tag, *arrival)).put(fields).put(trace);
         };
         out.put(&self.now).put(&self.newest).list(self.waiting.values(), &mut put).list(&self.set_aside, &mut put);
     }
@@ -58,15 +56,11 @@ impl EventClock {
         let get = |input: &mut Decoder| {
             let event_type = input.get::<Option<String>>()?.map_or(Ok(TypeId(u32::MAX)), |name| type_id(&name))?;
             let (time, tag, arrival) = input.get()?;
-            let item = Item { event_type, tag, arrival, ..Item::new(ItemKind::Event, time) };
-            Ok(Held {
-                item,
-                fields: input.get()?,
-                extra: input.get::<Option<Value>>()?.map(|trace| Extra { trace, ..Extra::default() }),
-            })
+            let item = Item { event_type, tag, ..Item::new(ItemKind::Event, time) };
+            Ok(Held { item, arrival, fields: input.get()?, trace: input.get()? })
         };
         (self.now, self.newest) = input.get()?;
-        self.waiting = input.list(|input| get(input).map(|held| ((held.item.time, held.item.arrival), held)))?;
+        self.waiting = input.list(|input| get(input).map(|held| ((held.item.time, held.arrival), held)))?;
         self.set_aside = input.list::<_, Vec<_>>(get)?.pop();
         Ok(())
     }
@@ -98,9 +92,10 @@ impl EventClock {
             return;
         }
         self.ordered.notices.append(&mut chunk.notices);
-        for item in &chunk.items {
-            let held =
-                Held { item: *item, fields: chunk.record(item), extra: chunk.extras.get(item.extra as usize).cloned() };
+        for (index, item) in chunk.items.iter().enumerate() {
+            let Extra { trace, arrival, .. } = chunk.extras.get_mut(index).map(std::mem::take).unwrap_or_default();
+            let (arrival, trace) = (arrival.unwrap_or(u64::MAX), (!trace.is_null()).then_some(trace));
+            let held = Held { item: *item, arrival, fields: chunk.record(item), trace };
             match item.kind {
                 ItemKind::Event if item.time != NO_TIME => self.arrive(held, intakes),
                 ItemKind::Advance => self.advance(item.time, intakes),
@@ -143,7 +138,7 @@ impl EventClock {
             return self.pass(event, intakes);
         }
         self.newest = self.newest.max(time);
-        self.waiting.insert((time, event.item.arrival), event);
+        self.waiting.insert((time, event.arrival), event);
         self.advance(time - self.lateness, intakes);
     }
 
@@ -161,20 +156,14 @@ impl EventClock {
     }
 
     /// Lays the event out afresh, since statements that need more of its fields may have come while it waited.
-    fn pass(&mut self, Held { item, fields, extra }: Held, intakes: &mut Intakes) {
+    fn pass(&mut self, Held { item, arrival, fields, trace }: Held, intakes: &mut Intakes) {
         let (Some(intake), Some(fields)) = (intakes.get(item.event_type), fields) else { return };
         let start = self.ordered.values.len();
         intake.write_fields(fields.shape(), fields.values(), item.is_late, &mut self.ordered);
         match intake.finish(start, false, &mut self.ordered) {
             Ok(laid_out) => {
-                *laid_out = Item {
-                    start: laid_out.start,
-                    whole_start: laid_out.whole_start,
-                    shape: laid_out.shape,
-                    extra: Item::NONE,
-                    ..item
-                };
-                extra.into_iter().for_each(|extra| self.ordered.attach_to_last(extra));
+                *laid_out = Item { start: laid_out.start, whole: laid_out.whole, ..item };
+                *self.ordered.last_extra() = Extra { trace: trace.into(), arrival: Some(arrival), ..Extra::default() };
             }
             Err(reason) => {
                 let name = Some(intake.layout.name.clone());

@@ -90,10 +90,15 @@ impl Guard {
     fn beside(filter: &Expr, indexed_slot: u32) -> Option<Self> {
         let others =
             filter.conjuncts().into_iter().filter_map(Indexable::of_conjunct).filter(|test| test.slot != indexed_slot);
-        let both = |a: Self, b: Self| {
-            if a.slot == b.slot { Self { low: a.low.max(b.low), high: a.high.min(b.high), ..a } } else { a }
-        };
-        others.filter_map(Self::of_test).reduce(both)
+        others.filter_map(Self::of_test).reduce(|a, b| a.and(b).unwrap_or(a))
+    }
+
+    fn and(self, other: Self) -> Option<Self> {
+        (self.slot == other.slot).then(|| Self {
+            low: self.low.max(other.low),
+            high: self.high.min(other.high),
+            ..self
+        })
     }
 
     /// Rounding an integer keeps its order, so the bounds can only let too much through.
@@ -101,6 +106,51 @@ impl Guard {
     pub fn turns_away(&self, slots: &[Value]) -> bool {
         slots[self.slot as usize].as_f64().is_some_and(|number| number < self.low || number > self.high)
     }
+}
+
+/// What shows that a candidate passes its filter, which then need not be fetched from memory and evaluated.
+#[derive(Clone, Copy)]
+pub enum Proof {
+    None,
+    /// There is no filter, or the index has answered all of it.
+    Given,
+    /// What the index has not answered are bounds on this slot. On a bound itself the filter must decide.
+    Inside(Guard),
+}
+
+impl Proof {
+    /// `answered` is the slot of the equality that the index finds the filter by.
+    fn of(filter: &Expr, mut answered: Option<u32>) -> Option<Self> {
+        let mut range: Option<Guard> = None;
+        for conjunct in filter.conjuncts() {
+            let test = Indexable::of_conjunct(conjunct)?;
+            if test.test == Test::Equal {
+                answered.take().filter(|slot| *slot == test.slot)?;
+                continue;
+            }
+            let own = Guard::of_test(test)?;
+            range = Some(range.map_or(Some(own), |range| range.and(own))?);
+        }
+        Some(range.map_or(Self::Given, Self::Inside))
+    }
+
+    #[inline(always)]
+    pub fn holds(&self, slots: &[Value]) -> bool {
+        match self {
+            Self::None => false,
+            Self::Given => true,
+            Self::Inside(Guard { slot, low, high }) => {
+                slots[*slot as usize].as_f64().is_some_and(|number| *low < number && number < *high)
+            }
+        }
+    }
+}
+
+/// The filters that an event may pass, in ascending order.
+pub struct Candidates<'a> {
+    pub numbers: &'a [u32],
+    /// False if some are here only to warn of a mismatch. Their proofs do not count then.
+    pub are_found_by_value: bool,
 }
 
 /// Filters are known by their number in the list that the index was built from.
@@ -122,10 +172,15 @@ struct Lookup {
 }
 
 impl FilterIndex {
-    pub fn new<'a>(filters: impl Iterator<Item = Option<&'a Expr>>) -> Self {
+    /// Also returns each filter's proof.
+    pub fn new(all: &[Option<&Expr>]) -> (Self, Vec<Proof>) {
         let mut index = Self::default();
+        let proof = |filter: Option<&Expr>, answered| {
+            filter.map_or(Some(Proof::Given), |filter| Proof::of(filter, answered)).unwrap_or(Proof::None)
+        };
+        let mut proofs: Vec<_> = all.iter().map(|filter| proof(*filter, None)).collect();
         let mut alike = BTreeMap::<_, Vec<_>>::new();
-        for (filter, number) in filters.zip(0..) {
+        for (filter, number) in all.iter().copied().zip(0..) {
             match filter.and_then(Indexable::of) {
                 Some(Indexable { slot, test, constants }) => {
                     let open = Guard { slot, low: f64::NEG_INFINITY, high: f64::INFINITY };
@@ -140,6 +195,9 @@ impl FilterIndex {
             if members.len() < FEWEST_WORTH_INDEXING {
                 index.unindexed.extend(members);
                 continue;
+            }
+            for &number in members.iter().filter(|_| test == Test::Equal) {
+                proofs[number as usize] = proof(all[number as usize], Some(slot));
             }
             let mut lookup =
                 Lookup { slot: slot as usize, test, rank, by_value: Keyed::default(), bounds: Vec::new(), members };
@@ -157,16 +215,20 @@ impl FilterIndex {
             index.lookups.push(lookup);
         }
         index.unindexed.sort_unstable();
-        index
+        (index, proofs)
     }
 
-    /// The filters that an event with these slots may pass, in ascending order.
     #[inline(always)]
-    pub fn candidates<'a>(&'a self, slots: &[Value], found: &'a mut Vec<u32>) -> &'a [u32] {
-        if self.lookups.is_empty() { &self.unindexed } else { self.look_up(slots, found) }
+    pub fn candidates<'a>(&'a self, slots: &[Value], found: &'a mut Vec<u32>) -> Candidates<'a> {
+        if self.lookups.is_empty() {
+            return Candidates { numbers: &self.unindexed, are_found_by_value: true };
+        }
+        let are_found_by_value = self.look_up(slots, found);
+        Candidates { numbers: found, are_found_by_value }
     }
 
-    fn look_up<'a>(&self, slots: &[Value], found: &'a mut Vec<u32>) -> &'a [u32] {
+    fn look_up(&self, slots: &[Value], found: &mut Vec<u32>) -> bool {
+        let mut are_found_by_value = true;
         found.clear();
         if !self.unindexed.is_empty() {
             found.extend(&self.unindexed);
@@ -178,6 +240,7 @@ impl FilterIndex {
                 // Each of these filters must get to warn of the mismatch.
                 _ if value.rank() != lookup.rank => {
                     found.extend(&lookup.members);
+                    are_found_by_value = false;
                     continue;
                 }
                 Test::Equal => {
@@ -199,6 +262,6 @@ impl FilterIndex {
             found.sort_unstable();
             found.dedup();
         }
-        found
+        are_found_by_value
     }
 }

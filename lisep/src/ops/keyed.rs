@@ -12,7 +12,7 @@ use crate::value::{hash_values, same_values};
 
 pub type Key = SmallVec<[Value; 2]>;
 
-#[inline]
+#[inline(never)]
 pub fn key_of<R: Row + ?Sized>(exprs: &[Expr], row: &R, eval: &mut Eval) -> Key {
     let mut key = Key::new();
     for expr in exprs {
@@ -29,11 +29,13 @@ pub fn with_key<R: Row + ?Sized, T>(
     eval: &mut Eval,
     then: impl FnOnce(&[Value], &mut Eval) -> T,
 ) -> T {
-    match exprs {
-        [] => then(&[], eval),
-        [Expr::Column(column)] => then(std::slice::from_ref(row.get(*column)), eval),
-        _ => then(&key_of(exprs, row, eval), eval),
-    }
+    let mut computed = None;
+    let key = match exprs {
+        [] => &[],
+        [Expr::Column(column)] => std::slice::from_ref(row.get(*column)),
+        _ => &computed.insert(key_of(exprs, row, eval))[..],
+    };
+    then(key, eval)
 }
 
 /// A map from keys to entries that also have small ids, by which timers and later stages name them.
@@ -48,8 +50,32 @@ pub struct Keyed<T> {
 
 #[derive(Clone)]
 struct Entry<T> {
-    key: SmallVec<[Value; 1]>,
+    key: OwnKey,
     value: T,
+}
+
+#[derive(Clone)]
+enum OwnKey {
+    One(Value),
+    Other(Box<[Value]>),
+}
+
+impl From<&[Value]> for OwnKey {
+    fn from(key: &[Value]) -> Self {
+        if let [only] = key { Self::One(only.clone()) } else { Self::Other(key.into()) }
+    }
+}
+
+impl std::ops::Deref for OwnKey {
+    type Target = [Value];
+
+    #[inline(always)]
+    fn deref(&self) -> &[Value] {
+        match self {
+            Self::One(only) => std::slice::from_ref(only),
+            Self::Other(parts) => parts,
+        }
+    }
 }
 
 impl<T> Default for Keyed<T> {
@@ -58,6 +84,7 @@ impl<T> Default for Keyed<T> {
     }
 }
 
+#[inline(always)]
 fn occupied<T>(entries: &[Option<Entry<T>>], id: u32) -> &Entry<T> {
     entries[id as usize].as_ref().expect("an id is used only while its entry lives")
 }
@@ -67,14 +94,21 @@ impl<T> Keyed<T> {
         self.ids.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: &[Value]) -> Option<u32> {
         self.find_hashed(hash_values(key), key)
     }
 
     #[inline(always)]
     fn find_hashed(&self, hash: u64, key: &[Value]) -> Option<u32> {
-        self.ids.find(hash, |id| same_values(&occupied(&self.entries, *id).key, key)).copied()
+        // The table's own `find` would call the comparison, and this inlines it.
+        let mut alike = self.ids.iter_hash(hash);
+        loop {
+            let id = *alike.next()?;
+            if same_values(&occupied(&self.entries, id).key, key) {
+                return Some(id);
+            }
+        }
     }
 
     #[inline(always)]
@@ -101,6 +135,7 @@ impl<T> Keyed<T> {
         id
     }
 
+    #[inline(never)]
     pub fn remove(&mut self, id: u32) -> T {
         let entry = self.entries[id as usize].take().expect("an entry is removed once");
         if let Ok(found) = self.ids.find_entry(hash_values(&entry.key), |own| *own == id) {
@@ -173,7 +208,9 @@ impl<T> Keyed<T> {
         let entries: Vec<_> = input.list(|input| {
             input
                 .get::<bool>()?
-                .then(|| Ok::<_, Malformed>(Entry { key: input.list(Value::get)?, value: load(input)? }))
+                .then(|| {
+                    Ok::<_, Malformed>(Entry { key: input.list::<_, Key>(Value::get)?[..].into(), value: load(input)? })
+                })
                 .transpose()
         })?;
         let (mut ids, hash) = (HashTable::new(), |id: &u32| hash_values(&occupied(&entries, *id).key));

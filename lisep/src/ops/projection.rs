@@ -7,7 +7,7 @@ use crate::expr::Eval;
 use crate::flow::{Frame, FrameKind, Release};
 use crate::plan::{Columns, Grouping, GroupingMode, Label, OutputPlan, Plan};
 use crate::snapshot::saves;
-use crate::value::Text;
+use crate::value::{Text, clear_values};
 use crate::{Record, Value};
 
 /// What a statement remembers between frames. Most remember nothing.
@@ -42,8 +42,34 @@ struct Writer<'a> {
 }
 
 /// Appends a frame's output rows to `out`, and counts them.
-#[inline]
+#[inline(always)]
 pub fn project(
+    plan: &Plan,
+    memory: &mut Memory,
+    frame: &Frame,
+    values: &[Value],
+    out: &mut Vec<Value>,
+    eval: &mut Eval,
+) -> u32 {
+    let (output, groups) = (&plan.output, &mut memory.groups);
+    // A sliding aggregate has a frame per event, so what it costs to set a frame up counts.
+    if let (Some(grouping), FrameKind::Release(release), 1) = (&output.grouping, &frame.kind, frame.rows)
+        && let GroupingMode::Sliding { excluding_current } = grouping.mode
+        && output.is_items_alone()
+    {
+        let row = &values[frame.start..frame.end];
+        groups.retire(release.bucket, release.keep_from);
+        groups.slide(grouping, release.bucket, row, excluding_current, eval);
+        for item in &output.items {
+            item.append(row, eval, out);
+        }
+        return 1;
+    }
+    project_any(plan, memory, frame, values, out, eval)
+}
+
+#[inline(never)]
+fn project_any(
     plan: &Plan,
     memory: &mut Memory,
     frame: &Frame,
@@ -59,7 +85,7 @@ pub fn project(
     let release = match frame.kind {
         FrameKind::Release(release) => release,
         FrameKind::Retire { bucket, keep_from, .. } => {
-            output.grouping.iter().for_each(|grouping| groups.retire(grouping, bucket, keep_from));
+            groups.retire(bucket, keep_from);
             hopping.get_mut(bucket as usize).into_iter().for_each(|candidates| *candidates = Vec::new());
             return 0;
         }
@@ -74,20 +100,13 @@ pub fn project(
         return writer.rows;
     };
     if grouping.slides() && matches!(frame.kind, FrameKind::Release(_)) {
-        groups.retire(grouping, bucket, release.keep_from);
+        groups.retire(bucket, release.keep_from);
     }
     match grouping.mode {
         GroupingMode::Frame => group_frame(grouping, rows, &mut writer, eval),
         GroupingMode::Sliding { excluding_current } => {
             for row in rows {
-                let id = groups.group_of(grouping, bucket, row, eval);
-                if excluding_current {
-                    groups.load_results(grouping, id, eval);
-                    groups.add(grouping, bucket, id, row, eval);
-                } else {
-                    groups.add(grouping, bucket, id, row, eval);
-                    groups.load_results(grouping, id, eval);
-                }
+                groups.slide(grouping, bucket, row, excluding_current, eval);
                 writer.write(row, eval);
             }
         }
@@ -121,7 +140,7 @@ fn group_frame<'a>(grouping: &Grouping, rows: impl Iterator<Item = &'a [Value]>,
         }
     }
     for (first_row, accumulators) in groups.values_mut() {
-        eval.aggregates.clear();
+        clear_values(&mut eval.aggregates);
         for (accumulator, aggregate) in accumulators.iter_mut().zip(&grouping.aggregates) {
             accumulator.append_result(aggregate.function, None, eval);
         }

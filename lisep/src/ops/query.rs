@@ -52,13 +52,18 @@ impl Operator for Query {
 
     #[inline]
     fn take(&mut self, event: &Event, ports: &[u32], out: &mut Outbox) {
-        if !self.windows.is_empty() {
+        if let [only] = &mut self.windows[..] {
+            only.take(event, out);
+            out.charge(self.plan.slot);
+        } else if !self.windows.is_empty() {
             self.together(out, |windows, out| ports.iter().for_each(|port| windows[*port as usize].take(event, out)));
         }
     }
 
     fn next_deadline(&self) -> Deadline {
-        let Some(earliest) = self.windows.iter().map(|window| window.next_deadline()).min() else { return NO_DEADLINE };
+        let Some((first, others)) = self.windows.split_first() else { return NO_DEADLINE };
+        let earliest =
+            others.iter().fold(first.next_deadline(), |earliest, window| earliest.min(window.next_deadline()));
         earliest.min((self.query.expires, Phase::Deadline))
     }
 

@@ -5,6 +5,8 @@
 use crate::snapshot::saves;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Deadline, Input, NO_DEADLINE, Operator};
 use crate::StatementStats;
 use crate::expr::{Aspect, Expr};
@@ -15,6 +17,8 @@ use crate::time::NEVER;
 pub struct Unwindowed {
     statement: u32,
     source: Arc<SourcePlan>,
+    /// The source's, here to save a fetch from memory.
+    fetch: SmallVec<[Expr; 1]>,
     uses_time: bool,
     seen: u64,
 }
@@ -27,7 +31,13 @@ impl Unwindowed {
             && source.range.is_none()
             && query.expires == NEVER
             && !source.fetch.iter().any(|expr| matches!(expr, Expr::Aspect(_, Aspect::Sequence)));
-        is_plain.then(|| Self { statement: plan.slot, source: Arc::clone(source), uses_time: plan.uses_time, seen: 0 })
+        is_plain.then(|| Self {
+            statement: plan.slot,
+            source: Arc::clone(source),
+            fetch: source.fetch[..].iter().cloned().collect(),
+            uses_time: plan.uses_time,
+            seen: 0,
+        })
     }
 }
 
@@ -42,7 +52,7 @@ impl Operator for Unwindowed {
     fn take(&mut self, event: &Event, _: &[u32], out: &mut Outbox) {
         self.seen += 1;
         let start = out.batch.values.len();
-        for expr in &self.source.fetch {
+        for expr in &self.fetch {
             expr.append(event, &mut out.eval, &mut out.batch.values);
         }
         out.frame(self.statement, FrameKind::Release(Release::default()), start, 1);

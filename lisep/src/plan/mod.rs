@@ -123,6 +123,17 @@ impl Plan {
         matches!(&self.source, Source::Query(query) if query.sources.iter().any(|source| matches!(source.window, WindowKind::LastCount(_))))
     }
 
+    /// Whether the rows that reach Select are already its output.
+    pub fn selects_verbatim(&self) -> bool {
+        let output = &self.output;
+        // Only a join or a pattern can leave a whole event out, and Select makes an empty record of that.
+        let is_one_event = self.width == 1 && self.join.is_none() && matches!(self.source, Source::Query(_));
+        (is_one_event || matches!(output.columns, Columns::Fixed(_)))
+            && output.grouping.is_none()
+            && output.keeps_all_and_adds_nothing()
+            && output.items.iter().cloned().eq((0..self.width).map(Expr::slot))
+    }
+
     /// The routing table.
     #[inline]
     pub fn route(&self) -> Route {

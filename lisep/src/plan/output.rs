@@ -98,6 +98,21 @@ impl OutputPlan {
         }
     }
 
+    /// Whether every row gives one output row, of the items and nothing else.
+    #[inline(always)]
+    pub fn is_items_alone(&self) -> bool {
+        matches!(self.columns, Columns::Fixed(_)) && self.keeps_all_and_adds_nothing()
+    }
+
+    #[inline(always)]
+    pub fn keeps_all_and_adds_nothing(&self) -> bool {
+        self.having.is_none()
+            && !self.distinct
+            && self.once.is_none()
+            && self.sort_keys.is_empty()
+            && self.causes.is_empty()
+    }
+
     /// How many values the columns take.
     #[inline]
     pub fn visible(&self) -> usize {

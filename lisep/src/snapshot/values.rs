@@ -86,7 +86,7 @@ impl Decoder<'_> {
             tag::RECORD => self.fields().map(|(shape, values)| Record::new(shape, values))?.into(),
             tag::TRACE => {
                 let (shape, values) = self.fields()?;
-                let trace = Record::traced(shape, &values, self.get()?);
+                let trace = Record::traced(shape, values, self.get()?);
                 self.traces.push(trace.clone());
                 trace.into()
             }

@@ -6,6 +6,7 @@ use super::Onward;
 use crate::Value;
 use crate::api::Shared;
 use crate::flow::{ClauseManagerMessage, Stage};
+use crate::value::clear_values;
 
 pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onward) {
     shared.orders.handle(Stage::Order, message, onward, |plans, batch| {
@@ -27,7 +28,7 @@ pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onwar
                     .iter()
                     .for_each(|row| batch.scratch.extend(rows[*row..][..width].iter_mut().map(std::mem::take)));
                 rows[..kept * width].swap_with_slice(&mut batch.scratch);
-                batch.scratch.clear();
+                clear_values(&mut batch.scratch);
             }
             frame.rows = kept as u32;
         }

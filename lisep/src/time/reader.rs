@@ -132,12 +132,14 @@ impl TimeReader {
     /// With the reason, if the value is not a time.
     #[inline(always)]
     pub fn read(&mut self, value: &Value) -> Result<Timestamp, Error> {
-        if let (Value::Int(_), Some(unit), None) = (value, self.unit, &self.format)
-            && let Some(time) = unit.micros(value).and_then(Timestamp::from_micros)
-        {
-            return Ok(time);
-        }
-        self.read_both(value).map(|(first, _)| first)
+        self.read_count(value).map_or_else(|| self.read_both(value).map(|(first, _)| first), Ok)
+    }
+
+    /// The time, if the value is a whole number of a unit that is known.
+    #[inline(always)]
+    pub(crate) fn read_count(&self, value: &Value) -> Option<Timestamp> {
+        let (Value::Int(_), Some(unit), None) = (value, self.unit, &self.format) else { return None };
+        unit.micros(value).and_then(Timestamp::from_micros)
     }
 
     /// As [`read`](Self::read), and also the second occurrence of a repeated local time.

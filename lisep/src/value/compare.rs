@@ -123,16 +123,35 @@ fn sorted_fields(record: &Record) -> Vec<(&Text, &Value)> {
 
 #[inline(always)]
 pub fn same_values(a: &[Value], b: &[Value]) -> bool {
+    if let ([a], [b]) = (a, b) { a.is_same(b) } else { same_longer_keys(a, b) }
+}
+
+#[inline(never)]
+fn same_longer_keys(a: &[Value], b: &[Value]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_same(b))
 }
 
 /// Randomly keyed, since keys come from outside. The order of hashes must never reach a result.
+static KEYS: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
+
 #[inline(always)]
 pub fn hash_values(values: &[Value]) -> u64 {
-    static KEYS: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
-    let mut hasher = KEYS.build_hasher();
-    for value in values {
-        value.feed(&mut hasher);
+    // The usual keys get the same hash as they would below, with the hasher in registers.
+    match values {
+        [Value::Int(int)] => hash_with(|hasher| hasher.write_i64(*int)),
+        [Value::Text(text)] if !text.is_shared() => hash_with(|hasher| text.feed(hasher)),
+        _ => hash_any_values(values),
     }
+}
+
+#[inline(never)]
+fn hash_any_values(values: &[Value]) -> u64 {
+    hash_with(|hasher| values.iter().for_each(|value| value.feed(hasher)))
+}
+
+#[inline(always)]
+fn hash_with(feed: impl FnOnce(&mut ahash::AHasher)) -> u64 {
+    let mut hasher = KEYS.build_hasher();
+    feed(&mut hasher);
     hasher.finish()
 }

@@ -26,6 +26,13 @@ use crate::Timestamp;
 #[derive(Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Value {
+    // First, since the compiler then tells the variants apart with one comparison.
+    /// Unicode text.
+    Text(Text),
+    /// Values in order.
+    List(List),
+    /// Named values.
+    Record(Record),
     /// Missing or unknown.
     #[default]
     Null,
@@ -37,12 +44,6 @@ pub enum Value {
     Float(f64),
     /// An instant.
     Timestamp(Timestamp),
-    /// Unicode text.
-    Text(Text),
-    /// Values in order.
-    List(List),
-    /// Named values.
-    Record(Record),
 }
 
 const _: () = assert!(size_of::<Value>() == 16, "rows are flat arrays of values: their size is the engine's speed");
@@ -55,11 +56,8 @@ impl Clone for Value {
     #[inline(always)]
     #[allow(unsafe_code)]
     fn clone(&self) -> Self {
-        match self {
-            Self::Text(text) if text.is_shared() => std::mem::forget(text.clone()),
-            Self::List(list) => std::mem::forget(list.clone()),
-            Self::Record(record) => std::mem::forget(record.clone()),
-            Self::Null | Self::Bool(_) | Self::Int(_) | Self::Float(_) | Self::Timestamp(_) | Self::Text(_) => {}
+        if self.is_counted() {
+            self.add_reference();
         }
         // SAFETY: a value is plain bytes, or one reference-counted pointer whose clone has the same bytes. In the
         // second case the count has just been raised, and the copy owns that reference.
@@ -67,7 +65,70 @@ impl Clone for Value {
     }
 }
 
+/// As `Vec::push`, but room is made first. The value then goes straight to its place, where `push` would write it to
+/// the stack in pieces and stall on reading it back whole.
+#[inline(always)]
+pub(crate) fn push_with(values: &mut Vec<Value>, make: impl FnOnce() -> Value) {
+    values.extend(std::iter::once_with(make));
+}
+
+#[inline(always)]
+pub(crate) fn push_clone(values: &mut Vec<Value>, value: &Value) {
+    values.extend(std::iter::once(value).cloned());
+}
+
+/// As `Vec::clear`, which is several times slower on numbers and short text.
+#[inline]
+pub(crate) fn clear_values(values: &mut Vec<Value>) {
+    if values.iter().any(Value::is_counted) {
+        return values.clear();
+    }
+    while let Some(plain) = values.pop() {
+        std::mem::forget(plain);
+    }
+}
+
 impl Value {
+    /// Whether it holds a reference-counted pointer. Otherwise it is plain bytes.
+    #[inline(always)]
+    fn is_counted(&self) -> bool {
+        matches!(self, Self::Text(text) if text.is_shared())
+            | matches!(self, Self::List(_))
+            | matches!(self, Self::Record(_))
+    }
+
+    #[inline(never)]
+    fn add_reference(&self) {
+        match self {
+            Self::Text(text) => std::mem::forget(text.clone()),
+            Self::List(list) => std::mem::forget(list.clone()),
+            Self::Record(record) => std::mem::forget(record.clone()),
+            // A new variant that is not plain bytes must be named in `is_counted` too.
+            Self::Null | Self::Bool(_) | Self::Int(_) | Self::Float(_) | Self::Timestamp(_) => {}
+        }
+    }
+
+    /// As `drop`, without a call for plain bytes.
+    #[inline(always)]
+    pub(crate) fn discard(self) {
+        if self.is_counted() { drop(self) } else { std::mem::forget(self) }
+    }
+
+    /// As an assignment, without a call to drop plain bytes.
+    #[inline(always)]
+    pub(crate) fn set(&mut self, value: Self) {
+        if self.is_counted() { *self = value } else { std::mem::forget(std::mem::replace(self, value)) }
+    }
+
+    /// Becomes a clone of `other`.
+    #[inline(always)]
+    pub(crate) fn assign(&mut self, other: &Self) {
+        if self.is_counted() {
+            *self = Self::Null;
+        }
+        std::mem::forget(std::mem::replace(self, other.clone()));
+    }
+
     /// Whether this is `NULL`.
     #[inline]
     pub fn is_null(&self) -> bool {

@@ -57,7 +57,7 @@ impl Record {
         Self(Arc::new(Contents { shape, values: values.into(), origin: None }))
     }
 
-    pub(crate) fn traced(shape: Arc<Shape>, values: &[Value], origin: Origin) -> Self {
+    pub(crate) fn traced(shape: Arc<Shape>, values: impl Into<Box<[Value]>>, origin: Origin) -> Self {
         Self(Arc::new(Contents { shape, values: values.into(), origin: Some(Box::new(origin)) }))
     }
 

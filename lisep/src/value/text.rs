@@ -10,9 +10,11 @@ pub struct Text(Storage);
 
 /// Text that fits inline always is, and is padded with zeros, so equal texts have equal storage.
 #[derive(Clone, PartialEq, Eq)]
+#[repr(u8)]
 enum Storage {
-    Inline(u8, [u8; INLINE]),
-    Shared(ArcStr),
+    Inline(u8, [u8; INLINE]) = 0,
+    // With 1, the compiler reads the tag as four bytes, which stalls after it was written as one.
+    Shared(ArcStr) = 2,
 }
 
 impl Text {
@@ -25,7 +27,11 @@ impl Text {
     pub(crate) fn feed(&self, hasher: &mut impl std::hash::Hasher) {
         match &self.0 {
             // A fixed length needs no branch.
-            Storage::Inline(_, padded) => hasher.write(padded),
+            Storage::Inline(_, padded) => {
+                let mut wide = [0; 16];
+                wide[..INLINE].copy_from_slice(padded);
+                hasher.write_u128(u128::from_le_bytes(wide));
+            }
             Storage::Shared(text) => hasher.write(text.as_bytes()),
         }
     }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::lineage::Lineage;
 use super::{Input, Intakes, Layout, TypeId};
 use crate::api::Shared;
-use crate::flow::{ClauseManagerMessage, Evaluation, Events, Extra, Inside, Item, ItemKind};
+use crate::flow::{ClauseManagerMessage, Evaluation, Events, Inside, Item, ItemKind};
 use crate::plan::{Needs, Schema};
 use crate::snapshot::{Decoded, Decoder, Encoder, Malformed};
 use crate::time::{NO_TIME, TimeReader};
@@ -22,6 +22,7 @@ use crate::value::{Origin, to_value};
 use crate::{Clock, Config, Error, Notice, NoticeKind, Record, Stage, Timestamp, Value};
 
 mod journaling;
+mod lane;
 
 /// A chunk of very wide events is closed early, so that memory does not depend on their width.
 const MOST_VALUES: usize = 1 << 17;
@@ -55,6 +56,8 @@ struct State {
     /// From has been told of the open chunk.
     is_announced: bool,
     chunk_size: usize,
+    /// Up to this many items, the open chunk takes events by the [`lane`].
+    lane_room: usize,
     from: Option<seda::Sender<ClauseManagerMessage>>,
     admission: Admission,
     intakes: Intakes,
@@ -109,6 +112,7 @@ impl Entrance {
             open: Events::default(),
             is_announced: false,
             chunk_size: config.chunk,
+            lane_room: 0,
             from: None,
             admission: Admission::Open,
             intakes: Intakes::for_input(config, reader),
@@ -161,7 +165,7 @@ impl Entrance {
             let mut state = self.state.lock();
             if !self.take_sealed(chunk) {
                 std::mem::swap(chunk, &mut state.open);
-                state.is_announced = false;
+                (state.is_announced, state.lane_room) = (false, 0);
             }
         }
     }
@@ -201,6 +205,14 @@ impl Gate<'_> {
 
     #[inline(always)]
     pub fn send<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), Error> {
+        if how.kind == ItemKind::Event && self.send_by_lane(event_type, event, how.tag) {
+            return Ok(());
+        }
+        self.send_any(event_type, event, how)
+    }
+
+    #[inline(never)]
+    fn send_any<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), Error> {
         self.make_room(how.patience)?;
         #[cfg(feature = "store")]
         if self.journal().is_some() {
@@ -223,7 +235,7 @@ impl Gate<'_> {
         let State { open, intakes, needs, newest, counts, is_announced, frozen, .. } = &mut *self.state;
         let intake = intakes.get(event_type).expect("a type gets its intake with its id");
         let has_event_clock = self.entrance.clock == Clock::Event;
-        let needs_time = has_event_clock && needs.time && intake.layout.is_read && intake.layout.table_key().is_none();
+        let needs_time = has_event_clock && needs.time && intake.layout.is_read_as_stream();
         let start = open.values.len();
         let mut whole = needs.causes || self.entrance.reorders;
         let item = loop {
@@ -243,12 +255,16 @@ impl Gate<'_> {
                 if needs.time || !*is_announced || frozen.is_some() { present(*frozen).max(*newest) } else { *newest };
         }
         *newest = item.time.max(*newest);
-        (item.kind, item.tag, item.arrival) = (how.kind, how.tag, counts.accepted);
+        (item.kind, item.tag) = (how.kind, how.tag);
+        if self.entrance.reorders {
+            open.last_extra().arrival = Some(counts.accepted);
+        }
         counts.accepted += 1;
         if needs.causes {
             self.trace();
         }
         self.state.announce();
+        self.open_lane();
         Ok(())
     }
 
@@ -273,8 +289,7 @@ impl Gate<'_> {
             named_causes,
             ancestors,
         };
-        let trace = Record::traced(Arc::clone(shape), values, origin).into();
-        open.attach_to_last(Extra { trace, ..Extra::default() });
+        open.last_extra().trace = Record::traced(shape, values, origin).into();
     }
 
     #[cold]
@@ -357,7 +372,7 @@ impl Gate<'_> {
     }
 
     pub fn restrict(&mut self, admission: Admission) {
-        self.state.admission = admission;
+        (self.state.admission, self.state.lane_room) = (admission, 0);
     }
 
     /// Moves the clock. Under the system clock, it moves to the present whatever `time` is.
@@ -401,10 +416,11 @@ impl Gate<'_> {
 
     pub fn set_flushing(&mut self, is_flushing: bool) {
         self.state.flushes = if is_flushing { self.state.flushes + 1 } else { self.state.flushes - 1 };
+        self.state.lane_room = 0;
     }
 
     pub fn freeze_clock(&mut self, time: Option<i64>) {
-        self.state.frozen = time;
+        (self.state.frozen, self.state.lane_room) = (time, 0);
     }
 
     pub fn is_frozen(&self) -> bool {
@@ -432,7 +448,7 @@ impl Gate<'_> {
     }
 
     pub fn set_chunk_size(&mut self, events: usize) {
-        self.state.chunk_size = events;
+        (self.state.chunk_size, self.state.lane_room) = (events, 0);
     }
 
     pub fn load_of_from(&self) -> Option<seda::Metrics> {
@@ -468,6 +484,7 @@ impl State {
     }
 
     fn seal(&mut self, entrance: &Entrance) {
+        self.lane_room = 0;
         if std::mem::take(&mut self.is_announced) {
             let mut sealed = entrance.sealed.lock();
             let fresh = sealed.spares.pop().unwrap_or_default();

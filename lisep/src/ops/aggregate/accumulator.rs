@@ -4,6 +4,7 @@
 //! queue, which is read in order, and not here.
 
 use crate::snapshot::{Decoded, Decoder, Encoder, Malformed, Stored};
+use std::cmp::Ordering;
 use std::collections::VecDeque;
 
 use super::AggregateFunction as Function;
@@ -12,8 +13,10 @@ use super::sum::Sum;
 use crate::Value;
 use crate::expr::{Eval, Faults};
 use crate::ops::Keyed;
+use crate::value::{push_clone, push_with};
 
 #[derive(Clone)]
+#[repr(u8)]
 pub enum Accumulator {
     Count(i64),
     Distinct(Box<Keyed<usize>>),
@@ -37,6 +40,12 @@ impl Accumulator {
         }
     }
 
+    /// Whether a value that leaves a window must be shown to it again.
+    #[inline(always)]
+    pub fn evicts_by_value(&self) -> bool {
+        !matches!(self, Self::Candidates(_))
+    }
+
     /// `place` is given if the value will leave again.
     #[inline(always)]
     pub fn push(&mut self, function: Function, value: &Value, place: Option<u64>, eval: &mut Eval) {
@@ -49,13 +58,11 @@ impl Accumulator {
                 }
             }
             Self::Candidates(held) => {
-                let is_beaten = |(_, held): &(u64, Value)| match function {
-                    Function::Min => value.sort_order(held).is_lt(),
-                    Function::Max => value.sort_order(held).is_gt(),
-                    function => function == Function::Last,
-                };
-                while held.back().is_some_and(is_beaten) {
-                    held.pop_back();
+                match function {
+                    Function::Min => drop_beaten(held, value, Ordering::Less),
+                    Function::Max => drop_beaten(held, value, Ordering::Greater),
+                    Function::Last => held.clear(),
+                    _ => {}
                 }
                 if place.is_some()
                     || held.is_empty()
@@ -68,6 +75,7 @@ impl Accumulator {
         }
     }
 
+    #[inline(never)]
     fn push_rarer(&mut self, value: &Value, slides: bool, eval: &mut Eval) {
         match (self, value.as_f64()) {
             (Self::Distinct(counts), _) => {
@@ -83,7 +91,7 @@ impl Accumulator {
         }
     }
 
-    /// Takes out the oldest value that is still in, for a function that [evicts by value](Function::evicts_by_value).
+    /// Takes out the oldest value that is still in, if it [evicts by value](Self::evicts_by_value).
     #[inline(always)]
     pub fn evict(&mut self, oldest: &Value) {
         match self {
@@ -94,6 +102,7 @@ impl Accumulator {
         }
     }
 
+    #[inline(never)]
     fn evict_rarer(&mut self, oldest: &Value) {
         match (self, oldest.as_f64()) {
             (Self::Distinct(counts), _) => {
@@ -114,9 +123,12 @@ impl Accumulator {
     #[inline(always)]
     pub fn append_result(&mut self, function: Function, first_place: Option<u64>, eval: &mut Eval) {
         match (self, function) {
-            (Self::Count(count), _) => eval.aggregates.push(Value::Int(*count)),
+            (Self::Count(count), _) => push_with(&mut eval.aggregates, || Value::Int(*count)),
             (Self::Sum(sum), _) if sum.is_empty() => eval.aggregates.push(Value::Null),
-            (Self::Sum(sum), Function::Avg) => append_checked(sum.mean().into(), eval),
+            (Self::Sum(sum), Function::Avg) => match sum.mean() {
+                mean if mean.is_finite() => push_with(&mut eval.aggregates, || Value::Float(mean)),
+                _ => append_checked(Value::Null, eval),
+            },
             (Self::Sum(sum), _) => append_checked(sum.total(), eval),
             (Self::Candidates(held), _) => {
                 while held.front().is_some_and(|(place, _)| Some(*place) < first_place) {
@@ -126,7 +138,7 @@ impl Accumulator {
                     (Some(_), Function::Collect | Function::CollectDistinct) => {
                         eval.aggregates.push(collect(held, function))
                     }
-                    (Some((_, best)), _) => eval.aggregates.push(best.clone()),
+                    (Some((_, best)), _) => push_clone(&mut eval.aggregates, best),
                     (None, _) => eval.aggregates.push(Value::Null),
                 }
             }
@@ -168,6 +180,23 @@ impl Stored for Accumulator {
 }
 
 #[inline(always)]
+fn drop_beaten(held: &mut VecDeque<(u64, Value)>, value: &Value, winning: Ordering) {
+    while let Some((_, newest)) = held.back() {
+        let wins = match (value, newest) {
+            (Value::Float(own), Value::Float(other)) if winning.is_lt() => own < other,
+            (Value::Float(own), Value::Float(other)) => own > other,
+            _ => value.sort_order(newest) == winning,
+        };
+        if !wins {
+            return;
+        }
+        if let Some((_, beaten)) = held.pop_back() {
+            beaten.discard();
+        }
+    }
+}
+
+#[inline(always)]
 fn append_checked(result: Value, eval: &mut Eval) {
     if result.is_null() {
         eval.fail(Faults::OVERFLOW);
@@ -175,12 +204,14 @@ fn append_checked(result: Value, eval: &mut Eval) {
     eval.aggregates.push(result);
 }
 
+#[inline(never)]
 fn collect(held: &VecDeque<(u64, Value)>, function: Function) -> Value {
     let mut seen = Keyed::default();
     let is_kept = |value: &&Value| function == Function::Collect || seen.is_new(std::slice::from_ref(value));
     held.iter().map(|(_, value)| value).filter(is_kept).cloned().collect()
 }
 
+#[inline(never)]
 fn percentile(numbers: &mut [f64], function: Function, are_sorted: bool) -> Option<f64> {
     let Function::Percentile(fraction) = function else { return None };
     if !are_sorted {

@@ -31,10 +31,3 @@ pub struct Aggregate {
     pub function: AggregateFunction,
     pub argument: Expr,
 }
-
-impl AggregateFunction {
-    /// Whether a value that leaves a window must be shown to the accumulator again.
-    pub fn evicts_by_value(self) -> bool {
-        matches!(self, Self::Count | Self::CountDistinct | Self::Sum | Self::Avg | Self::Stddev | Self::Percentile(_))
-    }
-}

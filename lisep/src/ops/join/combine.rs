@@ -10,7 +10,7 @@ use crate::Value;
 use crate::expr::{Column, Eval, Expr, Row};
 use crate::ops::with_key;
 use crate::plan::{JoinPlan, JoinStep, Unmatched};
-use crate::value::NULL;
+use crate::value::{NULL, push_clone};
 
 /// In a combination, the source that a left join filled with `NULL`s.
 pub const ABSENT: u32 = u32::MAX;
@@ -83,7 +83,7 @@ impl Snapshot {
             for ((side, source), place) in self.sides.iter().zip(&plan.sources).zip(combination) {
                 match *place {
                     ABSENT => out.resize(out.len() + source.width - 1, Value::Null),
-                    place => side.row(place)[1..].iter().for_each(|value| out.push(value.clone())),
+                    place => side.row(place)[1..].iter().for_each(|value| push_clone(out, value)),
                 }
             }
         }

@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 use crate::Value;
 use crate::expr::{Eval, Expr, Faults};
 use crate::ops::with_key;
-use crate::value::hash_values;
+use crate::value::{clear_values, hash_values};
 
 /// Rows are known by their place, which is reused after they leave.
 #[derive(Clone, Default)]
@@ -132,7 +132,7 @@ impl Side {
         let is_only = self.buckets.get(bucket as usize).is_some_and(|queue| queue.len() == self.len());
         if is_only {
             self.buckets[bucket as usize].clear();
-            self.values.clear();
+            clear_values(&mut self.values);
             self.rows.clear();
             self.free.clear();
             for index in &mut self.indexes {

@@ -13,9 +13,10 @@ use crate::snapshot::{Decoded, Decoder, Encoder};
 use std::sync::Arc;
 
 use super::Deadline;
-use crate::expr::{Aspect, Eval, Expr};
+use crate::expr::{Aspect, Eval, Expr, Row};
 use crate::flow::{Event, FrameKind, Outbox, Release};
 use crate::plan::{Plan, SourcePlan, WindowKind};
+use crate::value::{push_clone, push_with};
 use crate::{Config, StatementStats, Value};
 use per_key::PerKey;
 
@@ -73,10 +74,14 @@ impl Setting {
     #[inline(always)]
     fn fetch(&self, event: &Event, number: u64, previous: &[Value], row: &mut Vec<Value>, eval: &mut Eval) {
         for expr in &self.source.fetch {
-            match expr {
-                Expr::Aspect(_, Aspect::Sequence) => row.push(Value::Int(number as i64)),
-                Expr::Aspect(column, Aspect::Previous) => row.push(previous[column.slot as usize].clone()),
-                _ => expr.append(event, eval, row),
+            if let Expr::Column(column) = expr {
+                push_clone(row, event.get(*column));
+            } else if let Expr::Aspect(_, Aspect::Sequence) = expr {
+                push_with(row, || Value::Int(number as i64));
+            } else if let Expr::Aspect(column, Aspect::Previous) = expr {
+                row.push(previous[column.slot as usize].clone());
+            } else {
+                expr.append_computed(event, eval, row);
             }
         }
     }

@@ -6,6 +6,7 @@ use std::collections::BinaryHeap;
 
 use super::{Setting, Window};
 use crate::StatementStats;
+use crate::expr::Expr;
 use crate::flow::{Event, Outbox, Phase};
 use crate::ops::{Alarm, Deadline, Keyed, Timers, with_key};
 
@@ -53,15 +54,19 @@ impl<B: Bucket> PerKey<B> {
         Self { setting, entries: Keyed::default(), timers, idle_timers, forgotten: Vec::new(), arrived: 0, dropped: 0 }
     }
 
-    /// After a bucket has changed: sets its alarm, or lets it go.
+    /// After a bucket has changed: sets its alarm. Returns false if it is to be let go instead.
     #[inline(always)]
-    fn settle(&mut self, id: u32) {
-        let entry = &mut self.entries[id];
-        if entry.bucket.held() == 0 && !self.setting.source.per.is_empty() {
-            self.entries.remove(id);
-        } else {
-            self.timers.set(&mut entry.alarm, id, entry.bucket.deadline(&self.setting));
+    fn settle(entry: &mut Entry<B>, id: u32, setting: &Setting, timers: &mut Timers) -> bool {
+        let stays = entry.bucket.held() > 0 || setting.source.per.is_empty();
+        if stays {
+            timers.set(&mut entry.alarm, id, entry.bucket.deadline(setting));
         }
+        stays
+    }
+
+    #[inline(never)]
+    fn bucket_of(entries: &mut Keyed<Entry<B>>, per: &[Expr], event: &Event, out: &mut Outbox) -> u32 {
+        with_key(per, event, &mut out.eval, |key, _| entries.find_or_insert(key, Entry::default))
     }
 
     fn forget(&mut self, id: u32, out: &mut Outbox) {
@@ -112,7 +117,8 @@ impl<B: Bucket> Window for PerKey<B> {
         if source.range.as_ref().is_some_and(|range| !range.admits(event, out)) {
             return;
         }
-        let id = with_key(&source.per, event, &mut out.eval, |key, _| self.entries.find_or_insert(key, Entry::default));
+        let has_one_bucket = source.per.is_empty() && self.entries.len() == 1;
+        let id = if has_one_bucket { 0 } else { Self::bucket_of(&mut self.entries, &source.per, event, out) };
         let entry = &mut self.entries[id];
         self.arrived += 1;
         entry.bucket.take(&self.setting, id, event, self.arrived, out);
@@ -120,7 +126,11 @@ impl<B: Bucket> Window for PerKey<B> {
             entry.idle_at = out.now + idle;
             self.idle_timers.set(&mut entry.idle_alarm, id, entry.idle_at);
         }
-        if entry.bucket.held() > self.setting.max_events { self.drop_oversized(id, out) } else { self.settle(id) }
+        if entry.bucket.held() > self.setting.max_events {
+            self.drop_oversized(id, out);
+        } else if !Self::settle(entry, id, &self.setting, &mut self.timers) {
+            self.entries.remove(id);
+        }
     }
 
     #[inline]
@@ -145,7 +155,9 @@ impl<B: Bucket> Window for PerKey<B> {
             let Some(entry) = self.entries.get_mut(id) else { continue };
             if !is_idle {
                 entry.bucket.fire(&self.setting, id, out);
-                self.settle(id);
+                if !Self::settle(entry, id, &self.setting, &mut self.timers) {
+                    self.entries.remove(id);
+                }
             } else if entry.bucket.unreleased_since().is_some() && self.setting.is_joined {
                 self.drain(&[id], out);
                 self.forgotten.push(id);

@@ -40,6 +40,12 @@ impl Sliding {
         self.events.front().map(|(_, number)| *number)
     }
 
+    #[inline(never)]
+    fn fetch_with_previous(&mut self, setting: &Setting, event: &Event, number: u64, out: &mut Outbox) {
+        let previous = self.look_back(setting, event, out);
+        setting.fetch(event, number, &previous, &mut out.batch.values, &mut out.eval);
+    }
+
     /// The values of the `PREV` calls for an arriving event, which then joins the history.
     fn look_back(&mut self, setting: &Setting, event: &Event, out: &mut Outbox) -> SmallVec<[Value; 2]> {
         let calls = &setting.source.previous;
@@ -67,11 +73,13 @@ impl Bucket for Sliding {
             WindowKind::LastCount(count) => self.keep_last(count - u64::from(!source.excluding_current)),
             _ => unreachable!("a window is built for its own kind"),
         }
-        let previous = if source.previous.is_empty() { SmallVec::new() } else { self.look_back(setting, event, out) };
-        let keep_from = self.oldest_number().unwrap_or(number);
+        let (keep_from, start) = (self.oldest_number().unwrap_or(number), out.batch.values.len());
+        if source.previous.is_empty() {
+            setting.fetch(event, number, &[], &mut out.batch.values, &mut out.eval);
+        } else {
+            self.fetch_with_previous(setting, event, number, out);
+        }
         self.events.push_back((event.item.time, number));
-        let start = out.batch.values.len();
-        setting.fetch(event, number, &previous, &mut out.batch.values, &mut out.eval);
         setting.release(Release { bucket, keep_from, ..Release::default() }, start, 1, out);
     }
 

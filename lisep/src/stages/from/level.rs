@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::flow::{Batch, Event, Events, FrameKind, Item, ItemKind, Outbox, Phase, Step};
-use crate::ops::filter_index::{FilterIndex, Guard};
-use crate::ops::{Deadline, Input, NO_DEADLINE, Operator};
+use super::readers::{Readers, Scratch};
+use crate::flow::{Batch, Event, Events, Frame, FrameKind, Item, ItemKind, Outbox, Phase, Step};
+
+use crate::ops::{Deadline, NO_DEADLINE, Operator};
 use crate::plan::Plan;
 use crate::stages::Slots;
 use crate::time::NEVER;
@@ -38,15 +39,6 @@ impl Node {
     }
 }
 
-/// The inputs that read one type, ordered by node and port.
-#[derive(Default)]
-struct Readers {
-    inputs: Vec<(usize, u32, Input)>,
-    index: FilterIndex,
-    guard: Option<Guard>,
-    any_uses_time: bool,
-}
-
 pub struct Round<'a> {
     pub chunk: &'a Events,
     pub first_item: u64,
@@ -62,6 +54,7 @@ pub struct Level {
     ranks: Vec<u64>,
     /// By type.
     readers: Vec<Readers>,
+    has_guards: bool,
     timers: BinaryHeap<Reverse<(Deadline, usize)>>,
     next_item: usize,
     /// Per shallower depth, its next event.
@@ -73,28 +66,22 @@ pub struct Level {
     next_sweep: i64,
     has_once: bool,
     now: i64,
-    /// These two are kept for their allocations.
-    candidates: Vec<u32>,
-    ports: Vec<u32>,
+    scratch: Scratch,
 }
 
 impl Level {
     pub fn new(depth: usize, mut nodes: Vec<Node>, plans: &Slots<Arc<Plan>>, now: i64) -> Self {
         let plans_of = |node: &Node| node.statements.iter().filter_map(|slot| plans.get(*slot)).collect::<Vec<_>>();
         nodes.sort_by_cached_key(|node| plans_of(node).iter().map(|plan| plan.rank).min());
-        let mut readers: Vec<Readers> = Vec::new();
-        for (number, node) in nodes.iter_mut().enumerate() {
+        let mut by_type = Vec::new();
+        for (node, number) in nodes.iter_mut().zip(0..) {
             (node.armed, node.has_deadlines) = (NO_DEADLINE, plans_of(node).iter().any(|plan| plan.needs.time));
             for (input, port) in node.operator.inputs().into_iter().zip(0..) {
-                readers.resize_with(readers.len().max(input.event_type.index() + 1), Readers::default);
-                readers[input.event_type.index()].any_uses_time |= input.uses_time;
-                readers[input.event_type.index()].inputs.push((number, port, input));
+                by_type.resize_with(by_type.len().max(input.event_type.index() + 1), Vec::new);
+                by_type[input.event_type.index()].push((number, port, input));
             }
         }
-        for own in &mut readers {
-            let filters = || own.inputs.iter().map(|(.., input)| input.filter.as_ref());
-            (own.index, own.guard) = (FilterIndex::new(filters()), Guard::of(filters()));
-        }
+        let readers: Vec<_> = by_type.into_iter().map(Readers::new).collect();
         let all_plans: Vec<_> = nodes.iter().flat_map(plans_of).collect();
         let mut ranks = vec![0; all_plans.iter().map(|plan| plan.slot as usize + 1).max().unwrap_or(0)];
         all_plans.iter().for_each(|plan| ranks[plan.slot as usize] = plan.rank);
@@ -111,13 +98,13 @@ impl Level {
             sweeps,
             nodes,
             ranks,
+            has_guards: readers.iter().any(|own| own.guard.is_some()),
             readers,
             timers: BinaryHeap::new(),
             next_item: 0,
             next_derived: vec![0; depth],
             now,
-            candidates: Vec::new(),
-            ports: Vec::new(),
+            scratch: Scratch::default(),
         };
         (0..level.nodes.len()).for_each(|node| arm(&mut level.timers, node, &mut level.nodes[node]));
         level
@@ -159,7 +146,7 @@ impl Level {
             // Most steps are an input event and nothing else.
             if round.derived.is_empty() && item.kind == ItemKind::Event && item.time < self.next_timer() {
                 self.now = self.now.max(item.time);
-                self.dispatch(&round.chunk.event(self.next_item, number), item.arrival, &mut out, late);
+                self.dispatch(&round.chunk.event(self.next_item, number), round, &mut out, late);
                 self.next_item += 1;
             } else {
                 let step = self.first_step_up_to(out.step, round);
@@ -173,8 +160,9 @@ impl Level {
                 continue;
             }
             let made = &mut out.batch.frames[before..];
-            if made.len() > 1 {
-                made.sort_by_key(|frame| self.ranks[frame.statement as usize]);
+            let rank = |frame: &Frame| self.ranks[frame.statement as usize];
+            if made.len() > 1 && !made.is_sorted_by_key(rank) {
+                made.sort_by_key(rank);
             }
             if out.batch.frames.len() >= self.frame_budget || out.batch.values.len() >= MOST_VALUES {
                 reached = out.step;
@@ -192,7 +180,8 @@ impl Level {
     #[inline(always)]
     fn next_item_of_interest<'a>(&mut self, round: &Round<'a>) -> Option<&'a Item> {
         let Events { items, values, .. } = round.chunk;
-        if round.derived.is_empty()
+        if self.has_guards
+            && round.derived.is_empty()
             && let Some((_, before_last)) = items[self.next_item..].split_last()
         {
             let next_timer = self.next_timer();
@@ -229,7 +218,6 @@ impl Level {
         let is_input = step.phase == Phase::Input;
         let input = (is_input && matches!(item.kind, ItemKind::Event | ItemKind::Delete))
             .then(|| round.chunk.event(self.next_item, step.item));
-        let arrival = if is_input { item.arrival } else { u64::MAX };
 
         let mut events: SmallVec<[Event; 4]> = input.into_iter().collect();
         for (derived, next) in round.derived.iter().zip(&mut self.next_derived) {
@@ -243,11 +231,11 @@ impl Level {
             events.sort_by_key(|event| (!is_table_row(event), event.span().1));
         }
         let (table_rows, others) = events.split_at(events.iter().take_while(|event| is_table_row(event)).count());
-        table_rows.iter().for_each(|event| self.dispatch(event, arrival, out, late));
+        table_rows.iter().for_each(|event| self.dispatch_among_others(event, round, out, late));
         if step.phase == Phase::Deadline {
             self.fire(out);
         }
-        others.iter().for_each(|event| self.dispatch(event, arrival, out, late));
+        others.iter().for_each(|event| self.dispatch_among_others(event, round, out, late));
         out.now = step.time;
         match (step.phase, item.kind) {
             (Phase::PeriodEnd, _) => self.fire(out),
@@ -264,36 +252,37 @@ impl Level {
         self.next_item += usize::from(is_input);
     }
 
+    #[inline(never)]
+    fn dispatch_among_others(&mut self, event: &Event, round: &Round, out: &mut Outbox, late: &mut Vec<usize>) {
+        self.dispatch(event, round, out, late);
+    }
+
     /// Gives the event to each operator that has a port whose filter it passes.
     #[inline(always)]
-    fn dispatch(&mut self, event: &Event, arrival: u64, out: &mut Outbox, late: &mut Vec<usize>) {
+    fn dispatch(&mut self, event: &Event, round: &Round, out: &mut Outbox, late: &mut Vec<usize>) {
         let Some(readers) = self.readers.get(event.item.event_type.index()) else { return };
-        let is_late = out.step.is_late;
         out.now = event.item.time;
-        if is_late && readers.any_uses_time {
+        if out.step.is_late && readers.any_uses_time {
             late.push(self.next_item);
         }
-        let candidates = readers.index.candidates(event.slots, &mut self.candidates);
-        let ports = &mut self.ports;
-        for (at, candidate) in candidates.iter().enumerate() {
-            let (number, port, input) = &readers.inputs[*candidate as usize];
-            if !(is_late && input.uses_time)
-                && input.filter.as_ref().is_none_or(|filter| filter.holds(event, &mut out.eval))
-            {
-                ports.push(*port);
-            }
-            out.charge(input.statement);
-            if !ports.is_empty()
-                && candidates.get(at + 1).is_none_or(|next| readers.inputs[*next as usize].0 != *number)
-            {
-                let node = &mut self.nodes[*number];
-                if arrival >= node.since {
-                    node.operator.take(event, ports, out);
-                    arm(&mut self.timers, *number, node);
-                }
-                ports.clear();
-            }
+        // Else the warnings of a filter would depend on whether its event was passed over or ended a chunk.
+        if readers.guard.as_ref().is_some_and(|guard| guard.turns_away(event.slots)) {
+            return;
         }
+        readers.offer(
+            event,
+            &mut self.scratch,
+            out,
+            #[inline(always)]
+            |number, ports, out| {
+                let node = &mut self.nodes[number];
+                let arrival = || round.chunk.arrival(self.next_item).filter(|_| out.step.phase == Phase::Input);
+                if node.since == 0 || arrival().is_none_or(|arrival| arrival >= node.since) {
+                    node.operator.take(event, ports, out);
+                    arm(&mut self.timers, number, node);
+                }
+            },
+        );
     }
 
     fn fire(&mut self, out: &mut Outbox) {

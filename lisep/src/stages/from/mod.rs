@@ -10,6 +10,7 @@
 
 mod detection;
 mod level;
+mod readers;
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering;

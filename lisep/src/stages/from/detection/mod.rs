@@ -134,7 +134,7 @@ impl Detection {
             let start = rows.values.len();
             intake.write_fields(record.shape(), record.values(), false, &mut rows);
             if intake.finish(start, false, &mut rows).is_ok() {
-                rows.attach_to_last(Extra { trace, ..Extra::default() });
+                rows.last_extra().trace = trace;
             }
         }
         rows
@@ -275,7 +275,7 @@ impl Detection {
                     ),
                     _ => ((own, own), false),
                 };
-                let trace = events.fields(&item).filter(|_| self.needs.causes).map(|(shape, fields)| {
+                let trace = self.needs.causes.then(|| events.fields(&item)).flatten().map(|(shape, fields)| {
                     let causes = plan.heading.causes_of(row).iter().filter_map(Value::as_record).cloned().collect();
                     let (named_causes, ancestors) = Default::default();
                     let origin = Origin {
@@ -288,13 +288,14 @@ impl Detection {
                         named_causes,
                         ancestors,
                     };
-                    Record::traced(Arc::clone(shape), fields, origin)
+                    Record::traced(shape, fields, origin)
                 });
-                events.attach_to_last(Extra {
+                *events.last_extra() = Extra {
                     trace: trace.into(),
                     span: Some(span),
                     is_early: ends_early || intake.layout.table_key().is_some(),
-                });
+                    arrival: None,
+                };
                 events.steps.push(step);
             }
         }
