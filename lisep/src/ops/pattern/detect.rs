@@ -6,11 +6,14 @@ use std::collections::BinaryHeap;
 use epl::ast::Use;
 use smallvec::SmallVec;
 
+use super::found::{Candidate, Found};
 use super::graph::{Graph, NodeKind};
 use super::group::{Absence, Group, NodeId, StoreId};
 use super::instance::{Binding, Instance, Surroundings};
-use super::search::{Candidate, Explosion, Finder};
+use super::recycler::Recycler;
+use super::search::{Explosion, Finder};
 use super::store::{Entry, Store};
+use super::way::{StopKind, Way};
 use crate::expr::{Eval, Faults};
 use crate::flow::Position;
 use crate::ops::Alarm;
@@ -30,6 +33,12 @@ pub struct Partition {
     pub dropped: Vec<Dropped>,
     pub idle_at: i64,
     pub alarm: Alarm,
+}
+
+impl Partition {
+    pub fn new(scope: u32, stores: usize) -> Self {
+        Self { scope, stores: vec![Store::default(); stores].into(), ..Self::default() }
+    }
 }
 
 /// A node's state in a partition was dropped. The node rests for its `WITHIN`, or it would explode again at once.
@@ -63,17 +72,20 @@ pub enum Limit {
 }
 
 /// What all partitions of a pool share.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Detector {
     /// Per node, the instances that it has made on this way up, with their numbers.
     pub made: Vec<Vec<(u64, Instance)>>,
+    /// The nodes that have made any.
+    pub makers: Vec<NodeId>,
     pub timers: BinaryHeap<Reverse<Timer>>,
     pub last_number: u64,
     pub counts: Vec<StoreCounts>,
     pub exceeded: Vec<(NodeId, Limit)>,
     pub faults: Vec<(NodeId, Faults)>,
     /// Empty, and kept for its allocation.
-    pub found: Vec<Candidate>,
+    pub found: Found,
+    pub recycler: Recycler,
     pub max_matches: usize,
     pub max_instances: usize,
 }
@@ -100,26 +112,68 @@ pub fn expiry(within: Option<i64>, from: Position) -> i64 {
 }
 
 impl Pass<'_> {
-    /// Runs the nodes, which are ascending, and then fills the shared stores.
+    /// Runs the nodes, which are ascending.
     pub fn rise(&mut self, nodes: &[NodeId]) {
-        let graph = self.graph;
-        for &id in nodes {
-            let node = &graph.nodes[id];
+        nodes.iter().for_each(|id| self.visit(*id));
+    }
 
-            match &node.kind {
-                NodeKind::Leaf(_) => {}
-                NodeKind::Or(spec, children) => self.either(id, spec, children),
-                NodeKind::Group(_) if self.dropped(id).is_some_and(|dropped| dropped.until > self.now.time) => {}
-                NodeKind::Group(group) => {
-                    if self.combine(id, group).is_err() {
-                        self.drop_state(id, Limit::Matches);
+    /// As [`rise`](Self::rise), for an event that has entered at one leaf.
+    #[inline(always)]
+    pub fn follow(&mut self, way: &Way, number: u64, instance: &Instance) {
+        let (begin, has_dropped) = (instance.begin(), !self.partition.dropped.is_empty());
+        for stop in &way.stops {
+            let places = match &stop.kind {
+                StopKind::Above if self.detector.makers.len() <= usize::from(way.lists_event) => continue,
+                StopKind::Above | StopKind::Mixed => {
+                    self.visit(stop.node);
+                    continue;
+                }
+                _ if expiry(stop.within, begin) <= self.now.time || (has_dropped && self.is_resting(stop.node)) => {
+                    continue;
+                }
+                StopKind::Waiting(waiting) => {
+                    let are_held = |needed: &[StoreId]| {
+                        needed.iter().fold(true, |all, store| all & (self.partition.stores[*store].len() > 0))
+                    };
+                    if !waiting.needed.as_deref().is_some_and(are_held) {
+                        if let Some(store) = waiting.store {
+                            self.keep(store, waiting.keeps_newest, number, instance);
+                        }
+                        continue;
                     }
+                    std::slice::from_ref(&waiting.place)
+                }
+                StopKind::Direct(places) => places,
+            };
+            let Some(group) = self.graph.nodes[stop.node].group() else { continue };
+            if self.take_positive(stop.node, group, &Arrival { number, instance, places }).is_err() {
+                self.drop_state(stop.node, Limit::Matches);
+            }
+            self.blame(stop.node);
+        }
+    }
+
+    #[inline(never)]
+    fn visit(&mut self, id: NodeId) {
+        match &self.graph.nodes[id].kind {
+            NodeKind::Leaf(_) => {}
+            NodeKind::Or(spec, children) => self.either(id, spec, children),
+            NodeKind::Group(_) if self.is_resting(id) => {}
+            NodeKind::Group(group) => {
+                if self.combine(id, group).is_err() {
+                    self.drop_state(id, Limit::Matches);
                 }
             }
-            self.blame(id);
         }
-        for &id in nodes.iter().filter(|_| graph.has_shared_stores) {
-            for &store in &graph.nodes[id].feeds {
+        self.blame(id);
+    }
+
+    /// Comes last, when all readers have seen the arrival.
+    #[inline(never)]
+    pub fn fill_shared_stores(&mut self) {
+        for maker in 0..self.detector.makers.len() {
+            let id = self.detector.makers[maker];
+            for &store in &self.graph.nodes[id].feeds {
                 for index in 0..self.detector.made[id].len() {
                     let (number, instance) = self.detector.made[id][index].clone();
                     self.hold(store, number, &instance);
@@ -141,9 +195,23 @@ impl Pass<'_> {
         self.detector.last_number
     }
 
+    #[inline(always)]
     fn make(&mut self, id: NodeId, instance: Instance) {
         let number = self.next_number();
+        self.list(id, number, instance);
+    }
+
+    /// Notes an instance as made by the node. A node makes all of its instances in one go.
+    #[inline(always)]
+    pub fn list(&mut self, id: NodeId, number: u64, instance: Instance) {
+        if self.detector.makers.last() != Some(&id) {
+            self.detector.makers.push(id);
+        }
         self.detector.made[id].push((number, instance));
+    }
+
+    fn is_resting(&self, id: NodeId) -> bool {
+        self.dropped(id).is_some_and(|dropped| dropped.until > self.now.time)
     }
 
     fn dropped(&self, id: NodeId) -> Option<&Dropped> {
@@ -178,14 +246,16 @@ impl Pass<'_> {
     #[inline(always)]
     pub fn expire(&mut self, store: StoreId) {
         if self.partition.stores[store].starts_with_stale(self.now.time) {
-            self.detector.counts[store].expired += self.partition.stores[store].expire(self.now.time);
+            self.detector.counts[store].expired +=
+                self.partition.stores[store].expire(self.now.time, &mut self.detector.recycler);
         }
     }
 
     #[inline(always)]
     pub fn push(&mut self, store: StoreId, entry: Entry) {
-        self.partition.stores[store].push(entry);
-        if self.partition.stores[store].len() > self.detector.max_instances {
+        let own = &mut self.partition.stores[store];
+        own.push(entry);
+        if own.len() > self.detector.max_instances {
             self.drop_store(store);
         }
     }
@@ -313,6 +383,7 @@ impl Pass<'_> {
         waiting.filter(is_contradicted).map(|entry| entry.number).collect()
     }
 
+    #[inline(never)]
     fn take_positive(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Result<(), Explosion> {
         let spec = &group.spec;
         if let Some(watched) = group.watched.filter(|_| arrival.places[0] == 0) {
@@ -321,39 +392,43 @@ impl Pass<'_> {
             self.set_timer(time, true, arrival.number, id);
         }
         if spec.using == Use::Next {
-            self.advance_runs(id, group, arrival)?;
+            self.advance_runs(id, group, arrival).inspect_err(|_| self.detector.found.clear())?;
         } else {
-            self.use_and_consume(id, group, arrival)?;
+            self.use_and_consume(id, group, arrival).inspect_err(|_| self.detector.found.clear())?;
         }
         if let Some(capacity) = spec.capacity.filter(|_| group.keeps_newest.is_none()) {
             for place in arrival.places {
                 self.enforce_capacity(group, *place, capacity);
             }
         }
-        if self.detector.found.is_empty() {
-            return Ok(());
-        }
+        if self.detector.found.is_empty() { Ok(()) } else { self.conclude_all(id, group, arrival) }
+    }
+
+    #[inline(never)]
+    fn conclude_all(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Result<(), Explosion> {
         let mut found = std::mem::take(&mut self.detector.found);
-        found.iter().try_for_each(|candidate| self.conclude(id, group, candidate, arrival))?;
+        for candidate in found.iter() {
+            match group.pending {
+                Some(pending) => self.await_absence(id, group, pending, &candidate, arrival)?,
+                None => self.matched(id, group, candidate.numbers[0], candidate.parts, arrival.instance.end()),
+            }
+        }
         found.clear();
         self.detector.found = found;
         Ok(())
     }
 
-    /// The positive parts are complete: the match is made, or starts to wait for its absence.
-    fn conclude(
+    /// The positive parts are complete, and the match starts to wait for its absence.
+    #[inline(never)]
+    fn await_absence(
         &mut self,
         id: NodeId,
         group: &Group,
+        pending: StoreId,
         candidate: &Candidate,
         arrival: &Arrival,
     ) -> Result<(), Explosion> {
-        let first = candidate.numbers[0];
-        let Some(pending) = group.pending else {
-            self.matched(id, group, first, &candidate.parts, arrival.instance.end());
-            return Ok(());
-        };
-        let binding = Binding::new(&candidate.parts, group.children.len(), self.surroundings);
+        let binding = Binding::new(candidate.parts, group.children.len(), self.surroundings);
         if self.finder(id, group).is_contradicted(&binding, |absence| absence.gap == Gap::Around)? {
             return Ok(());
         }
@@ -363,7 +438,7 @@ impl Pass<'_> {
         let is_lone = group.spec.positives == 1 && matches!(arrival.instance, Instance::Event(_));
         let (number, time) =
             (if is_lone { arrival.number } else { self.next_number() }, expiry(group.spec.within, begin));
-        self.push(pending, Entry::new(number, first, time, candidate.parts.iter().cloned().collect()));
+        self.push(pending, Entry::new(number, candidate.numbers[0], time, candidate.parts.into()));
         self.set_timer(time, false, number, id);
         Ok(())
     }
@@ -374,10 +449,14 @@ impl Pass<'_> {
         }
     }
 
+    #[inline(always)]
     fn matched(&mut self, id: NodeId, group: &Group, first: u64, parts: &[Instance], end: Position) {
         match group.watched {
             Some(watched) => drop(self.partition.stores[watched].remove(first)),
-            None => self.make(id, Instance::of(parts, end)),
+            None => {
+                let joined = self.detector.recycler.joined(parts, end);
+                self.make(id, joined);
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use ahash::AHashMap;
 use epl::ast::{Combinator, Use};
 
 use super::group::{Group, NodeId, StoreId};
+use super::way::Way;
 use crate::expr::Expr;
 use crate::plan::{Gap, GroupSpec, LeafSpec, NodeSpec};
 use crate::time::NEVER;
@@ -30,6 +31,8 @@ pub struct Node {
     pub serves: Vec<usize>,
     /// Itself and all nodes in use above it, ascending.
     pub upward: Vec<NodeId>,
+    /// A leaf's.
+    pub way: Way,
 }
 
 #[derive(Clone)]
@@ -111,6 +114,11 @@ impl Graph {
         }
         let stores = self.stores.iter().filter(|store| !store.readers.is_empty());
         self.horizon = stores.map(|store| store.within.unwrap_or(NEVER)).max().unwrap_or(NEVER);
+        for id in 0..self.nodes.len() {
+            if matches!(self.nodes[id].kind, NodeKind::Leaf(_)) {
+                self.nodes[id].way = Way::from(id, self);
+            }
+        }
     }
 }
 
@@ -143,6 +151,7 @@ impl Builder {
             root_of: Vec::new(),
             serves: Vec::new(),
             upward: Vec::new(),
+            way: Way::default(),
         });
         let id = self.graph.nodes.len() - 1;
         self.nodes.extend(signature.map(|signature| (signature, id)));
@@ -198,6 +207,7 @@ impl Builder {
             repeats_a_type: false,
             barrier: None,
             keeps_newest: None,
+            is_straightforward: false,
         };
         group.plan(&mut |store, key| {
             let indexes = self.optimise.then_some(&mut self.graph.stores[store].indexes)?;

@@ -32,6 +32,8 @@ pub struct Group {
     pub barrier: Option<(usize, StoreId)>,
     /// The `CAPACITY`, where nothing but order of arrival decides what leaves.
     pub keeps_newest: Option<usize>,
+    /// An instance per part is a match if they are in order and the conditions hold.
+    pub is_straightforward: bool,
 }
 
 #[derive(Clone, Default)]
@@ -141,6 +143,8 @@ impl Group {
                 decidable_at: read.fold(last_neighbour, usize::max),
             });
         }
+        let looks_back = self.absences.iter().any(|absence| !absence.gap.looks_ahead());
+        self.is_straightforward = !(looks_back || self.may_overlap || spec.has_repetition());
     }
 
     fn probe(

@@ -10,16 +10,27 @@ use crate::flow::Position;
 use crate::value::NULL;
 
 /// An event, kept once however many nodes hold it.
+#[derive(Default)]
 pub struct Occurrence {
     /// In the pool's order of arrival.
     pub number: u64,
     pub begin: Position,
     pub end: Position,
-    pub slots: SmallVec<[Value; 3]>,
+    /// Its slots, and then what is left of an earlier event's in a reused allocation.
+    pub values: SmallVec<[Value; 3]>,
+    pub width: usize,
     pub whole: Value,
     pub trace: Value,
 }
 
+impl Occurrence {
+    #[inline]
+    pub fn slots(&self) -> &[Value] {
+        &self.values[..self.width]
+    }
+}
+
+#[derive(Default)]
 pub struct Match {
     pub begin: Position,
     pub end: Position,
@@ -52,18 +63,6 @@ pub enum Instance {
 }
 
 impl Instance {
-    /// The match that these parts form.
-    #[inline]
-    pub fn of<'a>(parts: impl IntoIterator<Item = &'a Instance>, end: Position) -> Self {
-        let mut joined = Rc::new(Match { begin: end, end, members: SmallVec::new() });
-        let Match { begin, members, .. } = Rc::get_mut(&mut joined).expect("it is new");
-        for part in parts {
-            *begin = part.begin().min(*begin);
-            part.append_members_to(members);
-        }
-        Self::Match(joined)
-    }
-
     /// This instance as a match with `width` members, of which its own start at `offset`.
     pub fn padded(&self, offset: usize, width: usize, end: Position) -> Self {
         let mut members = SmallVec::from_elem(Member::Absent, offset);
@@ -77,8 +76,8 @@ impl Instance {
         Some(Self::Match(Rc::new(Match { begin, end, members: smallvec::smallvec![Member::Run(Rc::new(events))] })))
     }
 
-    #[inline]
-    fn append_members_to(&self, members: &mut SmallVec<[Member; 6]>) {
+    #[inline(always)]
+    pub fn append_members_to(&self, members: &mut SmallVec<[Member; 6]>) {
         match self {
             Self::Event(event) => members.push(Member::One(Rc::clone(event))),
             Self::Match(found) => found.members.iter().for_each(|member| members.push(member.clone())),
@@ -87,9 +86,14 @@ impl Instance {
 
     #[inline]
     pub fn begin(&self) -> Position {
+        *self.begins_at()
+    }
+
+    #[inline]
+    pub fn begins_at(&self) -> &Position {
         match self {
-            Self::Event(event) => event.begin,
-            Self::Match(found) => found.begin,
+            Self::Event(event) => &event.begin,
+            Self::Match(found) => &found.begin,
         }
     }
 
@@ -123,6 +127,63 @@ impl Instance {
 
     pub fn shares_an_event_with(&self, other: &Self) -> bool {
         self.events().any(|own| other.events().any(|theirs| own.number == theirs.number))
+    }
+}
+
+/// The instances of a store's entry. Few entries have more than two, which then need no allocation.
+#[derive(Clone)]
+pub enum Held {
+    One([Instance; 1]),
+    Two([Instance; 2]),
+    Many(Vec<Instance>),
+}
+
+impl Held {
+    #[inline(always)]
+    pub fn followed_by(self, last: Instance) -> Self {
+        match self {
+            Self::One([first]) => Self::Two([first, last]),
+            Self::Two([first, second]) => Self::Many(vec![first, second, last]),
+            Self::Many(mut all) => {
+                all.push(last);
+                Self::Many(all)
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn for_each(self, mut take: impl FnMut(Instance)) {
+        match self {
+            Self::One([only]) => take(only),
+            Self::Two([first, second]) => {
+                take(first);
+                take(second);
+            }
+            Self::Many(all) => all.into_iter().for_each(take),
+        }
+    }
+}
+
+impl From<&[Instance]> for Held {
+    fn from(parts: &[Instance]) -> Self {
+        match parts {
+            [only] => Self::One([only.clone()]),
+            [first, second] => Self::Two([first.clone(), second.clone()]),
+            _ => Self::Many(parts.to_vec()),
+        }
+    }
+}
+
+impl std::ops::Deref for Held {
+    type Target = [Instance];
+
+    #[inline(always)]
+    fn deref(&self) -> &[Instance] {
+        match self {
+            Self::One(parts) => parts,
+            Self::Two(parts) => parts,
+            Self::Many(parts) => parts,
+        }
     }
 }
 
@@ -187,9 +248,11 @@ impl<'a> Binding<'a> {
         binding
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn single(instance: &'a Instance, surroundings: Surroundings<'a>) -> Self {
-        Self::new(std::slice::from_ref(instance), 1, surroundings)
+        let mut parts = [None; FEW_PARTS];
+        parts[0] = Some(instance);
+        Self { parts: Parts::Few(parts, 1), surroundings }
     }
 
     #[inline]
@@ -209,7 +272,7 @@ impl Row for Binding<'_> {
         let slots = match column.member {
             Column::KEY => self.surroundings.key,
             Column::INITIATOR => self.surroundings.initiator,
-            _ => self.member(column).0.first().map_or(&[][..], |event| &event.slots),
+            _ => self.member(column).0.first().map_or(&[][..], |event| event.slots()),
         };
         slots.get(column.slot as usize).unwrap_or(&NULL)
     }
@@ -219,7 +282,7 @@ impl Row for Binding<'_> {
         let read = |event: &Rc<Occurrence>| match aspect {
             Aspect::Whole => event.whole.clone(),
             Aspect::Trace => event.trace.clone(),
-            _ => event.slots[column.slot as usize].clone(),
+            _ => event.slots()[column.slot as usize].clone(),
         };
         match aspect {
             Aspect::Begin => events.iter().map(|event| event.begin.time).min().map(Value::instant).into(),

@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
-use super::detect::{Pass, Timer};
+use super::detect::{Detector, Pass, Timer};
 use super::graph::NodeKind;
 use super::group::NodeId;
 use super::instance::{Binding, Instance, Occurrence, Surroundings};
 use super::pool::{Pool, Rule};
 use super::scope::{HeldMatch, Scope};
 use super::store::Store;
+use crate::expr::Expr;
 use crate::flow::{FrameKind, Outbox};
 use crate::plan::Hold;
 use crate::time::NEVER;
@@ -40,51 +41,41 @@ impl Pool {
             eval: &mut out.eval,
         };
 
-        let mut merged = Vec::new();
-        let nodes = match impulse {
+        let mut entered = None;
+        match impulse {
             Impulse::Timer(timer) => {
                 pass.ring(timer);
-                &graph.nodes[timer.node].upward
+                pass.rise(&graph.nodes[timer.node].upward);
             }
             Impulse::Event(leaves, event) => {
-                let (number, instance) = (event.number, Instance::Event(event));
-                for &leaf in leaves {
-                    let NodeKind::Leaf(spec) = &graph.nodes[leaf].kind else { continue };
-                    let is_short = spec.within.is_none_or(|within| instance.begin().time + within > now.time);
-                    if is_short
-                        && spec
-                            .scoped
-                            .as_ref()
-                            .is_none_or(|test| test.holds(&Binding::single(&instance, surroundings), pass.eval))
-                    {
+                let (number, instance) = (event.number, &*entered.insert(Instance::Event(event)));
+                if let &[leaf] = leaves {
+                    let way = &graph.nodes[leaf].way;
+                    if pass.admits(leaf, instance) {
                         self.seen[leaf] += 1;
-                        pass.detector.made[leaf].push((number, instance.clone()));
+                        if way.lists_event {
+                            pass.list(leaf, number, instance.clone());
+                        }
+                        pass.follow(way, number, instance);
                     }
-                    pass.blame(leaf);
-                }
-                if let [only] = leaves {
-                    &graph.nodes[*only].upward
                 } else {
-                    merged.extend(leaves.iter().flat_map(|leaf| &graph.nodes[*leaf].upward));
-                    merged.sort_unstable();
-                    merged.dedup();
-                    &merged
+                    pass.enter_at_several(leaves, number, instance, &mut self.seen);
                 }
             }
-        };
-        pass.rise(nodes);
-        for &node in nodes {
-            if self.detector.made[node].is_empty() {
-                continue;
-            }
-            for (number, instance) in &self.detector.made[node] {
-                let number = *number;
+        }
+        if graph.has_shared_stores {
+            pass.fill_shared_stores();
+        }
+        let Detector { made, makers, recycler, .. } = &mut self.detector;
+        for node in makers.drain(..) {
+            for (number, instance) in made[node].drain(..) {
+                let found = Binding::single(&instance, surroundings);
                 for &index in &graph.nodes[node].root_of {
                     let Some(rule) = self.rules[index].as_mut().filter(|_| !partition.done.contains(&index)) else {
                         continue;
                     };
                     let start = out.batch.values.len();
-                    if !rule.write_row(&Binding::single(instance, surroundings), out) {
+                    if !rule.write_row(&found, out) {
                         continue;
                     }
                     if rule.rule.reports_once {
@@ -109,27 +100,60 @@ impl Pool {
                         }
                     }
                 }
+                drop(found);
+                recycler.take(instance);
             }
-            self.detector.made[node].clear();
         }
+        entered.into_iter().for_each(|event| recycler.take(event));
         if graph.horizon != NEVER {
             partition.idle_at = now.time + graph.horizon;
             self.idle_timers.set(&mut partition.alarm, id, partition.idle_at);
         }
+        let holds_too_many = held.len() > self.detector.max_instances;
         if !self.detector.faults.is_empty() {
             self.charge(out);
         }
-        if !self.detector.exceeded.is_empty()
-            || self.scopes[self.partitions[id].scope].held.len() > self.detector.max_instances
-        {
+        if !self.detector.exceeded.is_empty() || holds_too_many {
             self.report_limits(id, out);
         }
     }
 }
 
+impl Pass<'_> {
+    /// Whether an event that has passed the leaf's filter also fits its bound and its partition.
+    #[inline(always)]
+    fn admits(&mut self, leaf: NodeId, instance: &Instance) -> bool {
+        let NodeKind::Leaf(spec) = &self.graph.nodes[leaf].kind else { return false };
+        let is_short = spec.within.is_none_or(|within| instance.begin().time + within > self.now.time);
+        is_short && spec.scoped.as_ref().is_none_or(|test| self.passes_at(leaf, test, instance))
+    }
+
+    #[inline(never)]
+    fn passes_at(&mut self, leaf: NodeId, test: &Expr, instance: &Instance) -> bool {
+        let passes = test.holds(&Binding::single(instance, self.surroundings), self.eval);
+        self.blame(leaf);
+        passes
+    }
+
+    #[inline(never)]
+    fn enter_at_several(&mut self, leaves: &[NodeId], number: u64, instance: &Instance, seen: &mut [u64]) {
+        let mut nodes = Vec::new();
+        for &leaf in leaves {
+            if self.admits(leaf, instance) {
+                seen[leaf] += 1;
+                self.list(leaf, number, instance.clone());
+                nodes.extend(&self.graph.nodes[leaf].upward);
+            }
+        }
+        nodes.sort_unstable();
+        nodes.dedup();
+        self.rise(&nodes);
+    }
+}
+
 impl Rule {
     /// Appends a match's row, unless it fails an `IF` that must be decided here.
-    #[inline]
+    #[inline(always)]
     fn write_row(&self, found: &Binding, out: &mut Outbox) -> bool {
         let start = out.batch.values.len();
         for expr in &self.rule.fetch {

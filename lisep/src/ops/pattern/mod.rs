@@ -9,15 +9,18 @@
 //! matches.rs   from the nodes' instances to the rules' rows    graph.rs   the shared nodes and their stores
 //! detect.rs    one event's way up through one partition        group.rs   a SEQ or an AND, compiled
 //! search.rs    the combinations that an arrival completes      store.rs   held instances, indexed
+//! policy.rs    use, consumption and capacity                   way.rs     the way up from a leaf, compiled
 //! ```
 
 mod detect;
+mod found;
 mod graph;
 mod group;
 mod instance;
 mod matches;
 mod policy;
 mod pool;
+mod recycler;
 mod report;
 mod scope;
 mod search;
@@ -25,6 +28,7 @@ mod sharing;
 mod state;
 mod store;
 mod troubles;
+mod way;
 
 pub use pool::Pool;
 pub use sharing::pools_of;

@@ -1,23 +1,23 @@
 //! RTE-CEP's shared pool: some rules, their graph, and its state per context instance and partition.
 
 use std::cmp::Reverse;
-use std::rc::Rc;
+
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::detect::{Detector, Partition};
-use super::graph::{Graph, NodeKind};
+use super::graph::{Graph, Node, NodeKind};
 use super::group::NodeId;
-use super::instance::Occurrence;
+
 use super::matches::Impulse;
 use super::scope::Scope;
 use super::store::Store;
 use super::troubles::KeyKinds;
-use crate::expr::Faults;
+use crate::expr::{Expr, Faults, Row};
 use crate::flow::{Event, Outbox, Phase};
 use crate::ingest::TypeId;
-use crate::ops::{Deadline, Input, Key, Keyed, Operator, Timers, key_of, with_key};
+use crate::ops::{Deadline, Input, Key, Keyed, Operator, Timers, key_of};
 use crate::plan::{Plan, RulePlan, Scoping, Trigger};
 use crate::snapshot::{Decoded, Decoder, Encoder};
 use crate::time::NEVER;
@@ -29,8 +29,10 @@ pub struct Pool {
     /// `None` for a rule that has been removed.
     pub(super) rules: Vec<Option<Rule>>,
     ports: Vec<Port>,
-    /// Per type, how many slots of an event are kept, and whether its record is.
+    /// Ascending by type, how many slots of an event are kept, and whether its record is.
     kept: Vec<(TypeId, usize, bool)>,
+    /// The same per leaf.
+    kept_at: Vec<(usize, bool)>,
     pub(super) scopes: Keyed<Scope>,
     /// By the partition's key, followed under a context by the instance's id.
     pub(super) partitions: Keyed<Partition>,
@@ -97,6 +99,7 @@ impl Pool {
             graph,
             ports: Vec::new(),
             kept,
+            kept_at: Vec::new(),
             scopes: Keyed::default(),
             partitions: Keyed::default(),
             detector,
@@ -108,6 +111,10 @@ impl Pool {
         if pool.scoping.context.is_none() {
             pool.scopes.find_or_insert(&[], Scope::default);
         }
+        let kept_at = |node: &Node| {
+            if let NodeKind::Leaf(leaf) = &node.kind { pool.kept(leaf.trigger.event_type) } else { (0, false) }
+        };
+        pool.kept_at = pool.graph.nodes.iter().map(kept_at).collect();
         pool.retain(|_| true);
         pool
     }
@@ -160,6 +167,7 @@ impl Pool {
         self.kept.iter().find(|kept| kept.0 == event_type).map_or((0, false), |kept| (kept.1, kept.2))
     }
 
+    #[inline(never)]
     fn take_at_ports(&mut self, event: &Event, ports: &[u32], out: &mut Outbox) {
         let scope_key: Key = key_of(&self.trigger(self.ports[ports[0] as usize]).scope_key, event, &mut out.eval);
         if scope_key.iter().any(Value::is_null) {
@@ -179,55 +187,63 @@ impl Pool {
                 Port::Leaf(id) => leaves.push(id),
             }
         }
-        if !leaves.is_empty() {
-            self.take_operand(&leaves, &scope_key, event, out);
+        if !leaves.is_empty()
+            && let Some(id) = self.partition_of(&leaves, &scope_key, event, out)
+        {
+            self.take_operand(id, &leaves, event, out);
         }
     }
 
-    fn take_operand(&mut self, leaves: &[NodeId], scope_key: &[Value], event: &Event, out: &mut Outbox) {
-        let NodeKind::Leaf(leaf) = &self.graph.nodes[leaves[0]].kind else { return };
-        let Some(scope) = (if self.scoping.context.is_some() { self.scopes.find(scope_key) } else { Some(0) }) else {
-            return;
-        };
-        let (begin, end) = event.span();
+    /// The partition that the event belongs to, which is opened if need be.
+    #[inline(never)]
+    fn partition_of(&mut self, leaves: &[NodeId], scope_key: &[Value], event: &Event, out: &mut Outbox) -> Option<u32> {
+        let NodeKind::Leaf(leaf) = &self.graph.nodes[leaves[0]].kind else { return None };
+        let has_context = self.scoping.context.is_some();
+        let scope = if has_context { self.scopes.find(scope_key)? } else { 0 };
         if let Some(interval) = &self.scoping.interval {
             self.period = self.period.or_else(|| interval.period_around(out.now));
-            if self.period.is_none_or(|(start, _)| begin.time < start) {
-                return;
-            }
+            self.period.filter(|(start, _)| event.span().0.time >= *start)?;
         }
-        let (stores, has_context) = (self.graph.stores.len(), self.scoping.context.is_some());
-        let open = || Partition { scope, stores: vec![Store::default(); stores].into(), ..Partition::default() };
-        let found = with_key(&leaf.key, event, &mut out.eval, |key, _| match key {
-            _ if key.iter().any(Value::is_null) => None,
-            _ if has_context => {
-                let scoped: Key = key.iter().cloned().chain([Value::Int(scope.into())]).collect();
-                Some((self.partitions.find_or_insert(&scoped, open), KeyKinds::of(key)))
-            }
-            _ => Some((self.partitions.find_or_insert(key, open), KeyKinds::of(key))),
-        });
-        let Some((id, kinds)) = found else { return drop(out.eval.fail(Faults::NULL_KEY)) };
-        let has_key = has_context || !leaf.key.is_empty();
+        let mut key = key_of(&leaf.key, event, &mut out.eval);
+        if key.iter().any(Value::is_null) {
+            out.eval.fail(Faults::NULL_KEY);
+            return None;
+        }
+        let kinds = KeyKinds::of(&key);
         leaves.iter().for_each(|leaf| self.note_key(*leaf, kinds, out));
+        key.extend(has_context.then(|| Value::Int(scope.into())));
+        let id = self.partitions.find_or_insert(&key, || Partition::new(scope, self.graph.stores.len()));
         if has_context {
             self.scopes[scope].partitions.insert(id);
         }
-        let (slots, keeps_record) = self.kept(event.item.event_type);
+        Some(id)
+    }
+
+    /// As [`partition_of`](Self::partition_of) without a context. It is quicker for no key or one field.
+    #[inline(always)]
+    fn usual_partition_of(&mut self, leaf: NodeId, event: &Event, out: &mut Outbox) -> Option<u32> {
+        let NodeKind::Leaf(spec) = &self.graph.nodes[leaf].kind else { return None };
+        match &spec.key[..] {
+            _ if self.scoping.interval.is_some() => {}
+            [] if self.partitions.len() == 1 => return Some(0),
+            [Expr::Column(column)] if !event.get(*column).is_null() => {
+                let key = std::slice::from_ref(event.get(*column));
+                self.note_key(leaf, KeyKinds::of(key), out);
+                return Some(self.partitions.find_or_insert(key, || Partition::new(0, self.graph.stores.len())));
+            }
+            _ => {}
+        }
+        self.partition_of(&[leaf], &[], event, out)
+    }
+
+    #[inline(always)]
+    fn take_operand(&mut self, id: u32, leaves: &[NodeId], event: &Event, out: &mut Outbox) {
+        let (slots, keeps_record) = self.kept_at[leaves[0]];
         self.detector.last_number += 1;
-        let whole = if keeps_record { event.whole() } else { Value::Null };
-        let mut occurrence = Rc::new(Occurrence {
-            number: self.detector.last_number,
-            begin,
-            end,
-            slots: SmallVec::new(),
-            whole,
-            trace: event.trace(),
-        });
-        // Filled where it stays, which saves moving it.
-        let own = &mut Rc::get_mut(&mut occurrence).expect("it is new").slots;
-        event.slots[..slots].iter().for_each(|value| own.push(value.clone()));
+        let occurrence = self.detector.recycler.occurrence(self.detector.last_number, event, slots, keeps_record);
         self.detect(id, Impulse::Event(leaves, occurrence), out);
-        if self.graph.horizon == NEVER && has_key && self.is_spent(id) {
+        let has_key = || self.scoping.context.is_some() || !self.scoping.key.is_empty();
+        if self.graph.horizon == NEVER && has_key() && self.is_spent(id) {
             self.forget(id);
         }
     }
@@ -253,7 +269,11 @@ impl Operator for Pool {
 
     fn take(&mut self, event: &Event, ports: &[u32], out: &mut Outbox) {
         match (ports, self.ports[ports[0] as usize]) {
-            ([_], Port::Leaf(id)) if self.scoping.context.is_none() => self.take_operand(&[id], &[], event, out),
+            ([_], Port::Leaf(id)) if self.scoping.context.is_none() => {
+                if let Some(partition) = self.usual_partition_of(id, event, out) {
+                    self.take_operand(partition, &[id], event, out);
+                }
+            }
             _ => self.take_at_ports(event, ports, out),
         }
         if !out.eval.faults.is_empty() {

@@ -5,20 +5,13 @@ use std::rc::Rc;
 use epl::ast::Use;
 use smallvec::SmallVec;
 
+use super::found::Found;
 use super::group::{Absence, Group, Search, SearchStep};
 use super::instance::{Binding, Instance, Surroundings};
 use super::store::Store;
 use crate::expr::{Eval, Expr};
 use crate::flow::Position;
 use crate::plan::Gap;
-
-/// A valid combination.
-#[derive(Clone)]
-pub struct Candidate {
-    /// Per positive part, the number of its instance, or of its run's first. Candidates are ordered by these.
-    pub numbers: SmallVec<[u64; 6]>,
-    pub parts: SmallVec<[Instance; 6]>,
-}
 
 /// An event gave rise to more work than the limit allows.
 pub struct Explosion;
@@ -46,7 +39,7 @@ struct Progress<'a> {
     binding: Binding<'a>,
     numbers: SmallVec<[u64; 6]>,
     bounds: Bounds,
-    found: &'a mut Vec<Candidate>,
+    found: &'a mut Found,
 }
 
 #[derive(PartialEq)]
@@ -77,7 +70,7 @@ impl<'a> Finder<'a> {
         place: usize,
         number: u64,
         arrival: &Instance,
-        found: &mut Vec<Candidate>,
+        found: &mut Found,
     ) -> Result<(), Explosion> {
         let group = self.group;
         let Some(search) = &group.searches[place] else { return Ok(()) };
@@ -174,10 +167,8 @@ impl<'a> Finder<'a> {
         if progress.found.len() >= self.most_candidates {
             return Err(Explosion);
         }
-        progress.found.push(Candidate { numbers: SmallVec::from_slice(&progress.numbers), parts: SmallVec::new() });
-        if let Some(found) = progress.found.last_mut() {
-            binding.bound().for_each(|part| found.parts.push(part.clone()));
-        }
+        binding.bound().zip(&progress.numbers).for_each(|(part, number)| progress.found.push(*number, part.clone()));
+        progress.found.accept();
         Ok(if spec.using == Use::Each || !runs.is_empty() { Flow::GoOn } else { Flow::Done })
     }
 

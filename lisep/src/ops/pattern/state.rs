@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ahash::{AHashMap, AHashSet};
+use smallvec::SmallVec;
 
 use super::Pool;
 use super::detect::{Dropped, Partition, StoreCounts, Timer};
@@ -148,7 +149,7 @@ impl Pool {
                         number,
                         first,
                         expires,
-                        input.list(|input| load_instance(&mut events, input))?,
+                        input.list::<_, Vec<_>>(|input| load_instance(&mut events, input))?[..].into(),
                     ));
                 }
             }
@@ -162,7 +163,7 @@ impl Pool {
 fn save_event(event: &Occurrence, written: &mut AHashSet<u64>, out: &mut Encoder) {
     out.put(&event.number);
     if written.insert(event.number) {
-        out.put(&(event.begin, event.end)).all(event.slots.iter()).put(&event.whole).put(&event.trace);
+        out.put(&(event.begin, event.end)).all(event.slots().iter()).put(&event.whole).put(&event.trace);
     }
 }
 
@@ -174,11 +175,13 @@ fn load_event(events: &mut Events, input: &mut Decoder) -> Decoded<Rc<Occurrence
         return Ok(Rc::clone(known));
     }
     let (begin, end) = input.get()?;
+    let values: SmallVec<_> = input.list(Value::get)?;
     let event = Rc::new(Occurrence {
         number,
         begin,
         end,
-        slots: input.list(Value::get)?,
+        width: values.len(),
+        values,
         whole: input.get()?,
         trace: input.get()?,
     });

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use ahash::AHashMap;
 use smallvec::SmallVec;
 
-use super::instance::{Binding, Instance, Surroundings};
+use super::instance::{Binding, Held, Instance, Surroundings};
+use super::recycler::Recycler;
 use crate::expr::{Eval, Expr};
 use crate::flow::Position;
 use crate::ops::with_key;
@@ -13,6 +14,9 @@ use crate::value::hash_values;
 
 /// Up to this many entries, a scan is quicker than an index, and a quiet partition stays small.
 const MOST_SCANNED: usize = 8;
+
+/// The expiry of a removed entry, which keeps its place until the store is compacted.
+const REMOVED: i64 = i64::MIN;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -22,29 +26,30 @@ pub struct Entry {
     pub first: u64,
     pub expires: i64,
     /// One instance; or for a run or an absence, its positive parts so far.
-    pub parts: SmallVec<[Instance; 2]>,
-    /// A removed entry keeps its place until the store is compacted.
-    is_live: bool,
+    pub parts: Held,
     /// One per index, once the entry is indexed.
     hashes: Option<Box<SmallVec<[u64; 2]>>>,
 }
 
 impl Entry {
     #[inline]
-    pub fn new(number: u64, first: u64, expires: i64, parts: SmallVec<[Instance; 2]>) -> Self {
-        Self { number, first, expires, parts, is_live: true, hashes: None }
+    pub fn new(number: u64, first: u64, expires: i64, parts: Held) -> Self {
+        Self { number, first, expires, parts, hashes: None }
     }
 
     #[inline(always)]
     pub fn single(number: u64, expires: i64, instance: &Instance) -> Self {
-        let mut parts = SmallVec::new();
-        parts.push(instance.clone());
-        Self::new(number, number, expires, parts)
+        Self::new(number, number, expires, Held::One([instance.clone()]))
+    }
+
+    #[inline]
+    fn is_live(&self) -> bool {
+        self.expires != REMOVED
     }
 
     #[inline]
     pub fn is_usable(&self, now: i64, floor: u64) -> bool {
-        self.is_live && self.expires > now && self.number >= floor
+        self.expires > now && self.number >= floor
     }
 }
 
@@ -103,9 +108,8 @@ impl Store {
 
     #[inline(always)]
     pub fn push(&mut self, entry: Entry) {
-        if self.entries.is_empty() {
-            // Starting at the front again keeps to one cache line.
-            self.entries.clear();
+        if self.entries.capacity() == 0 {
+            // Most stores never hold a second entry.
             self.entries.reserve_exact(1);
         }
         self.entries.push_back(entry);
@@ -113,25 +117,25 @@ impl Store {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| entry.is_live)
+        self.entries.iter().filter(|entry| entry.is_live())
     }
 
     #[inline(always)]
     pub fn starts_with_stale(&self, now: i64) -> bool {
-        self.entries.front().is_some_and(|oldest| oldest.expires <= now || !oldest.is_live)
+        self.entries.front().is_some_and(|oldest| oldest.expires <= now)
     }
 
     /// Drops the expired entries at the front, and counts them. A later entry may have started earlier, so readers
     /// check each entry too.
-    #[inline]
-    pub fn expire(&mut self, now: i64) -> u64 {
+    #[inline(never)]
+    pub fn expire(&mut self, now: i64, recycler: &mut Recycler) -> u64 {
         let mut expired = 0;
         while self.starts_with_stale(now) {
-            if self.entries[0].is_live {
+            if self.entries[0].is_live() {
                 self.unlist(0);
                 expired += 1;
             }
-            self.entries.pop_front();
+            self.entries.pop_front().into_iter().for_each(|entry| entry.parts.for_each(|part| recycler.take(part)));
         }
         expired
     }
@@ -164,14 +168,38 @@ impl Store {
     }
 
     #[inline(always)]
-    pub fn discard_oldest(&mut self) {
-        let oldest = self.iter().next().map(|entry| entry.number);
-        oldest.into_iter().for_each(|number| self.discard(number));
+    pub fn remove_oldest(&mut self) -> Option<Entry> {
+        let oldest = self.iter().next()?.number;
+        self.remove(oldest)
+    }
+
+    /// Removes the first entry if it passes, unless the store is indexed.
+    #[inline(always)]
+    pub fn remove_first_if(&mut self, passes: impl FnOnce(&Entry) -> bool) -> Option<Entry> {
+        self.entries.front().filter(|first| self.indexes.is_none() && first.is_live() && passes(first))?;
+        self.live -= 1;
+        self.entries.pop_front()
+    }
+
+    /// Its entry, if it has just one. That may be no longer usable.
+    #[inline(always)]
+    pub fn sole(&self) -> Option<&Entry> {
+        self.entries.front().filter(|_| self.entries.len() == 1)
+    }
+
+    /// If it holds just one instance, puts another with the same expiry in its place, and returns the old one.
+    #[inline(always)]
+    pub fn replace_sole(&mut self, number: u64, instance: &Instance) -> Option<Instance> {
+        let is_sole = self.live == 1 && self.entries.len() == 1 && self.indexes.is_none();
+        let entry = self.entries.front_mut().filter(|_| is_sole)?;
+        let Held::One([own]) = &mut entry.parts else { return None };
+        (entry.number, entry.first) = (number, number);
+        Some(std::mem::replace(own, instance.clone()))
     }
 
     #[inline(always)]
     fn starts_plainly_with(&self, number: u64) -> bool {
-        self.indexes.is_none() && self.entries.front().is_some_and(|oldest| oldest.number == number && oldest.is_live)
+        self.indexes.is_none() && self.entries.front().is_some_and(|oldest| oldest.number == number && oldest.is_live())
     }
 
     #[inline(always)]
@@ -183,21 +211,23 @@ impl Store {
         self.search_and_remove(number)
     }
 
+    #[inline(never)]
     fn search_and_remove(&mut self, number: u64) -> Option<Entry> {
-        let position = self.position(number).filter(|position| self.entries[*position].is_live)?;
+        let position = self.position(number).filter(|position| self.entries[*position].is_live())?;
+        let expires = self.entries[position].expires;
         self.unlist(position);
         let is_near_an_end = position.min(self.entries.len() - position) <= MOST_SCANNED;
         let removed = if is_near_an_end { self.entries.remove(position) } else { Some(self.entries[position].clone()) };
         if self.entries.len() > 2 * self.live {
-            self.entries.retain(|entry| entry.is_live);
+            self.entries.retain(|entry| entry.is_live());
         }
-        removed
+        removed.map(|entry| Entry { expires, ..entry })
     }
 
     #[inline]
     fn unlist(&mut self, position: usize) {
         let entry = &mut self.entries[position];
-        entry.is_live = false;
+        entry.expires = REMOVED;
         self.live -= 1;
         let Some(indexes) = &mut self.indexes else { return };
         for key in entry.hashes.iter().flat_map(|hashes| hashes.iter().copied().enumerate()) {
@@ -220,11 +250,11 @@ impl Store {
         let unindexed = self.entries.iter().rev().take_while(|entry| entry.hashes.is_none()).count();
         let first = self.entries.len() - unindexed;
         for entry in self.entries.range_mut(first..) {
-            let row = Binding::new(&entry.parts, 0, surroundings);
+            let (row, is_live) = (Binding::new(&entry.parts, 0, surroundings), entry.is_live());
             let hashes = entry.hashes.insert(Box::new(
                 keys.iter().map(|key| with_key(key, &row, eval, |key, _| hash_values(key))).collect(),
             ));
-            for key in hashes.iter().copied().enumerate().filter(|_| entry.is_live) {
+            for key in hashes.iter().copied().enumerate().filter(|_| is_live) {
                 indexes
                     .entry(key)
                     .and_modify(|numbers| numbers.push(entry.number))

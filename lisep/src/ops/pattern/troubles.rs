@@ -14,6 +14,9 @@ pub(super) struct KeyKinds(u64);
 impl KeyKinds {
     #[inline(always)]
     pub(super) fn of(key: &[Value]) -> Self {
+        if let [only] = key {
+            return Self(1 << only.rank());
+        }
         Self(key.iter().take(8).rev().fold(0, |bits, part| bits << 8 | 1 << part.rank()))
     }
 }
