@@ -6,6 +6,7 @@ mod intake;
 mod layout;
 mod lineage;
 mod mapping;
+mod scalar;
 mod writer;
 
 pub use entrance::{Admission, Counts, Entrance, Gate, Patience, Submission};

@@ -4,6 +4,7 @@
 use serde::ser::{Impossible, Serialize, SerializeMap, SerializeStruct, Serializer};
 
 use super::mapping::{Mapping, Target};
+use super::scalar::{NotPlain, ScalarWriter};
 use crate::Value;
 use crate::value::{Unfit, refuse, to_value};
 
@@ -21,17 +22,21 @@ impl<'a> RowWriter<'a> {
 
     #[inline(always)]
     fn write<T: Serialize + ?Sized>(&mut self, place: u32, value: &T) -> Result<(), Unfit> {
-        if let Some(slot) = self.row.get_mut(place as usize) {
-            // The slot holds `NULL`. With no destructor to run, the value goes straight from registers to the row.
-            std::mem::forget(std::mem::replace(slot, to_value(value)?));
+        match self.row.get_mut(place as usize) {
+            Some(slot) => value.serialize(ScalarWriter(slot)).or_else(|NotPlain| write_any(slot, value)),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     #[inline(always)]
     fn finish(&self) -> Result<(), Unfit> {
         if self.targets.len() == 0 { Ok(()) } else { another_shape() }
     }
+}
+
+#[inline(never)]
+fn write_any<T: Serialize + ?Sized>(slot: &mut Value, value: &T) -> Result<(), Unfit> {
+    to_value(value).map(|value| *slot = value)
 }
 
 #[cold]
