@@ -11,6 +11,7 @@ use std::sync::{Arc, mpsc};
 use super::Slots;
 use crate::api::Shared;
 use crate::api::listener::Held;
+use crate::api::rows::Heading;
 use crate::expr::Faults;
 use crate::flow::{Batch, ClauseManagerMessage, Evaluation, Frame, FrameKind, Returned, StatementManagerMessage, Step};
 use crate::plan::Plan;
@@ -31,6 +32,9 @@ pub struct ListenersManager {
 
 struct Statement {
     plan: Arc<Plan>,
+    /// These are the plan's. With thousands of statements, fetching them through it would take most of a delivery.
+    heading: Arc<Heading>,
+    has_action: bool,
     listeners: Vec<Listener>,
     warned: Faults,
     has_reported_a_panic: bool,
@@ -75,9 +79,17 @@ impl ListenersManager {
                     plan.rows_delivered.store(old.plan.rows_delivered.load(Ordering::Relaxed), Ordering::Relaxed)
                 });
                 let listeners = replaced.map(|replaced| replaced.listeners).unwrap_or_default();
+                let (heading, has_action) = (Arc::clone(&plan.heading), plan.action.is_some());
                 self.statements.set(
                     plan.slot,
-                    Some(Statement { plan, listeners, warned: Faults::default(), has_reported_a_panic: false }),
+                    Some(Statement {
+                        plan,
+                        heading,
+                        has_action,
+                        listeners,
+                        warned: Faults::default(),
+                        has_reported_a_panic: false,
+                    }),
                 );
             }
             ClauseManagerMessage::Revoke(slot) => {
@@ -196,13 +208,14 @@ impl ListenersManager {
             *locked = None;
             return self.act(ClauseManagerMessage::OnExpireEvent(frame.statement));
         }
-        let Some(Statement { plan, listeners, .. }) = self.statements.get(frame.statement).filter(|_| frame.rows > 0)
+        let Some(Statement { plan, heading, has_action, listeners, .. }) =
+            self.statements.get(frame.statement).filter(|_| frame.rows > 0)
         else {
             return;
         };
         let before = plan.rows_delivered.load(Ordering::Relaxed);
         plan.rows_delivered.store(before + u64::from(frame.rows), Ordering::Relaxed);
-        let (heading, time) = (&plan.heading, frame.step.time);
+        let time = frame.step.time;
         let rows = Rows { heading, time, sequence: before + 1, values: &batch.values[frame.range(heading.width)] };
         #[cfg(feature = "store")]
         let journal =
@@ -212,7 +225,7 @@ impl ListenersManager {
             return;
         }
         let mut panic = None;
-        if let Some(action) = &plan.action {
+        if *has_action && let Some(action) = &plan.action {
             *locked = None;
             for row in &rows {
                 panic = catch_unwind(AssertUnwindSafe(|| (action.body)(row.values()[1].as_list().unwrap_or_default())))
