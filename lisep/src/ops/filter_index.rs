@@ -69,14 +69,25 @@ pub struct Guard {
 
 impl Guard {
     pub fn of<'a>(filters: impl Iterator<Item = Option<&'a Expr>>) -> Option<Self> {
-        let either = |a: Option<Self>, b: Option<Self>| {
-            a.zip(b).filter(|(a, b)| a.slot == b.slot).map(|(a, b)| Self {
-                slot: a.slot,
-                low: a.low.min(b.low),
-                high: a.high.max(b.high),
-            })
+        let either = |a: &Self, others: &[Self]| {
+            let b = others.iter().find(|b| b.slot == a.slot)?;
+            Some(Self { low: a.low.min(b.low), high: a.high.max(b.high), ..*a })
         };
-        filters.map(|filter| Self::of_test(Indexable::of(filter?)?)).reduce(either)?
+        let ranges = filters.map(|filter| filter.map(Self::per_slot).unwrap_or_default());
+        let common = ranges.reduce(|common, own| common.iter().filter_map(|guard| either(guard, &own)).collect())?;
+        common.into_iter().find(|guard| guard.low.is_finite() || guard.high.is_finite())
+    }
+
+    /// For each slot that a filter bounds, the range that it allows.
+    fn per_slot(filter: &Expr) -> Vec<Self> {
+        let mut guards: Vec<Self> = Vec::new();
+        for own in filter.conjuncts().into_iter().filter_map(Indexable::of_conjunct).filter_map(Self::of_test) {
+            match guards.iter_mut().find_map(|known| Some((known.and(own)?, known))) {
+                Some((both, known)) => *known = both,
+                None => guards.push(own),
+            }
+        }
+        guards
     }
 
     fn of_test(Indexable { slot, test, constants }: Indexable) -> Option<Self> {
@@ -88,9 +99,7 @@ impl Guard {
 
     /// From a filter's conditions on the slots that its index does not answer.
     fn beside(filter: &Expr, indexed_slot: u32) -> Option<Self> {
-        let others =
-            filter.conjuncts().into_iter().filter_map(Indexable::of_conjunct).filter(|test| test.slot != indexed_slot);
-        others.filter_map(Self::of_test).reduce(|a, b| a.and(b).unwrap_or(a))
+        Self::per_slot(filter).into_iter().find(|guard| guard.slot != indexed_slot)
     }
 
     fn and(self, other: Self) -> Option<Self> {
@@ -237,7 +246,7 @@ impl FilterIndex {
             let (value, bounds) = (&slots[lookup.slot], &lookup.bounds);
             let in_range = match lookup.test {
                 _ if value.is_null() => continue,
-                // Each of these filters must get to warn of the mismatch.
+                // These filters are evaluated, so that they warn of the mismatch.
                 _ if value.rank() != lookup.rank => {
                     found.extend(&lookup.members);
                     are_found_by_value = false;
