@@ -16,18 +16,9 @@ pub struct Occurrence {
     pub number: u64,
     pub begin: Position,
     pub end: Position,
-    /// Its slots, and then what is left of an earlier event's in a reused allocation.
     pub values: SmallVec<[Value; 3]>,
-    pub width: usize,
     pub whole: Value,
     pub trace: Value,
-}
-
-impl Occurrence {
-    #[inline]
-    pub fn slots(&self) -> &[Value] {
-        &self.values[..self.width]
-    }
 }
 
 #[derive(Default)]
@@ -272,7 +263,7 @@ impl Row for Binding<'_> {
         let slots = match column.member {
             Column::KEY => self.surroundings.key,
             Column::INITIATOR => self.surroundings.initiator,
-            _ => self.member(column).0.first().map_or(&[][..], |event| event.slots()),
+            _ => self.member(column).0.first().map_or(&[][..], |event| &event.values),
         };
         slots.get(column.slot as usize).unwrap_or(&NULL)
     }
@@ -282,7 +273,7 @@ impl Row for Binding<'_> {
         let read = |event: &Rc<Occurrence>| match aspect {
             Aspect::Whole => event.whole.clone(),
             Aspect::Trace => event.trace.clone(),
-            _ => event.slots()[column.slot as usize].clone(),
+            _ => event.values[column.slot as usize].clone(),
         };
         match aspect {
             Aspect::Begin => events.iter().map(|event| event.begin.time).min().map(Value::instant).into(),

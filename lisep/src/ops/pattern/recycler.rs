@@ -27,10 +27,9 @@ impl Recycler {
             own.whole = if keeps_record { event.whole() } else { Value::Null };
         }
         own.trace.assign(event.borrow_trace());
-        if own.values.len() < slots {
+        if own.values.len() != slots {
             own.values.resize(slots, Value::Null);
         }
-        own.width = slots;
         for (slot, value) in own.values.iter_mut().zip(&event.slots[..slots]) {
             slot.assign(value);
         }
@@ -83,4 +82,19 @@ impl Recycler {
 #[inline(never)]
 fn allocate<T: Default>() -> Rc<T> {
     Rc::default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flow::{Events, Item, ItemKind};
+
+    #[test]
+    fn a_narrow_event_keeps_nothing_of_a_wider_one_alive() {
+        let (items, values) = (vec![Item::new(ItemKind::Event, 0)], vec![1.into(), "payload".into()]);
+        let (events, mut recycler) = (Events { items, values, ..Events::default() }, Recycler::default());
+        let wide = recycler.occurrence(0, &events.event(0, 0), 2, false);
+        recycler.take(Instance::Event(wide));
+        assert_eq!(recycler.occurrence(1, &events.event(0, 0), 1, false).values[..], [Value::Int(1)]);
+    }
 }

@@ -163,7 +163,7 @@ impl Pool {
 fn save_event(event: &Occurrence, written: &mut AHashSet<u64>, out: &mut Encoder) {
     out.put(&event.number);
     if written.insert(event.number) {
-        out.put(&(event.begin, event.end)).all(event.slots().iter()).put(&event.whole).put(&event.trace);
+        out.put(&(event.begin, event.end)).all(event.values.iter()).put(&event.whole).put(&event.trace);
     }
 }
 
@@ -176,15 +176,7 @@ fn load_event(events: &mut Events, input: &mut Decoder) -> Decoded<Rc<Occurrence
     }
     let (begin, end) = input.get()?;
     let values: SmallVec<_> = input.list(Value::get)?;
-    let event = Rc::new(Occurrence {
-        number,
-        begin,
-        end,
-        width: values.len(),
-        values,
-        whole: input.get()?,
-        trace: input.get()?,
-    });
+    let event = Rc::new(Occurrence { number, begin, end, values, whole: input.get()?, trace: input.get()? });
     events.insert(number, Rc::clone(&event));
     Ok(event)
 }
