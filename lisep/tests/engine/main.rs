@@ -7,6 +7,7 @@ mod determinism;
 mod limits;
 mod matcher;
 mod papers;
+mod shortcuts;
 mod stress;
 mod twins;
 

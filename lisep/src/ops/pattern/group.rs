@@ -113,7 +113,6 @@ impl Group {
         let overlaps = |(part, own): (usize, &Vec<_>)| types[..part].iter().flatten().any(|other| own.contains(other));
         self.repeats_a_type = types.iter().enumerate().any(overlaps);
         self.may_overlap = !self.is_sequence() && self.repeats_a_type;
-        self.barrier = self.find_barrier();
         let goes_by_arrival =
             spec.using != Use::Next && spec.within.is_none() && spec.parts.iter().all(|part| part.aging.is_none());
         self.keeps_newest = spec.capacity.filter(|_| goes_by_arrival);
@@ -143,6 +142,7 @@ impl Group {
                 decidable_at: read.fold(last_neighbour, usize::max),
             });
         }
+        self.barrier = self.find_barrier();
         let looks_back = self.absences.iter().any(|absence| !absence.gap.looks_ahead());
         self.is_straightforward = !(looks_back || self.may_overlap || spec.has_repetition());
     }
