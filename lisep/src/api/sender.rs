@@ -8,6 +8,9 @@ use crate::{Error, Handle, Timestamp};
 ///
 /// Every call fails with [`Error::Rejected`] for an event that does not fit its type, and with [`Error::Closed`]
 /// after [`clean_up`](crate::Engine::clean_up).
+///
+/// An event may be serialized more than once, and with a lock held, so its `Serialize` must give the same each time
+/// and must not call the engine.
 #[derive(Debug, Clone)]
 pub struct EventSender {
     pub(super) handle: Handle,

@@ -1,7 +1,7 @@
 //! The short way in, for the usual event: one like its type's last, into a chunk that From already knows of.
 //!
 //! An event that has come the long way opens the lane, and whatever could make it wrong closes it. The lane decides
-//! nothing: it leaves no trace of an event that it has doubts about, and that event goes the long way.
+//! nothing: an event that it has doubts about goes the long way, which would learn the same from it.
 
 use serde::Serialize;
 
