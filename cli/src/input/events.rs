@@ -1,7 +1,7 @@
 //! Records become events: each gets its type, and its time in `_time`.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
@@ -100,11 +100,21 @@ impl Types {
         Rc::clone(&self.plan.known.borrow()[number])
     }
 
+    /// Whether the rules need a type of this name from outside, and the input may give it.
+    pub(super) fn is_named_input(&self, name: &str) -> bool {
+        !self.is_fixed && self.plan.input_types.iter().any(|read| same_name(read, name))
+    }
+
     /// Whether an XML element's name should be taken for its type.
     pub(super) fn is_one_of_several_read(&self, name: &str) -> bool {
-        !self.is_fixed
-            && self.plan.input_types.len() > 1
-            && self.plan.input_types.iter().any(|read| same_name(read, name))
+        self.plan.input_types.len() > 1 && self.is_named_input(name)
+    }
+
+    /// In lower case, the fields that the rules name or declare, and those that may hold the time.
+    pub(super) fn fields_read(&self) -> HashSet<String> {
+        let named = self.plan.input_types.iter().flat_map(|name| self.plan.engine.fields_read(name));
+        let times = self.plan.time_field.clone().map_or(TIME_FIELDS.map(str::to_owned).into(), |field| vec![field]);
+        named.chain(times).map(|field| field.to_lowercase()).collect()
     }
 }
 
@@ -137,17 +147,14 @@ pub struct Events {
 impl Events {
     pub fn open(plan: &Rc<Plan>, input: &Input, number: usize) -> Result<Self> {
         let default = plan.default_type(input);
+        let is_table_file = default.as_ref().is_some_and(|name| plan.is_table(name));
+        let is_fixed = input.event_type.is_some();
+        let types = Types { plan: Rc::clone(plan), is_fixed, default, by_spelling: HashMap::new(), last: None };
         Ok(Self {
-            reader: super::open(input, &plan.reading, &plan.watch)
+            reader: super::open(input, &plan.reading, &plan.watch, &types)
                 .with_context(|| format!("cannot read {}", input.name()))?,
-            is_table_file: default.as_ref().is_some_and(|name| plan.is_table(name)),
-            types: Types {
-                plan: Rc::clone(plan),
-                is_fixed: input.event_type.is_some(),
-                default,
-                by_spelling: HashMap::new(),
-                last: None,
-            },
+            is_table_file,
+            types,
             type_field: plan.reading.type_field.as_str().into(),
             time_fields: plan
                 .time_field
@@ -362,8 +369,8 @@ impl Events {
             reader.date_order().is_some()
         };
         if self.input.size().is_some() {
-            let watch = Watch { stop: self.plan.watch.stop.clone(), is_silent: true, ..Watch::none() };
-            let (mut again, mut record) = (super::open(&self.input, &self.plan.reading, &watch)?, Record::default());
+            let mut again = super::open(&self.input, &self.plan.reading, &self.plan.watch.unnoticed(), &self.types)?;
+            let mut record = Record::default();
             while again.next(&mut record, &mut self.types)? && !settles(&record) {}
         } else {
             self.look_ahead(settles)?;

@@ -6,8 +6,8 @@ use anyhow::Result;
 use jiter::{Jiter, Peek};
 use lisep::{Text, Value};
 
-use super::bytes::Bytes;
 use super::lines::{Line, Lines, too_long};
+use super::source::Source;
 use super::{Reader, Record, Types, flat};
 
 const DEEPEST: usize = 100;
@@ -27,7 +27,7 @@ pub fn is_json(start: &str) -> bool {
 }
 
 pub struct JsonReader {
-    lines: Lines<Bytes>,
+    lines: Lines<Source>,
     /// One object a line, where a broken line costs only itself. Otherwise brackets tell where a record ends.
     is_by_line: bool,
     text: Vec<u8>,
@@ -37,8 +37,9 @@ pub struct JsonReader {
     /// Those of the last record, which the next most often repeats.
     names: Vec<Text>,
 }
+
 impl JsonReader {
-    pub fn new(bytes: Bytes, start: &str, limit: usize) -> Self {
+    pub fn new(source: Source, start: &str, limit: usize) -> Self {
         let mut lines = start.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
         let (first, second) = (lines.next().unwrap_or_default().trim_end(), lines.next());
         let is_whole = first.ends_with('}') && first.matches('{').count() <= first.matches('}').count();
@@ -46,7 +47,7 @@ impl JsonReader {
         let is_array = first.strip_prefix('[').is_some_and(|rest| !rest.starts_with(char::is_alphanumeric));
         let is_by_line = !is_array && (is_whole || second.is_some_and(|line| line.starts_with('{')));
         Self {
-            lines: Lines::new(bytes, limit),
+            lines: Lines::new(source, limit),
             is_by_line,
             text: Vec::new(),
             offset: 0,
@@ -56,9 +57,15 @@ impl JsonReader {
     }
 
     /// For one object, an array of them, or JSON Lines.
-    pub fn of_message(message: Vec<u8>) -> Self {
-        let start = String::from_utf8_lossy(&message[..message.len().min(1 << 16)]).into_owned();
-        Self::new(Bytes::of(message), start.trim_start_matches('\u{feff}').trim_start(), usize::MAX)
+    pub fn of_message(message: Vec<u8>) -> io::Result<Self> {
+        let mut source = Source::of(message)?;
+        let start = source.sample()?;
+        Ok(Self::new(source, start.trim_start(), usize::MAX))
+    }
+
+    /// What was doubtful in the decoding so far.
+    pub fn doubt(&self) -> Option<&'static str> {
+        self.lines.source.doubt
     }
 
     #[inline]
@@ -78,6 +85,7 @@ impl JsonReader {
             }
             let line = self.lines.next(&mut self.text)?;
             self.offset = if self.text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
+            let misfit = self.misfit(self.lines.number);
             match line {
                 None => return Ok(false),
                 Some(Line::Unended) if self.lines.source.is_stopped() => self.offset = self.text.len(),
@@ -87,9 +95,21 @@ impl JsonReader {
                     return Ok(true);
                 }
                 Some(_) if self.text.is_empty() => self.lines.skip_empty()?,
-                Some(_) => {}
+                Some(_) => {
+                    if let Some(reason) = misfit {
+                        record.reset(self.lines.number);
+                        self.refuse(record, reason);
+                        return Ok(true);
+                    }
+                }
             }
         }
+    }
+
+    #[inline]
+    fn misfit(&mut self, line: u64) -> Option<String> {
+        let marks = self.lines.source.take_marks();
+        self.lines.source.misfit(marks, line)
     }
 
     fn refuse(&mut self, record: &mut Record, reason: String) {
@@ -100,17 +120,12 @@ impl JsonReader {
     }
 
     fn parse(&mut self, record: &mut Record) {
-        if self.offset == 0 {
-            match str::from_utf8(&self.text) {
-                Ok(line) => match flat::object(line, &self.names, &mut record.fields) {
-                    Some(length) => return self.offset = length,
-                    None => record.fields.clear(),
-                },
-                // It is only cut short.
-                Err(error) if error.error_len().is_none() => {}
-                Err(_) => {
-                    self.text = self.lines.source.messages.decode(&self.text, record.line).into_owned().into_bytes()
-                }
+        if self.offset == 0
+            && let Ok(line) = str::from_utf8(&self.text)
+        {
+            match flat::object(line, &self.names, &mut record.fields) {
+                Some(length) => return self.offset = length,
+                None => record.fields.clear(),
             }
         }
         let mut parser = Jiter::new(&self.text[self.offset..]).with_allow_inf_nan();
@@ -149,10 +164,11 @@ impl JsonReader {
             return Ok(false);
         }
         self.is_in_array &= scan.is_complete;
-        match self.text.len() {
-            0 => self.refuse(record, "the array is cut off: its `]` is missing".to_owned()),
-            length if length > limit => self.refuse(record, too_long(limit)),
-            _ => self.parse(record),
+        match (self.text.len(), self.misfit(record.line)) {
+            (0, _) => self.refuse(record, "the array is cut off: its `]` is missing".to_owned()),
+            (length, _) if length > limit => self.refuse(record, too_long(limit)),
+            (_, Some(reason)) => self.refuse(record, reason),
+            (_, None) => self.parse(record),
         }
         Ok(true)
     }

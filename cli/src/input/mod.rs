@@ -1,23 +1,23 @@
 //! Reading events from files as people have them. What a file is, is told from its content.
 //!
 //! ```text
-//! bytes.rs   gzip, encodings, pipes  ─►  json.rs, or cells/ (CSV, XML)  ─►  events.rs   types and times  ─►  sort.rs
+//! source.rs   gzip, pipes, decode.rs  ─►  json.rs, or cells/ (CSV, XML)  ─►  events.rs   types and times  ─►  sort.rs
 //! ```
 
-mod bytes;
 mod cells;
+mod decode;
 mod events;
 mod flat;
 mod json;
 mod lines;
 mod sort;
+mod source;
 mod times;
 
+use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use bytes::Bytes;
-pub use bytes::Watch;
+use anyhow::{Context, Result, anyhow, bail};
 pub use events::{Events, Plan, Types};
 pub use json::JsonReader;
 #[cfg(feature = "kafka")]
@@ -25,6 +25,8 @@ pub use json::parse_value;
 use lisep::{Text, Timestamp, Value};
 use serde::{Serialize, Serializer};
 pub use sort::{Sorted, Sorter};
+use source::Source;
+pub use source::Watch;
 
 use crate::args::Reading;
 
@@ -116,9 +118,9 @@ trait Reader {
     fn has_more_at_hand(&mut self) -> bool;
 }
 
-fn open(input: &Input, reading: &Reading, watch: &Watch) -> Result<Box<dyn Reader>> {
-    let mut bytes = Bytes::open(input, reading.encoding, watch)?;
-    let start = bytes.sample()?;
+fn open(input: &Input, reading: &Reading, watch: &Watch, types: &Types) -> Result<Box<dyn Reader>> {
+    let mut source = Source::open(input, reading.encoding, watch)?;
+    let start = source.sample()?;
     let start = start.trim_start();
     if start.starts_with("PK\u{3}\u{4}") {
         bail!("this is a zip archive or a spreadsheet; unpack it, or save it as CSV");
@@ -126,20 +128,31 @@ fn open(input: &Input, reading: &Reading, watch: &Watch) -> Result<Box<dyn Reade
     if start.chars().take(1024).filter(|c| c.is_control() && !c.is_whitespace() && *c != '\u{1b}').count()
         > start.len().min(1024) / 20
     {
-        bail!("this is not text; LiSEP reads JSON, CSV and XML, plain or gzipped");
+        let encoding = reading.encoding.map(|named| format!(" in {}, which --encoding names", named.name()));
+        bail!("this is not text{}; LiSEP reads JSON, CSV and XML, plain or gzipped", encoding.unwrap_or_default());
     }
     Ok(if reading.delimiter.is_none() && json::is_json(start) {
-        Box::new(json::JsonReader::new(bytes, start, reading.max_record))
+        Box::new(json::JsonReader::new(source, start, reading.max_record))
     } else if reading.delimiter.is_none() && cells::is_xml(start) {
-        cells::xml(bytes, start, reading)
+        cells::xml(source, input, reading, types)?
     } else {
-        cells::delimited(bytes, reading)?
+        cells::delimited(source, reading)?
     })
 }
 
 /// A small text file, such as rules, in any encoding that inputs may have.
 pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let fallback = if str::from_utf8(&bytes).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
-    Ok(fallback.decode(&bytes).0.into_owned())
+    let read = || {
+        let (mut source, mut text) = (Source::of(std::fs::read(path)?)?, String::new());
+        for line in 1.. {
+            if source.read_line(&mut text)? == 0 {
+                break;
+            }
+            let marks = source.take_marks();
+            source.misfit(marks, line).map_or(Ok(()), |reason| Err(anyhow!("line {line}: {reason}")))?;
+        }
+        source.doubt.inspect(|doubt| crate::stderr::warning(&format!("{}: {doubt}", path.display())));
+        anyhow::Ok(text)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -15,6 +15,8 @@ pub struct Receipt {
     pub accepted: u64,
     pub rejected: u64,
     pub errors: Vec<Rejection>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -40,9 +42,10 @@ pub fn each_event(
         needed.retain(|name| !engine.declared_type(name).is_some_and(|declared| declared.is_table()));
         needed.pop().filter(|_| needed.is_empty())
     });
+    let failed = |error: std::io::Error| Error::Failed(error.to_string());
     let (mut reader, mut record, mut receipt) =
-        (JsonReader::of_message(message), Record::default(), Receipt::default());
-    while reader.read(&mut record).map_err(|error| Error::Failed(error.to_string()))? {
+        (JsonReader::of_message(message).map_err(failed)?, Record::default(), Receipt::default());
+    while reader.read(&mut record).map_err(failed)? {
         let written = record.get("_type").filter(|_| given_type.is_none()).cloned();
         let event_type = given_type.or(written.as_ref().and_then(Value::as_str)).or_else(|| only_type.as_deref());
         let (reason, is_unreadable) = match (record.flaw.take(), event_type) {
@@ -68,5 +71,5 @@ pub fn each_event(
         }
         receipt.rejected += 1;
     }
-    Ok(receipt)
+    Ok(Receipt { warning: reader.doubt(), ..receipt })
 }

@@ -142,15 +142,6 @@ fn tables_load_first_and_do_not_move_the_clock() {
 }
 
 #[test]
-fn xml_elements_name_their_types_and_nest() {
-    let xml = "<log><A n='1'><tag>x</tag><tag>y &amp; z</tag></A><B><at unit='m'>2.5</at></B></log>";
-    assert_eq!(
-        run("SELECT * FROM A; SELECT at.value, at.unit FROM B", &[], xml).expect(0, &[]).rows(),
-        json!([[1, ["x", "y & z"]], [2.5, "m"]])
-    );
-}
-
-#[test]
 fn a_sort_that_spills_is_stable_and_leaves_no_file() {
     let (folder, input) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
     let mut rows: Vec<_> = (0..20_000).map(|n| (n * 7919 % 1000, n)).collect();

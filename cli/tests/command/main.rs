@@ -1,6 +1,8 @@
 //! The `lisep` command, run as a user would run it.
 
 mod archive;
+mod columns;
+mod encodings;
 mod files;
 mod keys;
 mod manual;
@@ -9,6 +11,7 @@ mod snapshots;
 mod streams;
 mod warnings;
 mod workflow;
+mod xml;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -51,7 +54,20 @@ fn run(rules: &str, args: &[&str], stdin: &str) -> Done {
     lisep(&[&["run", "-e", rules], args].concat(), stdin)
 }
 
+/// `lisep run -e RULES FILE ARGS…`, on a file with these bytes.
+fn run_on_file(rules: &str, args: &[&str], bytes: impl AsRef<[u8]>) -> Done {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    run(rules, &[&[file.path().to_str().unwrap()], args].concat(), "")
+}
+
 impl Done {
+    #[track_caller]
+    fn expect_no_warning(self) -> Self {
+        assert!(self.status == 0 && !self.stderr.contains("warning"), "status {}:\n{}", self.status, self.stderr);
+        self
+    }
+
     /// Each row as a list of its columns' values.
     fn rows(&self) -> Json {
         let columns = |line: &str| {

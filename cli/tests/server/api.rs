@@ -88,3 +88,17 @@ fn the_tutorials_calls_give_its_alert() {
     };
     assert_eq!(calls.map(call).collect::<Vec<_>>()[2].column("sensor"), json!(["kiln"]));
 }
+
+#[test]
+fn an_event_that_mixes_utf8_with_other_bytes_is_rejected() {
+    let site = Site::new("CREATE STATEMENT all AS SELECT name FROM A", "");
+    let server = site.serve(&[]);
+    let post = |body: &[u8]| server.call_with("POST /v1/events", &[], body);
+    for between in ["", "\n"] {
+        let mixed = post(&[b"{\"name\": \"caf\xc3\xa9\",", between.as_bytes(), b"\"x\": \"\xff\"}"].concat());
+        assert!(mixed.status == 400 && mixed.text.contains("mixes UTF-8"), "{}", mixed.text);
+    }
+    let guessed = post(b"[{\"name\": \"caf\xc3\xa9\"}, {\"name\": \"th\xe9\"}]");
+    assert!(guessed.json()["warning"].as_str().unwrap().contains("Windows-1252"));
+    assert_eq!(server.expect(200, "GET /v1/statements/all/rows", "").column("name"), json!(["café", "thé"]));
+}

@@ -63,7 +63,8 @@ impl Site {
 
 impl Server {
     /// `call` is a method and a path.
-    fn request(&self, call: &str, headers: &[(&str, &str)], body: &str) -> Response<ureq::Body> {
+    fn request(&self, call: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Response<ureq::Body> {
+        let body = body.as_ref();
         let (method, path) = call.split_once(' ').unwrap();
         let request = Request::builder().method(method).uri(format!("http://{}{path}", self.address));
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
@@ -72,7 +73,7 @@ impl Server {
             .unwrap()
     }
 
-    fn call_with(&self, call: &str, headers: &[(&str, &str)], body: &str) -> Answer {
+    fn call_with(&self, call: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Answer {
         let mut response = self.request(call, headers, body);
         let (status, retry_after) = (response.status().as_u16(), response.headers().contains_key("retry-after"));
         Answer { status, retry_after, text: response.body_mut().read_to_string().unwrap() }

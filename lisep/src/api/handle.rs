@@ -110,6 +110,15 @@ impl Handle {
         plans.map(|plan| StatementInfo::of(&plan, |id| catalog.layouts[&id].name.clone())).collect()
     }
 
+    /// The fields of a type that statements have named, or that it declares.
+    #[doc(hidden)]
+    pub fn fields_read(&self, event_type: &str) -> Vec<String> {
+        let id = self.shared.type_names.lock().find(event_type);
+        let catalog = self.shared.catalog.lock();
+        let layout = id.and_then(|id| catalog.layouts.get(&id));
+        layout.iter().flat_map(|layout| &layout.fields).map(|field| field.name.to_string()).collect()
+    }
+
     /// The declared event types, tables, contexts and hierarchies, by kind and name.
     pub fn declarations(&self) -> Vec<Declaration> {
         self.shared.catalog.lock().declarations()

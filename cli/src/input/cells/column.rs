@@ -47,22 +47,85 @@ fn flag(cell: &str) -> Option<bool> {
     ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(cell)).map(|truth| truth == 1)
 }
 
-/// A few words among many numbers, such as a sensor's `ERR`, do not make a column text.
-fn is_numeric(sample: &[&str], decimal: Decimal) -> bool {
-    let mut misfits = sample.iter().filter(|cell| plain(cell, decimal).is_none()).enumerate();
-    misfits.all(|(earlier, cell)| earlier < sample.len() / 20 && !cell.contains(|c: char| c.is_ascii_digit()))
+/// One of a column's sample.
+#[derive(Clone, Copy)]
+pub struct Cell<'a> {
+    pub text: &'a str,
+    pub line: u64,
+    /// Its row is not one of data, but of units or the like.
+    pub is_in_caption: bool,
+}
+
+/// A cell because of which its column may be misread.
+pub struct Doubt {
+    pub line: u64,
+    pub cell: String,
+    pub complaint: &'static str,
+    is_about_the_mark: bool,
+}
+
+impl Doubt {
+    pub fn holds_for(&self, declared: Option<Declared>) -> bool {
+        declared.is_none() || (self.is_about_the_mark && declared == Some(Declared::Number))
+    }
+}
+
+/// What is written in a number's place: a spreadsheet's `#DIV/0!`, or `<5` for what is too small to measure.
+fn stands_for_a_number(cell: &str, decimal: Decimal) -> bool {
+    let is_error = cell.starts_with("Err:")
+        || cell.strip_prefix('#').is_some_and(|rest| rest.ends_with(['!', '?', '#']) || rest == "NV");
+    let bound = cell.strip_prefix(['<', '>', '≤', '≥']).map(|rest| rest.trim_start_matches(['=', ' ']));
+    is_error || bound.is_some_and(|bound| plain(bound, decimal).is_some())
+}
+
+/// Such as `007`, beside which whole numbers are ids as well.
+fn is_an_id_of_digits(cell: &str) -> bool {
+    let mut bytes = cell.strip_prefix('+').unwrap_or(cell).bytes();
+    bytes.next().is_some_and(|first| first.is_ascii_digit()) && bytes.all(|byte| byte.is_ascii_digit() || byte == b'E')
+}
+
+/// Such as `C536379` among whole numbers, or `V45.1` among fractions. One alone may be a slip.
+fn is_a_code(cell: &str, among_fractions: bool) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit())
+        && cell.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+        && (cell.contains('.') || !among_fractions)
+}
+
+/// If the sample is a column of numbers with this decimal mark, how many of its cells are none.
+fn misfits(sample: &[Cell], decimal: Decimal) -> Option<usize> {
+    let (mut numbers, mut has_fraction, mut others) = (0, false, Vec::new());
+    for cell in sample {
+        match plain(cell.text, decimal) {
+            Some(number) => (numbers, has_fraction) = (numbers + 1, has_fraction || matches!(number, Value::Float(_))),
+            None if cell.is_in_caption || stands_for_a_number(cell.text, decimal) => {}
+            None if others.len() >= sample.len() / 20 => return None,
+            None => others.push(cell.text),
+        }
+    }
+    let are_ids = (!has_fraction && others.iter().any(|cell| is_an_id_of_digits(cell)))
+        || others.iter().filter(|cell| is_a_code(cell, has_fraction)).count() > 1;
+    (numbers > 0 && !are_ids).then_some(sample.len() - numbers)
+}
+
+/// The decimal marks under which the most cells are numbers, if they make a column of numbers.
+fn best_marks(sample: &[Cell]) -> (bool, bool) {
+    let (point, comma) = (misfits(sample, Point), misfits(sample, Comma));
+    let is_best =
+        |own: Option<usize>, other: Option<usize>| own.is_some_and(|own| other.is_none_or(|other| own <= other));
+    (is_best(point, comma), is_best(comma, point))
+}
+
+fn numbers<'a>(sample: &'a [Cell], decimal: Decimal) -> impl Iterator<Item = &'a Cell<'a>> {
+    sample.iter().filter(move |cell| plain(cell.text, decimal).is_some())
 }
 
 /// The one decimal mark that these columns are seen to use.
-pub fn evident_decimal(samples: &[Vec<&str>]) -> Option<Decimal> {
-    let shows = |own, mark, other| {
-        samples.iter().any(|sample| {
-            is_numeric(sample, own)
-                && !is_numeric(sample, other)
-                && sample.iter().any(|cell| cell.matches(mark).count() == 1)
-        })
+pub fn evident_decimal(samples: &[Vec<Cell>]) -> Option<Decimal> {
+    let shows = |own, mark, marks| {
+        let has_mark = |sample| numbers(sample, own).any(|cell| cell.text.contains(mark));
+        samples.iter().any(|sample| best_marks(sample) == marks && has_mark(sample))
     };
-    match (shows(Point, '.', Comma), shows(Comma, ',', Point)) {
+    match (shows(Point, '.', (true, false)), shows(Comma, ',', (false, true))) {
         (true, false) => Some(Point),
         (false, true) => Some(Comma),
         _ => None,
@@ -70,33 +133,56 @@ pub fn evident_decimal(samples: &[Vec<&str>]) -> Option<Decimal> {
 }
 
 impl Kind {
-    pub fn of(sample: &[&str], hints: &DecimalHints) -> Self {
-        let has = |mark: char| sample.iter().any(|cell| cell.contains(mark));
-        if sample.iter().all(|cell| flag(cell).is_some()) {
+    pub fn of(sample: &[Cell], hints: &DecimalHints) -> Self {
+        let has = |mark: char| numbers(sample, Comma).any(|cell| cell.text.contains(mark));
+        let flags = sample.iter().filter(|cell| flag(cell.text).is_some()).count();
+        let others = sample.iter().filter(|cell| flag(cell.text).is_none() && !cell.is_in_caption).count();
+        if flags > 0 && others <= sample.len() / 20 {
             return Self::Flag;
         }
         if let Some(given) = hints.given {
-            return if is_numeric(sample, given) { Self::Number(given) } else { Self::Text };
+            return if misfits(sample, given).is_some() { Self::Number(given) } else { Self::Text };
         }
-        match (is_numeric(sample, Point), is_numeric(sample, Comma)) {
+        let are_addresses = || sample.iter().all(|cell| cell.text.matches('.').count() == 3);
+        match best_marks(sample) {
             (true, false) => Self::Number(Point),
             // Without a comma, `192.168.100.200` is not a number.
-            (false, true) if has(',') => Self::Number(Comma),
+            (false, true) if has(',') || (hints.seen == Some(Comma) && !are_addresses()) => Self::Number(Comma),
             (true, true) if has(',') => hints
                 .seen
                 .or(hints.usual)
                 .filter(|mark| hints.usual.is_none_or(|usual| usual == *mark))
                 .map_or(Self::Ambiguous, Self::Number),
-            (true, true) if has('.') => {
-                if hints.seen == Some(Comma) {
-                    Self::Ambiguous
-                } else {
-                    Self::Number(Point)
-                }
-            }
             (true, true) => Self::Number(hints.seen.unwrap_or(Point)),
             _ => Self::Text,
         }
+    }
+
+    /// For a column that this sample has given this kind.
+    pub fn doubt(self, sample: &[Cell], hints: &DecimalHints) -> Option<Doubt> {
+        let (cell, complaint) = match self {
+            Self::Text => {
+                let decimal = hints.given.or(hints.seen).unwrap_or(Point);
+                let others = || sample.iter().filter(|cell| plain(cell.text, decimal).is_none());
+                let are_most_numbers =
+                    others().count() * 2 < sample.len() && !others().any(|cell| is_an_id_of_digits(cell.text));
+                let first = others().find(|cell| !cell.is_in_caption && !stands_for_a_number(cell.text, decimal));
+                (
+                    first.filter(|_| are_most_numbers)?,
+                    "is not a plain number, so the whole column is text (CREATE EVENT sets a column's type)",
+                )
+            }
+            Self::Number(Point)
+                if hints.given.or(hints.seen).is_none() && hints.usual == Some(Comma) && best_marks(sample).1 =>
+            {
+                (
+                    numbers(sample, Point).find(|cell| cell.text.contains('.'))?,
+                    "is read with a decimal point; if the point groups thousands, give --decimal comma",
+                )
+            }
+            _ => return None,
+        };
+        Some(Doubt { line: cell.line, cell: cell.text.to_owned(), complaint, is_about_the_mark: self != Self::Text })
     }
 }
 

@@ -12,8 +12,9 @@ use super::dialect::{is_data, sniff};
 use super::{Row, Rows};
 use crate::args::Reading;
 use crate::input::Types;
-use crate::input::bytes::Bytes;
+use crate::input::decode::Marks;
 use crate::input::lines::{Line, Lines, too_long};
+use crate::input::source::Source;
 
 /// A quoted cell that runs over more lines is taken for a stray quote.
 const MOST_LINES_IN_A_RECORD: usize = 1000;
@@ -62,34 +63,39 @@ pub fn split(mut text: &str, delimiter: u8, row: &mut Row) -> Split {
 }
 
 pub struct Delimited {
-    lines: Lines<Bytes>,
+    lines: Lines<Source>,
     pub delimiter: u8,
     names: Vec<Text>,
     /// The header as written, which recurs where files were joined.
-    header: String,
+    header: Vec<String>,
+    has_mentioned_header: bool,
     bytes: Vec<u8>,
     text: String,
+    /// Those of each line in `text`.
+    marks: Vec<Marks>,
     /// Lines that a stray quote had swallowed, with their numbers.
-    given_back: VecDeque<(u64, String)>,
+    given_back: VecDeque<(u64, (String, Marks))>,
 }
 
 impl Delimited {
-    pub fn new(mut bytes: Bytes, reading: &Reading) -> Result<Self> {
-        let sample = bytes.sample()?;
-        let whole_lines = if bytes.has_ended() {
+    pub fn new(mut source: Source, reading: &Reading) -> Result<Self> {
+        let sample = source.sample()?;
+        let whole_lines = if source.has_ended() {
             &sample
         } else {
             sample.rsplit_once(['\n', '\r']).map_or(&*sample, |(whole, _)| whole)
         };
         let dialect = sniff(whole_lines, reading.delimiter, reading.skip_lines);
-        let (names, header, line, text, given_back) = Default::default();
+        let (names, header, line, text, marks, given_back) = Default::default();
         let mut reader = Self {
-            lines: Lines::new(bytes, reading.max_record),
+            lines: Lines::new(source, reading.max_record),
             delimiter: dialect.delimiter,
             names,
             header,
+            has_mentioned_header: false,
             bytes: line,
             text,
+            marks,
             given_back,
         };
         let mut titles = 0;
@@ -99,6 +105,7 @@ impl Delimited {
                     && !reader.bytes.to_ascii_lowercase().starts_with(b"sep="),
             );
         }
+        reader.lines.source.take_marks();
         let mut row = Row::default();
         if reader.next_record(&mut row)? {
             if titles > 0 && reading.skip_lines.is_none() {
@@ -132,6 +139,7 @@ impl Delimited {
         }
         let mut taken: HashSet<String> = written.iter().map(|name| (*name).to_owned()).collect();
         let mut used = HashSet::new();
+        self.header = written.iter().map(|name| (*name).to_owned()).collect();
         for (index, name) in written.into_iter().enumerate() {
             let mut unique = if name.is_empty() { format!("column{}", index + 1) } else { name.to_owned() };
             if !used.insert(unique.clone()) {
@@ -146,13 +154,13 @@ impl Delimited {
             }
             self.names.push(unique.into());
         }
-        self.header.clone_from(&header.text);
         Ok(())
     }
 
     /// Appends the next line to `text`, and returns its number and whether it is too long.
     fn append_line(&mut self) -> Result<Option<(u64, bool)>> {
-        if let Some((number, line)) = self.given_back.pop_front() {
+        if let Some((number, (line, marks))) = self.given_back.pop_front() {
+            self.marks.push(marks);
             self.text.push_str(&line);
             return Ok(Some((number, false)));
         }
@@ -161,8 +169,10 @@ impl Delimited {
         else {
             return Ok(None);
         };
-        let decoded = self.lines.source.messages.decode(&self.bytes, self.lines.number);
-        self.text.push_str(decoded.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}'));
+        self.marks.push(self.lines.source.take_marks());
+        // A line that is too long may have been cut within a character.
+        let whole = str::from_utf8(&self.bytes).map_or_else(|_| String::from_utf8_lossy(&self.bytes), Into::into);
+        self.text.push_str(whole.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}'));
         Ok(Some((self.lines.number, line == Line::TooLong || self.text.len() > self.lines.limit())))
     }
 
@@ -170,6 +180,7 @@ impl Delimited {
     fn next_record(&mut self, row: &mut Row) -> Result<bool> {
         loop {
             self.text.clear();
+            self.marks.clear();
             let Some((line, is_too_long)) = self.append_line()? else { return Ok(false) };
             row.line = line;
             if is_too_long {
@@ -178,6 +189,10 @@ impl Delimited {
                 self.follow_quote(row)?;
             } else if row.cells.len() > MOST_COLUMNS {
                 self.spoil(row, format!("it has more cells than the limit of {MOST_COLUMNS}"));
+            }
+            let marks = self.marks.iter().fold(Marks::default(), |all, line| all | *line);
+            if let Some(reason) = self.lines.source.misfit(marks, line).filter(|_| row.flaw.is_none()) {
+                self.spoil(row, reason);
             }
             if row.flaw.is_some() || !row.text.trim().is_empty() {
                 return Ok(true);
@@ -208,9 +223,10 @@ impl Delimited {
             }
         }
         if outcome != Split::Done {
-            let mut lines: Vec<_> = (row.line..).zip(self.text.split('\n').map(str::to_owned)).collect();
+            let lines = self.text.split('\n').map(str::to_owned).zip(self.marks.drain(..));
+            let mut lines: Vec<_> = (row.line..).zip(lines).collect();
             lines.drain(1..).rev().for_each(|line| self.given_back.push_front(line));
-            self.text = lines.swap_remove(0).1;
+            (_, (self.text, _)) = lines.swap_remove(0);
             self.spoil(row, "it has a quote that is never closed".to_owned());
         } else if row.cells.len() > 1
             && self.text.lines().all(|line| line.split(char::from(self.delimiter)).count() == row.cells.len())
@@ -231,7 +247,7 @@ impl Delimited {
 }
 
 impl Rows for Delimited {
-    fn next(&mut self, row: &mut Row, _: &Types) -> Result<bool> {
+    fn next(&mut self, row: &mut Row, _: &mut Types) -> Result<bool> {
         while self.next_record(row)? {
             let width = self.names.len();
             if row.flaw.is_none()
@@ -246,8 +262,11 @@ impl Rows for Delimited {
                 );
             }
             row.cells.truncate(width);
-            if row.text != self.header || width == 1 {
+            if row.flaw.is_some() || width == 1 || !row.iter().map(|(_, cell)| cell.trim()).eq(&self.header) {
                 return Ok(true);
+            }
+            if !std::mem::replace(&mut self.has_mentioned_header, true) {
+                self.lines.source.messages.warn(row.line, "this repeats the header, and such lines are skipped");
             }
         }
         Ok(false)

@@ -10,12 +10,12 @@ use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
 use anyhow::Result;
-use column::{Declared, Kind};
+use column::{Cell, Declared, Doubt, Kind};
 use lisep::{Text, Value};
 pub use xml::is_xml;
 
-use super::bytes::{Bytes, Messages};
-use super::{Reader, Record, Types, same_name};
+use super::source::{Messages, Source};
+use super::{Input, Reader, Record, Types, same_name};
 use crate::args::{Decimal, Reading};
 
 /// A column's type comes from this much, counted from its first value.
@@ -55,22 +55,22 @@ impl Row {
 }
 
 trait Rows {
-    fn next(&mut self, row: &mut Row, types: &Types) -> Result<bool>;
+    fn next(&mut self, row: &mut Row, types: &mut Types) -> Result<bool>;
     /// The columns so far.
     fn names(&self) -> &[Text];
     fn has_more_at_hand(&mut self) -> bool;
 }
 
-pub fn delimited(bytes: Bytes, reading: &Reading) -> Result<Box<dyn Reader>> {
-    let messages = bytes.messages.clone();
-    let rows = delimited::Delimited::new(bytes, reading)?;
+pub fn delimited(source: Source, reading: &Reading) -> Result<Box<dyn Reader>> {
+    let messages = source.messages.clone();
+    let rows = delimited::Delimited::new(source, reading)?;
     let usual = (rows.delimiter == b';').then_some(Decimal::Comma);
     Ok(Box::new(Typer::new(rows, messages, reading, usual)))
 }
 
-pub fn xml(bytes: Bytes, start: &str, reading: &Reading) -> Box<dyn Reader> {
-    let messages = bytes.messages.clone();
-    Box::new(Typer::new(xml::Elements::new(bytes, start, reading), messages, reading, None))
+pub fn xml(source: Source, input: &Input, reading: &Reading, types: &Types) -> Result<Box<dyn Reader>> {
+    let messages = source.messages.clone();
+    Ok(Box::new(Typer::new(xml::Document::new(source, input, reading, types)?, messages, reading, None)))
 }
 
 /// Gives cells the types of their columns.
@@ -97,6 +97,17 @@ struct Column {
     /// Its few cells so far are all like `NA`, which may well be a name.
     may_be_names: bool,
     has_reported: bool,
+    /// Said unless its type is declared.
+    doubt: Option<Doubt>,
+}
+
+/// Which rows are captions, such as a row of units: the few with no number or date, in a table whose rows have several.
+fn captions(rows: &[&Row]) -> Vec<bool> {
+    let data_cells = |row: &&Row| row.iter().filter(|(_, cell)| dialect::is_data(cell.trim())).take(2).count();
+    let counts: Vec<usize> = rows.iter().map(data_cells).collect();
+    let [bare, full] = [0, 2].map(|wanted| counts.iter().filter(|count| **count == wanted).count());
+    let are_few = bare <= (rows.len() / 20).max(2) && full * 2 >= rows.len();
+    counts.into_iter().map(|count| count == 0 && are_few).collect()
 }
 
 impl<R: Rows> Typer<R> {
@@ -126,7 +137,7 @@ impl<R: Rows> Typer<R> {
     }
 
     /// Decides the open columns from the current row and those after it.
-    fn sample(&mut self, types: &Types) {
+    fn sample(&mut self, types: &mut Types) {
         let mut size: usize = self.ahead.iter().map(|row| row.text.len()).sum();
         while self.ahead.len() < ROWS_SAMPLED
             && size < BYTES_SAMPLED
@@ -142,17 +153,18 @@ impl<R: Rows> Typer<R> {
             self.ahead.extend(self.failure.is_none().then_some(row));
         }
         self.learn_columns();
+        let rows: Vec<&Row> = std::iter::once(&self.row).chain(&self.ahead).filter(|row| row.flaw.is_none()).collect();
         let mut samples = vec![Vec::new(); self.columns.len()];
-        for (column, cell) in
-            std::iter::once(&self.row).chain(&self.ahead).filter(|row| row.flaw.is_none()).flat_map(Row::iter)
-        {
-            samples[column].extend(
-                Some(cell.trim()).filter(|cell| self.columns[column].kind.is_none() && !number::is_missing(cell)),
-            );
+        for (row, is_in_caption) in rows.iter().zip(captions(&rows)) {
+            for (column, cell) in row.iter().filter(|(column, _)| self.columns[*column].kind.is_none()) {
+                let cell = Cell { text: cell.trim(), line: row.line, is_in_caption };
+                samples[column].extend(Some(cell).filter(|cell| !number::is_missing(cell.text)));
+            }
         }
         self.decimal.seen = self.decimal.seen.or_else(|| column::evident_decimal(&samples));
         for (column, sample) in self.columns.iter_mut().zip(&samples).filter(|(column, _)| column.kind.is_none()) {
             column.kind = (!sample.is_empty()).then(|| Kind::of(sample, &self.decimal));
+            column.doubt = column.kind.and_then(|kind| kind.doubt(sample, &self.decimal));
             column.is_empty_until = self.ahead.back().map_or(0, |last| last.line);
             column.may_be_names = self.ahead.len() < ROWS_SAMPLED && size < BYTES_SAMPLED;
         }
@@ -212,12 +224,18 @@ impl<R: Rows> Reader for Typer<R> {
             let (column, name) = (&mut self.columns[index], &self.rows.names()[index]);
             let declared = if Some(index) == self.type_column { Some(Declared::Text) } else { declared[index] };
             let kind = column.kind.or(column.may_be_names.then_some(Kind::Text));
+            let warn = |line, cell: &str, complaint| {
+                let shown: String = cell.chars().take(40).collect();
+                self.messages.warn(line, &format!("`{shown}` in column `{name}` {complaint}"));
+            };
+            if let Some(doubt) = column.doubt.take_if(|doubt| doubt.holds_for(declared)) {
+                warn(doubt.line, &doubt.cell, doubt.complaint);
+            }
             let value = column::read(cell.trim(), kind, declared, &self.decimal).unwrap_or_else(|complaint| {
                 if !std::mem::replace(&mut column.has_reported, true) {
-                    let shown: String = cell.chars().take(40).collect();
-                    self.messages.warn(record.line, &format!("`{shown}` in column `{name}` {complaint}"));
+                    warn(record.line, cell, complaint);
                 }
-                cell.into()
+                cell.trim().into()
             });
             record.fields.push((name.clone(), value));
         }

@@ -187,6 +187,7 @@ fn ingest(server: &Server, settings: &MqttSource, message: &Publish) -> Result<(
         patiently(server, || engine.send_event(name, record))
     })?;
     receipt.errors.iter().filter(|error| error.is_unreadable).for_each(|error| complain(&error.reason));
+    receipt.warning.inspect(|warning| server.notices.add(format!("a message on MQTT topic `{topic}`: {warning}")));
     Ok(())
 }
 

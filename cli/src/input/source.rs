@@ -1,7 +1,6 @@
-//! An input's bytes: unzipped, in UTF-8 if they were in UTF-16 or a named encoding, and without waiting for ever.
+//! An input's text: unzipped, decoded, and read without waiting for ever.
 
-use std::borrow::Cow;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, BufRead, Cursor, Read};
 use std::rc::Rc;
@@ -10,9 +9,10 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::Encoding;
 
 use super::Input;
+use super::decode::{Decoder, Marks, Verdict};
 use crate::stderr;
 
 const BLOCK: usize = 1 << 16;
@@ -35,6 +35,11 @@ pub struct Watch {
 impl Watch {
     pub fn none() -> Self {
         Self { stop: Arc::default(), on_progress: Rc::new(|_| {}), on_quiet: Rc::new(|_| {}), is_silent: false }
+    }
+
+    /// It stops with this one, and shows nothing.
+    pub fn unnoticed(&self) -> Self {
+        Self { stop: Arc::clone(&self.stop), is_silent: true, ..Self::none() }
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -108,21 +113,11 @@ impl Read for PipeReader {
     }
 }
 
-pub struct Bytes {
-    source: Box<dyn Read>,
-    buffer: Vec<u8>,
-    consumed: usize,
-    has_ended: bool,
-    pipe: Option<Rc<RefCell<Pipe>>>,
-    pub messages: Messages,
-}
-
 /// Messages about one input.
 #[derive(Clone)]
 pub struct Messages {
     name: Rc<str>,
     watch: Watch,
-    has_mentioned_encoding: Rc<Cell<bool>>,
 }
 
 impl Messages {
@@ -132,21 +127,36 @@ impl Messages {
         }
     }
 
-    /// Text that is not UTF-8 is taken for Windows-1252, which spreadsheets still write.
-    #[inline]
-    pub fn decode<'a>(&self, bytes: &'a [u8], line: u64) -> Cow<'a, str> {
-        str::from_utf8(bytes).map(Cow::Borrowed).unwrap_or_else(|_| {
-            if !self.has_mentioned_encoding.replace(true) {
-                self.warn(line, "this is not UTF-8, so such lines are read as Windows-1252; --encoding names another");
-            }
-            WINDOWS_1252.decode_without_bom_handling(bytes).0
-        })
+    /// For reading the same file once more, unnoticed.
+    pub fn first_look(&self) -> Watch {
+        self.watch.unnoticed()
     }
 }
 
-impl Bytes {
+/// All that it gives is UTF-8.
+pub struct Source {
+    blocks: Box<dyn Read>,
+    block: Vec<u8>,
+    decoder: Decoder,
+    buffer: Vec<u8>,
+    consumed: usize,
+    has_ended: bool,
+    pipe: Option<Rc<RefCell<Pipe>>>,
+    pub messages: Messages,
+    /// The first doubt about a record's decoding.
+    pub doubt: Option<&'static str>,
+}
+
+/// The first bytes, and a reader that still has them.
+fn peek(mut reader: Box<dyn Read>, count: u64) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
+    let mut start = Vec::new();
+    reader.by_ref().take(count).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))
+}
+
+impl Source {
     pub fn open(input: &Input, encoding: Option<&'static Encoding>, watch: &Watch) -> Result<Self> {
-        let (source, pipe): (Box<dyn Read>, _) = match (input.path.clone(), input.size()) {
+        let (raw, pipe): (Box<dyn Read>, _) = match (input.path.clone(), input.size()) {
             (Some(path), Some(_)) => (Box::new(WatchedFile(File::open(path)?, watch.clone())), None),
             (path, _) => {
                 let pipe = Rc::new(RefCell::new(Pipe::start(move || {
@@ -155,62 +165,81 @@ impl Bytes {
                 (Box::new(PipeReader(Rc::clone(&pipe), watch.clone())), Some(pipe))
             }
         };
-        let messages =
-            Messages { name: input.name().into(), watch: watch.clone(), has_mentioned_encoding: Rc::default() };
-        let mut bytes = Self { source, buffer: Vec::new(), consumed: 0, has_ended: false, pipe, messages };
-        if bytes.start(2)?.starts_with(&[0x1f, 0x8b]) {
-            bytes = bytes.through(|zipped| Box::new(flate2::read::MultiGzDecoder::new(zipped)));
-        }
-        let found = match bytes.start(3)? {
-            [0xff, 0xfe, ..] | [1..0x80, 0, 1..=0xff, ..] => UTF_16LE,
-            [0xfe, 0xff, ..] | [0, 1..0x80, 0, ..] => UTF_16BE,
-            _ => encoding.unwrap_or(UTF_8),
+        let (start, raw) = peek(raw, 2)?;
+        let unzipped = if start == [0x1f, 0x8b] { Box::new(flate2::read::MultiGzDecoder::new(raw)) } else { raw };
+        let messages = Messages { name: input.name().into(), watch: watch.clone() };
+        Ok(Self { pipe, ..Self::decoding(unzipped, BLOCK, encoding, messages)? })
+    }
+
+    /// A message or a small file that is at hand whole.
+    pub fn of(bytes: Vec<u8>) -> io::Result<Self> {
+        let messages = Messages { name: "".into(), watch: Watch::none().unnoticed() };
+        let block = bytes.len().clamp(1, BLOCK);
+        Self::decoding(Box::new(Cursor::new(bytes)), block, None, messages)
+    }
+
+    fn decoding(
+        encoded: Box<dyn Read>,
+        block: usize,
+        encoding: Option<&'static Encoding>,
+        messages: Messages,
+    ) -> io::Result<Self> {
+        let (start, encoded) = match peek(encoded, 3) {
+            Err(_) if messages.watch.is_stopped() => (Vec::new(), Box::new(io::empty()) as _),
+            outcome => outcome?,
         };
-        if found != UTF_8 {
-            let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-            bytes = bytes.through(|encoded| Box::new(decoder.encoding(Some(found)).bom_override(true).build(encoded)));
-        }
-        if bytes.start(3)?.starts_with(b"\xef\xbb\xbf") {
-            bytes.consume(3);
-        }
-        Ok(bytes)
-    }
-
-    /// A message that has arrived whole.
-    pub fn of(buffer: Vec<u8>) -> Self {
-        let messages = Messages {
-            name: "".into(),
-            watch: Watch { is_silent: true, ..Watch::none() },
-            has_mentioned_encoding: Rc::default(),
+        let decoder = Decoder::new(&start, encoding);
+        decoder.overruled_mark(&start).inspect(|warning| messages.warn(1, warning));
+        let mut source = Self {
+            blocks: decoder.source(encoded),
+            block: vec![0; block],
+            decoder,
+            buffer: Vec::new(),
+            consumed: 0,
+            has_ended: false,
+            pipe: None,
+            messages,
+            doubt: None,
         };
-        let consumed = if buffer.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
-        Self { source: Box::new(io::empty()), buffer, consumed, has_ended: true, pipe: None, messages }
+        if source.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
+            source.consume(3);
+            source.take_marks();
+        }
+        Ok(source)
     }
 
-    fn through(self, filter: impl FnOnce(Box<dyn Read>) -> Box<dyn Read>) -> Self {
-        let unread = Cursor::new(self.buffer).chain(self.source);
-        Self { source: filter(Box::new(unread)), buffer: Vec::new(), has_ended: false, ..self }
-    }
-
-    /// At least `length` bytes, if there are that many.
-    fn start(&mut self, length: usize) -> io::Result<&[u8]> {
-        while self.buffer.len() - self.consumed < length && self.read_more()? {}
-        Ok(&self.buffer[self.consumed..])
-    }
-
-    fn read_more(&mut self) -> io::Result<bool> {
+    /// Adds a block, or what has come of one. Returns false at the end.
+    pub fn read_more(&mut self) -> io::Result<bool> {
         if self.has_ended {
             return Ok(false);
         }
         self.buffer.drain(..std::mem::take(&mut self.consumed));
-        let filled = self.buffer.len();
-        self.buffer.resize(filled + BLOCK, 0);
-        let outcome = self.source.read(&mut self.buffer[filled..]);
-        self.buffer.truncate(filled + outcome.as_ref().map_or(0, |count| *count));
-        self.has_ended = self.buffer.len() == filled;
+        let outcome = self.blocks.read(&mut self.block);
+        let count = outcome.as_ref().map_or(0, |count| *count);
+        self.decoder.append(&self.block[..count], &mut self.buffer);
+        self.has_ended = count == 0;
         self.pipe.iter().for_each(|pipe| pipe.borrow_mut().is_dry = false);
         // An archive that Ctrl-C cut short is not damaged.
         outcome.map(|count| count > 0).or_else(|error| if self.is_stopped() { Ok(false) } else { Err(error) })
+    }
+
+    /// Those of the text that was consumed since the last call.
+    #[inline]
+    pub fn take_marks(&mut self) -> Marks {
+        self.decoder.take_marks()
+    }
+
+    /// Why the record with these marks must be rejected, if it must.
+    #[inline]
+    pub fn misfit(&mut self, marks: Marks, line: u64) -> Option<String> {
+        match self.decoder.judge(marks) {
+            Verdict::Rejected(reason) => return Some(reason),
+            Verdict::Doubtful(doubt) if self.doubt.replace(doubt).is_none() => {
+                self.messages.warn(line, &format!("{doubt}; --encoding names another encoding"));
+            }
+            _ => {}
+        }
+        None
     }
 
     /// The start of the input, to tell what it is: a block or more of a file, and of a pipe what has arrived.
@@ -249,7 +278,7 @@ impl Bytes {
     }
 }
 
-impl Read for Bytes {
+impl Read for Source {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.fill_buf()?.read(buffer)?;
         self.consume(count);
@@ -257,14 +286,16 @@ impl Read for Bytes {
     }
 }
 
-impl BufRead for Bytes {
+impl BufRead for Source {
     #[inline]
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        self.start(1)
+        while self.buffer.len() == self.consumed && self.read_more()? {}
+        Ok(&self.buffer[self.consumed..])
     }
 
     #[inline]
     fn consume(&mut self, count: usize) {
+        self.decoder.pass(&self.buffer[self.consumed..self.consumed + count]);
         self.consumed += count;
     }
 }
