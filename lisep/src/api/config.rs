@@ -60,6 +60,7 @@ pub struct Config {
     pub(crate) max_join_rows: usize,
     pub(crate) max_matches: usize,
     pub(crate) max_instances: usize,
+    pub(crate) max_derived_events: usize,
     pub(crate) accept_any_action: bool,
     #[serde(skip)]
     pub(crate) functions: Vec<Arc<HostFunction>>,
@@ -89,6 +90,7 @@ impl Default for Config {
             max_join_rows: 1_000_000,
             max_matches: 10_000,
             max_instances: 1_000_000,
+            max_derived_events: 10_000_000,
             accept_any_action: false,
             functions: Vec::new(),
             actions: Vec::new(),
@@ -171,6 +173,9 @@ impl Config {
         max_matches: usize;
         /// The most instances that one part of a pattern holds for one key; by default 1,000,000.
         max_instances: usize;
+        /// The most events and rows that one input event gives rise to through statements that feed others; by default
+        /// 10,000,000.
+        max_derived_events: usize;
         /// Lets `DO name(…)` name an action that is not registered. It then only gives its row.
         accept_any_action: bool;
     }
@@ -228,7 +233,8 @@ impl Config {
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let limits = [self.max_window_events, self.max_join_rows, self.max_matches, self.max_instances];
+        let limits =
+            [self.max_window_events, self.max_join_rows, self.max_matches, self.max_instances, self.max_derived_events];
         let complaint = if self.chunk == 0 || self.queue.values().any(|size| *size == 0) {
             "`chunk` and `queue` must be at least 1".to_owned()
         } else if limits.iter().any(|limit| !(1..=u32::MAX as usize / 2).contains(limit)) {

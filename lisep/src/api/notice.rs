@@ -41,6 +41,14 @@ impl Notice {
         Self { kind, message: message.into(), statement: None, event_type: None, event: None, tag: 0 }
     }
 
+    pub(crate) fn of_too_many_derived_events(limit: usize) -> Self {
+        let message = format!(
+            "one input event gave rise to more than {limit} events and rows, and the rest were dropped \
+             (`max_derived_events`)"
+        );
+        Self::new(NoticeKind::Limit, message)
+    }
+
     pub(crate) fn about(self, statement: &StatementId) -> Self {
         Self { statement: Some(statement.clone()), ..self }
     }

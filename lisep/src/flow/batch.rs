@@ -58,7 +58,11 @@ pub enum FrameKind {
         keep_from: u64,
     },
     /// All sources of a join have taken the event or deadline.
-    Combine,
+    Combine {
+        /// A window lacks events that the statement's rows depend on, so there are to be none.
+        is_partial: bool,
+        allowance: Option<u32>,
+    },
     /// A defined event, which starts at `begin` and may end earlier in its step than it was made.
     Match {
         begin: Position,
@@ -77,6 +81,8 @@ pub struct Release {
     /// The bucket's earlier events before this number are no longer held.
     pub keep_from: u64,
     pub bounds: (i64, i64),
+    /// The window lacks events. An aggregate takes these in, and gives no row.
+    pub is_partial: bool,
 }
 
 impl Frame {
@@ -133,12 +139,14 @@ pub struct Outbox<'a> {
     /// The time of the event being taken, or of the deadline being fired. It is the step's, but for the events that
     /// the end of a period makes, which are a microsecond earlier.
     pub now: i64,
+    /// The rows that this depth's joins may make in the step, if `max_derived_events` bounds it.
+    pub allowance: Option<u32>,
     pub eval: Eval,
 }
 
 impl<'a> Outbox<'a> {
     pub fn new(batch: &'a mut Batch) -> Self {
-        Self { batch, step: Step::default(), now: 0, eval: Eval::default() }
+        Self { batch, step: Step::default(), now: 0, allowance: None, eval: Eval::default() }
     }
 
     /// Ends a frame whose rows were pushed onto the batch's values from `start` on.

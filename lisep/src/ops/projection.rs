@@ -56,6 +56,7 @@ pub fn project(
     if let (Some(grouping), FrameKind::Release(release), 1) = (&output.grouping, &frame.kind, frame.rows)
         && let GroupingMode::Sliding { excluding_current } = grouping.mode
         && output.is_items_alone()
+        && !release.is_partial
     {
         let row = &values[frame.start..frame.end];
         groups.retire(release.bucket, release.keep_from);
@@ -107,7 +108,9 @@ fn project_any(
         GroupingMode::Sliding { excluding_current } => {
             for row in rows {
                 groups.slide(grouping, bucket, row, excluding_current, eval);
-                writer.write(row, eval);
+                if !release.is_partial {
+                    writer.write(row, eval);
+                }
             }
         }
         GroupingMode::Hopping if matches!(frame.kind, FrameKind::Release(_)) => {

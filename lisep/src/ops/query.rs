@@ -14,12 +14,16 @@ pub struct Query {
     query: Arc<QueryPlan>,
     /// One per source; none once the statement has expired.
     windows: Vec<Box<dyn Window>>,
+    /// An event that is missing from its join could change a row, and not only take one away.
+    needs_whole_windows: bool,
 }
 
 impl Query {
     pub fn new(plan: &Arc<Plan>, query: &Arc<QueryPlan>, config: &Config) -> Self {
         let windows = query.sources.iter().enumerate().map(|(index, source)| window::new(plan, index, source, config));
-        Self { plan: Arc::clone(plan), query: Arc::clone(query), windows: windows.collect() }
+        let sums_up = plan.output.grouping.is_some() || plan.output.limit.is_some();
+        let needs_whole_windows = plan.join.as_ref().is_some_and(|join| sums_up || join.has_left_join());
+        Self { plan: Arc::clone(plan), query: Arc::clone(query), windows: windows.collect(), needs_whole_windows }
     }
 
     /// Lets all windows act, and then has a join combine what they released, as one frame. Tells whether any did.
@@ -29,7 +33,9 @@ impl Query {
         act(&mut self.windows, out);
         let has_acted = out.batch.frames.len() > before;
         if has_acted && self.plan.join.is_some() {
-            out.signal(self.plan.slot, FrameKind::Combine);
+            let is_partial =
+                self.needs_whole_windows && !self.windows.iter_mut().all(|window| window.is_whole(out.now));
+            out.signal(self.plan.slot, FrameKind::Combine { is_partial, allowance: out.allowance });
             self.windows.iter_mut().for_each(|window| window.forget_idle_keys(out));
         }
         out.charge(self.plan.slot);

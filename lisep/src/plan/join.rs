@@ -249,6 +249,10 @@ impl JoinPlan {
         Some(order)
     }
 
+    pub fn has_left_join(&self) -> bool {
+        self.orders.iter().flat_map(|order| &order.steps).any(|step| step.unmatched != Unmatched::Never)
+    }
+
     pub fn has_nested_loop(&self) -> bool {
         self.orders.iter().flat_map(|order| &order.steps).any(|step| step.probe.is_empty())
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
+use super::FORMAT_VERSION;
 use crate::Record;
 use crate::value::{Shape, Text};
 
@@ -36,6 +37,8 @@ pub struct Encoder {
 #[derive(Default)]
 pub struct Decoder<'a> {
     bytes: &'a [u8],
+    /// Of the format that the bytes were written in.
+    version: u32,
     pub(super) shapes: Vec<Arc<Shape>>,
     pub(super) traces: Vec<Record>,
     pub(super) depth: usize,
@@ -94,7 +97,11 @@ impl Encoder {
 
 impl<'a> Decoder<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, ..Self::default() }
+        Self::of_version(FORMAT_VERSION, bytes)
+    }
+
+    pub fn of_version(version: u32, bytes: &'a [u8]) -> Self {
+        Self { bytes, version, ..Self::default() }
     }
 
     pub fn is_at_end(&self) -> bool {
@@ -104,6 +111,11 @@ impl<'a> Decoder<'a> {
     #[inline]
     pub fn get<T: Stored>(&mut self) -> Decoded<T> {
         T::get(self)
+    }
+
+    /// A value that formats before `version` lack.
+    pub fn get_since<T: Stored + Default>(&mut self, version: u32) -> Decoded<T> {
+        if self.version < version { Ok(T::default()) } else { self.get() }
     }
 
     #[inline]
@@ -153,16 +165,18 @@ pub trait Stored: Sized {
     fn get(input: &mut Decoder) -> Decoded<Self>;
 }
 
-/// Stores a struct as the listed fields, which must be all that it has.
+/// Stores a struct as the listed fields, which must be all that it has. Those after `since 2:` were added in that
+/// version of the format, and have their default when an older one is read.
 macro_rules! stored {
-    ($name:ident $(<$parameter:ident>)? { $($field:tt),* $(,)? }) => {
+    ($name:ident $(<$parameter:ident>)? { $($field:tt),* $(,)? $(; since $version:literal: $($added:ident),+)* }) => {
         impl $(<$parameter: $crate::snapshot::Stored>)? $crate::snapshot::Stored for $name $(<$parameter>)? {
             fn put(&self, out: &mut $crate::snapshot::Encoder) {
                 $(out.put(&self.$field);)*
+                $($(out.put(&self.$added);)+)*
             }
 
             fn get(input: &mut $crate::snapshot::Decoder) -> $crate::snapshot::Decoded<Self> {
-                Ok(Self { $($field: input.get()?),* })
+                Ok(Self { $($field: input.get()?,)* $($($added: input.get_since($version)?,)+)* })
             }
         }
     };

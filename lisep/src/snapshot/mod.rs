@@ -26,7 +26,7 @@ use crate::{Config, Engine, Error, Handle, Listener};
 
 const MAGIC: &[u8; 8] = b"LiSEPsnp";
 /// Of snapshots, and of all else in a data directory.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// A snapshot on its way through the stages.
 pub struct Snapshot {
@@ -43,7 +43,7 @@ pub fn seal(magic: &[u8; 8], contents: &[u8]) -> Vec<u8> {
     sealed
 }
 
-pub fn unseal<'a>(magic: &[u8; 8], what: &str, sealed: &'a [u8]) -> Result<&'a [u8], Error> {
+pub fn unseal<'a>(magic: &[u8; 8], what: &str, sealed: &'a [u8]) -> Result<Decoder<'a>, Error> {
     let parts = sealed
         .split_last_chunk()
         .and_then(|(all, sum)| Some((all, all.strip_prefix(magic)?.split_first_chunk()?, sum)));
@@ -57,7 +57,7 @@ pub fn unseal<'a>(magic: &[u8; 8], what: &str, sealed: &'a [u8]) -> Result<&'a [
         _ if checksum(all) != u64::from_le_bytes(*sum) => {
             Err(Error::Damaged(format!("{what} is damaged: its checksum is wrong")))
         }
-        _ => Ok(contents),
+        version => Ok(Decoder::of_version(version, contents)),
     }
 }
 
@@ -175,5 +175,5 @@ impl Engine {
 }
 
 pub fn open(snapshot: &[u8]) -> Result<Decoder<'_>, Error> {
-    unseal(MAGIC, "the snapshot", snapshot).map(Decoder::new)
+    unseal(MAGIC, "the snapshot", snapshot)
 }

@@ -21,6 +21,7 @@ pub struct Settings {
     time_format: Option<String>,
     time_unit: Option<TimeUnit>,
     limits: [[usize; 2]; 2],
+    max_derived_events: Option<usize>,
 }
 
 stored!(Settings {
@@ -33,7 +34,8 @@ stored!(Settings {
     time_field,
     time_format,
     time_unit,
-    limits
+    limits;
+    since 2: max_derived_events
 });
 
 impl super::Stored for TimeUnit {
@@ -59,6 +61,7 @@ impl Settings {
             time_format: config.time_format.clone(),
             time_unit: config.time_unit,
             limits: [[config.max_window_events, config.max_join_rows], [config.max_matches, config.max_instances]],
+            max_derived_events: Some(config.max_derived_events),
         }
     }
 
@@ -95,6 +98,7 @@ impl Settings {
         (config.lateness, config.max_skew) = (duration(self.lateness), self.max_skew.map(duration));
         (config.time_field, config.time_format, config.time_unit) = (self.time_field, self.time_format, self.time_unit);
         [[config.max_window_events, config.max_join_rows], [config.max_matches, config.max_instances]] = self.limits;
+        config.max_derived_events = self.max_derived_events.unwrap_or(config.max_derived_events);
         config
     }
 }

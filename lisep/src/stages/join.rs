@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering;
 use super::{Onward, Slots};
 use crate::api::Shared;
 use crate::expr::Eval;
-use crate::flow::{Batch, ClauseManagerMessage, Evaluation, Frame, FrameKind, Release};
+use crate::flow::{Batch, ClauseManagerMessage, Evaluation, Frame, FrameKind, Release, Step};
 use crate::ops::join::{Join, Snapshot};
-use crate::plan::Plan;
+use crate::plan::{JoinPlan, Plan};
 use crate::snapshot::{Decoded, Decoder, Malformed};
 use crate::{Notice, NoticeKind};
 
@@ -32,6 +32,8 @@ struct Piece<'a> {
     detached: Vec<Detached>,
     /// The rows that the snapshots may be keeping alive.
     rows_detached: usize,
+    /// The latest step that `max_derived_events` bounds, and the rows that it may still make. `None` once it is cut off.
+    allowed: (Step, Option<usize>),
     eval: Eval,
 }
 
@@ -45,8 +47,8 @@ pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onwar
         });
         return onward.pass(message);
     };
-    let mut piece =
-        Piece { shared, out: shared.spares.take(), detached: Vec::new(), rows_detached: 0, eval: Eval::default() };
+    let (out, allowed) = (shared.spares.take(), (Step::LAST, None));
+    let mut piece = Piece { shared, out, detached: Vec::new(), rows_detached: 0, allowed, eval: Eval::default() };
     onward.in_order(|onward| {
         let mut next = 0;
         loop {
@@ -76,6 +78,7 @@ impl Piece<'_> {
     fn fill(&mut self, input: &mut Batch, next: usize) -> usize {
         let mut joins = self.shared.joins.lock();
         let has_helpers = self.shared.join_has_helpers.load(Ordering::Relaxed);
+        let most_rows = self.shared.config.max_join_rows;
         for (index, frame) in input.frames.iter().enumerate().skip(next) {
             if self.out.values.len() + self.rows_detached > MOST_VALUES_IN_A_PIECE {
                 return index;
@@ -94,20 +97,21 @@ impl Piece<'_> {
                 FrameKind::Retire { source, bucket, keep_from } => {
                     join.retire(clause, source.into(), bucket, keep_from)
                 }
-                FrameKind::Combine => {
+                FrameKind::Combine { is_partial: true, .. } => join.drop_frame(),
+                FrameKind::Combine { allowance, .. } => {
                     let kind = FrameKind::Release(Release { bounds: join.bounds, ..Release::default() });
                     let mut combined = Frame { start, end: start, rows: 0, kind, ..*frame };
-                    if let Some(snapshot) = has_helpers.then(|| join.detach(clause)).flatten() {
+                    // What a bounded step may make depends on its earlier frames.
+                    if let Some(snapshot) = (has_helpers && allowance.is_none()).then(|| join.detach(clause)).flatten()
+                    {
                         self.rows_detached += snapshot.rows_held();
                         self.detached.push(Detached { frame: self.out.frames.len(), plan: Arc::clone(plan), snapshot });
                         self.out.frames.push(combined);
                     } else {
-                        let rows = join.combine(
-                            clause,
-                            self.shared.config.max_join_rows,
-                            &mut self.out.values,
-                            &mut self.eval,
-                        );
+                        let rows = match allowance {
+                            Some(allowance) => self.combine_within(allowance, frame.step, plan, clause, join),
+                            None => join.combine(clause, most_rows, &mut self.out.values, &mut self.eval),
+                        };
                         self.count(&mut combined, rows, plan);
                         self.out.frames.extend(Some(combined).filter(|frame| frame.rows > 0));
                     }
@@ -117,6 +121,32 @@ impl Piece<'_> {
             Batch::charge(&mut self.out.faults, frame.statement, &mut self.eval);
         }
         input.frames.len()
+    }
+
+    /// As [`Join::combine`], but the frame that exceeds the step's allowance is empty, and so are those after it.
+    fn combine_within(
+        &mut self,
+        allowance: u32,
+        step: Step,
+        plan: &Plan,
+        clause: &JoinPlan,
+        join: &mut Join,
+    ) -> Option<usize> {
+        if self.allowed.0 != step {
+            self.allowed = (step, Some(allowance as usize));
+        }
+        let (config, Some(left)) = (&self.shared.config, self.allowed.1) else {
+            join.drop_frame();
+            return Some(0);
+        };
+        let rows = join.combine(clause, left.min(config.max_join_rows), &mut self.out.values, &mut self.eval);
+        // A frame that was too large has cost as much as the largest.
+        self.allowed.1 = left.checked_sub(rows.unwrap_or(config.max_join_rows + 1));
+        if self.allowed.1.is_some() {
+            return rows;
+        }
+        self.out.notices.push(Notice::of_too_many_derived_events(config.max_derived_events).about(&plan.id));
+        Some(0)
     }
 
     fn count(&mut self, frame: &mut Frame, rows: Option<usize>, plan: &Plan) {

@@ -7,7 +7,7 @@ use parking_lot::{Condvar, Mutex};
 use super::Store;
 use super::frame::{self, Found, Place, Scanner};
 use super::ledger::{Ledger, Stream, Summary};
-use crate::snapshot::{Decoder, Encoder, seal, unseal};
+use crate::snapshot::{Encoder, seal, unseal};
 use crate::time::micros;
 use crate::{Error, Handle, Timestamp};
 
@@ -32,7 +32,7 @@ impl Checkpoint {
     }
 
     pub fn from_bytes(what: &str, bytes: &[u8]) -> Result<Self, Error> {
-        let input = &mut Decoder::new(unseal(MAGIC, what, bytes)?);
+        let input = &mut unseal(MAGIC, what, bytes)?;
         let (ledger, inputs) = input.get()?;
         let ids = input.blob()?.as_chunks().0.iter().map(|id| u128::from_le_bytes(*id)).collect();
         Ok(Self { ledger, inputs, ids, snapshot: input.blob()?.to_vec() })

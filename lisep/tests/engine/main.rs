@@ -5,6 +5,7 @@ mod causes;
 mod clocks;
 mod determinism;
 mod limits;
+mod losses;
 mod matcher;
 mod papers;
 mod shortcuts;

@@ -22,21 +22,28 @@ pub struct Join {
     current: Snapshot,
     /// Those of the `TUMBLE`, `HOP` or `SESSION` released last.
     pub bounds: (i64, i64),
+    /// The last frame that was dropped. The rows that it had may have missed their partner in it.
+    last_dropped: u64,
 }
 
 impl Join {
     pub fn new(plan: &JoinPlan) -> Self {
         let sides = plan.sources.iter().map(|source| Arc::new(Side::new(source.width, source.indexes.len()))).collect();
-        Self { current: Snapshot { sides, starts: Vec::new(), frame: 1 }, bounds: (i64::MIN, i64::MIN) }
+        Self {
+            current: Snapshot { sides, starts: Vec::new(), frame: 1 },
+            bounds: (i64::MIN, i64::MIN),
+            last_dropped: 0,
+        }
     }
 
     pub fn save(&self, out: &mut Encoder) {
-        out.put(&self.bounds).put(&self.current.frame).put(&self.current.starts);
+        out.put(&self.bounds).put(&self.current.frame).put(&self.current.starts).put(&self.last_dropped);
         self.current.sides.iter().for_each(|side| side.save(out));
     }
 
     pub fn load(&mut self, plan: &JoinPlan, input: &mut Decoder) -> Decoded<()> {
         (self.bounds, self.current.frame, self.current.starts) = input.get()?;
+        self.last_dropped = input.get_since(2)?;
         let mut sides = self.current.sides.iter_mut().zip(&plan.sources);
         sides.try_for_each(|(side, source)| Arc::make_mut(side).load(&source.indexes, input))
     }
@@ -54,7 +61,8 @@ impl Join {
             if row.released_in == self.current.frame {
                 self.current.starts.retain(|start| (start.source, start.place) != (source, place));
             }
-            if plan.sources[source].reports_when_leaving && !row.has_had_partner {
+            if plan.sources[source].reports_when_leaving && !row.has_had_partner && row.released_in > self.last_dropped
+            {
                 self.current.starts.push(Start { source, place, is_leaving: true });
             } else {
                 side.free(place);
@@ -94,9 +102,11 @@ impl Join {
 
     /// Appends the frame's rows and counts them. `None` if there are more than `limit`.
     pub fn combine(&mut self, plan: &JoinPlan, limit: usize, out: &mut Vec<Value>, eval: &mut Eval) -> Option<usize> {
-        let combinations = self.current.combinations(plan, limit, eval);
-        let found = combinations.as_deref().unwrap_or_default();
-        self.current.write(plan, found, out);
+        let Some(found) = self.current.combinations(plan, limit, eval) else {
+            self.drop_frame();
+            return None;
+        };
+        self.current.write(plan, &found, out);
         for (source, _) in plan.sources.iter().enumerate().filter(|(_, source)| source.reports_when_leaving) {
             let side = Arc::make_mut(&mut self.current.sides[source]);
             for place in found.iter().map(|combination| combination[source]).filter(|place| *place != ABSENT) {
@@ -104,7 +114,13 @@ impl Join {
             }
         }
         self.end_frame();
-        combinations.map(|all| all.len())
+        Some(found.len())
+    }
+
+    /// Ends the frame with no rows.
+    pub fn drop_frame(&mut self) {
+        self.last_dropped = self.current.frame;
+        self.end_frame();
     }
 
     /// The left rows that are to be reported as they leave, unless a partner comes.

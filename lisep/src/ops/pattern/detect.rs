@@ -39,6 +39,13 @@ impl Partition {
     pub fn new(scope: u32, stores: usize) -> Self {
         Self { scope, stores: vec![Store::default(); stores].into(), ..Self::default() }
     }
+
+    /// Empties those that the node shares with no other.
+    pub fn clear_stores_of(&mut self, node: NodeId, graph: &Graph) {
+        let Some(group) = graph.nodes[node].group() else { return };
+        let all = group.stores.iter().chain([&group.pending, &group.watched]).flatten();
+        all.filter(|store| !graph.stores[**store].is_shared).for_each(|store| self.stores[*store] = Store::default());
+    }
 }
 
 /// A node's state in a partition was dropped. The node rests for its `WITHIN`, or it would explode again at once.
@@ -221,11 +228,7 @@ impl Pass<'_> {
     #[cold]
     fn drop_state(&mut self, id: NodeId, limit: Limit) {
         let Some(group) = self.graph.nodes[id].group() else { return };
-        for store in group.stores.iter().chain([&group.pending, &group.watched]).flatten() {
-            if !self.graph.stores[*store].is_shared {
-                self.partition.stores[*store] = Store::default();
-            }
-        }
+        self.partition.clear_stores_of(id, self.graph);
         let (floor, until) = (self.next_number(), self.now.time + group.spec.within.unwrap_or(0));
         self.partition.dropped.retain(|dropped| dropped.node != id);
         self.partition.dropped.push(Dropped { node: id, floor, until });

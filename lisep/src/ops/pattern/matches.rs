@@ -66,7 +66,7 @@ impl Pool {
         if graph.has_shared_stores {
             pass.fill_shared_stores();
         }
-        let Detector { made, makers, recycler, .. } = &mut self.detector;
+        let Detector { made, makers, recycler, exceeded, .. } = &mut self.detector;
         for node in makers.drain(..) {
             for (number, instance) in made[node].drain(..) {
                 let found = Binding::single(&instance, surroundings);
@@ -74,6 +74,11 @@ impl Pool {
                     let Some(rule) = self.rules[index].as_mut().filter(|_| !partition.done.contains(&index)) else {
                         continue;
                     };
+                    if !partition.dropped.is_empty() && graph.is_in_doubt(index, &partition.dropped, exceeded, now.time)
+                    {
+                        rule.dropped += 1;
+                        continue;
+                    }
                     let start = out.batch.values.len();
                     if !rule.write_row(&found, out) {
                         continue;
@@ -106,7 +111,9 @@ impl Pool {
         }
         entered.into_iter().for_each(|event| recycler.take(event));
         if graph.horizon != NEVER {
-            partition.idle_at = now.time + graph.horizon;
+            // What a node would have made during its rest is missed for as long as it would have been held.
+            partition.idle_at =
+                partition.dropped.iter().fold(now.time, |last, own| last.max(own.until)) + graph.horizon;
             self.idle_timers.set(&mut partition.alarm, id, partition.idle_at);
         }
         let holds_too_many = held.len() > self.detector.max_instances;

@@ -250,7 +250,9 @@ impl Pool {
 
     fn is_spent(&self, id: u32) -> bool {
         let partition = &self.partitions[id];
-        partition.done.is_empty() && partition.stores.iter().all(|store| store.len() == 0)
+        partition.done.is_empty()
+            && partition.dropped.is_empty()
+            && partition.stores.iter().all(|store| store.len() == 0)
     }
 }
 

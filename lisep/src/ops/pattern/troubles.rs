@@ -1,11 +1,18 @@
-//! Telling the rules of the faults and limits that their nodes have met.
+//! Telling the rules of the faults and limits that their nodes have met, and holding back the rows that a limit has
+//! put in doubt.
 
-use super::detect::Limit;
+use epl::ast::Combinator;
+
+use super::detect::{Dropped, Limit};
+use super::graph::Graph;
+use super::group::NodeId;
 use super::pool::Pool;
 use crate::Value;
 use crate::expr::Faults;
 use crate::flow::Outbox;
 use crate::ops::describe_key;
+use crate::plan::{Gap, GroupSpec};
+use crate::time::NEVER;
 
 /// A byte for each of a key's first eight parts, with a bit for each kind of value.
 #[derive(Clone, Copy, Default)]
@@ -18,6 +25,53 @@ impl KeyKinds {
             return Self(1 << only.rank());
         }
         Self(key.iter().take(8).rev().fold(0, |bits, part| bits << 8 | 1 << part.rank()))
+    }
+}
+
+impl Graph {
+    /// Whether a match of the rule could be wrong for want of what was dropped. `exceeded` are this event's drops.
+    #[cold]
+    pub(super) fn is_in_doubt(&self, rule: usize, all: &[Dropped], exceeded: &[(NodeId, Limit)], now: i64) -> bool {
+        all.iter().any(|dropped| {
+            let is_fresh = exceeded.iter().any(|(node, _)| *node == dropped.node);
+            self.doubt(rule, dropped.node).is_some_and(|lasts| is_fresh || now < dropped.until.saturating_add(lasts))
+        })
+    }
+
+    /// For how long after a node's rest the rule could report part of a run, or an absence that was none. `None` if
+    /// what the node has lost can only take matches away.
+    fn doubt(&self, rule: usize, lost: NodeId) -> Option<i64> {
+        let spec_of = |id: &NodeId| {
+            let node = Some(&self.nodes[*id]).filter(|node| node.serves.contains(&rule))?;
+            Some(&*node.group()?.spec)
+        };
+        let own = look_back(spec_of(&lost)?);
+        let above = self.nodes[lost].upward.iter().filter(|id| **id != lost).filter_map(spec_of);
+        let needs_all =
+            |spec: &GroupSpec| spec.has_repetition() || spec.reports_unmatched || spec.parts.len() > spec.positives;
+        if own.is_none() && !above.clone().any(needs_all) {
+            return None;
+        }
+        // A node may look back for its bound, and then wait as long.
+        let reach = above.map(|spec| spec.within.map_or(NEVER, |within| 2 * within));
+        Some(reach.fold(own.unwrap_or(0), i64::saturating_add))
+    }
+}
+
+/// How long ago a node can have missed an instance that would change a match. `None` if no match of it depends on
+/// instances other than its own and later ones.
+fn look_back(spec: &GroupSpec) -> Option<i64> {
+    let has_gap = |is_meant: fn(Gap) -> bool| spec.parts.iter().any(|part| part.gap.is_some_and(is_meant));
+    let is_unordered = spec.combinator != Combinator::Seq;
+    let looks_before_its_start = spec.parts[0].at_least.is_some()
+        || has_gap(|gap| matches!(gap, Gap::Before | Gap::Around))
+        || (is_unordered && (spec.has_repetition() || spec.reports_unmatched));
+    let looks_between = spec.has_repetition() || has_gap(|gap| matches!(gap, Gap::Between(_)));
+    match spec.within {
+        _ if !looks_before_its_start && !looks_between => None,
+        Some(within) if spec.waits() || spec.reports_unmatched => Some(2 * within),
+        Some(within) => Some(within),
+        None => Some(if looks_before_its_start { NEVER } else { 0 }),
     }
 }
 
@@ -65,6 +119,8 @@ impl Pool {
         let key = describe_key(&self.partitions.key(id)[..self.scoping.key.len()]);
         let (matches, instances) = (self.detector.max_matches, self.detector.max_instances);
         for (node, limit) in self.detector.exceeded.drain(..) {
+            // The event has gone on through the node since, and what it left there has parts missing.
+            self.partitions[id].clear_stores_of(node, &self.graph);
             let reason = match limit {
                 Limit::Matches => format!(
                     "one event gave it too many combinations (`max_matches` is {matches}); USE NEXT or a repetition such as X{{5,}} gives fewer"
@@ -76,10 +132,12 @@ impl Pool {
             for &index in &self.graph.nodes[node].serves {
                 let Some(rule) = &mut self.rules[index] else { continue };
                 rule.dropped += 1;
-                out.report_limit(
-                    &rule.plan.id,
-                    format!("the partition{key} was dropped, and rests for its WITHIN: {reason}"),
-                );
+                let fate = match self.graph.doubt(index, node) {
+                    Some(NEVER) => "gives no more rows, since they could lack what it held",
+                    Some(1..) => "gives no rows while they could lack what it held",
+                    _ => "rests for its WITHIN",
+                };
+                out.report_limit(&rule.plan.id, format!("the partition{key} was dropped, and {fate}: {reason}"));
             }
         }
         let held = &mut self.scopes[self.partitions[id].scope].held;

@@ -54,9 +54,11 @@ struct Open<S> {
     due: i64,
     alarm: Alarm,
     traces: Vec<Value>,
+    /// It has outgrown the limit. It is followed to its end, so that its later reads do not pass for a summary.
+    is_dropped: bool,
 }
 
-stored!(Open<S> { summary, began, opened, due, alarm, traces });
+stored!(Open<S> { summary, began, opened, due, alarm, traces; since 2: is_dropped });
 
 struct Summaries<S> {
     plan: Arc<Plan>,
@@ -82,9 +84,34 @@ impl<S: Summary> Summaries<S> {
         }
     }
 
+    #[cold]
+    fn shed(&mut self, id: u32, out: &mut Outbox) {
+        let (key, open) = self.open.key_and_mut(id);
+        self.dropped += std::mem::take(&mut open.summary).size() as u64;
+        open.traces = Vec::new();
+        if !std::mem::replace(&mut open.is_dropped, true) {
+            let (key, limit) = (describe_key(key), self.max_size);
+            let message = format!("the summary{key} was dropped: it grew past {limit} (`max_instances`)");
+            out.report_limit(&self.plan.id, message);
+        }
+    }
+
+    fn add_cause(&mut self, id: u32, event: &Event, out: &mut Outbox) {
+        let ((key, open), limit) = (self.open.key_and_mut(id), self.max_size);
+        if open.traces.len() == limit {
+            let key = describe_key(key);
+            let message = format!("the summary{key} keeps only its first {limit} reads as causes (`max_instances`)");
+            out.report_limit(&self.plan.id, message);
+            // It marks that this was said, and is no cause.
+            open.traces.push(Value::Null);
+        } else if open.traces.len() < limit {
+            open.traces.push(event.trace());
+        }
+    }
+
     fn emit(&mut self, id: u32, end: Option<Position>, out: &mut Outbox) {
         let key = self.open.key(id)[0].clone();
-        let Open { summary, began, traces, .. } = self.open.remove(id);
+        let Open { summary, began, traces, is_dropped: false, .. } = self.open.remove(id) else { return };
         out.emit(
             self.plan.slot,
             began,
@@ -121,19 +148,15 @@ impl<S: Summary> Operator for Summaries<S> {
         if !S::IS_TIMED_FROM_THE_START {
             open.due = due;
         }
-        open.traces.extend(Some(event.trace()).filter(|trace| !trace.is_null() && open.traces.len() < self.max_size));
-        if open.summary.add(&self.rfid, &read, out) {
+        let is_complete = open.summary.add(&self.rfid, &read, out);
+        self.timers.set(&mut open.alarm, id, if is_complete { NEVER } else { open.due });
+        if open.is_dropped || open.summary.size() > self.max_size {
+            self.shed(id, out);
+        } else if !event.borrow_trace().is_null() {
+            self.add_cause(id, event, out);
+        }
+        if is_complete {
             self.emit(id, None, out);
-        } else if open.summary.size() > self.max_size {
-            let message = format!(
-                "the summary{} was dropped: it grew past {} (`max_instances`)",
-                describe_key(key),
-                self.max_size
-            );
-            out.report_limit(&self.plan.id, message);
-            self.dropped += self.open.remove(id).summary.size() as u64;
-        } else {
-            self.timers.set(&mut open.alarm, id, open.due);
         }
         out.charge(self.plan.slot);
     }

@@ -1,7 +1,7 @@
 //! `BATCH`, `WHEN` and `SESSION`: events gather, and are released together.
 
 use super::Setting;
-use super::per_key::Bucket;
+use super::per_key::{Bucket, Loss};
 use crate::Value;
 use crate::flow::{Event, Outbox, Phase, Release};
 use crate::plan::WindowKind;
@@ -17,24 +17,44 @@ pub struct Batch {
     first_number: u64,
     first_time: i64,
     last_time: i64,
+    /// The batch has outgrown the limit. Its events are still counted and timed, so that it ends where it would have.
+    is_dropped: bool,
+    /// A join should be holding a batch that was dropped.
+    lacks_released: bool,
 }
 
-stored!(Batch { rows, gathered, released, first_number, first_time, last_time });
+stored!(Batch { rows, gathered, released, first_number, first_time, last_time; since 2: is_dropped, lacks_released });
+
+impl Batch {
+    #[cold]
+    fn shed(&mut self, setting: &Setting, id: u32, out: &mut Outbox) -> Loss {
+        if std::mem::replace(&mut self.is_dropped, true) {
+            return Loss { events: 1, is_news: false };
+        }
+        (self.rows, self.released, self.lacks_released) = (Vec::new(), 0, setting.is_joined);
+        setting.retire(id, u64::MAX, out);
+        Loss { events: self.gathered, is_news: true }
+    }
+}
 
 impl Bucket for Batch {
     const PHASE: Phase = Phase::Deadline;
 
     #[inline]
-    fn take(&mut self, setting: &Setting, id: u32, event: &Event, number: u64, out: &mut Outbox) {
+    fn take(&mut self, setting: &Setting, id: u32, event: &Event, number: u64, out: &mut Outbox) -> Option<Loss> {
         if self.gathered == 0 {
             (self.first_number, self.first_time) = (number, out.now);
         }
         self.last_time = out.now;
         self.gathered += 1;
-        setting.fetch(event, number, &[], &mut self.rows, &mut out.eval);
+        let loss = (self.is_dropped || self.gathered > setting.max_events).then(|| self.shed(setting, id, out));
+        if loss.is_none() {
+            setting.fetch(event, number, &[], &mut self.rows, &mut out.eval);
+        }
         if matches!(setting.source.window, WindowKind::Batch { size, .. } if self.gathered as u64 >= size) {
             self.fire(setting, id, out);
         }
+        loss
     }
 
     #[inline]
@@ -47,6 +67,11 @@ impl Bucket for Batch {
     }
 
     fn fire(&mut self, setting: &Setting, bucket: u32, out: &mut Outbox) {
+        if std::mem::take(&mut self.is_dropped) {
+            self.gathered = 0;
+            // A join goes on to its next frame, as after a release.
+            return setting.retire(bucket, u64::MAX, out);
+        }
         let release = Release {
             bucket,
             keep_from: u64::MAX,
@@ -57,7 +82,7 @@ impl Bucket for Batch {
         out.batch.values.append(&mut self.rows);
         setting.release(release, start, self.gathered, out);
         self.released = if setting.is_joined { self.gathered } else { 0 };
-        self.gathered = 0;
+        (self.gathered, self.lacks_released) = (0, false);
     }
 
     fn unreleased_since(&self) -> Option<u64> {
@@ -70,6 +95,11 @@ impl Bucket for Batch {
 
     #[inline]
     fn held(&self) -> usize {
-        self.gathered + self.released
+        if self.is_dropped { 0 } else { self.gathered + self.released }
+    }
+
+    #[inline]
+    fn is_whole(&self, _: i64) -> bool {
+        !self.is_dropped && !self.lacks_released
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! A window keeps an event's fields only until it has released them. What must be held after that, for a join or
 //! a sliding aggregate, is held by the stage that needs it, which evicts by the events' sequence numbers.
+//!
+//! A window that outgrows `max_window_events` keeps its place in time, and gives no row until it is whole again.
 
 mod batch;
 mod per_key;
@@ -28,6 +30,8 @@ pub trait Window: Send {
     fn release_partial(&mut self, out: &mut Outbox);
     /// Tells a join to drop the keys that went idle, once it has combined their last release.
     fn forget_idle_keys(&mut self, out: &mut Outbox);
+    /// For a join: whether `max_window_events` has taken nothing from what it should hold now.
+    fn is_whole(&mut self, now: i64) -> bool;
     fn report(&self, stats: &mut StatementStats);
 
     fn save(&self, out: &mut Encoder);

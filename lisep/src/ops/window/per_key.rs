@@ -1,8 +1,8 @@
 //! What all windows have in common: a bucket per `PER` key, deadlines, `IDLE`, and the limit on their size.
 
-use crate::snapshot::{Stored, saves, stored};
+use crate::snapshot::{Decoded, Decoder, Encoder, Stored, stored};
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 
 use super::{Setting, Window};
 use crate::StatementStats;
@@ -16,7 +16,7 @@ pub trait Bucket: Default + Send + Stored {
     const PHASE: Phase;
 
     /// `number` counts the events of all keys.
-    fn take(&mut self, setting: &Setting, id: u32, event: &Event, number: u64, out: &mut Outbox);
+    fn take(&mut self, setting: &Setting, id: u32, event: &Event, number: u64, out: &mut Outbox) -> Option<Loss>;
     fn deadline(&self, setting: &Setting) -> i64;
     fn fire(&mut self, setting: &Setting, id: u32, out: &mut Outbox);
     /// The number of the oldest event that is yet to be released.
@@ -25,6 +25,15 @@ pub trait Bucket: Default + Send + Stored {
     fn release_partial(&mut self, setting: &Setting, id: u32, out: &mut Outbox);
     /// The events that it, or a later stage for it, holds.
     fn held(&self) -> usize;
+    /// Whether it is past the windows that have lost events.
+    fn is_whole(&self, now: i64) -> bool;
+}
+
+/// What `max_window_events` has taken from a bucket on an event's arrival.
+pub struct Loss {
+    pub events: usize,
+    /// The window was whole until now.
+    pub is_news: bool,
 }
 
 #[derive(Default)]
@@ -44,20 +53,22 @@ pub struct PerKey<B> {
     idle_timers: Timers,
     /// Keys that went idle in this step, and that a join still needs.
     forgotten: Vec<u32>,
+    /// For a join, all buckets that are not whole, and some that are by now.
+    damaged: BTreeSet<u32>,
     arrived: u64,
     dropped: u64,
 }
 
 impl<B: Bucket> PerKey<B> {
     pub fn new(setting: Setting) -> Self {
-        let (timers, idle_timers) = Default::default();
-        Self { setting, entries: Keyed::default(), timers, idle_timers, forgotten: Vec::new(), arrived: 0, dropped: 0 }
+        let (entries, timers, idle_timers, forgotten, damaged) = Default::default();
+        Self { setting, entries, timers, idle_timers, forgotten, damaged, arrived: 0, dropped: 0 }
     }
 
     /// After a bucket has changed: sets its alarm. Returns false if it is to be let go instead.
     #[inline(always)]
-    fn settle(entry: &mut Entry<B>, id: u32, setting: &Setting, timers: &mut Timers) -> bool {
-        let stays = entry.bucket.held() > 0 || setting.source.per.is_empty();
+    fn settle(entry: &mut Entry<B>, id: u32, setting: &Setting, timers: &mut Timers, now: i64) -> bool {
+        let stays = entry.bucket.held() > 0 || setting.source.per.is_empty() || !entry.bucket.is_whole(now);
         if stays {
             timers.set(&mut entry.alarm, id, entry.bucket.deadline(setting));
         }
@@ -75,13 +86,17 @@ impl<B: Bucket> PerKey<B> {
     }
 
     #[cold]
-    fn drop_oversized(&mut self, id: u32, out: &mut Outbox) {
-        let (held, limit) = (self.entries[id].bucket.held(), self.setting.max_events);
-        let key = crate::ops::describe_key(self.entries.key(id));
-        let message = format!("the window{key} was dropped: it held more than {limit} events (`max_window_events`)");
-        out.report_limit(&self.setting.plan.id, message);
-        self.dropped += held as u64;
-        self.forget(id, out);
+    fn note_loss(&mut self, id: u32, loss: Loss, out: &mut Outbox) {
+        self.dropped += loss.events as u64;
+        self.damaged.extend(self.setting.is_joined.then_some(id));
+        if loss.is_news {
+            let (key, limit) = (crate::ops::describe_key(self.entries.key(id)), self.setting.max_events);
+            let message = format!(
+                "the window{key} held more than {limit} events (`max_window_events`): events were dropped, and with \
+                 them the rows that they bear on"
+            );
+            out.report_limit(&self.setting.plan.id, message);
+        }
     }
 
     /// Releases all that these keys have left, in the order it began.
@@ -109,7 +124,19 @@ impl<B: Bucket> PerKey<B> {
 }
 
 impl<B: Bucket> Window for PerKey<B> {
-    saves!(fields: entries, timers, idle_timers, forgotten, arrived, dropped);
+    fn save(&self, out: &mut Encoder) {
+        out.put(&self.entries).put(&self.timers).put(&self.idle_timers);
+        out.put(&self.forgotten).put(&self.arrived).put(&self.dropped);
+    }
+
+    fn load(&mut self, input: &mut Decoder) -> Decoded<()> {
+        (self.entries, self.timers, self.idle_timers) = input.get()?;
+        (self.forgotten, self.arrived, self.dropped) = input.get()?;
+        let damaged =
+            self.entries.iter().filter(|(_, entry)| self.setting.is_joined && !entry.bucket.is_whole(i64::MIN));
+        self.damaged = damaged.map(|(id, _)| id).collect();
+        Ok(())
+    }
 
     #[inline]
     fn take(&mut self, event: &Event, out: &mut Outbox) {
@@ -121,14 +148,16 @@ impl<B: Bucket> Window for PerKey<B> {
         let id = if has_one_bucket { 0 } else { Self::bucket_of(&mut self.entries, &source.per, event, out) };
         let entry = &mut self.entries[id];
         self.arrived += 1;
-        entry.bucket.take(&self.setting, id, event, self.arrived, out);
+        let loss = entry.bucket.take(&self.setting, id, event, self.arrived, out);
         if let Some(idle) = source.idle {
             entry.idle_at = out.now + idle;
             self.idle_timers.set(&mut entry.idle_alarm, id, entry.idle_at);
         }
-        if entry.bucket.held() > self.setting.max_events {
-            self.drop_oversized(id, out);
-        } else if !Self::settle(entry, id, &self.setting, &mut self.timers) {
+        let stays = Self::settle(entry, id, &self.setting, &mut self.timers, out.now);
+        if let Some(loss) = loss {
+            self.note_loss(id, loss, out);
+        }
+        if !stays {
             self.entries.remove(id);
         }
     }
@@ -155,7 +184,7 @@ impl<B: Bucket> Window for PerKey<B> {
             let Some(entry) = self.entries.get_mut(id) else { continue };
             if !is_idle {
                 entry.bucket.fire(&self.setting, id, out);
-                if !Self::settle(entry, id, &self.setting, &mut self.timers) {
+                if !Self::settle(entry, id, &self.setting, &mut self.timers, now) {
                     self.entries.remove(id);
                 }
             } else if entry.bucket.unreleased_since().is_some() && self.setting.is_joined {
@@ -176,6 +205,13 @@ impl<B: Bucket> Window for PerKey<B> {
         while let Some(id) = self.forgotten.pop() {
             self.forget(id, out);
         }
+    }
+
+    fn is_whole(&mut self, now: i64) -> bool {
+        while self.damaged.first().is_some_and(|id| self.entries.get(*id).is_none_or(|own| own.bucket.is_whole(now))) {
+            self.damaged.pop_first();
+        }
+        self.damaged.is_empty()
     }
 
     fn report(&self, stats: &mut StatementStats) {

@@ -4,7 +4,7 @@ use crate::snapshot::stored;
 use std::collections::VecDeque;
 
 use super::Setting;
-use super::per_key::Bucket;
+use super::per_key::{Bucket, Loss};
 use crate::Value;
 use crate::flow::{Event, Outbox, Phase, Release};
 use crate::plan::WindowKind;
@@ -23,9 +23,11 @@ pub struct Periods {
     /// The size of the window released last, while a join holds it, and when the next one ends.
     released: usize,
     released_until: i64,
+    /// When the windows that were dropped have ended, and a join would have let them go.
+    whole_from: Option<i64>,
 }
 
-stored!(Periods { events, rows, with_rows, period, bounds, released, released_until });
+stored!(Periods { events, rows, with_rows, period, bounds, released, released_until; since 2: whole_from });
 
 fn shape(setting: &Setting) -> (&Calendar, i64, i64) {
     match &setting.source.window {
@@ -39,34 +41,68 @@ impl Periods {
         let (calendar, length, every) = shape(setting);
         (self.period, self.bounds) = (period, calendar.window(period, length, every));
     }
+
+    /// Moves on to the next window, and counts the events that are not in it.
+    fn move_on(&mut self, setting: &Setting) -> usize {
+        self.move_to(setting, self.period + 1);
+        let leaving = self.events.partition_point(|(time, _)| *time < self.bounds.0);
+        self.events.drain(..leaving);
+        leaving
+    }
+
+    /// Passes over the windows that are too large.
+    #[cold]
+    fn shed(&mut self, setting: &Setting, id: u32, out: &mut Outbox) -> Loss {
+        let mut events = 0;
+        while self.events.len() > setting.max_events {
+            self.whole_from = Some(self.bounds.1);
+            events += self.move_on(setting);
+        }
+        let without_event = self.with_rows.saturating_sub(self.events.len());
+        self.rows.drain(..without_event * setting.source.fetch.len());
+        self.with_rows -= without_event;
+        if setting.is_joined {
+            (self.released, self.whole_from) = (0, Some(self.bounds.1));
+        }
+        if setting.is_joined || self.events.is_empty() {
+            setting.retire(id, u64::MAX, out);
+        }
+        if self.events.is_empty() {
+            (self.events, self.rows) = Default::default();
+        }
+        Loss { events, is_news: true }
+    }
 }
 
 impl Bucket for Periods {
     const PHASE: Phase = Phase::PeriodEnd;
 
-    fn take(&mut self, setting: &Setting, _: u32, event: &Event, number: u64, out: &mut Outbox) {
+    fn take(&mut self, setting: &Setting, id: u32, event: &Event, number: u64, out: &mut Outbox) -> Option<Loss> {
         let time = event.item.time;
-        if self.events.is_empty() {
+        if self.events.is_empty() && self.is_whole(time) {
             let (calendar, length, every) = shape(setting);
             self.move_to(setting, calendar.first_window_after(time, length, every));
         }
-        // Windows that are shorter than their hop leave gaps.
-        if time >= self.bounds.0 {
-            self.events.push_back((time, number));
-            let mut rows = std::mem::take(&mut out.batch.scratch);
-            setting.fetch(event, number, &[], &mut rows, &mut out.eval);
-            self.rows.extend(rows.drain(..));
-            out.batch.scratch = rows;
-            self.with_rows += 1;
+        // Windows that are shorter than their hop leave gaps, and so do those that were dropped.
+        if time < self.bounds.0 {
+            return (!self.is_whole(time)).then_some(Loss { events: 1, is_news: false });
         }
+        self.events.push_back((time, number));
+        let mut rows = std::mem::take(&mut out.batch.scratch);
+        setting.fetch(event, number, &[], &mut rows, &mut out.eval);
+        self.rows.extend(rows.drain(..));
+        out.batch.scratch = rows;
+        self.with_rows += 1;
+        (self.events.len() > setting.max_events).then(|| self.shed(setting, id, out))
     }
 
     fn deadline(&self, _: &Setting) -> i64 {
-        let own = if self.events.is_empty() { NEVER } else { self.bounds.1 };
+        let own = if self.events.is_empty() { self.whole_from.unwrap_or(NEVER) } else { self.bounds.1 };
         if self.released > 0 { own.min(self.released_until) } else { own }
     }
 
     fn fire(&mut self, setting: &Setting, id: u32, out: &mut Outbox) {
+        self.whole_from.take_if(|time| *time <= out.now);
         if self.events.is_empty() || self.bounds.1 > out.now {
             self.released = 0;
             setting.retire(id, u64::MAX, out);
@@ -83,13 +119,11 @@ impl Bucket for Periods {
         let keep_from = self.unreleased_since().filter(|_| setting.is_aggregated_on_the_move).unwrap_or(u64::MAX);
         let release = Release { bucket, keep_from, bounds: self.bounds, ..Release::default() };
         let (start, rows) = (out.batch.values.len(), self.with_rows);
-        self.move_to(setting, self.period + 1);
+        let leaving = self.move_on(setting);
         if setting.is_joined {
             (self.released, self.released_until) = (rows, self.bounds.1);
         }
-
-        let leaving = self.events.partition_point(|(time, _)| *time < self.bounds.0);
-        self.events.drain(..leaving);
+        self.whole_from = None;
         let moved = if setting.is_aggregated_on_the_move { rows } else { leaving };
         out.batch.values.extend(self.rows.drain(..moved * setting.source.fetch.len()));
         out.batch.values.extend(self.rows.iter().cloned());
@@ -102,5 +136,9 @@ impl Bucket for Periods {
 
     fn held(&self) -> usize {
         self.events.len().max(self.released)
+    }
+
+    fn is_whole(&self, now: i64) -> bool {
+        self.whole_from <= Some(now)
     }
 }

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use smallvec::SmallVec;
 
 use super::Setting;
-use super::per_key::Bucket;
+use super::per_key::{Bucket, Loss};
 use crate::Value;
 use crate::flow::{Event, Outbox, Phase, Release};
 use crate::plan::WindowKind;
@@ -18,9 +18,17 @@ pub struct Sliding {
     events: VecDeque<(i64, u64)>,
     /// For each of the latest events, newest last, the argument of every `PREV`.
     history: VecDeque<Value>,
+    /// When the events that the limit has taken would have left.
+    whole_from: Option<i64>,
 }
 
-stored!(Sliding { events, history });
+stored!(Sliding { events, history; since 2: whole_from });
+
+/// How many of a window of `count` events came before the arriving one.
+#[inline]
+fn earlier(count: u64, setting: &Setting) -> u64 {
+    count - u64::from(!setting.source.excluding_current)
+}
 
 impl Sliding {
     #[inline]
@@ -34,6 +42,21 @@ impl Sliding {
         while self.events.len() as u64 > count {
             self.events.pop_front();
         }
+    }
+
+    /// Keeps the newest `room` events, and notes for how long the others will be missed.
+    #[cold]
+    fn shed(&mut self, setting: &Setting, room: usize, now: i64) -> Option<Loss> {
+        let (is_news, events) = (self.is_whole(now), self.events.len().saturating_sub(room));
+        let newest_lost = self.events.drain(..events).next_back();
+        self.whole_from = match (&setting.source.window, newest_lost) {
+            (WindowKind::LastTime(length), Some((time, _))) => Some(time + length),
+            (_, Some(_)) => Some(NEVER),
+            // It can fill up again after a restore with a higher limit.
+            (WindowKind::LastCount(count), None) if self.events.len() as u64 >= earlier(*count, setting) => None,
+            (_, None) => self.whole_from.filter(|time| *time > now),
+        };
+        (events > 0).then_some(Loss { events, is_news })
     }
 
     fn oldest_number(&self) -> Option<u64> {
@@ -66,13 +89,19 @@ impl Bucket for Sliding {
     const PHASE: Phase = Phase::Deadline;
 
     #[inline]
-    fn take(&mut self, setting: &Setting, bucket: u32, event: &Event, number: u64, out: &mut Outbox) {
+    fn take(&mut self, setting: &Setting, bucket: u32, event: &Event, number: u64, out: &mut Outbox) -> Option<Loss> {
         let source = &setting.source;
         match source.window {
             WindowKind::LastTime(length) => self.expire(length, event.item.time),
-            WindowKind::LastCount(count) => self.keep_last(count - u64::from(!source.excluding_current)),
+            WindowKind::LastCount(count) => self.keep_last(earlier(count, setting)),
             _ => unreachable!("a window is built for its own kind"),
         }
+        let (room, mut loss) = (earlier(setting.max_events as u64, setting) as usize, None);
+        if self.events.len() > room || self.whole_from.is_some() {
+            loss = self.shed(setting, room, event.item.time);
+        }
+        let is_partial = self.whole_from.is_some();
+        let lacks_previous = is_partial && source.previous.iter().any(|(_, distance)| *distance > self.events.len());
         let (keep_from, start) = (self.oldest_number().unwrap_or(number), out.batch.values.len());
         if source.previous.is_empty() {
             setting.fetch(event, number, &[], &mut out.batch.values, &mut out.eval);
@@ -80,7 +109,13 @@ impl Bucket for Sliding {
             self.fetch_with_previous(setting, event, number, out);
         }
         self.events.push_back((event.item.time, number));
-        setting.release(Release { bucket, keep_from, ..Release::default() }, start, 1, out);
+        if lacks_previous && !setting.is_aggregated_on_the_move {
+            out.batch.values.truncate(start);
+            setting.retire(bucket, keep_from, out);
+        } else {
+            setting.release(Release { bucket, keep_from, is_partial, ..Release::default() }, start, 1, out);
+        }
+        loss
     }
 
     /// A join must see every eviction on time. An aggregate evicts on arrival, and needs a deadline only to let go.
@@ -110,5 +145,10 @@ impl Bucket for Sliding {
     #[inline]
     fn held(&self) -> usize {
         self.events.len()
+    }
+
+    #[inline]
+    fn is_whole(&self, now: i64) -> bool {
+        self.whole_from <= Some(now)
     }
 }

@@ -49,6 +49,10 @@ impl Window for TableView {
 
     fn forget_idle_keys(&mut self, _: &mut Outbox) {}
 
+    fn is_whole(&mut self, _: i64) -> bool {
+        true
+    }
+
     fn report(&self, stats: &mut StatementStats) {
         stats.held += self.keys.len() as u64;
     }

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::readers::{Readers, Scratch};
 use crate::flow::{Batch, Event, Events, Frame, FrameKind, Item, ItemKind, Outbox, Phase, Step};
 
+use crate::Notice;
 use crate::ops::{Deadline, NO_DEADLINE, Operator};
 use crate::plan::Plan;
 use crate::stages::Slots;
@@ -46,6 +47,7 @@ pub struct Round<'a> {
     pub derived: &'a [Events],
     pub plans: &'a Slots<Arc<Plan>>,
     pub until: Step,
+    pub max_derived_events: usize,
 }
 
 pub struct Level {
@@ -226,6 +228,9 @@ impl Level {
                 *next += 1;
             }
         }
+        let derived = events.len() - usize::from(input.is_some());
+        let is_bounded = input.is_some() && derived > 0;
+        out.allowance = is_bounded.then(|| round.max_derived_events.saturating_sub(derived) as u32);
         let is_table_row = |event: &Event| event.is_early() && event.span().0 == event.span().1;
         if events.iter().any(Event::is_early) {
             events.sort_by_key(|event| (!is_table_row(event), event.span().1));
@@ -235,8 +240,19 @@ impl Level {
         if step.phase == Phase::Deadline {
             self.fire(out);
         }
-        others.iter().for_each(|event| self.dispatch_among_others(event, round, out, late));
-        out.now = step.time;
+        let (mut rows_made, mut frames_counted) = (0, out.batch.frames.len());
+        for event in others {
+            if is_bounded {
+                rows_made += out.batch.frames[frames_counted..].iter().map(|frame| frame.rows as usize).sum::<usize>();
+                frames_counted = out.batch.frames.len();
+                if rows_made > round.max_derived_events {
+                    out.batch.notices.push(Notice::of_too_many_derived_events(round.max_derived_events));
+                    break;
+                }
+            }
+            self.dispatch_among_others(event, round, out, late);
+        }
+        (out.now, out.allowance) = (step.time, None);
         match (step.phase, item.kind) {
             (Phase::PeriodEnd, _) => self.fire(out),
             (Phase::Input, ItemKind::End) => self.nodes.iter_mut().for_each(|node| node.operator.finish(None, out)),

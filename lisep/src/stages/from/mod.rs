@@ -174,7 +174,7 @@ impl FromClauseManager {
                 returned = seda::blocked(|| rows.iter().collect());
             }
             if !is_deepest {
-                shared.detection.lock().derive(depth, returned);
+                shared.detection.lock().derive(depth, chunk, returned);
                 self.round(shared, chunk, depth + 1, depths, reached);
             }
             if reached == until {

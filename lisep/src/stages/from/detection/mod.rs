@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::level::{Level, Node, Round};
-use crate::flow::{Batch, Events, Extra, FrameKind, Outbox, Returned, Route, Step};
+use crate::flow::{Batch, Events, Outbox, Route, Step};
 use crate::ingest::{Intakes, Layout, TypeId};
 use crate::ops::clock::EventClock;
 use crate::ops::pattern::{Pool, pools_of};
@@ -14,13 +14,10 @@ use crate::ops::{self, Operator};
 use crate::plan::{Needs, Plan, Schema, Source, depths};
 use crate::stages::Slots;
 use crate::time::{NEVER, TimeReader};
-use crate::value::Origin;
 use crate::{Config, Notice, NoticeKind, Record, StatementStats, Value};
 
+mod derive;
 mod state;
-
-/// Rules that wrap their own output could otherwise nest a value without end.
-const DEEPEST_DERIVED_VALUE: usize = 512;
 
 pub struct Detection {
     config: Arc<Config>,
@@ -217,88 +214,12 @@ impl Detection {
 
     /// Runs a depth's steps up to `until`, or until the batch is full. Returns the step reached, and the route.
     pub fn run(&mut self, depth: usize, chunk: &Events, until: Step, batch: &mut Batch) -> (Step, Route) {
+        let (derived, max_derived_events) = (&self.derived[..depth], self.config.max_derived_events);
         let round =
-            Round { chunk, first_item: self.first_item, derived: &self.derived[..depth], plans: &self.plans, until };
+            Round { chunk, first_item: self.first_item, derived, plans: &self.plans, until, max_derived_events };
         let reached = self.levels[depth].run(&round, batch, &mut self.late);
         let routes = batch.frames.iter().map(|frame| self.routes[frame.statement as usize]);
         (reached, routes.fold(Route::default(), Route::union))
-    }
-
-    /// Turns the rows of a depth's last batch into the events that deeper statements take.
-    pub fn derive(&mut self, depth: usize, returned: Vec<Returned>) {
-        self.levels[depth].learn_yield(returned.iter().map(|piece| piece.rows_held).sum());
-        self.levels[depth + 1..].iter_mut().for_each(|level| level.begin_derived(depth));
-        let events = &mut self.derived[depth];
-        events.clear();
-        for (frame, values) in returned.iter().flat_map(|piece| piece.frames.iter().map(|frame| (frame, &piece.values)))
-        {
-            let Some(plan) = self.plans.get(frame.statement) else { continue };
-            let Some(intake) = plan
-                .produces
-                .as_ref()
-                .and_then(|(made, _)| self.intakes.get(*made))
-                .filter(|intake| intake.layout.is_read || intake.layout.declared.is_some())
-            else {
-                continue;
-            };
-            let step = frame.step;
-            for row in values[frame.start..frame.end].chunks_exact(plan.output.width()) {
-                let ((shape, fields), start) = (plan.heading.fields(row), events.values.len());
-                intake.write_fields(shape, fields, self.needs.causes, events);
-                let is_too_deep = depth > 2 && fields.iter().any(|field| field.depth() > DEEPEST_DERIVED_VALUE);
-                let outcome = if is_too_deep {
-                    Err("it is nested too deeply".to_owned())
-                } else {
-                    intake.finish(start, false, events)
-                };
-                let name = || intake.layout.name.clone();
-                let item = match outcome {
-                    Ok(item) => {
-                        (item.time, item.is_late) = (step.stamp(), step.is_late);
-                        *item
-                    }
-                    Err(reason) => {
-                        let record = Record::new(Arc::clone(shape), fields);
-                        self.notices.push(
-                            Notice::new(NoticeKind::Rejected, reason)
-                                .of_event(Some(name()), Some(record), 0)
-                                .about(&plan.id),
-                        );
-                        continue;
-                    }
-                };
-                let own = step.derived_position(depth, events.items.len());
-                let (span, ends_early) = match frame.kind {
-                    FrameKind::Match { begin, ends_early } if plan.is_definition => (
-                        (begin, ends_early.map_or(own, |within| own.moved_within_step(within.get()))),
-                        ends_early.is_some(),
-                    ),
-                    _ => ((own, own), false),
-                };
-                let trace = self.needs.causes.then(|| events.fields(&item)).flatten().map(|(shape, fields)| {
-                    let causes = plan.heading.causes_of(row).iter().filter_map(Value::as_record).cloned().collect();
-                    let (named_causes, ancestors) = Default::default();
-                    let origin = Origin {
-                        event_type: name(),
-                        time: item.time,
-                        tag: 0,
-                        is_input: false,
-                        id: Value::Null,
-                        causes,
-                        named_causes,
-                        ancestors,
-                    };
-                    Record::traced(shape, fields, origin)
-                });
-                *events.last_extra() = Extra {
-                    trace: trace.into(),
-                    span: Some(span),
-                    is_early: ends_early || intake.layout.table_key().is_some(),
-                    arrival: None,
-                };
-                events.steps.push(step);
-            }
-        }
     }
 
     /// Returns the chunk's notices.
