@@ -69,6 +69,9 @@ pub struct Serve {
     /// Keep events, state and rows here, so that a restart or a crash loses nothing
     #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
+    /// Start without this statement: it is removed from the data directory, and skipped in the rules file
+    #[arg(long, value_name = "NAME", requires = "data")]
+    pub without: Vec<String>,
     #[command(flatten)]
     pub settings: Settings,
 }

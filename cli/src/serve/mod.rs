@@ -66,7 +66,7 @@ impl Prepared {
         listening: &Listening,
         config: Config,
         clock: Clock,
-        data: Option<&std::path::Path>,
+        data: Option<Storage>,
         settings: ServerSettings,
     ) -> Result<Self> {
         let token = guard::token(listening)?;
@@ -85,14 +85,15 @@ impl Prepared {
         let listener =
             TcpListener::bind(&addresses[..]).with_context(|| format!("cannot listen on {}", listening.listen))?;
         let ((committed, commits), (stop, stopping)) = (watch::channel(()), watch::channel(false));
-        let storage = settings.storage.apply(data.map_or_else(Storage::memory, Storage::directory));
+        let is_durable = data.is_some();
+        let storage = settings.storage.apply(data.unwrap_or_else(Storage::memory));
         let engine = Engine::open(config.clock(clock), storage.on_commit(move || committed.send_replace(())))?;
         let (limits, notices) = (settings.server, notices::Notices::default());
         let noted = notices.clone();
         engine.add_notice_listener(move |notice| noted.add(notice.to_string()))?;
         let server = Server {
             engine: engine.handle(),
-            is_durable: data.is_some(),
+            is_durable,
             sinks: connectors.subscriptions(),
             turns: Arc::new(Semaphore::new(limits.max_requests.get().into())),
             body_bytes: Arc::new(Semaphore::new(
@@ -111,6 +112,8 @@ impl Prepared {
     /// Until it is interrupted. `page` is the path to tell the user of.
     pub fn serve(self, more_routes: Router<Arc<Server>>, page: &str) -> Result<Outcome> {
         let Self { engine, server, listener, connectors, stop } = self;
+        // The first answer, to `/healthz` too, must mean that events need not wait for statements to be set up.
+        engine.flush()?;
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         crate::on_interrupt(move || _ = stop.send_replace(true));
         let running = connectors.start(&server, runtime.handle())?;

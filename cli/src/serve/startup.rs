@@ -1,11 +1,11 @@
 //! Choosing the clock, and bringing the engine's statements up to date with the rules file.
 
 use anyhow::{Context, Result};
-use lisep::{Archive, Clock};
+use lisep::{Archive, Clock, StatementInfo, Storage};
 
 use super::Prepared;
 use crate::args::Serve;
-
+use crate::input::same_name;
 use crate::rules::{self, Loaded, Setup};
 use crate::stderr;
 
@@ -28,8 +28,14 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
         Some(archive) => archive.clock(),
         None => clock_of(setup.needs_event_clock || rules.as_ref().is_some_and(declares_time)),
     };
-    let prepared = Prepared::new(&args.listening, config, clock, args.data.as_deref(), settings)?;
-    if let Some((rules, path)) = rules.zip(args.rules.as_ref()) {
+    let storage_in =
+        |path| args.without.iter().fold(Storage::directory(path), |storage, name| storage.without_statement(name));
+    let prepared = Prepared::new(&args.listening, config, clock, args.data.as_ref().map(storage_in), settings)?;
+    if let Some((mut rules, path)) = rules.zip(args.rules.as_ref()) {
+        let is_left_out = |own: &mut StatementInfo| args.without.iter().any(|name| same_name(name, own.id()));
+        for skipped in rules.statements.extract_if(.., is_left_out) {
+            stderr::note(&format!("`{}` is left out; a start without --without creates it anew", skipped.id()));
+        }
         let refusal = || {
             format!(
                 "{} does not fit the data directory; to change a declaration, start without the file, and DELETE it and the statements that use it",

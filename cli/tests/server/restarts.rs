@@ -42,6 +42,42 @@ fn without_a_directory_a_stop_ends_the_input() {
     assert_eq!(rows.map(|row| row["total"].clone()).collect::<Vec<_>>(), [5]);
 }
 
+#[test]
+fn a_start_can_leave_a_statement_out() {
+    let site = Site::new("CREATE STATEMENT kept AS SELECT n FROM A; CREATE STATEMENT heavy AS SELECT n FROM A", "");
+    site.serve(&["--data", "data"]).expect(200, "POST /v1/events", &event(1));
+    let server = site.serve(&["--data", "data", "--without", "Heavy", "--without", "hevy"]);
+    server.process.wait_to_say("`heavy` is left out");
+    server.process.wait_to_say("no statement `hevy`");
+    server.expect(404, "GET /v1/statements/heavy", "");
+    server.expect(200, "POST /v1/events", &event(2));
+    assert_eq!(server.expect(200, "GET /v1/statements/kept/rows", "").column("n"), json!([1, 2]));
+}
+
+#[test]
+fn damage_before_the_checkpoint_is_answered_and_logged() {
+    let site = Site::new("SELECT n, note FROM A", "");
+    let mut server = site.serve(&["--data", "data"]);
+    for n in 1..=20 {
+        server.expect(200, "POST /v1/events", &json!({"n": n, "note": format!("{n:x>20000}")}).to_string());
+    }
+    assert_eq!(server.process.terminate(), Some(0));
+    let journal = site.0.path().join("data/000000000001.journal");
+    let mut bytes = std::fs::read(&journal).unwrap();
+    let in_the_last_row_but_one = bytes.windows(4).rposition(|text| text == b"xx19").unwrap();
+    bytes[in_the_last_row_but_one] ^= 1;
+    std::fs::write(journal, bytes).unwrap();
+
+    let server = site.serve(&["--data", "data"]);
+    for (query, accept) in [("", "*/*"), ("?last=3", "*/*"), ("?after=18", "text/event-stream")] {
+        let answer = server.call_with(&format!("GET /v1/statements/s1/rows{query}"), &[("Accept", accept)], "");
+        assert_eq!(answer.status, 500);
+        assert!(answer.text.contains("000000000001.journal is damaged at byte "), "{}", answer.text);
+    }
+    server.process.wait_to_say("000000000001.journal is damaged at byte ");
+    assert_eq!(server.expect(200, "GET /v1/statements/s1/rows?after=15&limit=3", "").column("n"), json!([16, 17, 18]));
+}
+
 /// Takes one request, gives it this status, and returns its row's number and total.
 fn receive(hook: &TcpListener, status: u16) -> Json {
     let mut stream = BufReader::new(hook.accept().unwrap().0);

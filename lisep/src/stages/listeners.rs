@@ -221,9 +221,11 @@ impl ListenersManager {
         let journal =
             self.shared.store.as_ref().filter(|_| plan.role != crate::plan::Role::Internal).map(|store| &store.journal);
         #[cfg(feature = "store")]
-        if journal.is_some_and(|journal| journal.had_before_recovery(&rows)) {
-            return;
-        }
+        let rows = match journal.map_or(0, |journal| journal.had_before_recovery(&rows)) {
+            0 => rows,
+            had if had == rows.len() => return,
+            had => Rows { sequence: rows.sequence + had as u64, values: &rows.values[had * heading.width..], ..rows },
+        };
         let mut panic = None;
         if *has_action && let Some(action) = &plan.action {
             *locked = None;

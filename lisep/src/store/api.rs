@@ -21,6 +21,7 @@ pub struct Storage {
     pub(super) keep_for: Duration,
     pub(super) keep_bytes: u64,
     pub(super) remember_ids: usize,
+    pub(super) left_out: Vec<String>,
     on_commit: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
@@ -40,6 +41,7 @@ impl Storage {
             keep_for: Duration::from_secs(7 * 24 * 3600),
             keep_bytes: 64 << 20,
             remember_ids: 1_000_000,
+            left_out: Vec::new(),
             on_commit: None,
         }
     }
@@ -63,6 +65,13 @@ impl Storage {
     /// 1,000,000.
     pub fn remember_ids(self, remember_ids: usize) -> Self {
         Self { remember_ids, ..self }
+    }
+
+    /// Opens without this statement: it is removed, with its state, before any event is replayed. This is the way out
+    /// when a statement takes more time or memory than recovery has. A name that is not there draws a warning.
+    pub fn without_statement(mut self, name: &str) -> Self {
+        self.left_out.push(name.to_owned());
+        self
     }
 
     /// Calls `wake` whenever cursors may have more to give, for readers that cannot block. It must return at once,

@@ -96,7 +96,7 @@ impl Archive {
     fn read_a_frame(&mut self) -> Result<(), Error> {
         let segment = self.scanner.place.segment;
         match self.scanner.next(|_| true) {
-            Ok(Found::Frame(frame)) => return self.unpack(&frame),
+            Ok(Found::Frame(frame)) => return self.unpack(&frame).map_err(|_| self.scanner.damage_at(frame.place)),
             // In the last segment, the writer may be in the middle of a frame.
             Ok(Found::Torn) if segment < self.end.segment => return Err(self.scanner.damage()),
             Err(Error::Gone(_)) if self.written_at.is_some() => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::frame::{self, Place, Scanner};
-use super::ledger::{Stream, Subscriber};
+use super::ledger::{Stream, Subscriber, Summary};
 use super::{Store, records};
 use crate::plan::Role;
 use crate::{Error, Handle, OwnedRow};
@@ -167,6 +167,26 @@ impl Cursor {
         Ok(self.ready.pop_front())
     }
 
+    /// Fails if the next `rows` stored rows are damaged, as far as the next `bytes` of the journal tell.
+    #[doc(hidden)]
+    pub fn check_ahead(&self, rows: u64, bytes: u64) -> Result<(), Error> {
+        let state = self.store.journal.state.lock();
+        let (end, last) = (state.ledger.end, state.ledger.count(&self.stream).min(self.position.saturating_add(rows)));
+        drop(state);
+        let mut scanner = Scanner::new(&self.store.medium, self.scanner.place);
+        let (mut checked, mut bytes_read) = (self.position, 0);
+        while checked < last && bytes_read < bytes {
+            let frame = match scanner.next_before(end, |summary| has_rows_after(summary, &self.stream, checked)) {
+                Ok(Some(frame)) => frame,
+                Ok(None) | Err(Error::Gone(_)) => break,
+                Err(error) => return Err(error),
+            };
+            checked = checked.max(frame.summary.rows_of(&self.stream).end.saturating_sub(1));
+            bytes_read += scanner.place.offset - frame.place.offset;
+        }
+        Ok(())
+    }
+
     /// Returns the journal's end, once it has a row to give.
     fn wait_for_rows(&mut self, deadline: Option<Instant>) -> Result<Option<Place>, Error> {
         let journal = &self.store.journal;
@@ -188,14 +208,12 @@ impl Cursor {
     }
 
     fn read_a_frame(&mut self, end: Place) -> Result<(), Error> {
-        let is_wanted = |summary: &super::ledger::Summary| {
-            let rows = summary.rows_of(&self.stream);
-            !rows.is_empty() && rows.end > self.position + 1
-        };
+        let is_wanted = |summary: &Summary| has_rows_after(summary, &self.stream, self.position);
         while self.ready.is_empty() {
             let frame = self.scanner.next_before(end, is_wanted)?.ok_or_else(|| self.scanner.damage())?;
             if !frame.body.is_empty() {
-                let rows = records::rows_of(&self.stream, frame.summary.rows_of(&self.stream).start, &frame.body)?;
+                let rows = records::rows_of(&self.stream, frame.summary.rows_of(&self.stream).start, &frame.body)
+                    .map_err(|_| self.scanner.damage_at(frame.place))?;
                 self.ready.extend(rows.into_iter().filter(|row| row.sequence > self.position));
             }
         }
@@ -222,6 +240,11 @@ impl Cursor {
         drop(state);
         self.store.journal.sync()
     }
+}
+
+fn has_rows_after(summary: &Summary, stream: &Stream, sequence: u64) -> bool {
+    let rows = summary.rows_of(stream);
+    !rows.is_empty() && rows.end > sequence + 1
 }
 
 impl Drop for Cursor {

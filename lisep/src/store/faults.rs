@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -10,6 +11,7 @@ use serde_json::json;
 
 use super::medium::{Medium, Memory};
 use super::recovery;
+use crate::ingest::Submission;
 use crate::{Config, Engine, Error, Feed, Storage};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,11 +28,12 @@ struct Faulty {
     files: Memory,
     synced: Mutex<BTreeMap<String, u64>>,
     fault: Mutex<Fault>,
+    largest_commit: AtomicUsize,
 }
 
 impl Faulty {
     fn new() -> Arc<Self> {
-        Arc::new(Self { files: Memory::new(u64::MAX), synced: Mutex::default(), fault: Mutex::new(Fault::None) })
+        Arc::new(Self { files: Memory::new(u64::MAX), synced: Mutex::default(), fault: Mutex::new(Fault::None), largest_commit: 0.into() })
     }
 
     fn fail_on(&self, fault: Fault) -> io::Result<()> {
@@ -61,17 +64,14 @@ impl Medium for Faulty {
         self.files.read(name, offset, length)
     }
 
-    fn write(&self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let outcome = self.fail_on(Fault::Write);
-        self.files.write(name, offset, &bytes[..bytes.len() / if outcome.is_ok() { 1 } else { 2 }]).and(outcome)
-    }
-
-    fn sync(&self, name: &str, _: bool) -> io::Result<()> {
-        let (mut synced, size) = (self.synced.lock(), self.files.list()?[name]);
-        let synced = synced.entry(name.to_owned()).or_default();
-        self.fail_on(Fault::Sync)
-            .inspect_err(|_| self.files.write(name, *synced, &vec![0; (size - *synced) as usize]).unwrap())?;
-        *synced = size;
+    fn commit(&self, name: &str, offset: u64, bytes: &[u8], is_new: bool) -> io::Result<()> {
+        let leave = |bytes: &[u8]| self.files.commit(name, offset, bytes, is_new).unwrap();
+        let mut synced = self.synced.lock();
+        self.fail_on(Fault::Write).inspect_err(|_| leave(&bytes[..bytes.len() / 2]))?;
+        self.fail_on(Fault::Sync).inspect_err(|_| leave(&vec![0; bytes.len()]))?;
+        leave(bytes);
+        synced.insert(name.to_owned(), offset + bytes.len() as u64);
+        self.largest_commit.fetch_max(bytes.len(), Ordering::Relaxed);
         Ok(())
     }
 
@@ -150,4 +150,29 @@ fn stopping_on_a_failing_disk_says_so_and_does_not_hang() {
     engine.send_event("A", &json!({"n": 2})).unwrap();
     assert!(matches!(engine.clean_up(), Err(Error::Storage(_))));
     assert_eq!(totals(&disk.after_a_power_cut().open()), [1]);
+}
+
+/// A commit holds all the rows that were waiting in memory.
+#[test]
+fn recovery_writes_rows_as_it_makes_them() {
+    let (disk, config) = (Faulty::new(), Config::default().all_threads(0));
+    let engine = recovery::open(config, Storage::directory("stood in for"), disk.clone()).unwrap();
+    let rules = "CREATE TABLE T (id INT) KEY id; CREATE STATEMENT wide AS SELECT note FROM A CROSS JOIN T";
+    engine.create_statements(rules, []).unwrap();
+    (0..40).for_each(|id| engine.send_event("T", &json!({"id": id})).unwrap());
+    engine.flush().and_then(|()| engine.sync()).unwrap();
+    let note = "x".repeat(1000);
+    // The events reach the disk, and none of their rows.
+    engine.through_entrance(|gate| {
+        let id = gate.type_id("A").unwrap();
+        (0..1000).for_each(|_| gate.send(id, &json!({"note": note}), Submission::EVENT).unwrap());
+        engine.sync().unwrap();
+    });
+    let crashed = {
+        *disk.fault.lock() = Fault::Write;
+        disk.after_a_power_cut()
+    };
+    let engine = crashed.open();
+    assert_eq!(engine.last_sequence(Feed::Statement("wide")).unwrap(), 40_000);
+    assert!(crashed.largest_commit.load(Ordering::Relaxed) < 6 << 20);
 }

@@ -86,6 +86,7 @@ impl Header {
 }
 
 pub struct Frame {
+    pub place: Place,
     pub summary: Summary,
     /// Empty if it was not asked for.
     pub body: Vec<u8>,
@@ -152,15 +153,16 @@ impl Scanner {
         if short_sum(summary) != header.sums[0] {
             return self.torn_or_damaged(end);
         }
-        let (summary, mut body) = (Decoder::new(summary).get()?, Vec::new());
+        let (summary, mut body) = (Decoder::new(summary).get().map_err(|_| self.damage())?, Vec::new());
         if wants_body(&summary) {
             body = self.bytes(body_start, header.body)?.to_vec();
             if short_sum(&body) != header.sums[1] {
                 return self.torn_or_damaged(end);
             }
         }
+        let place = self.place;
         self.place.offset = end;
-        Ok(Found::Frame(Frame { summary, body }))
+        Ok(Found::Frame(Frame { place, summary, body }))
     }
 
     /// A commit is on disk before the next begins, so only the last can be torn.
@@ -172,8 +174,12 @@ impl Scanner {
     }
 
     pub fn damage(&self) -> Error {
-        let name = self.medium.describe(&segment_name(self.place.segment));
-        Error::Damaged(format!("{name} is damaged at byte {}", self.place.offset))
+        self.damage_at(self.place)
+    }
+
+    pub fn damage_at(&self, place: Place) -> Error {
+        let name = self.medium.describe(&segment_name(place.segment));
+        Error::Damaged(format!("{name} is damaged at byte {}", place.offset))
     }
 
     /// The next frame before `end`, in this segment or a later one. All up to there must be whole.

@@ -1,6 +1,7 @@
 //! What waits for the next commit, and what is known to be on disk.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem::take;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ahash::{AHashMap, AHashSet};
@@ -30,7 +31,7 @@ pub struct Journal {
     pub(super) committed: Condvar,
     /// The last write failed, or there is no writer: waiting for the disk would be in vain.
     pub(super) is_stalled: AtomicBool,
-    pub(super) is_recovering: AtomicBool,
+    is_recovering: AtomicBool,
 }
 
 #[derive(Default)]
@@ -158,11 +159,14 @@ impl Journal {
         }
     }
 
-    /// Whether recovery is giving these rows a second time.
+    /// How many of these rows, from the first, recovery is giving a second time.
     #[inline]
-    pub fn had_before_recovery(&self, rows: &Rows) -> bool {
-        self.is_recovering.load(Ordering::Relaxed)
-            && rows.sequence <= self.state.lock().ledger.count(&Stream::Statement(rows.heading.rank))
+    pub fn had_before_recovery(&self, rows: &Rows) -> usize {
+        if !self.is_recovering.load(Ordering::Relaxed) {
+            return 0;
+        }
+        let stored = self.state.lock().ledger.count(&Stream::Statement(rows.heading.rank));
+        (stored + 1).saturating_sub(rows.sequence).min(rows.len() as u64) as usize
     }
 
     pub fn add_rows(&self, rows: &Rows) {
@@ -179,6 +183,21 @@ impl Journal {
     pub fn close_stream(&self, rank: u64) {
         self.rows.lock().closed.insert(rank);
         self.wake_writer();
+    }
+
+    /// No stream is closed until recovery ends, since a statement that it leaves out is back if it is cut short.
+    pub(super) fn take_outputs(&self) -> Outputs {
+        let mut outputs = self.rows.lock();
+        let closed =
+            if self.is_recovering.load(Ordering::Relaxed) { BTreeSet::new() } else { take(&mut outputs.closed) };
+        Outputs { buffer: take(&mut outputs.buffer), closed }
+    }
+
+    pub(super) fn end_recovery(&self) {
+        self.is_recovering.store(false, Ordering::Relaxed);
+        if !self.rows.lock().closed.is_empty() {
+            self.wake_writer();
+        }
     }
 
     pub(super) fn wake_writer(&self) {

@@ -19,10 +19,9 @@ pub trait Medium: Send + Sync {
     /// Fewer bytes than `length` if the file ends.
     fn read(&self, name: &str, offset: u64, length: u64) -> io::Result<Vec<u8>>;
 
-    /// Makes the file end with `bytes` at `offset`, whatever a failed write has left there.
-    fn write(&self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()>;
-
-    fn sync(&self, name: &str, is_new: bool) -> io::Result<()>;
+    /// Makes the file end with `bytes` at `offset`, whatever a failed write has left there. They are on disk when it
+    /// returns, and so is the name of a file that `is_new`.
+    fn commit(&self, name: &str, offset: u64, bytes: &[u8], is_new: bool) -> io::Result<()>;
 
     /// All or nothing, and on disk when it returns.
     fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()>;
@@ -52,8 +51,7 @@ impl Directory {
     /// The system lets go of the lock when the process ends, however it ends.
     pub fn lock(&self) -> Result<(), Error> {
         let open = || File::options().create(true).truncate(false).write(true).open(self.path.join(LOCK));
-        let file =
-            fs::create_dir_all(&self.path).and_then(|()| open()).map_err(|error| self.failure("open", "", &error))?;
+        let file = self.create().and_then(|()| open()).map_err(|error| self.failure("open", "", &error))?;
         match file.try_lock() {
             Ok(()) => *self.lock.lock() = Some(file),
             Err(TryLockError::WouldBlock) => {
@@ -64,9 +62,25 @@ impl Directory {
         Ok(())
     }
 
-    fn sync_names(&self) -> io::Result<()> {
-        if cfg!(unix) { File::open(&self.path)?.sync_all() } else { Ok(()) }
+    fn create(&self) -> io::Result<()> {
+        let parents = parents_to_sync(&std::path::absolute(&self.path)?);
+        fs::create_dir_all(&self.path)?;
+        parents.iter().try_for_each(|parent| match sync_names(parent) {
+            // A folder may let us through without letting us open it.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+            outcome => outcome,
+        })
     }
+}
+
+/// A power cut can undo a new folder, with all that is in it, until its parent has been synced.
+fn parents_to_sync(directory: &Path) -> Vec<PathBuf> {
+    let is_new = |folder: &&Path| if *folder == directory { !folder.join(LOCK).exists() } else { !folder.exists() };
+    directory.ancestors().take_while(is_new).filter_map(Path::parent).map(Path::to_owned).collect()
+}
+
+fn sync_names(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
 impl Medium for Directory {
@@ -91,18 +105,16 @@ impl Medium for Directory {
         Ok(bytes)
     }
 
-    fn write(&self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    fn commit(&self, name: &str, offset: u64, bytes: &[u8], is_new: bool) -> io::Result<()> {
         let mut file = File::options().create(offset == 0).truncate(false).write(true).open(self.path.join(name))?;
         if file.metadata()?.len() > offset {
             file.set_len(offset)?;
         }
         file.seek(SeekFrom::Start(offset))?;
-        file.write_all(bytes)
-    }
-
-    fn sync(&self, name: &str, is_new: bool) -> io::Result<()> {
-        File::options().write(true).open(self.path.join(name))?.sync_data()?;
-        if is_new { self.sync_names() } else { Ok(()) }
+        file.write_all(bytes)?;
+        // A descriptor that is opened later may never hear that these bytes failed to reach the disk.
+        file.sync_data()?;
+        if is_new { sync_names(&self.path) } else { Ok(()) }
     }
 
     fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
@@ -111,12 +123,12 @@ impl Medium for Directory {
             File::create(&unfinished).and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_all()));
         written.inspect_err(|_| drop(fs::remove_file(&unfinished)))?;
         fs::rename(unfinished, self.path.join(name))?;
-        self.sync_names()
+        sync_names(&self.path)
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
         fs::remove_file(self.path.join(name))?;
-        self.sync_names()
+        sync_names(&self.path)
     }
 
     fn unlock(&self) {
@@ -152,7 +164,7 @@ impl Medium for Memory {
         Ok(rest[..length.min(rest.len() as u64) as usize].to_vec())
     }
 
-    fn write(&self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    fn commit(&self, name: &str, offset: u64, bytes: &[u8], _: bool) -> io::Result<()> {
         let mut files = self.files.lock();
         let journal = files.iter().filter(|(name, _)| super::frame::segment_of(name).is_some());
         if journal.map(|(_, bytes)| bytes.len() as u64).sum::<u64>() > self.capacity {
@@ -161,10 +173,6 @@ impl Medium for Memory {
         let file = files.entry(name.to_owned()).or_default();
         file.truncate(offset as usize);
         file.extend_from_slice(bytes);
-        Ok(())
-    }
-
-    fn sync(&self, _: &str, _: bool) -> io::Result<()> {
         Ok(())
     }
 
@@ -180,5 +188,21 @@ impl Medium for Memory {
 
     fn describe(&self, _: &str) -> String {
         "the journal in memory".to_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_parent_of_each_new_folder_is_synced() {
+        let root = tempfile::tempdir().unwrap();
+        let (site, data) = (root.path().join("site"), root.path().join("site/data"));
+        assert_eq!(parents_to_sync(&data), [site.clone(), root.path().to_owned()]);
+        fs::create_dir_all(&data).unwrap();
+        assert_eq!(parents_to_sync(&data), [site]);
+        Directory::for_reading(&data).lock().unwrap();
+        assert_eq!(parents_to_sync(&data), [] as [PathBuf; 0]);
     }
 }

@@ -20,6 +20,7 @@ mod ledger;
 mod medium;
 mod records;
 mod recovery;
+mod replay;
 mod upkeep;
 mod writer;
 
@@ -47,13 +48,20 @@ pub struct Store {
 }
 
 impl Store {
-    fn start(self: &Arc<Self>, engine: Handle) -> Result<(), Error> {
+    fn start_writer(self: &Arc<Self>) -> Result<(), Error> {
+        self.set_stalled(false);
+        self.spawn("lisep-journal", |store| store.write_until_closed()).inspect_err(|_| self.set_stalled(true))
+    }
+
+    fn start_upkeep(self: &Arc<Self>, engine: Handle) -> Result<(), Error> {
+        self.spawn("lisep-upkeep", move |store| store.keep_up(&engine))
+    }
+
+    fn spawn(self: &Arc<Self>, name: &str, work: impl FnOnce(&Self) + Send + 'static) -> Result<(), Error> {
         let refused = |error| Error::Failed(format!("the data directory's threads could not start: {error}"));
-        let (for_writer, for_upkeep) = (Arc::clone(self), Arc::clone(self));
-        let named = |name: &str| std::thread::Builder::new().name(name.to_owned());
-        let mut threads = self.threads.lock();
-        threads.push(named("lisep-journal").spawn(move || for_writer.write_until_closed()).map_err(refused)?);
-        threads.push(named("lisep-upkeep").spawn(move || for_upkeep.keep_up(&engine)).map_err(refused)?);
+        let store = Arc::clone(self);
+        let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || work(&store)).map_err(refused)?;
+        self.threads.lock().push(thread);
         Ok(())
     }
 

@@ -1,18 +1,17 @@
 //! Opening a data directory: the checkpoint, and then the inputs that came after it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use super::frame::{self, Found, Place, Scanner};
 use super::ledger::Ledger;
 use super::medium::{LOCK, Medium, UNFINISHED};
+use super::replay::Replay;
 use super::upkeep::{CHECKPOINT, Checkpoint, Upkeep};
-use super::{Journal, Storage, Store, records};
+use super::{Journal, Storage, Store};
 use crate::api::Shared;
-use crate::flow::ItemKind;
-use crate::ingest::{Input, Submission};
+use crate::ingest::Input;
 use crate::snapshot::{self, Settings};
-use crate::{Config, Engine, Error, Handle};
+use crate::{Config, Engine, Error};
 
 /// `None` if the directory is empty, or is not there.
 pub fn read_checkpoint(medium: &dyn Medium) -> Result<Option<Checkpoint>, Error> {
@@ -104,29 +103,20 @@ pub fn open(config: Config, settings: Storage, medium: Arc<dyn Medium>) -> Resul
     let mut engine = start_with(stored.applied_to(config.clone()), &store)?;
     let recovered = (|| {
         engine.load(&checkpoint.snapshot, Vec::new())?;
-        let mut scanner = Scanner::new(&store.medium, start);
-        while let Some(frame) =
-            scanner.next_before(end, |summary| summary.inputs.0 + summary.inputs.1 > checkpoint.inputs)?
-        {
-            let seen = checkpoint.inputs.saturating_sub(frame.summary.inputs.0) as usize;
-            if !frame.body.is_empty() {
-                records::inputs(&frame.body)?
-                    .into_iter()
-                    .skip(seen)
-                    .try_for_each(|input| replay(&engine, &store.journal, input))?;
-            }
-        }
-        engine.flush()?;
+        store.cut_off_torn_frame(end)?;
+        // Rows that had not reached the disk go there as they are made, as they would have.
+        store.start_writer()?;
+        let replayed = Replay::run(&engine, &store, start..end, checkpoint.inputs)?;
         if has_new_settings {
             let (state, next) = (engine.snapshot()?, start_with(config, &store)?);
             std::mem::replace(&mut engine, next).abandon();
             engine.load(&state, Vec::new())?;
             engine.flush()?;
         }
-        store.journal.is_recovering.store(false, Ordering::Relaxed);
-        store.cut_off_torn_frame(end)?;
-        store.start(engine.handle())?;
-        if has_new_settings { store.checkpoint(&engine, false).map(drop) } else { Ok(()) }
+        replayed.left_out.into_iter().for_each(|id| store.journal.add_input(&Input::RemoveStatement(id)));
+        store.journal.end_recovery();
+        store.start_upkeep(engine.handle())?;
+        if has_new_settings || replayed.differs { store.checkpoint(&engine, false).map(drop) } else { Ok(()) }
     })();
     recovered.inspect_err(|_| {
         engine.abandon();
@@ -141,7 +131,7 @@ impl Store {
     fn cut_off_torn_frame(&self, end: Place) -> Result<(), Error> {
         let name = frame::segment_name(end.segment);
         if end.offset > 0 || self.bytes_cut_off > 0 {
-            let cut = self.medium.write(&name, end.offset, &[]).and_then(|()| self.medium.sync(&name, true));
+            let cut = self.medium.commit(&name, end.offset, &[], true);
             cut.map_err(|error| self.medium.failure("write", &name, &error))?;
         }
         if self.bytes_cut_off > 0 {
@@ -153,36 +143,4 @@ impl Store {
         }
         Ok(())
     }
-}
-
-fn replay(engine: &Handle, journal: &Journal, input: Input) -> Result<(), Error> {
-    let send = |name: &str, time, fields, how| {
-        engine.through_entrance(|gate| {
-            gate.freeze_clock(Some(time));
-            gate.type_id(name).and_then(|id| gate.send(id, fields, how))
-        })
-    };
-    let outcome = match &input {
-        Input::Event { event_type, time, tag, fields } => {
-            Journal::identity(event_type, fields).into_iter().for_each(|identity| journal.remember(identity));
-            send(event_type, *time, fields, Submission { tag: *tag, ..Submission::EVENT })
-        }
-        Input::Deletion { table, time, key } => {
-            send(table, *time, key, Submission { kind: ItemKind::Delete, ..Submission::EVENT })
-        }
-        Input::Rejected { event_type, fields } => engine.sender(event_type).map(|sender| drop(sender.time_of(fields))),
-        Input::Advance(time) => engine.through_entrance(|gate| {
-            gate.freeze_clock(Some(*time));
-            gate.make_room(Submission::EVENT.patience).map(|()| gate.advance(ItemKind::Advance, *time))
-        }),
-        Input::Script { request, last_serial } => {
-            engine.shared.catalog.lock().last_serial = *last_serial;
-            engine.build(request.clone()).map(drop)
-        }
-        Input::RemoveStatement(id) => engine.remove_statement(id),
-        Input::RemoveDeclaration(kind, name) => engine.remove_declaration(*kind, name),
-    };
-    outcome.map_err(|error| {
-        Error::Invalid(format!("the journal cannot be replayed with these functions and settings: {error}"))
-    })
 }

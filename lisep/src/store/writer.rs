@@ -16,7 +16,6 @@ const FRAMES_REMEMBERED: usize = 64;
 impl Store {
     pub(super) fn write_until_closed(&self) {
         let journal = &self.journal;
-        self.set_stalled(false);
         loop {
             let mut state = journal.state.lock();
             while !state.has_work && !state.is_closed {
@@ -40,7 +39,7 @@ impl Store {
     fn gather(&self) -> (Place, Summary, Vec<u8>) {
         let journal = &self.journal;
         // Rows first, so that the inputs behind them are in this frame or an earlier one.
-        let outputs = take(&mut *journal.rows.lock());
+        let outputs = journal.take_outputs();
         journal.rows_taken.notify_all();
         let inputs = take(&mut journal.inputs.lock().buffer);
         journal.inputs_taken.notify_all();
@@ -75,7 +74,7 @@ impl Store {
     fn write_until_done(&self, place: Place, bytes: &[u8]) -> bool {
         let (name, medium) = (frame::segment_name(place.segment), &self.medium);
         while let Err(error) =
-            medium.write(&name, place.offset, bytes).and_then(|()| medium.sync(&name, place.offset == 0))
+            medium.commit(&name, place.offset, bytes, place.offset == 0)
         {
             let failure = Error::Storage(format!(
                 "{}; events are refused until it can be written",
@@ -121,7 +120,7 @@ impl Store {
         }
     }
 
-    fn set_stalled(&self, is_stalled: bool) {
+    pub(super) fn set_stalled(&self, is_stalled: bool) {
         // Under both locks, so that no one begins to wait after the wake-up.
         let _locks = (self.journal.rows.lock(), self.journal.inputs.lock());
         self.journal.is_stalled.store(is_stalled, Ordering::Relaxed);

@@ -39,7 +39,7 @@ fn a_journal_cut_anywhere_opens_with_what_came_before() {
 fn damage_before_the_last_record_is_an_error_that_changes_nothing() {
     let whole = killed();
     for (name, bytes) in files(whole.path()) {
-        let last_frame = bytes.windows(4).rposition(|start| start == b"LSP\x01").unwrap_or(bytes.len());
+        let last_frame = bytes.windows(4).rposition(|start| start == b"LSP\x02").unwrap_or(bytes.len());
         for at in (0..last_frame).step_by(3) {
             let (folder, mut flipped) = (copy_of(whole.path()), bytes.clone());
             flipped[at] ^= 0x10;

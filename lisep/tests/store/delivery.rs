@@ -101,11 +101,12 @@ fn the_journal_is_replayed_under_the_settings_that_it_had() {
     let folder = tempfile::tempdir().unwrap();
     let engine = with_total(Engine::open(config().max_window_events(2), Storage::directory(folder.path())).unwrap());
     send(&engine, 1..=4);
-    assert_eq!(totals(&engine), [1, 3, 6, 4]);
+    assert_eq!(totals(&engine), [1, 3]);
     let killed = copy_of(folder.path());
     let engine = open(killed.path());
+    engine.put_statement("total", "SELECT SUM(n) AS total FROM A LAST 999").unwrap();
     send(&engine, 5..=7);
-    assert_eq!(totals(&open(copy_of(killed.path()).path())), [1, 3, 6, 4, 9, 15, 22]);
+    assert_eq!(totals(&open(copy_of(killed.path()).path())), [1, 3, 5, 11, 18]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod delivery;
 mod fixture;
 #[cfg(unix)]
 mod kills;
+mod leaving_out;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Body;
 use axum::http::{StatusCode, header};
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn_with_state, map_response_with_state};
 use axum::routing::{MethodRouter, delete, get, post};
 use futures_util::StreamExt;
 use lisep::DeclarationKind;
@@ -81,6 +81,7 @@ pub fn all(more: Router<Arc<Server>>, server: &Arc<Server>) -> Router {
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route has other methods; /openapi.json lists them")
         })
+        .layer(map_response_with_state(Arc::clone(server), problem::note_failure))
         .layer(from_fn_with_state(Arc::clone(server), guard::authorised))
         .layer(from_fn_with_state(Arc::clone(server), guard::same_origin))
         .with_state(Arc::clone(server))

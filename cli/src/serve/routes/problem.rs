@@ -1,11 +1,14 @@
 //! An error as a status and a JSON body.
 
 use axum::Json;
+use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use lisep::{Diagnostic, Error};
 use serde_json::{Value, json};
+
+use super::App;
 
 pub type Reply<T> = Result<T, Problem>;
 
@@ -53,10 +56,25 @@ impl From<QueryRejection> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(self.body)).into_response();
+        let mut response = (self.status, Json(&self.body)).into_response();
+        if self.status == StatusCode::INTERNAL_SERVER_ERROR {
+            response.extensions_mut().insert(Failure(self.body["error"].as_str().unwrap_or_default().to_owned()));
+        }
         if matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));
         }
         response
     }
+}
+
+/// Marks an answer whose cause lies with the server.
+#[derive(Clone)]
+struct Failure(String);
+
+/// Whoever runs the server must hear of those too, not the client alone.
+pub async fn note_failure(State(server): App, response: Response) -> Response {
+    if let Some(Failure(message)) = response.extensions().get() {
+        server.notices.add(format!("a request failed: {message}"));
+    }
+    response
 }

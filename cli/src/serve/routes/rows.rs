@@ -16,10 +16,13 @@ use tokio::sync::watch;
 use super::{App, Problem, Reply, blocking};
 use crate::output::JsonRow;
 use crate::serve::Server;
+use crate::serve::notices::Notices;
 
 pub const JSON_LINES: &str = "application/x-ndjson";
 const EVENT_STREAM: &str = "text/event-stream";
 const BYTES_AT_A_TIME: usize = 64 << 10;
+/// So much of the journal is checked before the answer begins, while damage can still change its status.
+const BYTES_CHECKED_AHEAD: u64 = 256 << 20;
 /// A write now and then is how a client that has gone is noticed.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
@@ -38,6 +41,7 @@ type Asked = Result<Query<Wanted>, QueryRejection>;
 struct Reader {
     cursor: Cursor,
     commits: watch::Receiver<()>,
+    notices: Notices,
     is_stream: bool,
     has_why: bool,
     rows_left: u64,
@@ -78,19 +82,23 @@ async fn respond(
     if wanted.after.is_some() && wanted.last.is_some() {
         return Err(Problem::new(StatusCode::BAD_REQUEST, "give `after` or `last`, not both"));
     }
-    let reader = blocking(server, move |Server { engine, commits, .. }| {
-        let (feed, commits) = (feed(&name), commits.clone());
+    let reader = blocking(server, move |Server { engine, commits, notices, .. }| {
+        let (feed, commits, notices) = (feed(&name), commits.clone(), notices.clone());
         let newest = engine.last_sequence(feed)?;
         let cursor = match (resumed.or(wanted.after), wanted.last) {
             // The client knew an earlier statement of this name, and would miss this one's first rows.
             (Some(after), _) if is_stream && after > newest => engine.read(feed, None),
             (None, Some(last)) => {
-                engine.read(feed, Some(newest.saturating_sub(last))).or_else(|_| engine.read(feed, None))
+                match engine.read(feed, Some(newest.saturating_sub(last))) {
+                    Err(Error::Gone(_)) => engine.read(feed, None),
+                    cursor => cursor,
+                }
             }
             (after, _) => engine.read(feed, after),
         }?;
         let (rows_left, last_sequence) = (wanted.limit.unwrap_or(u64::MAX), if is_stream { u64::MAX } else { newest });
-        Ok(Reader { cursor, commits, is_stream, has_why: wanted.why, rows_left, last_sequence, failure: None })
+        cursor.check_ahead(rows_left, BYTES_CHECKED_AHEAD)?;
+        Ok(Reader { cursor, commits, notices, is_stream, has_why: wanted.why, rows_left, last_sequence, failure: None })
     });
     let pieces = futures_util::stream::try_unfold(reader.await?, Reader::next_piece);
     Ok(([(header::CONTENT_TYPE, if is_stream { EVENT_STREAM } else { JSON_LINES })], Body::from_stream(pieces))
@@ -103,7 +111,10 @@ impl Reader {
         loop {
             match self.failure.take() {
                 Some(Error::Closed) => return Ok(None),
-                Some(failure) => return Err(failure.into()),
+                Some(failure) => {
+                    self.notices.add(format!("an answer with rows was broken off: {failure}"));
+                    return Err(failure.into());
+                }
                 None if self.rows_left == 0 => return Ok(None),
                 None => {}
             }
