@@ -1,5 +1,6 @@
 //! Starting an engine from a settings file, flags and a rules file.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 
@@ -148,13 +149,11 @@ impl Loaded {
     pub fn apply_to(&self, engine: &Engine) -> Result<Vec<StatementInfo>, Error> {
         let declarations: Vec<_> = self.engine.declarations().iter().map(|own| own.text().to_owned()).collect();
         engine.create_statements(&declarations.join(";\n"), [])?;
+        let named: HashSet<String> = self.statements.iter().map(|own| own.id().to_lowercase()).collect();
         let mut others = engine.statements();
+        others.retain(|other| !named.contains(&other.id().to_lowercase()));
         for statement in &self.statements {
-            let known = others
-                .iter()
-                .position(|known| input::same_name(known.id(), statement.id()))
-                .map(|at| others.remove(at));
-            if known.is_none_or(|known| known.text() != statement.text()) {
+            if !engine.statement(statement.id()).is_ok_and(|known| known.text() == statement.text()) {
                 engine.put_statement(statement.id(), statement.text())?;
             }
         }

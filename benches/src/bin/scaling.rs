@@ -1,9 +1,10 @@
 //! How time and memory grow with the window, the keys and the stream. Each line is a ratio within this run.
 //!
-//! `cargo run --release --bin scaling [windows | patterns | sharing | memory]`
+//! `cargo run --release --bin scaling [windows | patterns | sharing | changes | memory]`
 
 use std::process::Command;
 use std::sync::{Arc, Barrier};
+use std::time::Instant;
 
 use lisep::{Config, Engine, Error};
 use lisep_benches::workloads::*;
@@ -65,6 +66,42 @@ fn sharing() {
     assert_eq!(short.1, unshared.1, "sharing changed the results");
     print("rte-cep: 100,000 events, then a million", "ns", [short.0, long.0]);
     print("rte-cep: with sharing, then without", "ns", [short.0, unshared.0]);
+}
+
+/// A statement is added and the oldest removed, with an event after each, so that no work can be put off.
+fn changes() {
+    const ROUNDS: u64 = 20_000;
+    let statements = [
+        ("a filter", "SELECT value FROM Reading FILTER sensor = {n}"),
+        ("a filter that feeds another", "INSERT INTO Alert SELECT value FROM Reading FILTER sensor = {n}"),
+        ("a window", "SELECT AVG(value) FROM Reading FILTER sensor = {n} TUMBLE 1 h"),
+        ("a rule", "EACH SEQ(Reading a, Reading b) WHERE a.sensor = {n} AND b.sensor = {n} WITHIN 1 s"),
+    ];
+    for (name, statement) in statements {
+        let cost = |others: u64| {
+            let engine = Engine::init(event_clock()).expect("the settings are valid");
+            let add = |n: u64| {
+                let text = statement.replace("{n}", &n.to_string());
+                engine.create_statement(&text, [], Some(&format!("n{n}"))).expect("the statement is valid");
+            };
+            let send = |ts: u64| send_each(&engine, "Reading", [Reading { sensor: ts as _, value: 0.0, ts }]);
+            let flush = || engine.flush().expect("the engine is running");
+            engine.create_statement("SELECT value FROM Alert", [], None).expect("the statement is valid");
+            (0..others).for_each(add);
+            send(0);
+            flush();
+            let start = Instant::now();
+            for round in 0..ROUNDS {
+                add(others + round);
+                send(round);
+                engine.remove_statement(&format!("n{round}")).expect("it was added");
+                send(round);
+            }
+            flush();
+            start.elapsed().as_secs_f64() * 1e6 / ROUNDS as f64
+        };
+        print(&format!("Adding and removing {name}: among 100, then 100,000"), "µs", [100, 100_000].map(cost));
+    }
 }
 
 /// Each size runs in a process of its own, whose peak resident memory is the measure.
@@ -158,8 +195,8 @@ fn main() {
         return measure_memory(workload, size.parse().expect("the size is a number"));
     }
     println!("| What grows | Before | After | Ratio |\n|---|---:|---:|---:|");
-    let groups: [(&str, fn()); 4] =
-        [("windows", windows), ("patterns", patterns), ("sharing", sharing), ("memory", memory)];
+    let groups: [(&str, fn()); 5] =
+        [("windows", windows), ("patterns", patterns), ("sharing", sharing), ("changes", changes), ("memory", memory)];
     groups
         .into_iter()
         .filter(|(name, _)| arguments.first().is_none_or(|chosen| chosen == name))

@@ -1,5 +1,6 @@
 //! An engine that prints its rows and reports its troubles, from its rules to its closing summary.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -96,7 +97,8 @@ pub fn types_read(statements: &[StatementInfo]) -> (Vec<String>, Vec<String>) {
     let mut read: Vec<String> = statements.iter().flat_map(StatementInfo::reads).map(str::to_owned).collect();
     read.sort_unstable();
     read.dedup();
-    let is_input = |name: &&String| !statements.iter().any(|statement| statement.produces() == Some(name));
+    let made: HashSet<&str> = statements.iter().filter_map(StatementInfo::produces).collect();
+    let is_input = |name: &&String| !made.contains(name.as_str());
     (read.clone(), read.iter().filter(is_input).cloned().collect())
 }
 
@@ -112,13 +114,13 @@ pub fn shown<'a>(statements: &'a [StatementInfo], show: &[String], is_quiet: boo
     if !show.is_empty() {
         return Ok(statements.iter().filter(|statement| show.iter().any(|name| is_called(statement, name))).collect());
     }
-    let (read, _) = types_read(statements);
+    let read: HashSet<&str> = statements.iter().flat_map(StatementInfo::reads).collect();
     let is_inner = |statement: &&StatementInfo| {
-        !statement.is_named() && statement.produces().is_some_and(|made| read.iter().any(|name| name == made))
+        !statement.is_named() && statement.produces().is_some_and(|made| read.contains(made))
     };
     let (inner, shown): (Vec<_>, Vec<_>) = statements.iter().partition(is_inner);
     let mut names: Vec<&str> = inner.iter().filter_map(|statement| statement.produces()).collect();
-    let mut listed = std::collections::HashSet::new();
+    let mut listed = HashSet::new();
     names.retain(|name| listed.insert(*name));
     if !names.is_empty() && !is_quiet {
         stderr::note(&format!(

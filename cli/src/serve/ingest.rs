@@ -6,7 +6,6 @@ use lisep::{Error, Handle, Value};
 use serde::Serialize;
 
 use crate::input::{JsonReader, Record};
-use crate::run::types_read;
 
 const MOST_ERRORS_LISTED: usize = 100;
 
@@ -37,11 +36,7 @@ pub fn each_event(
     given_type: Option<&str>,
     mut send: impl FnMut(&str, &mut Record) -> Result<(), Error>,
 ) -> Result<Receipt, Error> {
-    let only_type = LazyCell::new(|| {
-        let (_, mut needed) = types_read(&engine.statements());
-        needed.retain(|name| !engine.declared_type(name).is_some_and(|declared| declared.is_table()));
-        needed.pop().filter(|_| needed.is_empty())
-    });
+    let only_type = LazyCell::new(|| engine.only_input_type());
     let failed = |error: std::io::Error| Error::Failed(error.to_string());
     let (mut reader, mut record, mut receipt) =
         (JsonReader::of_message(message).map_err(failed)?, Record::default(), Receipt::default());

@@ -110,6 +110,23 @@ impl Handle {
         plans.map(|plan| StatementInfo::of(&plan, |id| catalog.layouts[&id].name.clone())).collect()
     }
 
+    /// The statement of this name.
+    #[doc(hidden)]
+    pub fn statement(&self, id: &str) -> Result<StatementInfo, Error> {
+        let catalog = self.shared.catalog.lock();
+        let entry = catalog.find(id).filter(|entry| entry.plan.role != Role::Internal);
+        let entry = entry.ok_or_else(|| Error::UnknownStatement(id.to_owned()))?;
+        Ok(StatementInfo::of(&entry.plan, |id| catalog.layouts[&id].name.clone()))
+    }
+
+    /// The event type that statements read and none makes, if there is just one.
+    #[doc(hidden)]
+    pub fn only_input_type(&self) -> Option<String> {
+        let catalog = self.shared.catalog.lock();
+        let mut types = catalog.input_types();
+        types.next().filter(|_| types.next().is_none()).map(|layout| layout.name.to_string())
+    }
+
     /// The fields of a type that statements have named, or that it declares.
     #[doc(hidden)]
     pub fn fields_read(&self, event_type: &str) -> Vec<String> {

@@ -69,10 +69,7 @@ pub struct Guard {
 
 impl Guard {
     pub fn of<'a>(filters: impl Iterator<Item = Option<&'a Expr>>) -> Option<Self> {
-        let either = |a: &Self, others: &[Self]| {
-            let b = others.iter().find(|b| b.slot == a.slot)?;
-            Some(Self { low: a.low.min(b.low), high: a.high.max(b.high), ..*a })
-        };
+        let either = |a: &Self, others: &[Self]| others.iter().find_map(|b| a.or(*b));
         let ranges = filters.map(|filter| filter.map(Self::per_slot).unwrap_or_default());
         let common = ranges.reduce(|common, own| common.iter().filter_map(|guard| either(guard, &own)).collect())?;
         common.into_iter().find(|guard| guard.low.is_finite() || guard.high.is_finite())
@@ -100,6 +97,14 @@ impl Guard {
     /// From a filter's conditions on the slots that its index does not answer.
     fn beside(filter: &Expr, indexed_slot: u32) -> Option<Self> {
         Self::per_slot(filter).into_iter().find(|guard| guard.slot != indexed_slot)
+    }
+
+    pub fn or(self, other: Self) -> Option<Self> {
+        (self.slot == other.slot).then(|| Self {
+            low: self.low.min(other.low),
+            high: self.high.max(other.high),
+            ..self
+        })
     }
 
     fn and(self, other: Self) -> Option<Self> {

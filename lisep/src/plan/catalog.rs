@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
-use super::Plan;
 use super::rule::ContextPlan;
+use super::{Plan, Role, Tally};
 use crate::api::rows::Heading;
 use crate::expr::Hierarchy;
 use crate::ingest::{Layout, TypeId};
@@ -24,8 +24,11 @@ pub struct Catalog {
     /// Per type, the slots of the statements that read it, and of those that make it.
     readers: AHashMap<TypeId, BTreeSet<u32>>,
     writers: AHashMap<TypeId, BTreeSet<u32>>,
-    /// How many statements have each need.
-    needs: BTreeMap<Needs, usize>,
+    /// Per type, the types that statements make from it, and those that they make it from.
+    made_from: AHashMap<TypeId, Tally<TypeId>>,
+    sources_of: AHashMap<TypeId, Tally<TypeId>>,
+    /// Each part of the statements' [`Needs`].
+    needs: (Tally<bool>, Tally<bool>, Tally<i64>),
     pub last_serial: u64,
     /// How many `SELECT`s and rules have been created, for naming the next.
     pub numbered: u64,
@@ -37,7 +40,7 @@ pub struct Entry {
 }
 
 /// What statements ask of the entrance.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Needs {
     pub time: bool,
     pub causes: bool,
@@ -119,12 +122,30 @@ impl Catalog {
         self.plans_in(self.writers.get(&event_type))
     }
 
+    pub fn made_from(&self, read: TypeId) -> impl Iterator<Item = TypeId> {
+        self.made_from.get(&read).into_iter().flat_map(Tally::iter).map(|(made, _)| *made)
+    }
+
+    /// Each with the number of statements that make this type from it.
+    pub fn sources_of(&self, made: TypeId) -> impl Iterator<Item = (TypeId, usize)> {
+        self.sources_of.get(&made).into_iter().flat_map(Tally::iter).map(|(read, count)| (*read, *count))
+    }
+
+    /// The event types that statements read and none makes, in no order.
+    pub fn input_types(&self) -> impl Iterator<Item = &Arc<Layout>> {
+        let is_input =
+            |id: TypeId| self.writers(id).next().is_none() && self.readers(id).any(|plan| plan.role != Role::Internal);
+        let layouts = self.readers.keys().filter(move |id| is_input(**id)).map(|id| &self.layouts[id]);
+        layouts.filter(|layout| layout.table_key().is_none())
+    }
+
     pub fn needs(&self, config: &Config) -> Needs {
-        self.needs.keys().fold(Needs::of(config), |all, one| Needs {
-            time: all.time || one.time,
-            causes: all.causes || one.causes,
-            ancestry: all.ancestry.max(one.ancestry),
-        })
+        let (time, causes, ancestry) = &self.needs;
+        Needs {
+            time: time.greatest() == Some(&true),
+            causes: config.track_causes || causes.greatest() == Some(&true),
+            ancestry: ancestry.greatest().copied().unwrap_or(0),
+        }
     }
 
     /// Gives the plan its identity. A replacement takes over the slot, the rank and the listeners.
@@ -140,7 +161,13 @@ impl Catalog {
         self.by_name.insert(plan.id.to_lowercase(), plan.slot);
         plan.reads.iter().for_each(|read| _ = self.readers.entry(*read).or_default().insert(plan.slot));
         plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().insert(plan.slot));
-        *self.needs.entry(plan.needs).or_default() += 1;
+        for (read, made) in plan.links() {
+            self.made_from.entry(read).or_default().add(made);
+            self.sources_of.entry(made).or_default().add(read);
+        }
+        self.needs.0.add(plan.needs.time);
+        self.needs.1.add(plan.needs.causes);
+        self.needs.2.add(plan.needs.ancestry);
         plan.heading = Arc::new(Heading::of(&plan));
         let plan = Arc::new(plan);
         let listeners = replaced.map(|old| old.listeners).unwrap_or_default();
@@ -154,39 +181,13 @@ impl Catalog {
         self.free_slots.push(slot);
         entry.plan.reads.iter().for_each(|read| _ = self.readers.entry(*read).or_default().remove(&slot));
         entry.plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().remove(&slot));
-        if let Some(count) = self.needs.get_mut(&entry.plan.needs) {
-            *count -= 1;
+        for (read, made) in entry.plan.links() {
+            self.made_from.entry(read).or_default().remove(&made);
+            self.sources_of.entry(made).or_default().remove(&read);
         }
-        self.needs.retain(|_, count| *count > 0);
+        self.needs.0.remove(&entry.plan.needs.time);
+        self.needs.1.remove(&entry.plan.needs.causes);
+        self.needs.2.remove(&entry.plan.needs.ancestry);
         Some(entry)
     }
-}
-
-/// Each statement's depth: the length of the longest chain of statements that feeds it. There must be no cycle.
-pub fn depths(plans: &[&Plan]) -> Vec<usize> {
-    let mut writers_left = AHashMap::<TypeId, usize>::new();
-    plans.iter().flat_map(|plan| &plan.produces).for_each(|(made, _)| *writers_left.entry(*made).or_default() += 1);
-    let mut readers = AHashMap::<TypeId, Vec<usize>>::new();
-    let mut inputs_left = vec![0; plans.len()];
-    for (index, plan) in plans.iter().enumerate() {
-        for read in plan.reads.iter().filter(|read| writers_left.contains_key(read)) {
-            readers.entry(*read).or_default().push(index);
-            inputs_left[index] += 1;
-        }
-    }
-    // Breadth first, so a type is complete when its deepest writer is reached.
-    let mut depths = vec![0; plans.len()];
-    let mut ready: std::collections::VecDeque<usize> =
-        (0..plans.len()).filter(|index| inputs_left[*index] == 0).collect();
-    while let Some(index) = ready.pop_front() {
-        let Some((made, _)) = &plans[index].produces else { continue };
-        let left = writers_left.entry(*made).or_default();
-        *left -= 1;
-        for &reader in readers.get(made).filter(|_| *left == 0).into_iter().flatten() {
-            depths[reader] = depths[index] + 1;
-            inputs_left[reader] -= 1;
-            ready.extend((inputs_left[reader] == 0).then_some(reader));
-        }
-    }
-    depths
 }

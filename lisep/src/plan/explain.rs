@@ -5,7 +5,8 @@ use std::fmt::Write;
 
 use epl::ast;
 
-use super::{Catalog, GroupingMode, OutputPlan, Plan, Role, Source, depths};
+use super::chains::depths;
+use super::{Catalog, GroupingMode, OutputPlan, Plan, Role, Source};
 use crate::Config;
 use crate::expr::Expr;
 use crate::flow::Stage;

@@ -2,6 +2,7 @@
 
 mod bind;
 mod catalog;
+mod chains;
 mod declare;
 mod definition;
 mod draft;
@@ -11,11 +12,12 @@ mod output;
 mod rule;
 mod script;
 mod select;
+mod tally;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-pub use catalog::{Catalog, Change, Needs, Schema, depths};
+pub use catalog::{Catalog, Change, Needs, Schema};
 pub use definition::{EpisodePlan, RfidKind, RfidPlan};
 pub use explain::explain;
 pub use join::{JoinPlan, JoinStep, Unmatched};
@@ -23,6 +25,7 @@ pub use output::{Columns, Grouping, GroupingMode, Label, OutputPlan};
 pub use rule::{Gap, GroupSpec, Hold, LeafSpec, NodeSpec, Outline, RulePlan, Scoping, Trigger};
 pub use script::{Request, plan_script};
 pub use select::{QueryPlan, SourcePlan, WindowKind};
+pub use tally::Tally;
 
 use crate::StatementId;
 use crate::api::rows::Heading;
@@ -117,6 +120,11 @@ impl Plan {
             rows_delivered: AtomicU64::new(0),
             has_expired: AtomicBool::new(false),
         }
+    }
+
+    /// Each type that it reads, with the one that it makes.
+    fn links(&self) -> impl Iterator<Item = (TypeId, TypeId)> {
+        self.produces.iter().flat_map(|(made, _)| self.reads.iter().map(|read| (*read, *made)))
     }
 
     pub fn has_last_count(&self) -> bool {

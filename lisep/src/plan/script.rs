@@ -1,17 +1,14 @@
 //! Planning a script: its declarations first, then its statements in order, then the checks on the whole.
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashSet;
 use epl::ast::{Body, Statement};
 use epl::{Diagnostic, Span};
 
+use super::chains::check_chains;
 use super::draft::Draft;
-use super::{Catalog, Change, Plan, Planned, Role, declare, definition, rule, select};
+use super::{Catalog, Change, Planned, Role, declare, definition, rule, select};
 use crate::api::Shared;
-use crate::ingest::TypeId;
 use crate::{Listener, StatementId, StatementInfo};
-
-/// Each depth is a round through the stages, and a level of recursion in From.
-const LONGEST_CHAIN: usize = 200;
 
 #[derive(Clone)]
 pub struct Request {
@@ -106,83 +103,4 @@ fn default_name(draft: &Draft, statement: &Statement, is_taken: impl Fn(&str) ->
     let is_free = |name: &String| !is_taken(name) && draft.catalog.find(name).is_none();
     let numbered = || (draft.change.numbered..).map(|number| format!("s{number}")).find(is_free).unwrap_or_default();
     written_name(statement).map_or_else(numbered, str::to_owned).as_str().into()
-}
-
-/// Refuses cycles and overlong chains, looking only at the statements that the new ones are connected to.
-fn check_chains(draft: &Draft, spans: &[Span]) -> Planned<()> {
-    let new = &draft.change.plans;
-    let replaced: AHashSet<String> = new.iter().map(|plan| plan.id.to_lowercase()).collect();
-    let mut chains = Chains {
-        catalog: draft.catalog,
-        replaced,
-        new_writers: AHashMap::new(),
-        path: Vec::new(),
-        known: AHashMap::new(),
-    };
-    for plan in new {
-        plan.produces.iter().for_each(|(made, _)| chains.new_writers.entry(*made).or_default().push(plan));
-    }
-    for (plan, span) in new.iter().zip(spans) {
-        let Some((made, _)) = &plan.produces else { continue };
-        let is_too_long = |length| length > LONGEST_CHAIN;
-        let message = match chains.length_to(*made) {
-            Ok(length) if !is_too_long(length + chains.length_from(*made, 0, &mut AHashMap::new())) => continue,
-            Err(cycle) if cycle.len() <= LONGEST_CHAIN => {
-                let names: Vec<_> = cycle.iter().rev().map(|id| draft.layout(*id).name.to_string()).collect();
-                format!("these statements form a cycle: {}", names.join(" feeds "))
-            }
-            _ => format!("this makes a chain of statements longer than the limit of {LONGEST_CHAIN}"),
-        };
-        return Err(Diagnostic::error(*span, message));
-    }
-    Ok(())
-}
-
-struct Chains<'a> {
-    catalog: &'a Catalog,
-    replaced: AHashSet<String>,
-    new_writers: AHashMap<TypeId, Vec<&'a Plan>>,
-    path: Vec<TypeId>,
-    known: AHashMap<TypeId, usize>,
-}
-
-impl Chains<'_> {
-    /// The longest chain that makes this type, or the types of a cycle on the way.
-    fn length_to(&mut self, made: TypeId) -> Result<usize, Vec<TypeId>> {
-        if let Some(length) = self.known.get(&made) {
-            return Ok(*length);
-        }
-        if let Some(start) =
-            self.path.iter().position(|seen| *seen == made).or((self.path.len() > LONGEST_CHAIN).then_some(0))
-        {
-            return Err([&self.path[start..], &[made]].concat());
-        }
-        let old = self
-            .catalog
-            .writers(made)
-            .map(|plan| &**plan)
-            .filter(|plan| !self.replaced.contains(&plan.id.to_lowercase()));
-        let reads: Vec<TypeId> = old
-            .chain(self.new_writers.get(&made).into_iter().flatten().copied())
-            .flat_map(|plan| plan.reads.clone())
-            .collect();
-        self.path.push(made);
-        let length = reads
-            .into_iter()
-            .try_fold(0, |longest, read| self.length_to(read).map(|length| longest.max(length + 1)))?;
-        self.path.pop();
-        self.known.insert(made, length);
-        Ok(length)
-    }
-
-    /// The longest chain of existing statements that this type feeds.
-    fn length_from(&self, read: TypeId, depth: usize, known: &mut AHashMap<TypeId, usize>) -> usize {
-        if let Some(length) = known.get(&read).or((depth > LONGEST_CHAIN).then_some(&depth)) {
-            return *length;
-        }
-        let made = self.catalog.readers(read).flat_map(|plan| &plan.produces);
-        let length = made.map(|(made, _)| 1 + self.length_from(*made, depth + 1, known)).max().unwrap_or(0);
-        known.insert(read, length);
-        length
-    }
 }

@@ -30,7 +30,7 @@ fn add(shared: &Shared, change: Change, request: &Request) -> Result<Vec<Stateme
     if !request.is_internal() {
         gate.check_writable()?;
     }
-    if request.replaces {
+    if change.plans.iter().any(|plan| catalog.find(&plan.id).is_some()) {
         // The journal must have the time of the hand-over before the change.
         gate.advance(ItemKind::Advance, NO_TIME);
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use from::{Detection, FromClauseManager};
 pub use listeners::ListenersManager;
-use parking_lot::Mutex;
+use parking_lot::{RwLock, RwLockReadGuard};
 
 use crate::api::Shared;
 use crate::flow::{Batch, ClauseManagerMessage, Downstream, Evaluation, Route, Stage};
@@ -46,7 +46,6 @@ impl Onward<'_, '_> {
 }
 
 /// Something per statement, by slot.
-#[derive(Clone)]
 pub struct Slots<T>(Vec<Option<T>>);
 
 impl<T> Default for Slots<T> {
@@ -110,15 +109,18 @@ impl<T> Slots<T> {
 
 /// The statements that have a clause for a stage. A batch is evaluated against them as they stood at its turn.
 #[derive(Default)]
-pub struct Clauses(Mutex<Arc<Slots<Arc<Plan>>>>);
+pub struct Clauses(RwLock<Slots<Arc<Plan>>>);
 
 impl Clauses {
-    fn snapshot(&self) -> Arc<Slots<Arc<Plan>>> {
-        Arc::clone(&self.0.lock())
+    /// It must be let go before waiting for a turn, since a later change waits for it.
+    fn read(&self) -> RwLockReadGuard<'_, Slots<Arc<Plan>>> {
+        self.0.read()
     }
 
     fn manage(&self, stage: Stage, message: &ClauseManagerMessage) {
-        Arc::make_mut(&mut self.0.lock()).manage(message, |plan| plan.route().has(stage).then(|| Arc::clone(plan)));
+        if matches!(message, ClauseManagerMessage::Store(_) | ClauseManagerMessage::Revoke(_)) {
+            self.0.write().manage(message, |plan| plan.route().has(stage).then(|| Arc::clone(plan)));
+        }
     }
 
     /// The whole of a stage that keeps no state between frames.
@@ -130,7 +132,7 @@ impl Clauses {
         evaluate: impl FnOnce(&Slots<Arc<Plan>>, &mut Batch),
     ) {
         if let ClauseManagerMessage::Evaluate(Evaluation::Frames(mut batch)) = message {
-            evaluate(&onward.in_order(|_| self.snapshot()), &mut batch);
+            evaluate(&onward.in_order(|_| self.read()), &mut batch);
             onward.pass_frames(batch);
         } else {
             onward.in_order(|_| self.manage(stage, &message));

@@ -50,7 +50,7 @@ pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onwar
                 left -= 1;
             }
         }
-        Some(plans.snapshot())
+        Some(plans.read())
     });
     let Some(plans) = plans else { return onward.pass_frames(batch) };
     is_serial.store(left * 2 < batch.frames.len(), Ordering::Relaxed);

@@ -33,7 +33,12 @@ struct Faulty {
 
 impl Faulty {
     fn new() -> Arc<Self> {
-        Arc::new(Self { files: Memory::new(u64::MAX), synced: Mutex::default(), fault: Mutex::new(Fault::None), largest_commit: 0.into() })
+        Arc::new(Self {
+            files: Memory::new(u64::MAX),
+            synced: Mutex::default(),
+            fault: Mutex::new(Fault::None),
+            largest_commit: 0.into(),
+        })
     }
 
     fn fail_on(&self, fault: Fault) -> io::Result<()> {

@@ -28,7 +28,12 @@ pub struct Replayed {
 
 impl<'a> Replay<'a> {
     /// The engine's state has seen the first `inputs_seen` of all inputs.
-    pub fn run(engine: &'a Handle, store: &'a Store, frames: Range<Place>, inputs_seen: u64) -> Result<Replayed, Error> {
+    pub fn run(
+        engine: &'a Handle,
+        store: &'a Store,
+        frames: Range<Place>,
+        inputs_seen: u64,
+    ) -> Result<Replayed, Error> {
         let mut replay = Self { engine, store, left_out: BTreeMap::new() };
         replay.leave_out()?;
         let mut scanner = Scanner::new(&store.medium, frames.start);
@@ -56,7 +61,8 @@ impl<'a> Replay<'a> {
 
     fn leave_out(&mut self) -> Result<(), Error> {
         for name in &self.store.settings.left_out {
-            let plan = self.engine.shared.catalog.lock().find(name).map(|entry| (entry.plan.id.clone(), entry.plan.role));
+            let plan =
+                self.engine.shared.catalog.lock().find(name).map(|entry| (entry.plan.id.clone(), entry.plan.role));
             if let Some((id, Role::Named | Role::Unnamed)) = plan {
                 self.engine.remove_statement(&id)?;
                 self.left_out.insert(id.to_lowercase(), Some(id));

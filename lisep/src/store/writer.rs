@@ -73,9 +73,7 @@ impl Store {
     /// engine stops first.
     fn write_until_done(&self, place: Place, bytes: &[u8]) -> bool {
         let (name, medium) = (frame::segment_name(place.segment), &self.medium);
-        while let Err(error) =
-            medium.commit(&name, place.offset, bytes, place.offset == 0)
-        {
+        while let Err(error) = medium.commit(&name, place.offset, bytes, place.offset == 0) {
             let failure = Error::Storage(format!(
                 "{}; events are refused until it can be written",
                 medium.failure("write", &name, &error)

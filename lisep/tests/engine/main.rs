@@ -2,6 +2,7 @@
 
 mod api;
 mod causes;
+mod changes;
 mod clocks;
 mod determinism;
 mod limits;

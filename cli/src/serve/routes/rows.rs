@@ -88,12 +88,10 @@ async fn respond(
         let cursor = match (resumed.or(wanted.after), wanted.last) {
             // The client knew an earlier statement of this name, and would miss this one's first rows.
             (Some(after), _) if is_stream && after > newest => engine.read(feed, None),
-            (None, Some(last)) => {
-                match engine.read(feed, Some(newest.saturating_sub(last))) {
-                    Err(Error::Gone(_)) => engine.read(feed, None),
-                    cursor => cursor,
-                }
-            }
+            (None, Some(last)) => match engine.read(feed, Some(newest.saturating_sub(last))) {
+                Err(Error::Gone(_)) => engine.read(feed, None),
+                cursor => cursor,
+            },
             (after, _) => engine.read(feed, after),
         }?;
         let (rows_left, last_sequence) = (wanted.limit.unwrap_or(u64::MAX), if is_stream { u64::MAX } else { newest });

@@ -4,12 +4,10 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use lisep::{Error, Handle, StatementInfo};
-
+use lisep::StatementInfo;
 use serde_json::{Value, json};
 
 use super::{App, Problem, Reply, as_text, blocking, problem, with_body};
-use crate::input::same_name;
 
 const LONGEST_NAME: usize = 200;
 
@@ -24,20 +22,12 @@ fn describe(statement: &StatementInfo) -> Value {
     })
 }
 
-fn find(engine: &Handle, name: &str) -> Result<StatementInfo, Error> {
-    engine
-        .statements()
-        .into_iter()
-        .find(|own| same_name(own.id(), name))
-        .ok_or_else(|| Error::UnknownStatement(name.to_owned()))
-}
-
 pub async fn list(State(server): App) -> Reply<Json<Value>> {
     blocking(server, |server| Ok(Json(server.engine.statements().iter().map(describe).collect()))).await
 }
 
 pub async fn show(State(server): App, Path(name): Path<String>) -> Reply<Json<Value>> {
-    blocking(server, move |server| Ok(Json(describe(&find(&server.engine, &name)?)))).await
+    blocking(server, move |server| Ok(Json(describe(&server.engine.statement(&name)?)))).await
 }
 
 pub async fn put(State(server): App, Path(name): Path<String>, body: Body) -> Reply<(StatusCode, Json<Value>)> {
@@ -49,7 +39,7 @@ pub async fn put(State(server): App, Path(name): Path<String>, body: Body) -> Re
     }
     with_body(server, body, move |server, bytes| {
         let engine = &server.engine;
-        let status = if find(engine, &name).is_ok() { StatusCode::OK } else { StatusCode::CREATED };
+        let status = if engine.statement(&name).is_ok() { StatusCode::OK } else { StatusCode::CREATED };
         let statement = engine.put_statement(&name, &as_text(bytes)?)?;
         engine.flush().and_then(|()| engine.sync())?;
         let mut answer = describe(&statement);

@@ -4,19 +4,19 @@
 //! own deadlines. Each depth has its own timers, or they would outrun the derived events.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::readers::{Readers, Scratch};
-use crate::flow::{Batch, Event, Events, Frame, FrameKind, Item, ItemKind, Outbox, Phase, Step};
-
+use super::nodes::{Node, Nodes, arm};
+use super::readers::Scratch;
 use crate::Notice;
-use crate::ops::{Deadline, NO_DEADLINE, Operator};
+use crate::flow::{Batch, Event, Events, Frame, FrameKind, Item, ItemKind, Outbox, Phase, Step};
+use crate::ops::NO_DEADLINE;
 use crate::plan::Plan;
 use crate::stages::Slots;
-use crate::time::NEVER;
+use crate::time::{NEVER, NO_TIME};
 
 /// A batch is to stay in the cache while the next stages read it.
 const MOST_FRAMES: usize = 512;
@@ -24,40 +24,20 @@ const MOST_VALUES: usize = 1 << 15;
 /// How many rows a depth may have waiting for the deeper ones, if it can help it.
 const MOST_ROWS_HELD: usize = 1 << 16;
 
-pub struct Node {
-    pub operator: Box<dyn Operator>,
-    pub statements: Vec<u32>,
-    /// It sees the events from this arrival number on.
-    pub since: u64,
-    /// The deadline for which it is among the level's timers.
-    armed: Deadline,
-    has_deadlines: bool,
-}
-
-impl Node {
-    pub fn new(operator: Box<dyn Operator>, statements: Vec<u32>, since: u64) -> Self {
-        Self { operator, statements, since, armed: NO_DEADLINE, has_deadlines: true }
-    }
-}
-
 pub struct Round<'a> {
     pub chunk: &'a Events,
     pub first_item: u64,
     /// One run of events per shallower depth.
     pub derived: &'a [Events],
     pub plans: &'a Slots<Arc<Plan>>,
+    /// By slot.
+    pub ranks: &'a [u64],
     pub until: Step,
     pub max_derived_events: usize,
 }
 
 pub struct Level {
-    pub nodes: Vec<Node>,
-    /// By slot.
-    ranks: Vec<u64>,
-    /// By type.
-    readers: Vec<Readers>,
-    has_guards: bool,
-    timers: BinaryHeap<Reverse<(Deadline, usize)>>,
+    pub nodes: Nodes,
     next_item: usize,
     /// Per shallower depth, its next event.
     next_derived: Vec<usize>,
@@ -66,50 +46,53 @@ pub struct Level {
     /// When the `ONCE` keys of each statement that has some can all be forgotten, and the earliest of those times.
     sweeps: BTreeMap<u32, i64>,
     next_sweep: i64,
-    has_once: bool,
+    /// The slots of the statements that have `ONCE`.
+    with_once: BTreeSet<u32>,
     now: i64,
     scratch: Scratch,
 }
 
 impl Level {
-    pub fn new(depth: usize, mut nodes: Vec<Node>, plans: &Slots<Arc<Plan>>, now: i64) -> Self {
-        let plans_of = |node: &Node| node.statements.iter().filter_map(|slot| plans.get(*slot)).collect::<Vec<_>>();
-        nodes.sort_by_cached_key(|node| plans_of(node).iter().map(|plan| plan.rank).min());
-        let mut by_type = Vec::new();
-        for (node, number) in nodes.iter_mut().zip(0..) {
-            (node.armed, node.has_deadlines) = (NO_DEADLINE, plans_of(node).iter().any(|plan| plan.needs.time));
-            for (input, port) in node.operator.inputs().into_iter().zip(0..) {
-                by_type.resize_with(by_type.len().max(input.event_type.index() + 1), Vec::new);
-                by_type[input.event_type.index()].push((number, port, input));
-            }
-        }
-        let readers: Vec<_> = by_type.into_iter().map(Readers::new).collect();
-        let all_plans: Vec<_> = nodes.iter().flat_map(plans_of).collect();
-        let mut ranks = vec![0; all_plans.iter().map(|plan| plan.slot as usize + 1).max().unwrap_or(0)];
-        all_plans.iter().for_each(|plan| ranks[plan.slot as usize] = plan.rank);
-        let sweeps: BTreeMap<_, _> =
-            all_plans.iter().filter_map(|plan| Some((plan.slot, now + plan.output.once.as_ref()?.1))).collect();
-        let mut level = Self {
-            frame_budget: if all_plans.iter().any(|plan| plan.join.is_some() && plan.produces.is_some()) {
-                1
-            } else {
-                MOST_FRAMES
-            },
-            has_once: !sweeps.is_empty(),
-            next_sweep: sweeps.values().copied().min().unwrap_or(NEVER),
-            sweeps,
-            nodes,
-            ranks,
-            has_guards: readers.iter().any(|own| own.guard.is_some()),
-            readers,
-            timers: BinaryHeap::new(),
+    pub fn new(depth: usize) -> Self {
+        Self {
+            nodes: Nodes::default(),
             next_item: 0,
             next_derived: vec![0; depth],
-            now,
+            frame_budget: MOST_FRAMES,
+            sweeps: BTreeMap::new(),
+            next_sweep: NEVER,
+            with_once: BTreeSet::new(),
+            now: NO_TIME,
             scratch: Scratch::default(),
-        };
-        (0..level.nodes.len()).for_each(|node| arm(&mut level.timers, node, &mut level.nodes[node]));
-        level
+        }
+    }
+
+    /// Takes out the node that serves this statement, with all that it serves.
+    pub fn remove(&mut self, slot: u32) -> Option<Node> {
+        let node = self.nodes.remove(slot)?;
+        for plan in &node.statements {
+            self.with_once.remove(&plan.slot);
+            self.sweeps.remove(&plan.slot);
+        }
+        if self.sweeps.is_empty() {
+            self.next_sweep = NEVER;
+        }
+        Some(node)
+    }
+
+    /// Makes the level ready to run after nodes have come or gone.
+    pub fn settle(&mut self, now: i64) {
+        self.now = now;
+        for plan in self.nodes.connect() {
+            if plan.join.is_some() && plan.produces.is_some() {
+                self.frame_budget = 1;
+            }
+            if let Some((_, length)) = &plan.output.once {
+                self.with_once.insert(plan.slot);
+                self.sweeps.insert(plan.slot, now + length);
+                self.next_sweep = self.next_sweep.min(now + length);
+            }
+        }
     }
 
     pub fn begin_chunk(&mut self) {
@@ -130,7 +113,7 @@ impl Level {
 
     #[inline]
     fn next_timer(&self) -> i64 {
-        self.timers.peek().map_or(NEVER, |Reverse(((time, _), _))| *time)
+        self.nodes.timers.peek().map_or(NEVER, |Reverse(((time, _), _))| *time)
     }
 
     pub fn next_deadline(&self) -> i64 {
@@ -162,7 +145,7 @@ impl Level {
                 continue;
             }
             let made = &mut out.batch.frames[before..];
-            let rank = |frame: &Frame| self.ranks[frame.statement as usize];
+            let rank = |frame: &Frame| round.ranks[frame.statement as usize];
             if made.len() > 1 && !made.is_sorted_by_key(rank) {
                 made.sort_by_key(rank);
             }
@@ -171,7 +154,7 @@ impl Level {
                 break;
             }
         }
-        if self.has_once {
+        if !self.with_once.is_empty() {
             self.sweep(round, &mut out);
         }
         reached
@@ -182,13 +165,13 @@ impl Level {
     #[inline(always)]
     fn next_item_of_interest<'a>(&mut self, round: &Round<'a>) -> Option<&'a Item> {
         let Events { items, values, .. } = round.chunk;
-        if self.has_guards
+        if self.nodes.guards > 0
             && round.derived.is_empty()
             && let Some((_, before_last)) = items[self.next_item..].split_last()
         {
             let next_timer = self.next_timer();
             let is_turned_away = |item: &&Item| {
-                let guard = self.readers.get(item.event_type.index()).and_then(|readers| readers.guard.as_ref());
+                let guard = self.nodes.readers.get(item.event_type.index()).and_then(|readers| readers.guard.as_ref());
                 item.kind == ItemKind::Event
                     && !item.is_late
                     && item.time < next_timer
@@ -204,7 +187,7 @@ impl Level {
         let mut step = input;
         // A statement can be created with its expiry behind it, and time must not run backward for that.
         if let Some(Reverse(((time, phase), _))) =
-            self.timers.peek().filter(|Reverse(((time, _), _))| *time.max(&self.now) <= input.time)
+            self.nodes.timers.peek().filter(|Reverse(((time, _), _))| *time.max(&self.now) <= input.time)
         {
             step = Step { item: input.item, time: self.now.max(*time), phase: *phase, is_late: false };
         }
@@ -258,10 +241,7 @@ impl Level {
             (Phase::Input, ItemKind::End) => self.nodes.iter_mut().for_each(|node| node.operator.finish(None, out)),
             (Phase::Input, ItemKind::Retire) => {
                 let slot = item.tag as u32;
-                self.nodes
-                    .iter_mut()
-                    .filter(|node| node.statements.contains(&slot))
-                    .for_each(|node| node.operator.finish(Some(slot), out));
+                self.nodes.serving_mut(slot).into_iter().for_each(|node| node.operator.finish(Some(slot), out));
             }
             _ => {}
         }
@@ -276,9 +256,9 @@ impl Level {
     /// Gives the event to each operator that has a port whose filter it passes.
     #[inline(always)]
     fn dispatch(&mut self, event: &Event, round: &Round, out: &mut Outbox, late: &mut Vec<usize>) {
-        let Some(readers) = self.readers.get(event.item.event_type.index()) else { return };
+        let Some(readers) = self.nodes.readers.get(event.item.event_type.index()) else { return };
         out.now = event.item.time;
-        if out.step.is_late && readers.any_uses_time {
+        if out.step.is_late && readers.any_uses_time() {
             late.push(self.next_item);
         }
         // Else the warnings of a filter would depend on whether its event was passed over or ended a chunk.
@@ -291,11 +271,11 @@ impl Level {
             out,
             #[inline(always)]
             |number, ports, out| {
-                let node = &mut self.nodes[number];
+                let Some(node) = &mut self.nodes.by_number[number] else { return };
                 let arrival = || round.chunk.arrival(self.next_item).filter(|_| out.step.phase == Phase::Input);
                 if node.since == 0 || arrival().is_none_or(|arrival| arrival >= node.since) {
                     node.operator.take(event, ports, out);
-                    arm(&mut self.timers, number, node);
+                    arm(&mut self.nodes.timers, number, node);
                 }
             },
         );
@@ -305,16 +285,15 @@ impl Level {
         let now = (out.step.time, out.step.phase);
         out.now = out.step.time;
         while let Some(&Reverse((deadline, number))) =
-            self.timers.peek().filter(|Reverse((deadline, _))| *deadline <= now)
+            self.nodes.timers.peek().filter(|Reverse((deadline, _))| *deadline <= now)
         {
-            self.timers.pop();
-            let node = &mut self.nodes[number];
-            if node.armed == deadline {
+            self.nodes.timers.pop();
+            if let Some(node) = self.nodes.by_number[number].as_mut().filter(|node| node.armed == deadline) {
                 node.armed = NO_DEADLINE;
                 if node.operator.next_deadline() <= now {
                     node.operator.fire(out);
                 }
-                arm(&mut self.timers, number, node);
+                arm(&mut self.nodes.timers, number, node);
             }
         }
     }
@@ -335,17 +314,5 @@ impl Level {
             self.sweeps.retain(|_, due| *due > self.now);
             self.next_sweep = self.sweeps.values().copied().min().unwrap_or(NEVER);
         }
-    }
-}
-
-#[inline]
-fn arm(timers: &mut BinaryHeap<Reverse<(Deadline, usize)>>, number: usize, node: &mut Node) {
-    if let Some(deadline) = node
-        .has_deadlines
-        .then(|| node.operator.next_deadline())
-        .filter(|deadline| deadline.0 != NEVER && *deadline < node.armed)
-    {
-        node.armed = deadline;
-        timers.push(Reverse((deadline, number)));
     }
 }

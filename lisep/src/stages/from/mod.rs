@@ -10,6 +10,7 @@
 
 mod detection;
 mod level;
+mod nodes;
 mod readers;
 
 use std::collections::VecDeque;

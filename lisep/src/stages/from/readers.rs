@@ -1,17 +1,36 @@
 //! The operators' inputs that read one event type, and which of them an event passes.
 
+use crate::Value;
 use crate::expr::Expr;
 use crate::flow::{Event, Outbox};
 use crate::ops::Input;
 use crate::ops::filter_index::{FilterIndex, Guard, Proof};
 
+/// An index cannot be changed, only built. So new readers get a segment of their own, which joins the one before it
+/// once that is no more than `RATIO` times its size. A change then rebuilds a few entries on average, and an event
+/// visits a few segments at most.
+const RATIO: usize = 8;
+const ALWAYS_JOINED: usize = 32;
+
+/// A node's rank, which readers are ordered by, and its number in its level.
+pub type NodeKey = (u64, u32);
+
 #[derive(Default)]
 pub struct Readers {
+    /// The largest first.
+    segments: Vec<Segment>,
+    pub guard: Option<Guard>,
+    using_time: usize,
+}
+
+struct Segment {
     /// Ordered by node and port.
     inputs: Vec<Reader>,
+    /// Each input's.
+    nodes: Vec<NodeKey>,
     index: FilterIndex,
-    pub guard: Option<Guard>,
-    pub any_uses_time: bool,
+    guard: Option<Guard>,
+    gone: usize,
 }
 
 struct Reader {
@@ -21,6 +40,7 @@ struct Reader {
     uses_time: bool,
     /// Its node has no other input of this type.
     is_alone: bool,
+    is_gone: bool,
     proof: Proof,
     filter: Option<Box<Expr>>,
 }
@@ -33,19 +53,42 @@ pub struct Scratch {
 }
 
 impl Readers {
-    /// From each input with its node and port, in the order of those.
-    pub fn new(inputs: Vec<(u32, u32, Input)>) -> Self {
-        let filters: Vec<_> = inputs.iter().map(|(.., input)| input.filter.as_ref()).collect();
-        let ((index, proofs), guard) = (FilterIndex::new(&filters), Guard::of(filters.iter().copied()));
-        let to_reader = |((node, port, input), proof): ((_, _, Input), _)| {
-            let Input { statement, uses_time, filter, .. } = input;
-            Reader { node, port, statement, uses_time, is_alone: false, proof, filter: filter.map(Box::new) }
-        };
-        let mut inputs: Vec<_> = inputs.into_iter().zip(proofs).map(to_reader).collect();
-        for of_one_node in inputs.chunk_by_mut(|a, b| a.node == b.node) {
-            of_one_node[0].is_alone = of_one_node.len() == 1;
+    #[inline]
+    pub fn any_uses_time(&self) -> bool {
+        self.using_time > 0
+    }
+
+    /// Its readers pass no event from now on, and are dropped by a later [`update`](Self::update).
+    pub fn remove(&mut self, node: NodeKey) {
+        for Segment { inputs, nodes, gone, .. } in &mut self.segments {
+            let own = nodes.partition_point(|key| *key < node)..nodes.partition_point(|key| *key <= node);
+            for reader in inputs[own].iter_mut().filter(|reader| !reader.is_gone) {
+                self.using_time -= usize::from(reader.uses_time);
+                (reader.is_gone, reader.proof) = (true, Proof::None);
+                reader.filter = Some(Box::new(Expr::Constant(Value::Bool(false))));
+                *gone += 1;
+            }
         }
-        Self { any_uses_time: inputs.iter().any(|reader| reader.uses_time), inputs, index, guard }
+    }
+
+    /// Takes the new inputs, each with its node and port.
+    pub fn update(&mut self, new: Vec<(NodeKey, u32, Input)>) {
+        self.using_time += new.iter().filter(|(.., input)| input.uses_time).count();
+        let to_reader = |(key, port, Input { statement, uses_time, filter, .. }): (NodeKey, _, _)| {
+            let (filter, proof) = (filter.map(Box::new), Proof::None);
+            (key, Reader { node: key.1, port, statement, uses_time, is_alone: false, is_gone: false, proof, filter })
+        };
+        let mut readers: Vec<_> = new.into_iter().map(to_reader).collect();
+        let worn = self.segments.iter().position(|own| own.gone * 2 >= own.inputs.len());
+        readers.extend(self.segments.drain(worn.unwrap_or(self.segments.len())..).flat_map(Segment::into_readers));
+        while !readers.is_empty()
+            && let Some(last) =
+                self.segments.pop_if(|last| last.inputs.len() <= ALWAYS_JOINED.max(readers.len() * RATIO))
+        {
+            readers.extend(last.into_readers());
+        }
+        self.segments.extend((!readers.is_empty()).then(|| Segment::new(readers)));
+        self.guard = self.segments.iter().map(|own| own.guard).reduce(|a, b| a?.or(b?)).flatten();
     }
 
     /// Calls `take` for each node that has ports whose filters the event passes, with those ports.
@@ -56,6 +99,37 @@ impl Readers {
         scratch: &mut Scratch,
         out: &mut Outbox,
         mut take: impl FnMut(usize, &[u32], &mut Outbox),
+    ) {
+        for segment in &self.segments {
+            segment.offer(event, scratch, out, &mut take);
+        }
+    }
+}
+
+impl Segment {
+    fn new(mut readers: Vec<(NodeKey, Reader)>) -> Self {
+        readers.sort_by_key(|(node, reader)| (*node, reader.port));
+        let (nodes, mut inputs): (Vec<_>, Vec<_>) = readers.into_iter().unzip();
+        let filters: Vec<_> = inputs.iter().map(|reader| reader.filter.as_deref()).collect();
+        let ((index, proofs), guard) = (FilterIndex::new(&filters), Guard::of(filters.iter().copied()));
+        inputs.iter_mut().zip(proofs).for_each(|(reader, proof)| reader.proof = proof);
+        for of_one_node in inputs.chunk_by_mut(|a, b| a.node == b.node) {
+            of_one_node[0].is_alone = of_one_node.len() == 1;
+        }
+        Self { inputs, nodes, index, guard, gone: 0 }
+    }
+
+    fn into_readers(self) -> impl Iterator<Item = (NodeKey, Reader)> {
+        self.nodes.into_iter().zip(self.inputs).filter(|(_, reader)| !reader.is_gone)
+    }
+
+    #[inline(always)]
+    fn offer(
+        &self,
+        event: &Event,
+        scratch: &mut Scratch,
+        out: &mut Outbox,
+        take: &mut impl FnMut(usize, &[u32], &mut Outbox),
     ) {
         let candidates = self.index.candidates(event.slots, &mut scratch.candidates);
         let (ports, mut numbers) = (&mut scratch.ports, candidates.numbers.iter());
@@ -89,5 +163,38 @@ impl Reader {
         let passes = self.filter.as_ref().is_none_or(|filter| filter.holds(event, &mut out.eval));
         out.charge(self.statement);
         passes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ingest::TypeId;
+
+    /// Changes the readers, and returns how many entries were built anew for it.
+    fn rebuilt(readers: &mut Readers, change: impl FnOnce(&mut Readers)) -> usize {
+        let sizes = |readers: &Readers| readers.segments.iter().map(|own| own.inputs.len()).collect::<Vec<_>>();
+        let before = sizes(readers);
+        change(readers);
+        let after = sizes(readers);
+        assert!(after.len() <= 6);
+        after.iter().skip(before.iter().zip(&after).take_while(|(a, b)| a == b).count()).sum()
+    }
+
+    #[test]
+    fn a_change_rebuilds_a_few_entries_on_average() {
+        const COUNT: u32 = 100_000;
+        let (mut readers, mut entries) = (Readers::default(), 0);
+        for node in 0..COUNT {
+            let input = Input { event_type: TypeId(0), filter: None, statement: node, uses_time: true };
+            entries += rebuilt(&mut readers, |readers| readers.update(vec![((node.into(), node), 0, input)]));
+        }
+        for node in 0..COUNT {
+            assert!(readers.any_uses_time());
+            readers.remove((node.into(), node));
+            entries += rebuilt(&mut readers, |readers| readers.update(Vec::new()));
+        }
+        assert!(entries < 50 * COUNT as usize, "{entries}");
+        assert!(readers.segments.is_empty() && !readers.any_uses_time());
     }
 }

@@ -16,7 +16,7 @@ impl Detection {
     pub fn derive(&mut self, depth: usize, chunk: &Events, returned: Vec<Returned>) {
         let rows: usize = returned.iter().map(|piece| piece.rows_held).sum();
         self.levels[depth].learn_yield(rows);
-        self.levels[depth + 1..].iter_mut().for_each(|level| level.begin_derived(depth));
+        self.levels[depth + 1..self.rounds].iter_mut().for_each(|level| level.begin_derived(depth));
         self.derived[depth].clear();
         let limit = self.config.max_derived_events;
         let is_near_limit = rows + self.derived[..depth].iter().map(|events| events.steps.len()).sum::<usize>() > limit;

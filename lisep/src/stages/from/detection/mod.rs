@@ -1,21 +1,24 @@
 //! The From stage's state: the clock, and the statements' operators, arranged by depth.
 
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::level::{Level, Node, Round};
-use crate::flow::{Batch, Events, Outbox, Route, Step};
+use ahash::AHashMap;
+use depths::Depths;
+
+use super::level::{Level, Round};
+use super::nodes::Node;
+use crate::flow::{Batch, Events, Route, Step};
 use crate::ingest::{Intakes, Layout, TypeId};
 use crate::ops::clock::EventClock;
-use crate::ops::pattern::{Pool, pools_of};
 use crate::ops::table::Table;
-use crate::ops::{self, Operator};
-use crate::plan::{Needs, Plan, Schema, Source, depths};
+use crate::plan::{Needs, Plan, Schema};
 use crate::stages::Slots;
-use crate::time::{NEVER, TimeReader};
+use crate::time::TimeReader;
 use crate::{Config, Notice, NoticeKind, Record, StatementStats, Value};
 
+mod arrange;
+mod depths;
 mod derive;
 mod state;
 
@@ -27,14 +30,20 @@ pub struct Detection {
     needs: Needs,
     first_arrival: u64,
     plans: Slots<Arc<Plan>>,
-    /// By slot. Read for every frame, so kept apart from the plans.
+    /// These two are by slot. They are read for every frame, so kept apart from the plans.
     routes: Vec<Route>,
-    /// The operators of the levels, and after a change all of them, until they are arranged again.
+    ranks: Vec<u64>,
+    depths: Depths,
+    /// Only the first `rounds` of them are run.
     levels: Vec<Level>,
-    unarranged: Vec<Node>,
-    unarranged_deadline: i64,
-    /// Rules that have seen no event, with the first that they may see. They are pooled when the next chunk comes.
-    new_rules: Vec<(Arc<Plan>, u64)>,
+    rounds: usize,
+    /// Where each statement's operator is, which after a change may not be its depth yet.
+    level_of: Slots<usize>,
+    /// The slots of the plans that keep them.
+    tables: AHashMap<TypeId, u32>,
+    /// By serial number and slot, the rules that have seen no event, with the first that they may see. They are
+    /// pooled when the next chunk comes.
+    new_rules: BTreeMap<(u64, u32), (Arc<Plan>, u64)>,
     is_arranged: bool,
     /// Per depth, the events that its last batch made.
     derived: Vec<Events>,
@@ -43,10 +52,6 @@ pub struct Detection {
     /// The chunk's late events that a statement sat out, by their place in it.
     late: Vec<usize>,
     notices: Vec<Notice>,
-}
-
-fn as_pool(operator: &mut Box<dyn Operator>) -> Option<&mut Pool> {
-    (&mut **operator as &mut dyn Any).downcast_mut()
 }
 
 impl Detection {
@@ -59,11 +64,14 @@ impl Detection {
             needs: Needs::of(config),
             first_arrival: 0,
             plans: Slots::default(),
-            levels: Vec::new(),
-            unarranged: Vec::new(),
-            unarranged_deadline: NEVER,
             routes: Vec::new(),
-            new_rules: Vec::new(),
+            ranks: Vec::new(),
+            depths: Depths::default(),
+            levels: Vec::new(),
+            rounds: 0,
+            level_of: Slots::default(),
+            tables: AHashMap::new(),
+            new_rules: BTreeMap::new(),
             is_arranged: true,
             derived: Vec::new(),
             first_item: 0,
@@ -80,143 +88,24 @@ impl Detection {
         }
     }
 
-    fn disarrange(&mut self) {
-        self.unarranged_deadline = self.next_deadline();
-        self.unarranged.extend(self.levels.drain(..).flat_map(|level| level.nodes));
-        self.is_arranged = false;
-    }
-
-    /// A reader of a table puts the rows that the table already has into `table_rows`.
-    pub fn store(&mut self, plan: &Arc<Plan>, table_rows: &mut Batch) {
-        self.disarrange();
-        self.plans.set(plan.slot, Some(Arc::clone(plan)));
-        self.routes.resize(self.routes.len().max(plan.slot as usize + 1), Route::default());
-        self.routes[plan.slot as usize] = plan.route();
-        // A replacement also takes over the events that wait in the reorder buffer.
-        let since = if plan.rank == plan.serial && self.clock.waiting() > 0 { self.first_arrival } else { 0 };
-        let Some(mut operator) = ops::own_operator(plan, &self.config) else {
-            return self.new_rules.push((Arc::clone(plan), since));
-        };
-        if let Source::Query(query) = &plan.source {
-            for (source, port) in query.sources.iter().zip(0..).filter(|(source, _)| source.is_table()) {
-                let rows = self.rows_of_table(source.event_type);
-                let mut out = Outbox::new(table_rows);
-                (0..rows.items.len()).for_each(|index| operator.take(&rows.event(index, 0), &[port], &mut out));
-            }
-        }
-        self.unarranged_deadline = self.unarranged_deadline.min(operator.next_deadline().0);
-        self.unarranged.push(Node::new(operator, vec![plan.slot], since));
-    }
-
     pub fn table_records(&self, event_type: TypeId) -> Vec<Record> {
-        let nodes = self.levels.iter().flat_map(|level| &level.nodes).chain(&self.unarranged);
-        let tables = nodes.filter_map(|node| (&*node.operator as &dyn Any).downcast_ref::<Table>());
-        tables
-            .filter(|table| table.event_type == event_type)
-            .flat_map(Table::rows)
-            .filter_map(|(row, _)| row.as_record().cloned())
-            .collect()
-    }
-
-    fn rows_of_table(&mut self, event_type: TypeId) -> Events {
-        let mut rows = Events::default();
-        let mut tables =
-            self.unarranged.iter().filter_map(|node| (&*node.operator as &dyn Any).downcast_ref::<Table>());
-        let (Some(table), Some(intake)) =
-            (tables.find(|table| table.event_type == event_type), self.intakes.get(event_type))
-        else {
-            return rows;
-        };
-        for (record, trace) in table.rows().filter_map(|(row, trace)| Some((row.as_record()?, trace.clone()))) {
-            let start = rows.values.len();
-            intake.write_fields(record.shape(), record.values(), false, &mut rows);
-            if intake.finish(start, false, &mut rows).is_ok() {
-                rows.last_extra().trace = trace;
-            }
-        }
-        rows
-    }
-
-    /// Returns the route of the statement that was in the slot.
-    pub fn revoke(&mut self, slot: u32) -> Route {
-        let Some(plan) = self.plans.set(slot, None) else { return Route::default() };
-        self.disarrange();
-        self.new_rules.retain(|(rule, _)| rule.slot != slot);
-        if let Some(index) = self.unarranged.iter().position(|node| node.statements.contains(&slot)) {
-            let node = &mut self.unarranged[index];
-            node.statements.retain(|own| *own != slot);
-            match as_pool(&mut node.operator).filter(|_| !node.statements.is_empty()) {
-                Some(pool) => pool.retain(|rule| rule.slot != slot),
-                None => drop(self.unarranged.swap_remove(index)),
-            }
-        }
-        plan.route()
-    }
-
-    fn arrange(&mut self) {
-        if std::mem::replace(&mut self.is_arranged, true) {
-            return;
-        }
-        self.unarranged_deadline = NEVER;
-        let plans: Vec<&Plan> = self.plans.iter().map(|plan| &**plan).collect();
-        let mut depth_of = Slots::default();
-        plans.iter().zip(depths(&plans)).for_each(|(plan, depth)| _ = depth_of.set(plan.slot, Some(depth)));
-        let depth = |slot: u32| depth_of.get(slot).copied().unwrap_or(0);
-        let mut by_depth: Vec<Vec<Node>> = Vec::new();
-        // Rows that must fit a declared type go round once more even if nothing reads them, to be checked.
-        let is_checked =
-            |plan: &Plan| plan.produces.as_ref().is_some_and(|(made, _)| self.layouts[made].declared.is_some());
-        by_depth.resize_with(
-            plans.iter().map(|plan| depth(plan.slot) + 1 + usize::from(is_checked(plan))).max().unwrap_or(0),
-            Vec::new,
-        );
-        let pooled = |pool: Pool, since| {
-            let statements = pool.statements().map(|plan| plan.slot).collect();
-            Node::new(Box::new(pool), statements, since)
-        };
-
-        let mut alike = BTreeMap::<_, Vec<_>>::new();
-        self.new_rules
-            .drain(..)
-            .for_each(|(plan, since)| alike.entry((depth(plan.slot), since)).or_default().push(plan));
-        for ((depth, since), rules) in alike {
-            by_depth[depth].extend(pools_of(&rules, &self.config).into_iter().map(|pool| pooled(pool, since)));
-        }
-        while let Some(mut node) = self.unarranged.pop() {
-            let own_depth = depth(node.statements[0]);
-            // A new statement can feed some rules of a pool and not the others. Each half then keeps a copy of the state.
-            if let Some(pool) =
-                as_pool(&mut node.operator).filter(|_| node.statements.iter().any(|slot| depth(*slot) != own_depth))
-            {
-                let mut rest = pool.copy(&self.config);
-                rest.retain(|rule| depth(rule.slot) != own_depth);
-                pool.retain(|rule| depth(rule.slot) == own_depth);
-                node.statements.retain(|slot| depth(*slot) == own_depth);
-                self.unarranged.push(pooled(rest, node.since));
-            }
-            by_depth[own_depth].push(node);
-        }
-        self.levels = by_depth
-            .into_iter()
-            .enumerate()
-            .map(|(depth, nodes)| Level::new(depth, nodes, &self.plans, self.clock.now()))
-            .collect();
-        self.derived.resize_with(self.levels.len(), Events::default);
+        let rows = self.table(event_type).into_iter().flat_map(Table::rows);
+        rows.filter_map(|(row, _)| row.as_record().cloned()).collect()
     }
 
     /// Puts the chunk in time order. Returns the number of depths, and the clock after the chunk.
     pub fn begin_chunk(&mut self, chunk: &mut Events) -> (usize, i64) {
         self.arrange();
         self.clock.order(chunk, &mut self.intakes);
-        self.levels.iter_mut().for_each(Level::begin_chunk);
-        (self.levels.len(), self.clock.now())
+        self.levels[..self.rounds].iter_mut().for_each(Level::begin_chunk);
+        (self.rounds, self.clock.now())
     }
 
     /// Runs a depth's steps up to `until`, or until the batch is full. Returns the step reached, and the route.
     pub fn run(&mut self, depth: usize, chunk: &Events, until: Step, batch: &mut Batch) -> (Step, Route) {
         let (derived, max_derived_events) = (&self.derived[..depth], self.config.max_derived_events);
-        let round =
-            Round { chunk, first_item: self.first_item, derived, plans: &self.plans, until, max_derived_events };
+        let (plans, ranks) = (&self.plans, &self.ranks[..]);
+        let round = Round { chunk, first_item: self.first_item, derived, plans, ranks, until, max_derived_events };
         let reached = self.levels[depth].run(&round, batch, &mut self.late);
         let routes = batch.frames.iter().map(|frame| self.routes[frame.statement as usize]);
         (reached, routes.fold(Route::default(), Route::union))
@@ -257,11 +146,7 @@ impl Detection {
 
     /// The earliest time at which something happens without further input.
     pub fn next_deadline(&self) -> i64 {
-        self.levels
-            .iter()
-            .map(Level::next_deadline)
-            .fold(self.unarranged_deadline, i64::min)
-            .min(self.clock.next_release())
+        self.levels.iter().map(Level::next_deadline).fold(self.clock.next_release(), i64::min)
     }
 
     pub fn clock(&self) -> &EventClock {
@@ -272,7 +157,7 @@ impl Detection {
     pub fn report(&mut self) -> Slots<(u64, StatementStats)> {
         let mut stats =
             vec![StatementStats::default(); self.plans.iter().map(|plan| plan.slot as usize + 1).max().unwrap_or(0)];
-        for node in self.levels.iter_mut().flat_map(|level| &mut level.nodes).chain(&mut self.unarranged) {
+        for node in self.levels.iter_mut().flat_map(|level| level.nodes.iter_mut()) {
             node.operator.report(self.clock.now(), &mut stats);
         }
         let mut by_slot = Slots::default();

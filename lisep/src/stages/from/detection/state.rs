@@ -18,10 +18,11 @@ impl Detection {
         self.clock.save(&mut self.intakes, out);
         let numbers: AHashMap<u32, usize> =
             plans.iter().enumerate().map(|(number, plan)| (plan.slot, number)).collect();
-        let nodes =
-            self.levels.iter().flat_map(|level| &level.nodes).filter(|node| numbers.contains_key(&node.statements[0]));
+        let nodes = self.levels.iter().flat_map(|level| level.nodes.iter());
+        let mut nodes: Vec<_> = nodes.filter(|node| numbers.contains_key(&node.statements[0].slot)).collect();
+        nodes.sort_by_key(|node| numbers[&node.statements[0].slot]);
         out.list(nodes, |node, out| {
-            out.list(&node.statements, |slot, out| _ = out.put(&numbers[slot]));
+            out.list(&node.statements, |plan, out| _ = out.put(&numbers[&plan.slot]));
             node.operator.save(out.put(&node.since));
         });
     }
@@ -38,9 +39,9 @@ impl Detection {
             self.intakes.load(type_id(input.text()?)?, input)?;
         }
         self.clock.load(type_id, input)?;
-        self.disarrange();
-        self.new_rules.clear();
-        self.unarranged = input.list(|input| {
+        (self.levels, self.level_of, self.new_rules, self.is_arranged) = Default::default();
+        self.depths.settle();
+        let nodes: Vec<Node> = input.list(|input| {
             let own: Vec<Arc<Plan>> = input.list(|input| plans.get(input.get::<usize>()?).cloned().ok_or(Malformed))?;
             let as_rule = |plan: &Arc<Plan>| match &plan.source {
                 Source::Rule(rule) => Ok((Arc::clone(plan), Arc::clone(rule))),
@@ -52,8 +53,9 @@ impl Detection {
             };
             let since = input.get()?;
             operator.load(input)?;
-            Ok(Node::new(operator, own.iter().map(|plan| plan.slot).collect(), since))
+            Ok(Node::new(operator, own, since))
         })?;
+        nodes.into_iter().for_each(|node| self.put_at_its_depth(node));
         self.arrange();
         Ok(())
     }
