@@ -7,6 +7,7 @@ mod connections;
 mod connectors;
 mod guard;
 mod ingest;
+mod missing;
 mod notices;
 mod routes;
 mod settings;
@@ -117,6 +118,7 @@ impl Prepared {
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         crate::on_interrupt(move || _ = stop.send_replace(true));
         let running = connectors.start(&server, runtime.handle())?;
+        runtime.spawn(missing::report_for_ever(Arc::clone(&server)));
         let clock = if server.clock == Clock::Event { "the event clock" } else { "the system clock" };
         let memory = if server.is_durable { "" } else { "; without --data, a restart forgets everything" };
         stderr::lines(&format!("listening on http://{}/{page}, on {clock}{memory}", listener.local_addr()?));

@@ -102,3 +102,19 @@ fn an_event_that_mixes_utf8_with_other_bytes_is_rejected() {
     assert!(guessed.json()["warning"].as_str().unwrap().contains("Windows-1252"));
     assert_eq!(server.expect(200, "GET /v1/statements/all/rows", "").column("name"), json!(["café", "thé"]));
 }
+
+#[test]
+fn misspelt_names_are_reported_after_a_while() {
+    let rules = "SELECT out.pdo, out.pod, valeu FROM Alarm; SELECT n FROM Raeding; SELECT n FROM Reading";
+    let server = Site::new(rules, "").serve(&[]);
+    server.expect(200, "POST /v1/events?type=Alarm", r#"{"out": {"pod": "web"}, "value": 1}"#);
+    server.expect(200, "POST /v1/events?type=Reading", r#"{"n": 1}"#);
+    server.expect(201, "PUT /v1/statements/new", "SELECT untried FROM Alarm");
+    server.process.wait_to_say("out.pdo");
+    let stats = server.expect(200, "GET /v1/stats", "").json();
+    let notices: Vec<_> = stats["notices"].as_array().unwrap().iter().map(|own| own["message"].to_string()).collect();
+    assert_eq!(notices.len(), 3, "{notices:?}");
+    for (notice, name) in notices.iter().zip(["`out.pdo`", "`valeu`", "`Raeding`"]) {
+        assert!(notice.contains(name), "{notice}");
+    }
+}

@@ -40,6 +40,26 @@ pub struct Call {
     pub args: Vec<Expr>,
 }
 
+impl Call {
+    /// `CAST(x AS RECORD).a.b` is a call of `.`, on the cast and then each name as text.
+    pub(crate) fn of_path(cast: Expr, path: Vec<Name>) -> Self {
+        let name = Name { text: ".".to_owned(), span: cast.span };
+        let names = path.into_iter().map(|name| Expr { kind: ExprKind::Text(name.text), span: name.span });
+        Self { name, distinct: false, star: false, args: std::iter::once(cast).chain(names).collect() }
+    }
+
+    /// The cast and the names, if this is a path into a cast.
+    pub fn as_path(&self) -> Option<(&Expr, Vec<Name>)> {
+        let (cast, names) = self.args.split_first().filter(|_| self.name.text == ".")?;
+        let name = |arg: &Expr| match &arg.kind {
+            ExprKind::Text(text) => Some(Name { text: text.clone(), span: arg.span }),
+            _ => None,
+        };
+        let is_path = matches!(cast.kind, ExprKind::Cast(..)) && !names.is_empty();
+        Some((cast, names.iter().map(name).collect::<Option<_>>()?)).filter(|_| is_path)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operator {
     Equal,

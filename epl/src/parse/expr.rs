@@ -197,9 +197,10 @@ fn case(input: Input<'_>) -> Parsed<'_, ExprKind> {
 
 fn cast(input: Input<'_>) -> Parsed<'_, ExprKind> {
     let body = (required_expr, expect("`AS`", keyword("AS")), value_type, expect("`)`", symbol(")")));
-    preceded((keyword("CAST"), symbol("(")), body)
-        .map(|(inner, _, to, _)| ExprKind::Cast(Box::new(inner), to))
-        .parse(input)
+    let (rest, ((inner, _, to, _), span)) = spanned(preceded((keyword("CAST"), symbol("(")), body)).parse(input)?;
+    let (rest, path) = many0(preceded(char('.'), name)).parse(rest)?;
+    let kind = ExprKind::Cast(Box::new(inner), to);
+    Ok((rest, if path.is_empty() { kind } else { ExprKind::Call(Call::of_path(Expr { kind, span }, path)) }))
 }
 
 pub fn value_type(input: Input<'_>) -> Parsed<'_, Type> {

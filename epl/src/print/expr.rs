@@ -86,6 +86,9 @@ impl Display for Expr {
 
 impl Display for Call {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        if let Some((cast, path)) = self.as_path() {
+            return write!(f, "{cast}.{}", Joined(&path, "."));
+        }
         let modifier = if self.star {
             "*"
         } else if self.distinct {

@@ -127,6 +127,16 @@ impl Handle {
         types.next().filter(|_| types.next().is_none()).map(|layout| layout.name.to_string())
     }
 
+    /// Warnings of the types and fields that statements read, and that no event has had so far.
+    #[doc(hidden)]
+    pub fn missing_names(&self) -> Vec<Notice> {
+        let catalog = self.shared.catalog.lock();
+        let has_input = self.shared.entrance.lock(&self.shared).counts().accepted > 0;
+        let types = if has_input { plan::missing_types(&catalog) } else { Vec::new() };
+        let fields = catalog.plans().into_iter().flat_map(|own| plan::missing_fields(&own, &catalog.layouts));
+        types.into_iter().chain(fields).collect()
+    }
+
     /// The fields of a type that statements have named, or that it declares.
     #[doc(hidden)]
     pub fn fields_read(&self, event_type: &str) -> Vec<String> {

@@ -225,7 +225,7 @@ impl Expr {
             Self::Constant(value) | Self::DateText(value, _) => value.clone(),
             Self::Column(column) => row.get(*column).clone(),
             Self::Aspect(column, aspect) => row.aspect(*column, *aspect),
-            Self::Member(inner, name) => inner.borrowed(row, eval).member(name),
+            Self::Member(inner, path) => inner.borrowed(row, eval).at(path),
             Self::Not(_) | Self::And(_) | Self::Or(_) | Self::IsNull(_) | Self::Compare(..) | Self::In(..) => {
                 self.truth(row, eval).into()
             }

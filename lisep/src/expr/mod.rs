@@ -68,7 +68,8 @@ pub enum Expr {
     Aspect(Column, Aspect),
     /// A text literal that is a date beside a timestamp, and text beside anything else.
     DateText(Value, Timestamp),
-    Member(Box<Expr>, Text),
+    /// A path into a record.
+    Member(Box<Expr>, Arc<[Text]>),
     Not(Box<Expr>),
     And(Vec<Expr>),
     Or(Vec<Expr>),

@@ -198,14 +198,9 @@ impl Intake {
     #[inline(never)]
     fn convert(&mut self, row: &mut [Value], needs_time: bool) -> Result<i64, String> {
         let mapping = &self.mappings[0];
-        let copy = |row: &mut [Value]| {
-            for &(from, to) in &mapping.copies {
-                row[to] = row[from].clone();
-            }
-        };
         let mut computed = Value::Null;
         if let Some(declared) = &self.layout.declared {
-            copy(row);
+            mapping.complete(row);
             convert_declared(declared, row, &mut self.field_readers)?;
             if let Some(time) = &declared.time {
                 computed = time.value(&*row, &mut Eval::default());
@@ -225,8 +220,9 @@ impl Intake {
             _ => NO_TIME,
         };
         if self.layout.declared.is_none() {
-            copy(row);
+            mapping.complete(row);
         }
+        mapping.watch(row);
         Ok(time)
     }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ahash::AHashMap;
 
+use super::watch::Watch;
 use crate::expr::Expr;
 use crate::value::{Shape, Text, Type};
 
@@ -69,7 +70,11 @@ pub struct Layout {
 #[derive(Clone)]
 pub struct Field {
     pub name: Text,
+    /// Whether an event has come since the field got its slot.
+    pub was_sought: Flag,
     pub has_arrived: Flag,
+    /// Statements read into it.
+    pub watch: Option<Arc<Watch>>,
 }
 
 #[derive(Clone, Default)]
@@ -111,7 +116,8 @@ impl Layout {
     }
 
     pub fn add_field(&mut self, name: &str) -> usize {
-        self.fields.push(Field { name: name.into(), has_arrived: Flag::default() });
+        let (was_sought, has_arrived) = Default::default();
+        self.fields.push(Field { name: name.into(), was_sought, has_arrived, watch: None });
         self.fields.len() - 1
     }
 

@@ -1,14 +1,16 @@
 //! Where the fields of events that have one shape go in a row. It is worked out once per shape.
 //!
 //! ```text
-//! row = the type's slots | the other fields, if all are kept | time, _id and _causes, if they have no place yet
+//! row = the type's slots | the other fields, if all are kept | dotted keys, time, _id and _causes
 //! ```
 
 use std::sync::Arc;
 
 use super::Layout;
+use super::watch::Watch;
+use crate::Record;
 use crate::flow::Whole;
-use crate::value::{Shape, Text, Type};
+use crate::value::{Shape, Text, Type, Value, after_name};
 
 const META_FIELDS: [&str; 4] = ["_type", "_time", "_id", "_causes"];
 
@@ -18,7 +20,10 @@ pub struct Mapping {
     /// For each incoming field.
     pub targets: Vec<Target>,
     /// From, to: for a field that has more than one place.
-    pub copies: Vec<(usize, usize)>,
+    copies: Vec<(usize, usize)>,
+    gatherings: Vec<Gathering>,
+    /// By slot.
+    watches: Vec<(usize, Arc<Watch>)>,
     pub width: usize,
     pub keeps_whole: bool,
     /// It keeps more than its layout asks for, as for a late event.
@@ -29,6 +34,16 @@ pub struct Mapping {
     pub causes: Option<usize>,
     /// A written row needs no copy, and no conversion but its time's.
     pub is_plain: bool,
+}
+
+/// A slot, `a`, whose record is made of keys such as `a.b` and `a.c`.
+struct Gathering {
+    slot: usize,
+    /// The place of `a` itself, if the event has that too.
+    own: Option<usize>,
+    /// `b` and `c`, and their places.
+    shape: Arc<Shape>,
+    places: Vec<usize>,
 }
 
 pub struct Target {
@@ -58,6 +73,8 @@ impl Mapping {
                 .collect(),
             shape: Arc::clone(&shape),
             copies: Vec::new(),
+            gatherings: Vec::new(),
+            watches: Vec::new(),
             width: layout.fields.len(),
             keeps_whole,
             is_exceptional: keeps_whole != layout.keeps_whole,
@@ -70,18 +87,36 @@ impl Mapping {
             is_plain: false,
         };
         layout.has_arrived.set();
+        let dotted: Vec<usize> = (0..shape.names.len()).filter(|index| shape.names[*index].contains('.')).collect();
+        let mut to_gather = Vec::new();
         for (slot, field) in layout.fields.iter().enumerate() {
-            if let Some(incoming) = shape.position(&field.name) {
+            let may_be_record = layout.declared.as_ref().is_none_or(|declared| declared.types[slot] == Type::Record);
+            let part =
+                |incoming: &usize| Some((Text::from(after_name(&shape.names[*incoming], &field.name)?), *incoming));
+            let parts: Vec<_> = dotted.iter().filter(|_| may_be_record).filter_map(part).collect();
+            let own = shape.position(&field.name);
+            if own.is_some() || !parts.is_empty() {
                 field.has_arrived.set();
-                mapping.assign(incoming, slot);
             }
+            field.was_sought.set();
+            mapping.watches.extend(field.watch.clone().map(|watch| (slot, watch)));
+            match own {
+                _ if !parts.is_empty() => to_gather.push((slot, own, parts)),
+                Some(incoming) => mapping.assign(incoming, slot),
+                None => {}
+            }
+        }
+        for (slot, own, parts) in to_gather {
+            let (own, places) =
+                (own.map(|own| mapping.place_for(own)), parts.iter().map(|part| mapping.place_for(part.1)));
+            let places = places.collect();
+            let shape = Shape::of(parts.into_iter().map(|(name, _)| name));
+            mapping.gatherings.push(Gathering { slot, own, shape, places });
         }
         if keeps_whole && layout.declared.is_none() {
             let is_field = |index: &usize| !META_FIELDS.contains(&&*shape.names[*index]);
             let fields: Vec<usize> = (0..shape.names.len()).filter(is_field).collect();
-            let place =
-                |incoming: &usize| mapping.targets[*incoming].place().unwrap_or_else(|| mapping.append(*incoming));
-            let places = fields.iter().map(place).collect();
+            let places = fields.iter().map(|incoming| mapping.place_for(*incoming)).collect();
             let shape = Shape::of(fields.iter().map(|index| shape.names[*index].clone()));
             mapping.whole = Some(Arc::new(Whole { shape, places }));
         }
@@ -92,14 +127,45 @@ impl Mapping {
         if layout.declared.as_ref().is_none_or(|declared| declared.time.is_none()) {
             mapping.time = time_fields.iter().find_map(|name| shape.position(name)).map(|incoming| {
                 // A field declared as another type keeps that type, and the time is read from a copy.
-                let becomes_timestamp =
-                    |slot: &usize| layout.declared.as_ref().is_none_or(|d| d.types[*slot] == Type::Timestamp);
+                let becomes_timestamp = |slot: &usize| {
+                    layout.declared.as_ref().is_none_or(|d| d.types.get(*slot) == Some(&Type::Timestamp))
+                };
                 let own_place = mapping.targets[incoming].place().filter(becomes_timestamp);
                 own_place.unwrap_or_else(|| mapping.append(incoming))
             });
         }
-        mapping.is_plain = mapping.copies.is_empty() && layout.declared.is_none();
+        mapping.is_plain = mapping.copies.is_empty()
+            && mapping.gatherings.is_empty()
+            && mapping.watches.is_empty()
+            && layout.declared.is_none();
         mapping
+    }
+
+    /// Fills the places that take their values from other places.
+    pub fn complete(&self, row: &mut [Value]) {
+        for &(from, to) in &self.copies {
+            row[to] = row[from].clone();
+        }
+        for Gathering { slot, own, shape, places } in &self.gatherings {
+            let parts =
+                Record::new(Arc::clone(shape), places.iter().map(|place| row[*place].clone()).collect::<Vec<_>>());
+            row[*slot] = match own.map_or(&Value::Null, |own| &row[own]) {
+                Value::Null => Value::Record(parts),
+                Value::Record(own) => {
+                    let more = parts.iter().filter(|(name, _)| own.get(name).is_none());
+                    Value::Record(own.iter().chain(more).map(|(name, value)| (name, value.clone())).collect())
+                }
+                other => other.clone(),
+            };
+        }
+    }
+
+    pub fn watch(&self, row: &[Value]) {
+        self.watches.iter().for_each(|(slot, watch)| watch.look_in(&row[*slot]));
+    }
+
+    fn place_for(&mut self, incoming: usize) -> usize {
+        self.targets[incoming].place().unwrap_or_else(|| self.append(incoming))
     }
 
     fn assign(&mut self, incoming: usize, place: usize) {

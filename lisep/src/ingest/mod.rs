@@ -7,9 +7,11 @@ mod layout;
 mod lineage;
 mod mapping;
 mod scalar;
+mod watch;
 mod writer;
 
 pub use entrance::{Admission, Counts, Entrance, Gate, Patience, Submission};
 pub use input::Input;
 pub use intake::Intakes;
 pub use layout::{Declared, Layout, TypeId, TypeNames};
+pub use watch::{Outcome, Path, Sought};

@@ -37,6 +37,7 @@ pub fn all<'a>(draft: &mut Draft, statements: &'a [Statement]) -> Planned<Vec<&'
         }
     }
     draft.fields_named.clear();
+    draft.paths_named.clear();
     Ok(runnable)
 }
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use epl::Diagnostic;
 use epl::ast::{Date, Duration, Name};
 
+use super::missing::NamedField;
 use super::rule::ContextPlan;
 use super::{Catalog, Change, Planned};
 use crate::api::Shared;
 use crate::expr::Hierarchy;
-use crate::ingest::{Layout, TypeId};
+use crate::ingest::{Layout, Path, Sought, TypeId};
 use crate::time::parse_date_literal;
 use crate::value::Type;
 
@@ -20,9 +21,10 @@ pub struct Draft<'a> {
     pub change: Change,
     /// For a subscription to a table's updates.
     pub reads_tables_as_streams: bool,
-    /// These two are about the statement that is being planned.
+    /// These three are about the statement that is being planned.
     pub warnings: Vec<Diagnostic>,
-    pub fields_named: Vec<(TypeId, usize)>,
+    pub fields_named: Vec<NamedField>,
+    pub paths_named: Vec<(TypeId, usize, Arc<Sought>)>,
 }
 
 impl Draft<'_> {
@@ -64,8 +66,18 @@ impl Draft<'_> {
     /// A field's slot, and its type if that is declared. An undeclared type gets the slot if it lacks it.
     pub fn field(&mut self, id: TypeId, name: &Name) -> Planned<(usize, Option<Type>)> {
         let found = self.optional_field(id, name)?;
-        self.fields_named.push((id, found.0));
+        self.fields_named.push(NamedField::of(id, found.0));
         Ok(found)
+    }
+
+    /// Has events checked for a path into this slot, to warn if none has it.
+    pub fn watch(&mut self, id: TypeId, slot: usize, path: Path) {
+        let watch = match &self.layout(id).fields[slot].watch {
+            Some(watch) => watch,
+            None => self.layout_mut(id).fields[slot].watch.insert(Arc::default()),
+        };
+        let sought = watch.seek(path);
+        self.paths_named.push((id, slot, sought));
     }
 
     /// As `field`, for one whose absence from all events is no surprise.

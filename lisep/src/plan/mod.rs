@@ -8,6 +8,7 @@ mod definition;
 mod draft;
 mod explain;
 mod join;
+mod missing;
 mod output;
 mod rule;
 mod script;
@@ -21,6 +22,7 @@ pub use catalog::{Catalog, Change, Needs, Schema};
 pub use definition::{EpisodePlan, RfidKind, RfidPlan};
 pub use explain::explain;
 pub use join::{JoinPlan, JoinStep, Unmatched};
+pub use missing::{missing_fields, missing_types};
 pub use output::{Columns, Grouping, GroupingMode, Label, OutputPlan};
 pub use rule::{Gap, GroupSpec, Hold, LeafSpec, NodeSpec, Outline, RulePlan, Scoping, Trigger};
 pub use script::{Request, plan_script};
@@ -31,7 +33,7 @@ use crate::StatementId;
 use crate::api::rows::Heading;
 use crate::expr::{Expr, HostFunction};
 use crate::flow::{Route, Stage};
-use crate::ingest::TypeId;
+use crate::ingest::{Sought, TypeId};
 use crate::value::Text;
 
 type Planned<T> = Result<T, epl::Diagnostic>;
@@ -57,7 +59,9 @@ pub struct Plan {
     pub reads: Vec<TypeId>,
     pub produces: Option<(TypeId, Text)>,
     /// The slots that it names, to warn of those that no event fills.
-    pub fields_named: Vec<(TypeId, usize)>,
+    pub fields_named: Vec<missing::NamedField>,
+    /// The same for the paths that it reads into them.
+    pub paths_named: Vec<(TypeId, usize, Arc<Sought>)>,
     pub join: Option<JoinPlan>,
     /// `WHERE` or `IF`.
     pub condition: Option<Expr>,
@@ -109,6 +113,7 @@ impl Plan {
             reads,
             produces: None,
             fields_named: Vec::new(),
+            paths_named: Vec::new(),
             join: None,
             condition: None,
             width,

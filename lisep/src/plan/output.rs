@@ -8,6 +8,7 @@ use epl::{Diagnostic, Span};
 use super::Planned;
 use super::bind::{Binder, Typed};
 use super::draft::positive;
+use super::missing::NamedField;
 
 use crate::expr::{Aspect, Expr};
 use crate::ingest::TypeId;
@@ -160,7 +161,9 @@ impl Binder<'_, '_> {
         let Some(declared) = self.draft.layout(self.members[member].event_type).declared.clone() else {
             return vec![Selected { value: self.whole(member), label: Label { name: None, qualifier }, span }];
         };
-        self.draft.fields_named.extend((0..declared.types.len()).map(|slot| (self.members[member].event_type, slot)));
+        self.draft
+            .fields_named
+            .extend((0..declared.types.len()).map(|slot| NamedField::of(self.members[member].event_type, slot)));
         let fields = declared.shape.names.iter().zip(&declared.types).enumerate();
         let select = |(slot, (name, value_type)): (usize, (&Text, &_))| Selected {
             value: self.slot(member, (slot, Some(*value_type))),

@@ -43,6 +43,7 @@ pub fn plan_script(shared: &Shared, catalog: &Catalog, request: &Request) -> Pla
         reads_tables_as_streams: request.is_internal(),
         warnings: Vec::new(),
         fields_named: Vec::new(),
+        paths_named: Vec::new(),
     };
     let runnable = declare::all(&mut draft, &statements)?;
     if request.single.is_some() && runnable.len() != 1 {
@@ -80,6 +81,7 @@ pub fn plan_script(shared: &Shared, catalog: &Catalog, request: &Request) -> Pla
         plan.needs.time |= plan.uses_time;
         plan.is_definition = matches!(statement.body, Body::Definition(_));
         plan.fields_named = std::mem::take(&mut draft.fields_named);
+        plan.paths_named = std::mem::take(&mut draft.paths_named);
         let mut info = StatementInfo::of(&plan, |id| draft.layout(id).name.clone());
         info.warnings =
             draft.warnings.drain(..).map(|warning| crate::Diagnostic::new(warning, &request.text)).collect();

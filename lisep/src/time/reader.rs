@@ -5,7 +5,7 @@ use jiff::fmt::strtime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use serde::Deserialize;
 
-use super::spelling::{Written, parse_zone};
+use super::spelling::{Written, parse_zone, zone_in_database};
 use crate::snapshot::{Decoded, Decoder, Encoder};
 use crate::{Config, Error, Timestamp, Value};
 
@@ -79,7 +79,9 @@ impl TimeReader {
     /// # Errors
     /// If the zone is unknown.
     pub fn new(config: &Config) -> Result<Self, Error> {
-        let zone = parse_zone(&config.zone).map_err(Error::Invalid)?;
+        // In a date `CET` is an offset, and as a setting it is the zone that has summer time.
+        let zone =
+            zone_in_database(&config.zone).map_or_else(|| parse_zone(&config.zone), Ok).map_err(Error::Invalid)?;
         Ok(Self { zone, format: config.time_format.clone(), unit: config.time_unit, order: None })
     }
 

@@ -1,7 +1,9 @@
 //! The usual ways of writing a date, a time of day and a zone.
 
+use std::sync::LazyLock;
+
 use jiff::civil::{Date, DateTime, Time};
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
 
 use super::{DateOrder, Timestamp};
 
@@ -48,8 +50,14 @@ pub fn parse_zone(text: &str) -> Result<TimeZone, String> {
     }
     match offset_minutes(text.strip_prefix("UTC").or(text.strip_prefix("GMT")).unwrap_or(text)) {
         Some(minutes) => fixed(minutes),
-        None => TimeZone::get(text).map_err(|_| format!("`{text}` is not a known time zone")),
+        None => zone_in_database(text).ok_or_else(|| format!("`{text}` is not a known time zone")),
     }
+}
+
+/// The system's database may be the newer, but may be missing, or lack the older names such as `CET`.
+pub fn zone_in_database(name: &str) -> Option<TimeZone> {
+    static BUNDLED: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
+    TimeZone::get(name).or_else(|_| BUNDLED.get(name)).ok()
 }
 
 fn offset_minutes(text: &str) -> Option<i32> {

@@ -1,6 +1,6 @@
 //! Changing a value's type. Timestamps are read by `time::TimeReader`, which knows the zone.
 
-use super::{Type, Value};
+use super::{Type, Value, json};
 
 impl Value {
     /// The conversion of a declared field, which loses nothing: `'3'` and `3.0` become an `INT`, `1.5` does not.
@@ -20,6 +20,7 @@ impl Value {
                 other => parse_number(other)?.convert(to),
             },
             (Self::Text(text), Type::Int | Type::Float) => parse_number(text)?.convert(to),
+            (Self::Text(text), Type::Record | Type::List) => json::parse(text)?.convert(to),
             (Self::Bool(_) | Self::Int(_) | Self::Float(_) | Self::Timestamp(_), Type::Text) => {
                 Some(self.to_string().into())
             }

@@ -3,6 +3,8 @@
 mod compare;
 mod convert;
 mod de;
+mod json;
+mod path;
 mod record;
 mod ser;
 mod text;
@@ -13,6 +15,7 @@ use std::sync::Arc;
 pub(crate) use compare::{hash_values, same_values};
 pub(crate) use de::Fields;
 pub(crate) use epl::ast::Type;
+pub(crate) use path::after_name;
 pub use record::Record;
 pub(crate) use record::{Origin, Shape, same_name};
 pub(crate) use ser::{Unfit, refuse, to_value};
@@ -197,15 +200,6 @@ impl Value {
     /// The instant so many microseconds after the epoch, or `NULL` outside the calendar.
     pub(crate) fn instant(micros: i64) -> Self {
         Timestamp::from_micros(micros).map_or(Self::Null, Self::Timestamp)
-    }
-
-    /// A record's field; of a list, the list of its elements' fields.
-    pub(crate) fn member(&self, name: &Text) -> Self {
-        match self {
-            Self::Record(record) => record.get(name).cloned().unwrap_or_default(),
-            Self::List(list) => list.iter().map(|element| element.member(name)).collect(),
-            _ => Self::Null,
-        }
     }
 
     /// How many lists and records deep this value is.

@@ -219,5 +219,6 @@ fn percentile(numbers: &mut [f64], function: Function, are_sorted: bool) -> Opti
     }
     let place = fraction * numbers.len().checked_sub(1)? as f64;
     let (below, above) = (numbers[place.floor() as usize], numbers[place.ceil() as usize]);
-    Some(below + (above - below) * place.fract())
+    let (gap, share) = (above - below, place.fract());
+    Some(if gap.is_finite() { below + gap * share } else { below * (1.0 - share) + above * share })
 }

@@ -69,7 +69,9 @@ impl Sum {
 
     #[inline]
     pub fn mean(&self) -> f64 {
-        self.as_f64() / self.count as f64
+        let mean = self.as_f64() / self.count as f64;
+        // The sum may overflow, though a mean never does.
+        if mean.is_finite() { mean } else { self.add_bands(-64) / self.count as f64 * 2_f64.powi(64) }
     }
 
     #[inline]
@@ -77,16 +79,18 @@ impl Sum {
         match (self.ints, &self.other_bands) {
             (0, None) => self.usual as f64 * 2_f64.powi(USUAL_EXPONENT),
             (ints, None) if self.usual == 0 => ints as f64,
-            _ => self.add_bands(),
+            _ => self.add_bands(0),
         }
     }
 
-    /// Each band is cut into floats that are exact, and those are added with their rounding errors carried along.
-    fn add_bands(&self) -> f64 {
+    /// Each band is cut into floats that are exact, and those are added with their rounding errors carried along. The
+    /// result is the sum times `2^scale`.
+    fn add_bands(&self, scale: i32) -> f64 {
         let others = self.other_bands.iter().flat_map(|bands| bands.iter().rev());
         let others = others.map(|(band, total)| (*total, USUAL_EXPONENT + band * BAND_WIDTH));
         let (mut sum, mut error) = (0.0, 0.0);
         for (mut rest, exponent) in others.chain([(self.ints, 0), (self.usual, USUAL_EXPONENT)]) {
+            let exponent = exponent + scale;
             while rest != 0 {
                 let piece = rest as f64;
                 rest -= piece as i128;

@@ -165,7 +165,10 @@ impl<'d, 'a> Binder<'d, 'a> {
                 Typed::unknown(Expr::Case(arms, Box::new(otherwise)))
             }
             ExprKind::Cast(inner, to) => Typed::of(self.expr(inner)?.cast(*to, &self.draft.shared.calendar), *to),
-            ExprKind::Call(call) => self.call(call, expr.span)?,
+            ExprKind::Call(call) => match call.as_path() {
+                Some((cast, path)) => self.path_into_cast(cast, &path)?,
+                None => self.call(call, expr.span)?,
+            },
         })
     }
 

@@ -1,12 +1,15 @@
 //! What a name means: a column, a written alias, a field, or a type.
 
+use std::sync::Arc;
+
 use epl::Diagnostic;
 use epl::ast::{self, ExprKind, Name};
 
 use super::{Binder, Typed};
 use crate::expr::{Aspect, Column, Expr};
+use crate::ingest::{Path, TypeId};
 use crate::plan::Planned;
-use crate::value::{Type, same_name};
+use crate::value::{Text, Type, same_name};
 
 /// Follows the rest of a path into records.
 fn descend(start: Typed, path: &[Name]) -> Planned<Typed> {
@@ -18,7 +21,15 @@ fn descend(start: Typed, path: &[Name]) -> Planned<Typed> {
         ));
     }
     let start = start.expecting(&[Type::Record, Type::List], first.span)?.expr;
-    Ok(Typed::unknown(path.iter().fold(start, |inner, name| Expr::Member(Box::new(inner), name.text.as_str().into()))))
+    Ok(Typed::unknown(Expr::Member(Box::new(start), texts(path))))
+}
+
+fn dotted(path: &[Name]) -> String {
+    path.iter().map(|name| name.text.as_str()).collect::<Vec<_>>().join(".")
+}
+
+fn texts(path: &[Name]) -> Arc<[Text]> {
+    path.iter().map(|name| name.text.as_str().into()).collect()
 }
 
 impl Binder<'_, '_> {
@@ -34,7 +45,7 @@ impl Binder<'_, '_> {
     /// The member whose type's name the path starts with, and the rest of the path.
     fn by_type_name<'p>(&self, path: &'p [Name]) -> Planned<Option<(usize, &'p [Name])>> {
         for length in (1..=path.len().min(8)).rev() {
-            let written = path[..length].iter().map(|name| name.text.as_str()).collect::<Vec<_>>().join(".");
+            let written = dotted(&path[..length]);
             let mut found: Vec<usize> =
                 (0..self.members.len()).filter(|member| self.members[*member].type_name.is(&written)).collect();
             if found.iter().any(|member| self.members[*member].aliases.is_empty()) {
@@ -113,9 +124,39 @@ impl Binder<'_, '_> {
 
     /// A path that starts with a field of `member`; an empty one is the whole member.
     fn within(&mut self, member: usize, path: &[Name]) -> Planned<Typed> {
-        let Some((field, rest)) = path.split_first() else { return Ok(self.whole(member)) };
-        let slot = self.draft.field(self.members[member].event_type, field)?;
+        if path.is_empty() {
+            return Ok(self.whole(member));
+        }
+        let (slot, rest) = self.field_on(self.members[member].event_type, path)?;
         descend(self.slot(member, slot), rest)
+    }
+
+    /// How many of a path's names make up a declared field's, which may have dots.
+    fn declared_start(&self, id: TypeId, path: &[Name]) -> Option<usize> {
+        let mut lengths = (1..=path.len().min(epl::MAX_NESTING as usize)).rev();
+        lengths.find(|length| self.draft.declares(id, &dotted(&path[..*length])) == Some(true))
+    }
+
+    /// The field that a path starts with, and the rest of it.
+    fn field_on<'p>(&mut self, id: TypeId, path: &'p [Name]) -> Planned<((usize, Option<Type>), &'p [Name])> {
+        let length = self.declared_start(id, path).unwrap_or(1);
+        let joined = Name { text: dotted(&path[..length]), span: path[0].span.to(path[length - 1].span) };
+        let (field, rest) = (self.draft.field(id, &joined)?, &path[length..]);
+        if !rest.is_empty() {
+            self.draft.watch(id, field.0, Path { names: texts(rest), is_in_text: false });
+        }
+        Ok((field, rest))
+    }
+
+    /// `CAST(x AS RECORD).a.b`.
+    pub(super) fn path_into_cast(&mut self, cast: &ast::Expr, path: &[Name]) -> Planned<Typed> {
+        let (named_before, start) = (self.draft.fields_named.len(), self.typed(cast)?);
+        if let (Expr::Call(_, inner), &[field]) = (&start.expr, &self.draft.fields_named[named_before..])
+            && matches!(inner[..], [Expr::Column(_)])
+        {
+            self.draft.watch(field.event_type, field.slot, Path { names: texts(path), is_in_text: true });
+        }
+        descend(start, path)
     }
 
     pub(super) fn path(&mut self, path: &[Name]) -> Planned<Typed> {
@@ -132,7 +173,7 @@ impl Binder<'_, '_> {
             return self.within(self.visible(member, first)?, &path[1..]);
         }
         if self.pattern.is_some() && first.is("context") && path.len() > 1 {
-            return descend(self.context_field(first, &path[1])?, &path[2..]);
+            return self.context_field(first, &path[1..]);
         }
         self.field_or_type(path)
     }
@@ -146,7 +187,10 @@ impl Binder<'_, '_> {
             None => visible,
         };
         let only_owner = Some(owners.clone()).filter(|owners| owners.len() == 1);
-        let declares = |member: &usize| self.draft.declares(self.members[*member].event_type, &first.text);
+        let declares = |member: &usize| {
+            let id = self.members[*member].event_type;
+            self.draft.declares(id, &first.text).map(|_| self.declared_start(id, path).is_some())
+        };
         let is_declared = owners.iter().any(|member| declares(member) == Some(true));
         owners.retain(|member| declares(member) == is_declared.then_some(true));
 
@@ -157,11 +201,15 @@ impl Binder<'_, '_> {
                 return self.within(self.visible(member, first)?, rest);
             }
             if !rest.is_empty() {
+                let named_before = self.draft.fields_named.len();
                 let as_type = self.within(self.visible(member, first)?, rest)?;
                 if !owners.contains(&member) {
                     return Ok(as_type);
                 }
-                let slot = self.draft.optional_field(self.members[member].event_type, first)?;
+                let id = self.members[member].event_type;
+                let slot = self.draft.optional_field(id, first)?;
+                self.draft.fields_named[named_before..].iter_mut().for_each(|named| named.unless = Some(slot.0));
+                self.draft.watch(id, slot.0, Path { names: texts(&path[1..]), is_in_text: false });
                 let field = self.slot(member, slot);
                 let is_missing = Expr::IsNull(Box::new(field.expr.clone()));
                 return Ok(Typed::unknown(Expr::Case(
@@ -198,20 +246,18 @@ impl Binder<'_, '_> {
         }
     }
 
-    fn context_field(&mut self, word: &Name, field: &Name) -> Planned<Typed> {
+    fn context_field(&mut self, word: &Name, path: &[Name]) -> Planned<Typed> {
+        let field = &path[0];
         let Some(context) = self.pattern.as_ref().and_then(|pattern| pattern.context.clone()) else {
             let error =
                 Diagnostic::error(word.span.to(field.span), format!("`context.{}` needs a CONTEXT", field.text));
             return Err(error.help("declare one with CREATE CONTEXT, and name it after the pattern"));
         };
         if let Some((_, value)) = context.attributes.iter().find(|(name, _)| name.is(&field.text)) {
-            return Ok(Typed::constant(value.clone()));
+            return descend(Typed::constant(value.clone()), &path[1..]);
         }
-        let (slot, value_type) = self.draft.field(context.initiator.event_type, field)?;
-        Ok(Typed {
-            expr: Expr::Column(Column::of(Column::INITIATOR.into(), slot)),
-            value_type,
-            is_declared: value_type.is_some(),
-        })
+        let ((slot, value_type), rest) = self.field_on(context.initiator.event_type, path)?;
+        let expr = Expr::Column(Column::of(Column::INITIATOR.into(), slot));
+        descend(Typed { expr, value_type, is_declared: value_type.is_some() }, rest)
     }
 }

@@ -12,7 +12,7 @@ use crate::flow::{Batch, Events, Route, Step};
 use crate::ingest::{Intakes, Layout, TypeId};
 use crate::ops::clock::EventClock;
 use crate::ops::table::Table;
-use crate::plan::{Needs, Plan, Schema};
+use crate::plan::{Needs, Plan, Schema, missing_fields};
 use crate::stages::Slots;
 use crate::time::TimeReader;
 use crate::{Config, Notice, NoticeKind, Record, StatementStats, Value};
@@ -125,21 +125,7 @@ impl Detection {
         }
         notices.append(&mut self.notices);
         if chunk.items.last().is_some_and(|item| item.kind == crate::flow::ItemKind::End) {
-            notices.extend(self.missing_fields());
-        }
-        notices
-    }
-
-    fn missing_fields(&self) -> Vec<Notice> {
-        let mut notices = Vec::new();
-        for plan in self.plans.iter() {
-            let named: std::collections::BTreeSet<_> = plan.fields_named.iter().collect();
-            for (layout, slot) in named.into_iter().filter_map(|(id, slot)| Some((self.layouts.get(id)?, *slot))) {
-                if layout.has_arrived.is_set() && !layout.fields[slot].has_arrived.is_set() {
-                    let message = format!("no `{}` event has had a field `{}`", layout.name, layout.fields[slot].name);
-                    notices.push(Notice::new(NoticeKind::Warning, message).about(&plan.id));
-                }
-            }
+            notices.extend(self.plans.iter().flat_map(|plan| missing_fields(plan, &self.layouts)));
         }
         notices
     }

@@ -1,0 +1,46 @@
+//! Reporting misspelt types and fields. A file's are reported at its end, which a server never reaches.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Server;
+
+/// A name is reported when it is missing at two looks in a row, so the first events need not have everything.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
+
+/// The warnings of the last look, and whether each has been given.
+#[derive(Default)]
+struct Seen(HashMap<String, bool>);
+
+impl Seen {
+    fn due(&mut self, warnings: Vec<String>) -> Vec<String> {
+        let before = std::mem::take(&mut self.0);
+        self.0 = warnings.iter().map(|warning| (warning.clone(), before.contains_key(warning))).collect();
+        warnings.into_iter().filter(|warning| before.get(warning) == Some(&false)).collect()
+    }
+}
+
+pub async fn report_for_ever(server: Arc<Server>) {
+    let mut seen = Seen::default();
+    loop {
+        tokio::time::sleep(BETWEEN_LOOKS).await;
+        let engine = server.engine.clone();
+        let look = move || engine.missing_names().iter().map(ToString::to_string).collect();
+        let Ok(warnings) = tokio::task::spawn_blocking(look).await else { return };
+        seen.due(warnings).into_iter().for_each(|warning| server.notices.add(warning));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_warning_is_given_once_and_only_if_it_lasts() {
+        let mut seen = Seen::default();
+        let looks = [&["brief", "lasting"][..], &["lasting"], &["lasting", "brief"], &["lasting"]];
+        let given = looks.map(|look| seen.due(look.iter().map(ToString::to_string).collect()).join(" "));
+        assert_eq!(given, ["", "lasting", "", ""]);
+    }
+}

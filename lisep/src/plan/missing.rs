@@ -1,0 +1,58 @@
+//! Names that statements read and no event has had. Most are misspelt.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Catalog, Plan};
+use crate::ingest::{Layout, Outcome, Sought, TypeId};
+use crate::{Notice, NoticeKind};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NamedField {
+    pub event_type: TypeId,
+    pub slot: usize,
+    /// A slot whose arrival shows that the name meant something else.
+    pub unless: Option<usize>,
+}
+
+impl NamedField {
+    pub fn of(event_type: TypeId, slot: usize) -> Self {
+        Self { event_type, slot, unless: None }
+    }
+}
+
+pub fn missing_fields(plan: &Plan, layouts: &BTreeMap<TypeId, Arc<Layout>>) -> Vec<Notice> {
+    let named: BTreeSet<_> = plan.fields_named.iter().collect();
+    let fields = named.into_iter().filter_map(|named| {
+        let layout = layouts.get(&named.event_type)?;
+        let (field, has_arrived) = (&layout.fields[named.slot], |slot: usize| layout.fields[slot].has_arrived.is_set());
+        (field.was_sought.is_set() && !has_arrived(named.slot) && !named.unless.is_some_and(has_arrived))
+            .then(|| format!("no `{}` event has had a field `{}`", layout.name, field.name))
+    });
+    let paths = plan.paths_named.iter().filter_map(|(id, slot, sought)| missing_path(layouts.get(id)?, *slot, sought));
+    let mut messages = fields.collect::<Vec<_>>();
+    messages.dedup();
+    messages.extend(paths.collect::<BTreeSet<_>>());
+    messages.into_iter().map(|message| Notice::new(NoticeKind::Warning, message).about(&plan.id)).collect()
+}
+
+fn missing_path(layout: &Layout, slot: usize, sought: &Sought) -> Option<String> {
+    let field = &layout.fields[slot].name;
+    let path = sought.path.names.iter().fold(field.to_string(), |path, name| format!("{path}.{name}"));
+    let advice = match sought.outcome() {
+        Outcome::Untried | Outcome::Found => return None,
+        Outcome::Missed => String::new(),
+        Outcome::MissedInJsonText => format!("; `{field}` is JSON in text, so declare or CAST it as RECORD"),
+    };
+    Some(format!("no `{}` event has had a field `{path}`{advice}", layout.name))
+}
+
+pub fn missing_types(catalog: &Catalog) -> Vec<Notice> {
+    // Only the fields' flags outlive a restart.
+    let has_arrived =
+        |layout: &Layout| layout.has_arrived.is_set() || layout.fields.iter().any(|field| field.has_arrived.is_set());
+    let names: BTreeSet<&str> =
+        catalog.input_types().filter(|layout| !has_arrived(layout)).map(|layout| &*layout.name).collect();
+    let message = |name| format!("statements read `{name}`, and only events of other types have come");
+    names.into_iter().map(|name| Notice::new(NoticeKind::Warning, message(name))).collect()
+}

@@ -1,0 +1,54 @@
+//! Numbers at the ends of their range, and zones that share a name with an offset.
+
+use serde_json::json;
+
+use crate::{run, threadless};
+
+#[test]
+fn an_aggregate_that_a_float_can_hold_is_given() {
+    let cases: [(&str, &[f64], f64); 8] = [
+        ("MEDIAN(x)", &[-1e308, 1e308], 0.0),
+        ("PERCENTILE(x, 0.75)", &[-1.6e308, 1.6e308], 0.8e308),
+        ("AVG(x)", &[f64::MAX, f64::MAX], f64::MAX),
+        ("AVG(x)", &[1e308, 1.5e308, 0.5e308], 1e308),
+        ("STDDEV(x)", &[-1e308, 0.0, 1e308], 1e308),
+        ("STDDEV(x)", &[1e200, 2e200, 3e200], 1e200),
+        ("STDDEV(x)", &[1e-200, 2e-200, 3e-200], 1e-200),
+        ("STDDEV(x)", &[1.7e308, 1.7e308, 1.7e308], 0.0),
+    ];
+    for (aggregate, numbers, expected) in cases {
+        for window in ["LAST", "BATCH"] {
+            // The first window is full of ordinary numbers, and they must leave no trace.
+            let numbers = numbers.iter().map(|_| &5.0).chain(numbers);
+            let events: Vec<_> = numbers.map(|x| json!({"_type": "A", "x": x})).collect();
+            let script = format!("SELECT {aggregate} FROM A {window} {}", events.len() / 2);
+            let found = run(threadless(), &script, &events).pop().unwrap().1[0].as_f64();
+            assert!(found.is_some_and(|found| (found - expected).abs() <= expected * 1e-14), "{script}: {found:?}");
+        }
+    }
+}
+
+#[test]
+fn a_zone_setting_follows_the_database_and_a_date_its_abbreviation() {
+    for (zone, time, utc) in [
+        ("CET", "2024-07-01 12:00", "2024-07-01T10:00:00Z"),
+        ("cet", "2024-01-01 12:00", "2024-01-01T11:00:00Z"),
+        ("EET", "2024-07-01 12:00", "2024-07-01T09:00:00Z"),
+        ("WET", "2024-07-01 12:00", "2024-07-01T11:00:00Z"),
+        ("US/Eastern", "2024-07-01 12:00", "2024-07-01T16:00:00Z"),
+        ("CEST", "2024-01-01 12:00", "2024-01-01T10:00:00Z"),
+        ("CET", "2024-07-01 12:00 CET", "2024-07-01T11:00:00Z"),
+    ] {
+        let script = format!("SELECT ts = '{utc}' FROM A");
+        assert_eq!(
+            run(threadless().zone(zone), &script, &[json!({"_type": "A", "ts": time})])[0].1,
+            [true],
+            "{zone} {time}"
+        );
+    }
+}
+
+#[test]
+fn the_zone_database_is_built_in() {
+    assert!(jiff::tz::TimeZoneDatabase::bundled().get("Europe/Rome").is_ok());
+}
