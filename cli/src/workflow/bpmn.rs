@@ -1,52 +1,14 @@
-//! Reading BPMN 2.0 into a graph of activities and gateways.
+//! Reading BPMN 2.0 into a model.
 
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
 
+use super::model::{Body, Contents, Flow, Kind, Model, Node, Runs, Wait};
+
 const NAMESPACE: &str = "http://www.omg.org/spec/BPMN/20100524/MODEL";
 const MOST_NODES: usize = 2000;
 const DEEPEST: usize = 200;
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Kind {
-    Activity,
-    Parallel,
-    Inclusive,
-    /// An exclusive or event-based gateway, or an event: the case passes through, along one flow.
-    #[default]
-    Passage,
-}
-
-#[derive(Default)]
-pub struct Node {
-    pub id: String,
-    pub name: String,
-    pub kind: Kind,
-    pub process: usize,
-    pub readers: Vec<String>,
-    /// In microseconds.
-    pub limit: Option<i64>,
-    pub is_gateway: bool,
-    pub repeats: bool,
-    /// Events can tell that a case has done it.
-    pub is_step: bool,
-    pub incoming: Vec<usize>,
-    pub outgoing: Vec<usize>,
-    /// Its boundary events, which are reached from it and from just before it, since it may never finish.
-    pub escapes: Vec<usize>,
-    /// For a boundary event that does not interrupt, its activity.
-    pub runs_beside: Option<usize>,
-}
-
-#[derive(Default)]
-pub struct Model {
-    pub nodes: Vec<Node>,
-    /// What has no translation, each with its id.
-    pub omissions: Vec<String>,
-    /// A terminating end can stop a case anywhere.
-    pub can_stop_anywhere: bool,
-}
 
 /// `10 min`, or ISO 8601's `PT10M`, in microseconds. Months and years have no fixed length.
 pub fn duration(text: &str) -> Option<i64> {
@@ -77,8 +39,26 @@ fn child<'a>(parent: Element<'a>, tag: &str) -> Option<Element<'a>> {
     children(parent).find(|child| child.tag_name().name() == tag)
 }
 
+fn tagged<'a>(parent: Element<'a>, tag: &'static str) -> impl Iterator<Item = Element<'a>> {
+    children(parent).filter(move |child| child.tag_name().name() == tag)
+}
+
+/// A schema boolean, if it is given.
+fn flag(element: Element, attribute: &str) -> Option<bool> {
+    element.attribute(attribute).map(|value| matches!(value.trim(), "true" | "1"))
+}
+
+/// A reference may have a namespace prefix.
+fn look_up(ids: &HashMap<String, usize>, id: &str) -> Option<usize> {
+    ids.get(id).or(id.split_once(':').and_then(|(_, local)| ids.get(local))).copied()
+}
+
+pub fn on_one_line(name: &str) -> String {
+    name.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 fn label(element: Element) -> String {
-    element.attribute("name").unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+    on_one_line(element.attribute("name").unwrap_or_default())
 }
 
 /// The XML parser recurses, so the depth is measured first.
@@ -110,134 +90,205 @@ pub fn read(text: &str) -> Result<Model> {
     if !root.has_tag_name((NAMESPACE, "definitions")) {
         bail!("this is not BPMN 2.0: its root is <{}>, not BPMN's <definitions>", root.tag_name().name());
     }
-    let mut model = Model::default();
-    for (number, process) in children(root).filter(|child| child.tag_name().name() == "process").enumerate() {
-        model.read_process(number, process)?;
+    let mut reader = Reader::default();
+    let processes: Vec<Element> = tagged(root, "process").collect();
+    for process in &processes {
+        let body = reader.new_body(*process);
+        reader.model.processes.push(body);
+        reader.callable.extend(process.attribute("id").filter(|_| has_flow(*process)).map(|id| (id.to_owned(), body)));
+    }
+    for (body, process) in processes.into_iter().enumerate() {
+        reader.read_body(body, process)?;
     }
     for flow in root.descendants().filter(|element| element.has_tag_name((NAMESPACE, "messageFlow"))) {
-        model.omit(flow, "each pool is checked on its own");
+        reader.omit(flow, "each pool is checked on its own");
     }
-    Ok(model)
+    Ok(reader.model)
 }
 
-impl Model {
+fn kind_of(element: Element) -> Option<Kind> {
+    let (tag, has) = (element.tag_name().name(), |tag| child(element, tag).is_some());
+    Some(match tag {
+        "subProcess" if flag(element, "triggeredByEvent") == Some(true) => Kind::Handler,
+        "task" | "callActivity" | "subProcess" | "transaction" | "adHocSubProcess" => Kind::Activity,
+        "parallelGateway" => Kind::Parallel,
+        "inclusiveGateway" => Kind::Inclusive,
+        "complexGateway" => Kind::Complex,
+        "eventBasedGateway" if element.attribute("eventGatewayType") == Some("Parallel") => Kind::Inclusive,
+        "exclusiveGateway" | "eventBasedGateway" => Kind::Exclusive,
+        "startEvent" => Kind::Start,
+        "endEvent" if has("terminateEventDefinition") => Kind::Terminate,
+        "endEvent" if error_of(element).is_some() => Kind::Failure,
+        _ if tag.ends_with("Task") && !tag.starts_with("global") => Kind::Activity,
+        _ if tag.ends_with("Event") => Kind::OtherEvent,
+        _ => return None,
+    })
+}
+
+/// Compensation undoes work from outside the flow. The event that asks for it is in the flow.
+fn is_for_compensation(element: Element) -> bool {
+    let is_set_off = matches!(element.tag_name().name(), "boundaryEvent" | "startEvent");
+    flag(element, "isForCompensation") == Some(true)
+        || (is_set_off && child(element, "compensateEventDefinition").is_some())
+}
+
+fn has_flow(container: Element) -> bool {
+    children(container).any(|inner| kind_of(inner).is_some())
+}
+
+fn error_of(event: Element) -> Option<String> {
+    let error = child(event, "errorEventDefinition").map(|error| error.attribute("errorRef").unwrap_or_default());
+    error.or(child(event, "cancelEventDefinition").map(|_| "<cancel>")).map(str::to_owned)
+}
+
+fn wait_for(event: Element) -> Wait {
+    let timer = child(event, "timerEventDefinition").and_then(|timer| child(timer, "timeDuration"));
+    timer.and_then(|given| duration(given.text()?)).map_or(Wait::Unknown, Wait::Fixed)
+}
+
+fn runs_of(activity: Element) -> Runs {
+    if let Some(standard) = child(activity, "standardLoopCharacteristics") {
+        // Modelers leave `testBefore` out whatever is meant, so only a written one counts.
+        return Runs::Repeatedly { at_least_once: flag(standard, "testBefore") == Some(false), in_parallel: false };
+    }
+    child(activity, "multiInstanceLoopCharacteristics").map_or(Runs::Once, |multi| {
+        let count = child(multi, "loopCardinality").and_then(|count| count.text()?.trim().parse::<u64>().ok());
+        Runs::Repeatedly { at_least_once: count > Some(0), in_parallel: flag(multi, "isSequential") != Some(true) }
+    })
+}
+
+#[derive(Default)]
+struct Reader {
+    model: Model,
+    /// The bodies of the processes, by id.
+    callable: HashMap<String, usize>,
+}
+
+impl Reader {
     fn omit(&mut self, element: Element, why: &str) {
         let name =
             Some(label(element)).filter(|name| !name.is_empty()).map(|name| format!(" \"{name}\"")).unwrap_or_default();
-        self.omissions.push(format!(
+        self.model.omissions.push(format!(
             "{} {}{name}: {why}",
             element.tag_name().name(),
             element.attribute("id").unwrap_or("with no id")
         ));
     }
 
-    fn connect(&mut self, from: usize, to: usize) {
-        self.nodes[from].outgoing.push(to);
-        self.nodes[to].incoming.push(from);
+    fn new_body(&mut self, container: Element) -> usize {
+        let is_ad_hoc = container.tag_name().name() == "adHocSubProcess";
+        self.model.bodies.push(Body { nodes: Vec::new(), is_ad_hoc });
+        self.model.bodies.len() - 1
     }
 
-    fn read_process(&mut self, number: usize, process: Element) -> Result<()> {
+    fn connect(&mut self, from: usize, target: usize, is_conditional: bool) {
+        self.model.nodes[from].outgoing.push(Flow { target, is_conditional });
+        self.model.nodes[target].incoming += 1;
+    }
+
+    fn read_body(&mut self, body: usize, container: Element) -> Result<()> {
         let mut ids = HashMap::new();
-        for element in children(process) {
+        for element in children(container) {
             let Some(node) = self.read_node(element) else { continue };
-            if ids.insert(node.id.clone(), self.nodes.len()).is_some() || self.nodes.len() >= MOST_NODES {
+            let index = self.model.nodes.len();
+            if ids.insert(node.id.clone(), index).is_some() || index >= MOST_NODES {
                 bail!(
                     "the id `{}` is used twice, or the model has more elements than the limit of {MOST_NODES}",
                     node.id
                 );
             }
-            self.nodes.push(Node { process: number, ..node });
+            self.model.nodes.push(node);
+            self.model.bodies[body].nodes.push(index);
+            self.model.nodes[index].contents = self.read_contents(element)?;
         }
         let find = |element: Element, attribute: &str| {
             let (own, id) =
                 (element.attribute("id").unwrap_or_default(), element.attribute(attribute).unwrap_or_default());
-            let found = ids.get(id).or(id.split_once(':').and_then(|(_, local)| ids.get(local))).copied();
-            found.with_context(|| {
+            look_up(&ids, id).with_context(|| {
                 format!(
                     "{} `{own}` is dangling: its {attribute}, `{id}`, is not an element of its process",
                     element.tag_name().name()
                 )
             })
         };
-        let tagged = |tag: &'static str| children(process).filter(move |element| element.tag_name().name() == tag);
-        for flow in tagged("sequenceFlow") {
-            self.connect(find(flow, "sourceRef")?, find(flow, "targetRef")?);
+        let defaults: Vec<&str> = children(container).filter_map(|element| element.attribute("default")).collect();
+        for flow in tagged(container, "sequenceFlow") {
+            // A drawing often has the condition only as the flow's name.
+            let is_conditional = child(flow, "conditionExpression").is_some()
+                || !label(flow).is_empty()
+                || flow.attribute("id").is_some_and(|id| defaults.contains(&id));
+            self.connect(find(flow, "sourceRef")?, find(flow, "targetRef")?, is_conditional);
         }
         let link = |event: Element| {
             child(event, "linkEventDefinition")
                 .map(|link| Some(label(link)).filter(|name| !name.is_empty()).unwrap_or(label(event)))
         };
-        for throw in tagged("intermediateThrowEvent").filter(|event| link(*event).is_some()) {
-            for catch in tagged("intermediateCatchEvent").filter(|catch| link(*catch) == link(throw)) {
-                self.connect(find(throw, "id")?, find(catch, "id")?);
+        for throw in tagged(container, "intermediateThrowEvent").filter(|event| link(*event).is_some()) {
+            for catch in tagged(container, "intermediateCatchEvent").filter(|catch| link(*catch) == link(throw)) {
+                self.connect(find(throw, "id")?, find(catch, "id")?, true);
             }
         }
-        let mut entries = HashMap::new();
-        for boundary in tagged("boundaryEvent") {
-            let (event, activity) = (find(boundary, "id")?, find(boundary, "attachedToRef")?);
-            let entry = *entries.entry(activity).or_insert_with(|| self.insert_entry(activity));
-            for from in [entry, activity] {
-                self.nodes[from].escapes.push(event);
-                self.nodes[event].incoming.push(from);
-            }
-            self.nodes[event].runs_beside = (boundary.attribute("cancelActivity") == Some("false")).then_some(activity);
-            let Some(timer) = child(boundary, "timerEventDefinition") else { continue };
-            match child(timer, "timeDuration").and_then(|given| duration(given.text()?)) {
-                Some(limit) => {
-                    self.nodes[activity].limit =
-                        Some(self.nodes[activity].limit.map_or(limit, |other| other.min(limit)))
-                }
-                None => {
-                    self.omit(boundary, "its timer has no fixed duration, so it gives no time limit; a side file can")
-                }
-            }
+        for boundary in tagged(container, "boundaryEvent").filter(|event| !is_for_compensation(*event)) {
+            self.attach(boundary, find(boundary, "id")?, find(boundary, "attachedToRef")?);
         }
         Ok(())
     }
 
-    /// Puts a passage just before an activity.
-    fn insert_entry(&mut self, activity: usize) -> usize {
-        let (entry, incoming) = (self.nodes.len(), std::mem::take(&mut self.nodes[activity].incoming));
-        for source in &incoming {
-            self.nodes[*source]
-                .outgoing
-                .iter_mut()
-                .filter(|target| **target == activity)
-                .for_each(|target| *target = entry);
+    fn attach(&mut self, boundary: Element, event: usize, activity: usize) {
+        let node = &mut self.model.nodes[event];
+        (node.kind, node.wait) = (Kind::Boundary { activity }, wait_for(boundary));
+        node.interrupts = flag(boundary, "cancelActivity") != Some(false);
+        if let Wait::Fixed(timer) = node.wait {
+            let limit = &mut self.model.nodes[activity].limit;
+            *limit = Some(limit.map_or(timer, |other| other.min(timer)));
+        } else if child(boundary, "timerEventDefinition").is_some() {
+            self.omit(boundary, "its timer has no fixed duration, so it gives no time limit; a side file can");
         }
-        self.nodes.push(Node { process: self.nodes[activity].process, incoming, ..Node::default() });
-        self.connect(entry, activity);
-        entry
+    }
+
+    fn read_contents(&mut self, element: Element) -> Result<Contents> {
+        Ok(match element.tag_name().name() {
+            "callActivity" => {
+                let called = element.attribute("calledElement").or_else(|| {
+                    let extensions = child(element, "extensionElements")?;
+                    extensions.descendants().find_map(|extension| extension.attribute("processId"))
+                });
+                called.and_then(|id| look_up(&self.callable, id)).map_or(Contents::Unknown, Contents::Called)
+            }
+            "subProcess" | "transaction" | "adHocSubProcess" if has_flow(element) => {
+                let body = self.new_body(element);
+                self.read_body(body, element)?;
+                Contents::Own(body)
+            }
+            "subProcess" | "transaction" | "adHocSubProcess" => Contents::Unknown,
+            _ => Contents::None,
+        })
     }
 
     fn read_node(&mut self, element: Element) -> Option<Node> {
-        let tag = element.tag_name().name();
-        let is_container = matches!(tag, "subProcess" | "transaction" | "adHocSubProcess");
-        let kind = match tag {
-            _ if element.attribute("triggeredByEvent") == Some("true")
-                || element.attribute("isForCompensation") == Some("true") =>
-            {
-                self.omit(element, "it is not part of the flow");
-                return None;
-            }
-            "parallelGateway" => Kind::Parallel,
-            "inclusiveGateway" | "complexGateway" => Kind::Inclusive,
-            _ if tag == "task" || tag.ends_with("Task") || tag == "callActivity" || is_container => Kind::Activity,
-            _ if tag.ends_with("Gateway") || tag.ends_with("Event") => Kind::Passage,
-            _ => return None,
-        };
-        if is_container && children(element).any(|inner| inner.tag_name().name() == "sequenceFlow") {
-            self.omit(element, "it is one step, and its contents are not checked");
-        } else if kind == Kind::Inclusive {
+        let (tag, kind) = (element.tag_name().name(), kind_of(element)?);
+        let trigger = child(element, "startEvent").filter(|_| kind == Kind::Handler);
+        if is_for_compensation(trigger.unwrap_or(element)) {
+            self.omit(element, "it is not part of the flow");
+            return None;
+        }
+        let is_link = child(element, "linkEventDefinition").is_some();
+        if matches!(kind, Kind::Inclusive | Kind::Complex) {
             self.omit(element, "any of its branches is accepted, whatever their conditions");
-        } else if tag.starts_with("intermediate") && child(element, "linkEventDefinition").is_none() {
+        } else if tag.starts_with("intermediate") && !is_link {
             self.omit(element, "it is not an activity, so cases pass it unseen");
         }
-        self.can_stop_anywhere |= child(element, "terminateEventDefinition").is_some();
-        let repeats = children(element).any(|inner| inner.tag_name().name().ends_with("LoopCharacteristics"));
-        let id = element.attribute("id").unwrap_or_default().to_owned();
-        let mut node =
-            Node { id, name: label(element), kind, repeats, is_gateway: tag.ends_with("Gateway"), ..Node::default() };
+        let mut node = Node {
+            id: element.attribute("id").unwrap_or_default().to_owned(),
+            name: label(element),
+            name_as_written: element.attribute("name").unwrap_or_default().to_owned(),
+            kind,
+            wait: if tag == "intermediateCatchEvent" && !is_link { wait_for(element) } else { Wait::None },
+            runs: runs_of(element),
+            interrupts: trigger.is_some_and(|start| flag(start, "isInterrupting") != Some(false)),
+            error: error_of(trigger.unwrap_or(element)),
+            ..Node::default()
+        };
         self.read_properties(element, &mut node);
         Some(node)
     }
@@ -261,35 +312,6 @@ impl Model {
                 }
                 _ => {}
             }
-        }
-    }
-
-    /// An activity is a step if its events can be told from every other's.
-    pub fn choose_steps(&mut self, has_readers: bool) {
-        for index in 0..self.nodes.len() {
-            let node = &self.nodes[index];
-            let is_alike = |other: &Node| {
-                if has_readers {
-                    other.readers.iter().any(|reader| node.readers.contains(reader))
-                } else {
-                    other.name == node.name
-                }
-            };
-            let flaw = match node.kind {
-                Kind::Activity if has_readers && node.readers.is_empty() => "it has no reader",
-                Kind::Activity if !has_readers && node.name.is_empty() => "it has no name",
-                Kind::Activity
-                    if self.nodes.iter().filter(|other| other.kind == Kind::Activity && is_alike(other)).count()
-                        > 1 =>
-                {
-                    "its events are also another activity's"
-                }
-                kind => {
-                    self.nodes[index].is_step = kind == Kind::Activity;
-                    continue;
-                }
-            };
-            self.omissions.push(format!("activity {} \"{}\": {flaw}, so cases pass it unseen", node.id, node.name));
         }
     }
 }

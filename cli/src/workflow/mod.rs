@@ -1,13 +1,17 @@
 //! `lisep workflow`: a BPMN model becomes rules (RTE-CEP §5), with rules that check each case against the model.
 
 mod bpmn;
+mod model;
+mod net;
 mod order;
+mod overlap;
 mod rules;
+mod wiring;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail};
-use bpmn::{Kind, Model};
+use model::{Kind, Model, Node};
 use serde::Deserialize;
 
 use crate::args::Workflow;
@@ -69,7 +73,7 @@ pub fn translate(args: &Workflow) -> Result<String> {
     if !model.nodes.iter().any(|node| node.is_step) {
         bail!("{} has no activity that events could stand for", args.model.display());
     }
-    let (text, omissions) = rules::write(&name, &model, &log);
+    let (text, omissions) = rules::write(&name, &model, &wiring::wire(&model, has_readers), &log);
     omissions.iter().for_each(|omission| stderr::warning(&format!("not translated: {omission}")));
     Ok(text)
 }
@@ -80,8 +84,8 @@ fn apply(mapping: &Mapping, model: &mut Model) -> Result<()> {
             bpmn::duration(text)
                 .ok_or_else(|| anyhow!("the limit of `{key}`, `{text}`, is not a duration such as `10 min`"))
         });
-        let is_meant =
-            |node: &bpmn::Node| node.kind == Kind::Activity && (node.id == *key || same_name(&node.name, key));
+        let name = bpmn::on_one_line(key);
+        let is_meant = |node: &Node| node.kind == Kind::Activity && (node.id == *key || same_name(&node.name, &name));
         if !model.nodes.iter().any(is_meant) {
             let names = model.nodes.iter().filter(|node| node.kind == Kind::Activity).map(|node| node.name.as_str());
             let hint = epl::nearest(key, names).map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();

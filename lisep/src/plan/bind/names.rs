@@ -195,7 +195,9 @@ impl Binder<'_, '_> {
         owners.retain(|member| declares(member) == is_declared.then_some(true));
 
         // An undeclared type may or may not have a field of a type's name; only its events can tell.
-        if let Some((member, rest)) = self.by_type_name(path)?.filter(|_| !is_declared) {
+        let is_own_field = self.own.is_some() && path.len() == 1 && !owners.is_empty();
+        let by_type_name = if is_own_field { None } else { self.by_type_name(path)? };
+        if let Some((member, rest)) = by_type_name.filter(|_| !is_declared) {
             let is_whole_run = rest.is_empty() && self.members[member].is_run && self.own.is_none();
             if owners.is_empty() || is_whole_run || (self.pattern.is_some() && !rest.is_empty()) {
                 return self.within(self.visible(member, first)?, rest);

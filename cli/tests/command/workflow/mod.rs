@@ -1,3 +1,7 @@
+mod elements;
+mod game;
+mod twin;
+
 use serde_json::json;
 
 use crate::{Done, ROOT, lisep, run};
@@ -25,7 +29,7 @@ fn translate(model: &str, side_file: &str) -> Done {
     lisep(&["workflow", file.path().to_str().unwrap(), "--map", side.path().to_str().unwrap()], "")
 }
 
-const CLAIM: &str = include_str!("../models/claim.bpmn");
+const CLAIM: &str = include_str!("../../models/claim.bpmn");
 
 #[test]
 fn the_plants_route_rules_are_the_generated_ones() {
