@@ -52,10 +52,13 @@ impl Sought {
     }
 }
 
+/// A path's names, and whether it leads into JSON text.
+type PathKey = (Vec<String>, bool);
+
 /// One field's paths that have not been found yet.
 #[derive(Default)]
 pub struct Watch {
-    unfound: Mutex<AHashMap<(Vec<String>, bool), Weak<Sought>>>,
+    unfound: Mutex<AHashMap<PathKey, Weak<Sought>>>,
     has_any: AtomicBool,
 }
 

@@ -14,6 +14,9 @@ use crate::ingest::{Layout, Path, Sought, TypeId};
 use crate::time::parse_date_literal;
 use crate::value::Type;
 
+/// Where a field is in its type's layout, and its type if that is known.
+pub type TypedSlot = (usize, Option<Type>);
+
 pub struct Draft<'a> {
     pub shared: &'a Shared,
     pub catalog: &'a Catalog,
@@ -64,7 +67,7 @@ impl Draft<'_> {
     }
 
     /// A field's slot, and its type if that is declared. An undeclared type gets the slot if it lacks it.
-    pub fn field(&mut self, id: TypeId, name: &Name) -> Planned<(usize, Option<Type>)> {
+    pub fn field(&mut self, id: TypeId, name: &Name) -> Planned<TypedSlot> {
         let found = self.optional_field(id, name)?;
         self.fields_named.push(NamedField::of(id, found.0));
         Ok(found)
@@ -81,7 +84,7 @@ impl Draft<'_> {
     }
 
     /// As `field`, for one whose absence from all events is no surprise.
-    pub fn optional_field(&mut self, id: TypeId, name: &Name) -> Planned<(usize, Option<Type>)> {
+    pub fn optional_field(&mut self, id: TypeId, name: &Name) -> Planned<TypedSlot> {
         if let Some(hint) = [
             ("_time", "`T(alias)` is the event's time"),
             ("_type", ""),

@@ -36,10 +36,11 @@ fn in_record(record: &Record, path: &[Text]) -> (Value, bool) {
     let mut below = Vec::new();
     for (key, value) in record.iter().filter(|(key, _)| key.contains('.')) {
         match compare(key, path) {
-            Overlap::KeyEnds(rest) => match value.look_up(rest) {
-                (found, true) => return (found, true),
-                (_, false) => {}
-            },
+            Overlap::KeyEnds(rest) => {
+                if let found @ (_, true) = value.look_up(rest) {
+                    return found;
+                }
+            }
             Overlap::PathEnds(rest) => below.push((rest, value.clone())),
             Overlap::None => {}
         }

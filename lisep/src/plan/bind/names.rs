@@ -9,6 +9,7 @@ use super::{Binder, Typed};
 use crate::expr::{Aspect, Column, Expr};
 use crate::ingest::{Path, TypeId};
 use crate::plan::Planned;
+use crate::plan::draft::TypedSlot;
 use crate::value::{Text, Type, same_name};
 
 /// Follows the rest of a path into records.
@@ -114,7 +115,7 @@ impl Binder<'_, '_> {
         )
     }
 
-    pub fn slot(&self, member: usize, (slot, value_type): (usize, Option<Type>)) -> Typed {
+    pub fn slot(&self, member: usize, (slot, value_type): TypedSlot) -> Typed {
         let column = Column::of(member, slot);
         if self.members[member].is_run && self.pattern.as_ref().is_some_and(|pattern| !pattern.picks_run_members) {
             return Typed::of(Expr::Aspect(column, Aspect::Run), Type::List);
@@ -138,7 +139,7 @@ impl Binder<'_, '_> {
     }
 
     /// The field that a path starts with, and the rest of it.
-    fn field_on<'p>(&mut self, id: TypeId, path: &'p [Name]) -> Planned<((usize, Option<Type>), &'p [Name])> {
+    fn field_on<'p>(&mut self, id: TypeId, path: &'p [Name]) -> Planned<(TypedSlot, &'p [Name])> {
         let length = self.declared_start(id, path).unwrap_or(1);
         let joined = Name { text: dotted(&path[..length]), span: path[0].span.to(path[length - 1].span) };
         let (field, rest) = (self.draft.field(id, &joined)?, &path[length..]);
