@@ -139,6 +139,9 @@ pub struct Events {
     times: Vec<(Text, TimeColumn)>,
     ahead: VecDeque<Record>,
     has_had_time: bool,
+    /// The first time that was not needed and could not be read: its line, and why. It is said if others can be read.
+    unread_time: Option<(u64, String)>,
+    has_mentioned_unread_time: bool,
     places: MetaPlaces,
     /// The field that last gave a time.
     pub time_field: Option<Text>,
@@ -166,6 +169,8 @@ impl Events {
             times: Vec::new(),
             ahead: VecDeque::new(),
             has_had_time: false,
+            unread_time: None,
+            has_mentioned_unread_time: false,
             places: MetaPlaces::default(),
             time_field: None,
         })
@@ -239,7 +244,7 @@ impl Events {
             match self.read_time(record, at, is_required)? {
                 Ok(time) => record.time = time,
                 Err(reason) if is_required => return Ok(Err(reason)),
-                Err(_) => {}
+                Err(reason) => drop(self.unread_time.get_or_insert((record.line, reason))),
             }
             let (name, value) = &mut record.fields[at];
             if let Some(time) = record.time {
@@ -249,6 +254,12 @@ impl Events {
                 if known.declared.is_none() {
                     *value = time.into();
                 }
+            }
+            if let Some((line, reason)) = &self.unread_time
+                && self.time_field.is_some()
+                && !std::mem::replace(&mut self.has_mentioned_unread_time, true)
+            {
+                stderr::warning(&format!("{}:{line}: {reason}; such records go on with no time", self.input.name()));
             }
         }
         if is_required && record.time.is_none() {

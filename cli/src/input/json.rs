@@ -12,18 +12,30 @@ use super::{Reader, Record, Types, flat};
 
 const DEEPEST: usize = 100;
 
+fn opens(text: &str, mark: char, then: &[char]) -> bool {
+    text.strip_prefix(mark).is_some_and(|rest| rest.trim_start().chars().next().is_none_or(|next| then.contains(&next)))
+}
+
+/// From the line that opens a document, if a title or a comment stands above it. After a quote, it may be in a CSV cell.
+fn below_title(start: &str) -> Option<&str> {
+    let title = &start[..start.find('"')?];
+    let mut rests = title.match_indices('\n').take(20).map(|(end, _)| &start[end + 1..]);
+    let is_alone = |rest: &str| rest.lines().next().is_some_and(|line| line.trim_end() == "{");
+    rests.find(|rest| opens(rest, '[', &['{']) || is_alone(rest)).filter(|_| !start.starts_with(['{', '[']))
+}
+
 pub fn is_json(start: &str) -> bool {
-    let opens = |text: &str, mark, then: &[char]| {
-        text.strip_prefix(mark)
-            .is_some_and(|rest: &str| rest.trim_start().chars().next().is_none_or(|next| then.contains(&next)))
-    };
     // A log's tail may begin in the middle of a line.
     let (lines, objects) = start
         .lines()
         .skip(1)
         .take(20)
         .fold((0, 0), |(all, objects), line| (all + 1, objects + usize::from(opens(line, '{', &['"']))));
-    start.is_empty() || start.starts_with('{') || opens(start, '[', &['{', '[', ']', '"']) || objects * 2 > lines
+    start.is_empty()
+        || start.starts_with('{')
+        || opens(start, '[', &['{', '[', ']', '"'])
+        || objects * 2 > lines
+        || below_title(start).is_some()
 }
 
 pub struct JsonReader {
@@ -40,6 +52,7 @@ pub struct JsonReader {
 
 impl JsonReader {
     pub fn new(source: Source, start: &str, limit: usize) -> Self {
+        let start = below_title(start).unwrap_or(start);
         let mut lines = start.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
         let (first, second) = (lines.next().unwrap_or_default().trim_end(), lines.next());
         let is_whole = first.ends_with('}') && first.matches('{').count() <= first.matches('}').count();

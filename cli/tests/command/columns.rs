@@ -56,3 +56,22 @@ fn only_the_header_itself_is_skipped_when_it_comes_again() {
     assert_eq!(done.rows(), json!([["ab", null], [null, "ab"]]));
     run("SELECT * FROM R", &[], "a,b\nx,y\nab\n").expect(1, &["<stdin>:3: rejected"]);
 }
+
+#[test]
+fn a_last_row_of_totals_draws_a_warning() {
+    let total = |last: &str| run(TOTAL, &[], &format!("name,kg\na,1.2\nb,2.3\nc,4.1\n{last}\n"));
+    for totals in ["Total,7.6", ",7.6", "Grand total:,7.601", "Summe,7.6"] {
+        total(totals).expect(0, &["<stdin>:5: this row's `kg` is the sum of those above"]);
+    }
+    assert_eq!(total("d,7.6").expect_no_warning().rows(), json!([[15.2]]));
+    total("Total,5").expect_no_warning();
+}
+
+#[test]
+fn a_row_with_no_time_among_timed_ones_draws_a_warning() {
+    let read = |rows: &str| run("SELECT kg FROM R", &[], &format!("time,kg\n{rows}"));
+    let footer = read("2025-01-01 10:00,1\nAverage,1\n").expect(0, &["<stdin>:3: field `time`", "with no time"]);
+    assert_eq!(footer.rows(), json!([[1], [1]]));
+    read("Target,5\n2025-01-01 10:00,1\n").expect(0, &["<stdin>:2: field `time`", "with no time"]);
+    read("morning,5\nevening,1\n").expect_no_warning();
+}

@@ -197,3 +197,15 @@ fn a_doubtful_reading_is_never_silent() {
     run("CREATE EVENT Z (n INT); INSERT INTO Z SELECT v / 2 AS n FROM R", &[], "v\n1\n").expect(1, &["declared INT"]);
     run("SELECT v FROM R WHERE time > '2011/01/01 08:30:00:000 IST'", &[], "").expect(0, &["ambiguous"]);
 }
+
+#[test]
+fn a_comment_above_a_json_document_costs_only_itself() {
+    let read = |input: &str| run("SELECT a FROM R", &[], input);
+    for document in ["[\n {\"a\": 1},\n {\"a\": 2}\n]", "[{\"a\": 1}, {\"a\": 2}]", "{\n \"a\": 1\n}\n{\n \"a\": 2\n}"]
+    {
+        let done =
+            read(&format!("// exported today\r\n{document}\n")).expect(1, &["<stdin>:1: rejected", "not a JSON"]);
+        assert_eq!(done.rows(), json!([[1], [2]]), "{document}");
+    }
+    assert_eq!(read("a,b\n1,\"\n[{}]\"\n").rows(), json!([[1]]));
+}

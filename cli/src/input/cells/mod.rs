@@ -4,6 +4,7 @@ mod column;
 mod delimited;
 mod dialect;
 mod number;
+mod totals;
 mod xml;
 
 use std::collections::{HashMap, VecDeque};
@@ -87,6 +88,7 @@ struct Typer<R> {
     type_column: Option<usize>,
     /// By the type's name: what it declares for each column.
     declared: HashMap<String, Rc<[Option<Declared>]>>,
+    totals: totals::Totals,
 }
 
 #[derive(Default)]
@@ -113,7 +115,7 @@ fn captions(rows: &[&Row]) -> Vec<bool> {
 impl<R: Rows> Typer<R> {
     fn new(rows: R, messages: Messages, reading: &Reading, usual: Option<Decimal>) -> Self {
         let decimal = column::DecimalHints { given: reading.decimal, seen: None, usual };
-        let (columns, ahead, row, declared) = Default::default();
+        let (columns, ahead, row, declared, totals) = Default::default();
         Self {
             rows,
             messages,
@@ -125,6 +127,7 @@ impl<R: Rows> Typer<R> {
             row,
             type_column: None,
             declared,
+            totals,
         }
     }
 
@@ -202,7 +205,12 @@ impl<R: Rows> Reader for Typer<R> {
         match self.ahead.pop_front() {
             Some(row) => self.row = row,
             None if self.failure.take().map_or_else(|| self.rows.next(&mut self.row, types), Err)? => {}
-            None => return Ok(false),
+            None => {
+                if let Some((line, warning)) = self.totals.warning() {
+                    self.messages.warn(line, &warning);
+                }
+                return Ok(false);
+            }
         }
         record.reset(self.row.line);
         if let Some(reason) = self.row.flaw.take() {
@@ -239,6 +247,7 @@ impl<R: Rows> Reader for Typer<R> {
             });
             record.fields.push((name.clone(), value));
         }
+        self.totals.add(record.line, &record.fields);
         record.fields.append(&mut self.row.structured);
         Ok(true)
     }
