@@ -74,7 +74,7 @@ fn changes() {
     let statements = [
         ("a filter", "SELECT value FROM Reading FILTER sensor = {n}"),
         ("a filter that feeds another", "INSERT INTO Alert SELECT value FROM Reading FILTER sensor = {n}"),
-        ("a window", "SELECT AVG(value) FROM Reading FILTER sensor = {n} TUMBLE 1 h"),
+        ("a window", "SELECT AVG(value) FROM Reading TUMBLE 1 h FILTER sensor = {n}"),
         ("a rule", "EACH SEQ(Reading a, Reading b) WHERE a.sensor = {n} AND b.sensor = {n} WITHIN 1 s"),
     ];
     for (name, statement) in statements {

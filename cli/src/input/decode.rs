@@ -92,6 +92,10 @@ impl Decoder {
             return text.extend_from_slice(block);
         }
         let bytes = [&std::mem::take(&mut self.unfinished), block].concat();
+        // This check is several times quicker than the walk by chunks.
+        if let Ok(valid) = str::from_utf8(&bytes) {
+            return self.append_valid(valid, text);
+        }
         let mut chunks = bytes.utf8_chunks().peekable();
         while let Some(chunk) = chunks.next() {
             self.append_valid(chunk.valid(), text);
@@ -144,8 +148,10 @@ impl Decoder {
         self.passed += piece.len() as u64;
         if !piece.is_ascii() {
             let unsound = self.unsound.drain(..self.unsound.partition_point(|at| *at < self.passed)).count();
-            let all = piece.iter().filter(|byte| **byte >= 0xc0).count();
-            self.marks = self.marks | Marks { has_sound: all > unsound, has_unsound: unsound > 0 };
+            // Most pieces need no count. One that starts within a character may hold no other.
+            let starts = || piece.iter().filter(|byte| **byte >= 0xc0).count();
+            let has_sound = (unsound == 0 && !matches!(piece[0], 0x80..0xc0)) || starts() > unsound;
+            self.marks = self.marks | Marks { has_sound, has_unsound: unsound > 0 };
         }
     }
 
