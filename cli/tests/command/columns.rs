@@ -27,6 +27,14 @@ fn one_odd_cell_among_numbers_is_text_alone() {
 }
 
 #[test]
+fn an_odd_cell_hides_no_maximum() {
+    let input = table(&["1", "#DIV/0!", "7", "3", "<5", "2"], "", 0);
+    let whole = run("SELECT MIN(kg), MAX(kg) FROM R BATCH 6", &[], &input).expect(0, &["mismatched types"]);
+    assert_eq!(whole.rows(), json!([[1, 7]]));
+    assert_eq!(run("SELECT MAX(kg) FROM R LAST 2", &[], &input).rows(), json!([[1], [1], [7], [7], [3], [2]]));
+}
+
+#[test]
 fn ids_stay_text_and_the_cell_that_shows_it_is_named() {
     let last = |odd| run("SELECT LAST(kg) FROM R BATCH 1000", &[], &table(odd, "12", 500));
     assert_eq!(last(&["02134"]).expect_no_warning().rows(), json!([["12"]]));

@@ -59,8 +59,8 @@ impl Accumulator {
             }
             Self::Candidates(held) => {
                 match function {
-                    Function::Min => drop_beaten(held, value, Ordering::Less),
-                    Function::Max => drop_beaten(held, value, Ordering::Greater),
+                    Function::Min => drop_beaten(held, value, Ordering::Less, eval),
+                    Function::Max => drop_beaten(held, value, Ordering::Greater, eval),
                     Function::Last => held.clear(),
                     _ => {}
                 }
@@ -180,11 +180,16 @@ impl Stored for Accumulator {
 }
 
 #[inline(always)]
-fn drop_beaten(held: &mut VecDeque<(u64, Value)>, value: &Value, winning: Ordering) {
+fn drop_beaten(held: &mut VecDeque<(u64, Value)>, value: &Value, winning: Ordering, eval: &mut Eval) {
     while let Some((_, newest)) = held.back() {
         let wins = match (value, newest) {
             (Value::Float(own), Value::Float(other)) if winning.is_lt() => own < other,
             (Value::Float(own), Value::Float(other)) => own > other,
+            // Text among other values is a stray, such as `#DIV/0!`, and must not hide them.
+            (Value::Text(_), other) | (other, Value::Text(_)) if other.as_str().is_none() => {
+                eval.fail(Faults::MISMATCH);
+                newest.as_str().is_some()
+            }
             _ => value.sort_order(newest) == winning,
         };
         if !wins {
