@@ -27,6 +27,10 @@ struct Wiring<'a> {
     extents: Vec<(usize, usize, Range<usize>)>,
     /// A place of each call activity, and the process that it calls.
     calls: Vec<(usize, usize)>,
+    /// For each of those, the errors that are caught around it.
+    caught_at_calls: Vec<Vec<&'a str>>,
+    /// The end events whose errors leave their process, each with that process's scope.
+    escaping: Vec<(usize, &'a Node)>,
     /// The errors that are caught around the node that is being wired.
     caught: Vec<&'a str>,
     /// The scope that any other error ends.
@@ -35,6 +39,10 @@ struct Wiring<'a> {
 
 fn pass(from: usize, to: usize) -> Move {
     Move { inputs: vec![from], outputs: vec![to], ..Move::default() }
+}
+
+fn is_caught(end: &Node, caught: &[&str]) -> bool {
+    caught.iter().any(|error| error.is_empty() || end.error.as_deref() == Some(*error))
 }
 
 /// The first places are each process's entry and exit.
@@ -51,11 +59,13 @@ pub fn wire(model: &Model, has_readers: bool) -> Net {
         scopes: Vec::new(),
         extents: vec![(0, 0, 0..0); model.nodes.len()],
         calls: Vec::new(),
+        caught_at_calls: Vec::new(),
+        escaping: Vec::new(),
         caught: Vec::new(),
         outermost: 0,
     };
     let (starts, wholes): (Vec<usize>, Vec<usize>) = model.processes.iter().map(|body| wiring.process(*body)).unzip();
-    let Wiring { moves, places: size, scopes, extents, calls, .. } = wiring;
+    let Wiring { moves, places: size, scopes, extents, calls, caught_at_calls, escaping, .. } = wiring;
 
     let called_from =
         |range: Range<usize>| calls.iter().filter(move |(at, _)| range.contains(at)).map(|(_, called)| *called);
@@ -82,8 +92,12 @@ pub fn wire(model: &Model, has_readers: bool) -> Net {
         starts,
         moves,
     };
-    // An error that leaves a called process may end its caller too.
-    calls.iter().for_each(|(_, called)| net.scopes[wholes[*called]].places.insert_range(..));
+    // An error that leaves a called process ends its caller too, unless that catches it.
+    for ((_, called), caught) in calls.iter().zip(&caught_at_calls) {
+        if escaping.iter().any(|(scope, end)| *scope == wholes[*called] && !is_caught(end, caught)) {
+            net.scopes[wholes[*called]].places.insert_range(..);
+        }
+    }
     for (index, own) in net.moves.iter().enumerate() {
         own.inputs.iter().for_each(|place| net.consumers[*place].push(index));
         own.targets().for_each(|place| net.producers[place].push(index));
@@ -221,7 +235,6 @@ impl<'a> Wiring<'a> {
     /// `onward` takes the node's token along all its flows.
     fn leave(&mut self, index: usize, onward: Move, frame: Frame) {
         let (node, gate) = (&self.model.nodes[index], onward.inputs[0]);
-        let is_caught = |error: &&str| error.is_empty() || node.error.as_deref() == Some(*error);
         let ending = |scope, outputs| Move { ends: Some(scope), interrupts: true, outputs, ..pass(gate, gate) };
         match node.kind {
             Kind::Exclusive => self.moves.extend(onward.outputs.iter().map(|place| pass(gate, *place))),
@@ -231,8 +244,11 @@ impl<'a> Wiring<'a> {
             Kind::Complex if node.incoming > 1 => self.moves.extend([onward, pass(gate, frame.finish)]),
             Kind::Terminate => self.moves.push(ending(frame.scope, vec![frame.exit])),
             // The token stays until the catching event, which may come at any moment, takes it away.
-            Kind::Failure if self.caught.iter().any(is_caught) => {}
-            Kind::Failure => self.moves.push(ending(self.outermost, Vec::new())),
+            Kind::Failure if is_caught(node, &self.caught) => {}
+            Kind::Failure => {
+                self.escaping.push((self.outermost, node));
+                self.moves.push(ending(self.outermost, Vec::new()));
+            }
             Kind::OtherEvent => self.moves.push(Move { wait: node.wait, ..onward }),
             _ => self.moves.push(onward),
         }
@@ -290,6 +306,7 @@ impl<'a> Wiring<'a> {
             Contents::Own(body) => self.body(body, entry, exit),
             Contents::Called(process) => {
                 self.calls.push((self.places, process));
+                self.caught_at_calls.push(self.caught.clone());
                 self.call(entry, doors(process), exit);
             }
             Contents::Unknown => {

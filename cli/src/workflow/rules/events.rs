@@ -31,9 +31,19 @@ impl Writer<'_> {
         self.lines.push(format!("INSERT INTO Step SELECT {case} AS {case}, {label} AS step FROM {from};"));
     }
 
+    /// The log's activity or reader. A column of names such as `10` is read as numbers.
+    fn sign(&self) -> String {
+        let mut signs = self.model.nodes.iter().filter(|node| node.is_step).flat_map(|node| match &node.readers[..] {
+            [] => std::slice::from_ref(&node.name),
+            readers => readers,
+        });
+        let field = name(&self.log.activity);
+        if signs.any(|sign| sign.parse::<f64>().is_ok()) { format!("CAST({field} AS TEXT)") } else { field }
+    }
+
     /// A log may keep a name's line breaks and extra spaces, or have others in their place.
     fn has_name(&self, node: &Node) -> String {
-        let field = name(&self.log.activity);
+        let field = self.sign();
         if node.name == node.name_as_written {
             return format!("{field} = {}", quoted(&node.name));
         }
@@ -46,7 +56,8 @@ impl Writer<'_> {
         let (node, label, log) = (&self.model.nodes[node_of(self.net, step)], self.label(step).to_owned(), self.log);
         let (own, event_type) = (self.new_type(&label), name(&log.event_type));
         self.types.insert(step, own.clone());
-        let read_by = |reader: &String| format!("{} = {}", name(&log.activity), quoted(reader));
+        let field = self.sign();
+        let read_by = |reader: &String| format!("{field} = {}", quoted(reader));
         if node.readers.len() < 2 {
             let test = node.readers.first().map_or_else(|| self.has_name(node), read_by);
             self.lines.push(format!("{own} = {event_type}({test});"));
@@ -75,7 +86,7 @@ impl Writer<'_> {
         let mut names: Vec<String> =
             steps.flat_map(|node| [&node.name, &node.name_as_written]).map(|name| quoted(name)).collect();
         names.dedup();
-        let (event_type, field) = (name(&self.log.event_type), name(&self.log.activity));
+        let (event_type, field) = (name(&self.log.event_type), self.sign());
         self.comment("The model does not have the tasks of some activities, so any other task may be one of theirs.");
         self.trace(FOREIGN, &format!("{event_type} FILTER {field} NOT IN ({})", names.join(", ")));
     }

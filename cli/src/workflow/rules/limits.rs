@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::{Fault, Writer, duration, quoted};
 use crate::workflow::model::Wait;
-use crate::workflow::net::{Extent, Set, Sign};
+use crate::workflow::net::{Extent, Set, Sign, without};
 
 /// A wait with no known end.
 const UNKNOWN: i64 = i64::MAX;
@@ -48,13 +48,21 @@ impl<'a> Writer<'a> {
         for start in starts.ones().filter(|start| net.moves[*start].sign != Sign::Foreign) {
             let targets = || net.moves[start].targets().filter(|place| on_the_way[*place]);
             // With another token on its way here, the activity may be waiting for that one.
-            let is_alone = targets().all(|place| self.order.beside[place].is_disjoint(&on_the_way));
+            let own_way = net.beyond(targets(), |index| approach[index] && !starts[index]);
+            let own_way = own_way.ones().filter(|index| approach[*index] && !starts[*index]);
+            let own_way = &net.places(own_way.flat_map(|index| net.moves[index].targets())) & &on_the_way;
+            let other_ways = without(&on_the_way, &(&own_way | &net.places(targets())));
+            let is_alone = targets().all(|place| self.order.beside[place].is_disjoint(&on_the_way))
+                && own_way.ones().all(|place| self.order.beside[place].is_disjoint(&other_ways));
             let wait = if is_alone { targets().map(|place| waits[&place]).max().unwrap_or(0) } else { longest };
             if wait == UNKNOWN {
                 continue;
             }
             match (is_alone && is_needed).then(|| self.ways_on(start, &timed)).flatten() {
-                Some((ends, true)) => sure.entry((limit + wait, ends)).or_insert_with(none).insert(start),
+                // A sub-process's own event may mark its start, long before its tasks show.
+                Some((ends, true)) if self.order.inside[start].is_clear() => {
+                    sure.entry((limit + wait, ends)).or_insert_with(none).insert(start)
+                }
                 ways => {
                     unsure.entry(limit + wait).or_insert_with(none).insert(start);
                     ways.into_iter()
@@ -156,7 +164,6 @@ impl<'a> Writer<'a> {
             .try_fold(&others | done, |ends, canceller| {
                 Some(&ends | &order.beyond(*canceller, |_| false).first()?.doors)
             })?;
-        // A sub-process's own event may mark its start.
         Some((&ends | &order.inside[start], others.is_disjoint(&chosen)))
     }
 }

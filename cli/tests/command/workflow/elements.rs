@@ -31,7 +31,7 @@ fn flow(paths: &str, elements: &str) -> String {
 fn check(processes: &[String], side_file: &str, traces: &[(&str, &[&str])]) {
     let process = |(number, inside)| format!("<process id='p{number}'>{inside}</process>");
     let processes: String = processes.iter().enumerate().map(process).collect();
-    let model = format!("<definitions xmlns='http://www.omg.org/spec/BPMN/20100524/MODEL'>{processes}</definitions>");
+    let model = format!("<definitions xmlns='{BPMN}'>{processes}</definitions>");
     let rules = translate(&model, side_file).expect(0, &[]).stdout;
     for (steps, expected) in traces {
         assert_eq!(deviations(&rules, ["case", "activity"], steps), *expected, "{steps}");
@@ -45,6 +45,7 @@ fn timer(tag: &str, attributes: &str, duration: &str) -> String {
 }
 
 const LINE: &str = "start > A > S > B > end";
+const BPMN: &str = "http://www.omg.org/spec/BPMN/20100524/MODEL";
 
 #[test]
 fn a_sub_process_or_a_call_shows_by_its_name_or_by_its_tasks() {
@@ -120,6 +121,9 @@ fn an_interruption_excuses_what_is_left() {
     let caught = format!("{inner}<boundaryEvent id='caught' attachedToRef='S'><errorEventDefinition/></boundaryEvent>");
     check(&[flow(&format!("{LINE}, caught > Mend"), &caught)], "", &[("A, X, Mend", &[]), ("A, X", &["skipped Y"])]);
     check(&[flow(LINE, &inner)], "", &[("A, X", &[]), ("A, X, B", &["skipped Y"])]);
+    let call = caught.replace(&inner, "<callActivity id='S' calledElement='p1'/>");
+    let traces: &[(&str, &[&str])] = &[("A, X, Mend", &[]), ("X", &[]), ("A, X", &["skipped B or Mend"])];
+    check(&[flow(&format!("{LINE}, caught > Mend"), &call), failing], "", traces);
 }
 
 #[test]
@@ -162,11 +166,26 @@ fn a_limit_starts_when_the_case_can_be_at_its_activity() {
     check(&[flow("start > A > xor > B, xor > C", "")], side, &[("A, wait, C", &[]), ("A, wait, B", &["overdue B"])]);
     let traces: &[(&str, &[&str])] = &[("A, wait, C, B", &[]), ("A, C, wait, B", &["overdue B"])];
     check(&[flow("start > and > A > and1 > B, and > C > and1", "")], side, traces);
+    let pause = timer("intermediateCatchEvent", "id='event'", "PT1H");
+    let traces: &[(&str, &[&str])] = &[("A, wait, wait, C, B", &[]), ("A, C, wait, wait, B", &["overdue B"])];
+    check(&[flow("start > A > and > C > and1 > B, and > event > and1", &pause)], side, traces);
 
     let inside = format!("<subProcess id='S' name='S'>{}</subProcess>", flow("start1 > X > Y > end1", ""));
     let traces: &[(&str, &[&str])] =
         &[("A, X, Y, B", &[]), ("A, X, wait, Y, B", &["overdue S"]), ("A, X, Y, wait, B", &["overdue B"])];
     check(&[flow(LINE, &inside)], &format!("{side}\nactivities.S.limit = '1 h'"), traces);
+    check(&[flow(LINE, &inside)], side, &[("A, S, wait, X, Y, B", &[]), ("A, S, wait, B", &["overdue B"])]);
+}
+
+#[test]
+fn names_that_look_like_numbers_are_matched() {
+    let model = format!(
+        "<definitions xmlns='{BPMN}'><process id='p'>{}</process></definitions>",
+        flow("start > 10 > 20 > end", "")
+    );
+    let rules = translate(&model, "").expect(0, &[]).stdout;
+    let done = crate::run(&rules, &[], "case,activity,ts\n1,10,1\n1,20,2\n2,20,3\n").expect_no_warning();
+    assert_eq!(done.rows(), serde_json::json!([[2, "skipped", "10", "missing before 20"]]));
 }
 
 #[test]
