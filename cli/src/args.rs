@@ -288,7 +288,7 @@ pub struct Reading {
     pub skip_lines: Option<u64>,
     /// The text encoding, such as windows-1251 [default: UTF-8, UTF-16 or Windows-1252, found from the data]
     #[arg(long, value_name = "NAME", value_parser = encoding)]
-    pub encoding: Option<&'static encoding_rs::Encoding>,
+    pub encoding: Option<NamedEncoding>,
     /// In XML, the element that is a record [default: the one that repeats]
     #[arg(long, value_name = "NAME")]
     pub element: Option<String>,
@@ -377,7 +377,15 @@ fn delimiter(text: &str) -> Result<u8, String> {
     }
 }
 
-fn encoding(label: &str) -> Result<&'static encoding_rs::Encoding, String> {
-    encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
-        .ok_or_else(|| "this is not a known encoding".to_owned())
+#[derive(Clone, Copy)]
+pub struct NamedEncoding {
+    pub encoding: &'static encoding_rs::Encoding,
+    /// The web's labels make ASCII a name of Windows-1252, which any byte fits.
+    pub is_ascii: bool,
+}
+
+fn encoding(label: &str) -> Result<NamedEncoding, String> {
+    let is_ascii = label.to_ascii_lowercase().contains("ascii");
+    let known = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
+    known.map(|encoding| NamedEncoding { encoding, is_ascii }).ok_or_else(|| "this is not a known encoding".to_owned())
 }

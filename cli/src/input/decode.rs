@@ -10,6 +10,8 @@ use std::io::Read;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use crate::args::NamedEncoding;
+
 /// What a stretch of text held beyond ASCII.
 #[derive(Clone, Copy, Default)]
 pub struct Marks {
@@ -34,6 +36,7 @@ pub enum Verdict {
 pub struct Decoder {
     encoding: &'static Encoding,
     is_named: bool,
+    is_ascii: bool,
     /// The start of a character that the next block ends.
     unfinished: Vec<u8>,
     /// The last character beyond ASCII was a guess.
@@ -47,8 +50,8 @@ pub struct Decoder {
 
 impl Decoder {
     /// `start` is the input's first three bytes.
-    pub fn new(start: &[u8], named: Option<&'static Encoding>) -> Self {
-        let encoding = match (named, start) {
+    pub fn new(start: &[u8], named: Option<NamedEncoding>) -> Self {
+        let encoding = match (named.map(|named| named.encoding), start) {
             // The name `utf-16` leaves the byte order to the mark.
             (Some(named), [0xfe, 0xff, ..]) if named == UTF_16LE => UTF_16BE,
             (Some(named), _) => named,
@@ -60,6 +63,7 @@ impl Decoder {
         Self {
             encoding,
             is_named: named.is_some(),
+            is_ascii: named.is_some_and(|named| named.is_ascii),
             unfinished,
             is_guessing: false,
             unsound,
@@ -116,7 +120,8 @@ impl Decoder {
         {
             let (ascii, rest) = valid.split_at(at);
             let (bytes, rest) = rest.split_at(next.len_utf8());
-            self.is_guessing = is_utf8_by_accident(bytes.as_bytes());
+            let ends_a_word = ascii.as_bytes().last().or(text.last()).is_some_and(u8::is_ascii_alphabetic);
+            self.is_guessing = is_utf8_by_accident(bytes.as_bytes(), ends_a_word);
             if self.is_guessing {
                 self.written += ascii.len() as u64;
                 text.extend_from_slice(ascii.as_bytes());
@@ -164,7 +169,9 @@ impl Decoder {
     /// What to do with a record that has these marks.
     #[inline]
     pub fn judge(&self, marks: Marks) -> Verdict {
-        if !marks.has_unsound {
+        if self.is_ascii && (marks.has_sound || marks.has_unsound) {
+            Verdict::Rejected("it has bytes that are not ASCII, which --encoding names".to_owned())
+        } else if !marks.has_unsound {
             Verdict::Sound
         } else if self.is_named {
             Verdict::Rejected(format!("it has bytes that are not {}, which --encoding names", self.encoding.name()))
@@ -179,10 +186,12 @@ impl Decoder {
 }
 
 /// In Windows-1252, a word's last letter and the marks after it can spell UTF-8, as in `„Gruß“` and `« café »`.
-fn is_utf8_by_accident(character: &[u8]) -> bool {
+fn is_utf8_by_accident(character: &[u8], ends_a_word: bool) -> bool {
     const LAST_LETTERS: &[u8] = b"\xc9\xd3\xdf\xe0\xe1\xe8\xe9\xed";
     const CLOSING_MARKS: &[u8] = b"\x85\x92\x93\x94\xa0\xab\xbb";
-    LAST_LETTERS.contains(&character[0]) && character[1..].iter().all(|byte| CLOSING_MARKS.contains(byte))
+    const DASHES_AND_SIGNS: &[u8] = b"\x86\x91\x96\x97\xa9\xae\xb0\xb2\xb3\xb4\xb9";
+    let is_mark = |byte| CLOSING_MARKS.contains(byte) || (ends_a_word && DASHES_AND_SIGNS.contains(byte));
+    LAST_LETTERS.contains(&character[0]) && character[1..].iter().all(is_mark)
 }
 
 #[cfg(test)]

@@ -110,11 +110,15 @@ impl Types {
         self.plan.input_types.len() > 1 && self.is_named_input(name)
     }
 
-    /// In lower case, the fields that the rules name or declare, and those that may hold the time.
+    /// In lower case, the fields that the rules name or declare.
     pub(super) fn fields_read(&self) -> HashSet<String> {
         let named = self.plan.input_types.iter().flat_map(|name| self.plan.engine.fields_read(name));
-        let times = self.plan.time_field.clone().map_or(TIME_FIELDS.map(str::to_owned).into(), |field| vec![field]);
-        named.chain(times).map(|field| field.to_lowercase()).collect()
+        named.chain(self.plan.time_field.clone()).map(|field| field.to_lowercase()).collect()
+    }
+
+    /// The other fields that may hold the time.
+    pub(super) fn time_fields(&self) -> HashSet<String> {
+        TIME_FIELDS.into_iter().filter(|_| self.plan.time_field.is_none()).map(str::to_owned).collect()
     }
 }
 

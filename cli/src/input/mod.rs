@@ -125,10 +125,14 @@ fn open(input: &Input, reading: &Reading, watch: &Watch, types: &Types) -> Resul
     if start.starts_with("PK\u{3}\u{4}") {
         bail!("this is a zip archive or a spreadsheet; unpack it, or save it as CSV");
     }
-    if start.chars().take(1024).filter(|c| c.is_control() && !c.is_whitespace() && *c != '\u{1b}').count()
+    if start
+        .chars()
+        .take(1024)
+        .filter(|c| c.is_control() && !c.is_whitespace() && !matches!(c, '\u{1a}' | '\u{1b}'))
+        .count()
         > start.len().min(1024) / 20
     {
-        let encoding = reading.encoding.map(|named| format!(" in {}, which --encoding names", named.name()));
+        let encoding = reading.encoding.map(|named| format!(" in {}, which --encoding names", named.encoding.name()));
         bail!("this is not text{}; LiSEP reads JSON, CSV and XML, plain or gzipped", encoding.unwrap_or_default());
     }
     Ok(if reading.delimiter.is_none() && json::is_json(start) {

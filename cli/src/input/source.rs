@@ -9,10 +9,10 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use encoding_rs::Encoding;
 
 use super::Input;
 use super::decode::{Decoder, Marks, Verdict};
+use crate::args::NamedEncoding;
 use crate::stderr;
 
 const BLOCK: usize = 1 << 16;
@@ -155,7 +155,7 @@ fn peek(mut reader: Box<dyn Read>, count: u64) -> io::Result<(Vec<u8>, Box<dyn R
 }
 
 impl Source {
-    pub fn open(input: &Input, encoding: Option<&'static Encoding>, watch: &Watch) -> Result<Self> {
+    pub fn open(input: &Input, encoding: Option<NamedEncoding>, watch: &Watch) -> Result<Self> {
         let (raw, pipe): (Box<dyn Read>, _) = match (input.path.clone(), input.size()) {
             (Some(path), Some(_)) => (Box::new(WatchedFile(File::open(path)?, watch.clone())), None),
             (path, _) => {
@@ -181,7 +181,7 @@ impl Source {
     fn decoding(
         encoded: Box<dyn Read>,
         block: usize,
-        encoding: Option<&'static Encoding>,
+        encoding: Option<NamedEncoding>,
         messages: Messages,
     ) -> io::Result<Self> {
         let (start, encoded) = match peek(encoded, 3) {

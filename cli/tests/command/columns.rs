@@ -55,6 +55,10 @@ fn one_columns_marks_settle_anothers() {
     assert_eq!(read("kg;n\n0,5;1.500\n1;2.000.000\n").expect_no_warning().rows(), json!([[1500], [2_000_000]]));
     assert_eq!(read("kg\tn\n0.5\t1,500\n").expect_no_warning().rows(), json!([[1500]]));
     assert_eq!(read("kg;n\n0,5;192.168.100.200\n").rows(), json!([["192.168.100.200"]]));
+    let list = "kg,n\n\"3,7\",1.125\n";
+    read(list).expect(0, &["<stdin>:2: `1.125` in column `n` is read as thousands"]);
+    let declared = run("CREATE EVENT R (kg TEXT, n FLOAT); SELECT n FROM R", &[], list);
+    assert_eq!(declared.expect_no_warning().rows(), json!([[1.125]]));
     read("kg;n\n1;3\n2;1.500\n").expect(0, &["<stdin>:3: `1.500` in column `n`", "--decimal comma"]);
 }
 

@@ -41,12 +41,21 @@ fn a_record_that_mixes_utf8_with_other_bytes_is_rejected_alone() {
 }
 
 #[test]
+fn windows_1252_that_spells_utf8_by_accident_stays_itself() {
+    let done = run_on_file("SELECT b FROM R", &[], b"a;b\nJ\xf6rg;Ma\xdf\xb2\nx;caf\xe9\xa0\x96\nx;CAF\xc9\xae\n\x1a");
+    assert_eq!(done.expect(0, &["Windows-1252"]).rows(), json!([["Maß²"], ["café\u{a0}–"], ["CAFÉ®"]]));
+}
+
+#[test]
 fn a_named_encoding_is_the_only_one_tried() {
     for done in in_every_format(&[[b"caf\xc3\xa9", b"x"], [b"th\xe9", b"y"]], &["--encoding", "utf-8"]) {
         assert_eq!(done.expect(1, &["not UTF-8, which --encoding names"]).rows(), json!([["café", "x"]]));
     }
     for done in in_every_format(&[[b"\x93\xfa", b"x"], [b"\xa0", b"y"]], &["--encoding", "shift_jis"]) {
         assert_eq!(done.expect(1, &["not Shift_JIS"]).rows(), json!([["日", "x"]]));
+    }
+    for done in in_every_format(&[[b"caf\xc3\xa9", b"x"], [b"tea", b"y"]], &["--encoding", "us-ascii"]) {
+        assert_eq!(done.expect(1, &["not ASCII"]).rows(), json!([["tea", "y"]]));
     }
     let read = |encoding, bytes: &[u8]| run_on_file("SELECT b FROM R", &["--encoding", encoding], bytes);
     let marked = read("windows-1251", b"\xff\xfe,b\nx,\xe4\xe0\n").expect(0, &["marked as UTF-16LE"]);

@@ -81,3 +81,29 @@ fn a_long_header_neither_hides_the_records_nor_counts_as_one() {
     let done = run_on_file("SELECT n FROM E", &["--max-record", "64K"], xml);
     assert_eq!(done.expect(0, &["is skipped"]).rows(), json!([[1], [2]]));
 }
+
+#[test]
+fn a_lone_wrapper_does_not_hide_the_records() {
+    let count = |rules, xml: String| run(rules, &[], &xml).stdout.lines().count();
+    let tests =
+        |count| format!("<suites><suite name='s'>{}<out>done</out></suite></suites>", "<test name='t'/>".repeat(count));
+    assert_eq!(count("SELECT name FROM E", tests(3)), 3);
+    assert_eq!(count("SELECT * FROM E", tests(12)), 12);
+    let entries = "<entry><title>a</title></entry>".repeat(3);
+    assert_eq!(
+        count("SELECT title FROM E", format!("<feed><title>b</title><link to='1'/><link to='2'/>{entries}</feed>")),
+        3
+    );
+    let track = format!("<trk><name>t</name><seg>{}</seg></trk>", "<pt lat='1'/>".repeat(12));
+    let route = format!("<gpx><about><time>2025-01-01</time></about><wpt lat='2'><name>w</name></wpt>{track}</gpx>");
+    assert_eq!(count("SELECT * FROM E", route), 12);
+}
+
+#[test]
+fn an_optional_attribute_is_pointed_out_and_a_prefix_keeps_twins_apart() {
+    let prices = "<l><r><p in='EUR'>5</p></r><r><p>7</p></r></l>";
+    let done = run("SELECT COALESCE(p.value, p) FROM E", &[], prices).expect(0, &["read COALESCE(p.value, p)"]);
+    assert_eq!(done.rows(), json!([[5], [7]]));
+    let titles = "<l><r><title>a</title></r><r><i:title>B</i:title><title>b</title></r></l>";
+    assert_eq!(run("SELECT title, `i:title` FROM E", &[], titles).rows(), json!([["a", null], ["b", "B"]]));
+}

@@ -120,10 +120,10 @@ fn numbers<'a>(sample: &'a [Cell], decimal: Decimal) -> impl Iterator<Item = &'a
 }
 
 /// The one decimal mark that these columns are seen to use.
-pub fn evident_decimal(samples: &[Vec<Cell>]) -> Option<Decimal> {
+pub fn evident_decimal<'a>(samples: impl Iterator<Item = &'a [Cell<'a>]> + Clone) -> Option<Decimal> {
     let shows = |own, mark, marks| {
         let has_mark = |sample| numbers(sample, own).any(|cell| cell.text.contains(mark));
-        samples.iter().any(|sample| best_marks(sample) == marks && has_mark(sample))
+        samples.clone().any(|sample| best_marks(sample) == marks && has_mark(sample))
     };
     match (shows(Point, '.', (true, false)), shows(Comma, ',', (false, true))) {
         (true, false) => Some(Point),
@@ -180,6 +180,11 @@ impl Kind {
                     "is read with a decimal point; if the point groups thousands, give --decimal comma",
                 )
             }
+            // Without semicolons, the other column's `3,7` may well be a list.
+            Self::Number(Comma) if hints.given.or(hints.usual).is_none() && best_marks(sample).0 => (
+                numbers(sample, Comma).find(|cell| cell.text.contains('.'))?,
+                "is read as thousands, since another column has decimal commas; if not, give --decimal point",
+            ),
             _ => return None,
         };
         Some(Doubt { line: cell.line, cell: cell.text.to_owned(), complaint, is_about_the_mark: self != Self::Text })

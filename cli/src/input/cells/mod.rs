@@ -156,6 +156,7 @@ impl<R: Rows> Typer<R> {
             self.ahead.extend(self.failure.is_none().then_some(row));
         }
         self.learn_columns();
+        let declared = self.declarations(types);
         let rows: Vec<&Row> = std::iter::once(&self.row).chain(&self.ahead).filter(|row| row.flaw.is_none()).collect();
         let mut samples = vec![Vec::new(); self.columns.len()];
         for (row, is_in_caption) in rows.iter().zip(captions(&rows)) {
@@ -164,7 +165,8 @@ impl<R: Rows> Typer<R> {
                 samples[column].extend(Some(cell).filter(|cell| !number::is_missing(cell.text)));
             }
         }
-        self.decimal.seen = self.decimal.seen.or_else(|| column::evident_decimal(&samples));
+        let evidence = samples.iter().zip(declared.iter()).filter(|(_, declared)| **declared != Some(Declared::Text));
+        self.decimal.seen = self.decimal.seen.or_else(|| column::evident_decimal(evidence.map(|(own, _)| &own[..])));
         for (column, sample) in self.columns.iter_mut().zip(&samples).filter(|(column, _)| column.kind.is_none()) {
             column.kind = (!sample.is_empty()).then(|| Kind::of(sample, &self.decimal));
             column.doubt = column.kind.and_then(|kind| kind.doubt(sample, &self.decimal));

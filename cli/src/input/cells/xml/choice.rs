@@ -7,6 +7,9 @@ use quick_xml::events::Event;
 
 use super::elements::data_attributes;
 
+/// So many elements of one name are a document's records, rather than a list in its only one.
+const MANY: usize = 10;
+
 /// All the elements of one name at one depth.
 #[derive(Default)]
 pub struct Candidate {
@@ -85,13 +88,19 @@ impl Candidates {
     }
 
     /// The element that the document's shape suggests, unless the rules are evidently written for another.
-    pub fn choose(&self, is_read: impl Fn(&str) -> bool) -> Option<&Candidate> {
-        let fields_read = |candidate: &Candidate| candidate.fields.iter().filter(|field| is_read(field)).count();
+    pub fn choose(&self, named: &HashSet<String>, times: &HashSet<String>) -> Option<&Candidate> {
         let by_shape = self.0.iter().find(|candidate| candidate.repeats() || self.is_one_of_a_list(candidate));
         let by_shape = by_shape.or_else(|| self.richest());
-        let is_settled = by_shape.is_some_and(|chosen| chosen.repeats() && fields_read(chosen) > 0);
-        let by_rules = self.0.iter().min_by_key(|candidate| Reverse(fields_read(candidate)));
-        by_rules.filter(|other| !is_settled && fields_read(other) > by_shape.map_or(0, fields_read)).or(by_shape)
+        let may_go_by_time = !by_shape.is_some_and(Candidate::are_many);
+        let fit = |own: &Candidate| {
+            let count =
+                |wanted: &HashSet<_>| own.fields.iter().filter(|field| wanted.contains(&field.to_lowercase())).count();
+            let fields_read = count(named) + usize::from(may_go_by_time && count(times) > 0);
+            (fields_read, fields_read > 0 && own.repeats())
+        };
+        let is_settled = by_shape.is_some_and(|chosen| fit(chosen).1);
+        let by_rules = self.0.iter().min_by_key(|candidate| Reverse(fit(candidate)));
+        by_rules.filter(|other| !is_settled && fit(other) > by_shape.map(fit).unwrap_or_default()).or(by_shape)
     }
 
     /// The chosen element, and those of other names beside it that share a field with it.
@@ -116,9 +125,11 @@ impl Candidates {
             let mut above = self.0.iter().take_while(|other| other.depth < candidate.depth);
             !above.any(|other| other.has_plain_child && candidate.parents.contains(&other.name))
         };
-        candidate.closed_with_fields > 0
-            && candidate.has_plain_child
-            && (candidate.parents.iter().any(is_named_for_it) || (self.alike(candidate).count() > 1 && is_wrapped()))
+        let many = || self.0.iter().filter(|other| other.are_many());
+        let is_in_named_list =
+            candidate.parents.iter().any(is_named_for_it) && !many().any(|own| own.parents.contains(&candidate.name));
+        let has_its_like = || self.alike(candidate).count() > 1 && is_wrapped() && many().next().is_none();
+        candidate.closed_with_fields > 0 && candidate.has_plain_child && (is_in_named_list || has_its_like())
     }
 
     /// For a document in which nothing repeats. The attributes of a root with children describe the document.
@@ -133,5 +144,9 @@ impl Candidates {
 impl Candidate {
     fn repeats(&self) -> bool {
         self.closed_with_fields > 1
+    }
+
+    fn are_many(&self) -> bool {
+        self.closed_with_fields >= MANY
     }
 }

@@ -47,6 +47,7 @@ impl BufRead for Counted {
 #[derive(Default)]
 pub struct Element {
     pub name: String,
+    prefix: String,
     pub text: String,
     /// Attributes, then child elements.
     pub children: Vec<Element>,
@@ -77,12 +78,25 @@ impl Element {
         let attribute = |(name, value): (_, Cow<str>)| Ok(Self::plain(name, unescape(&value)?.into_owned()));
         let children: Vec<_> = data_attributes(start).map(|own| attribute(own?)).collect::<Result<_>>()?;
         let name = start.local_name().into_inner().to_owned();
-        Ok(Self { name, attributes: children.len(), children, line, marks, ..Self::default() })
+        let prefix = start.name().prefix().map(|prefix| prefix.into_inner().to_owned()).unwrap_or_default();
+        Ok(Self { name, prefix, attributes: children.len(), children, line, marks, ..Self::default() })
     }
 
     fn append(&mut self, text: &str, marks: Marks) {
         self.text.push_str(text);
         self.marks = self.marks | marks;
+    }
+
+    /// `<itunes:title>` beside `<title>` is another field, and no repeat of it.
+    fn keep_telling_prefixes(&mut self) {
+        if self.children.iter().any(|child| !child.prefix.is_empty()) {
+            let children = &mut self.children[self.attributes..];
+            let bare = children.iter().filter(|child| child.prefix.is_empty());
+            let bare: HashSet<String> = bare.map(|child| child.name.clone()).collect();
+            for child in children.iter_mut().filter(|child| !child.prefix.is_empty() && bare.contains(&child.name)) {
+                child.name = format!("{}:{}", child.prefix, child.name);
+            }
+        }
     }
 
     fn has_data(&self) -> bool {
@@ -220,7 +234,8 @@ impl Elements {
     }
 
     fn close(&mut self) {
-        let Some(element) = self.open.pop() else { return };
+        let Some(mut element) = self.open.pop() else { return };
+        element.keep_telling_prefixes();
         match (self.open.len() < self.wrappers, self.open.get_mut(self.wrappers..).and_then(<[_]>::last_mut)) {
             (true, _) => self.wrappers -= 1,
             (_, Some(parent)) => {

@@ -9,16 +9,20 @@ use crate::args::Decimal;
 use crate::input::cells::number::plain;
 
 const MOST_PLACES: usize = 100_000;
+const MOST_MIXED_REPORTED: usize = 10;
 
 /// The places within records, as a tree whose root is number 0.
 pub struct Lists {
     places: Vec<Place>,
+    mixed: usize,
 }
 
 #[derive(Default)]
 struct Place {
     is_list: bool,
     has_been_given_alone: bool,
+    /// Its text has stood alone, and it has stood beside attributes.
+    has_had_text: [bool; 2],
     inner: HashMap<String, usize>,
 }
 
@@ -30,7 +34,7 @@ pub struct Field {
 
 impl Default for Lists {
     fn default() -> Self {
-        Self { places: vec![Place::default()] }
+        Self { places: vec![Place::default()], mixed: 0 }
     }
 }
 
@@ -46,26 +50,35 @@ impl Lists {
         Ok(place)
     }
 
-    /// Notes what repeats in a record. Returns such a name if an earlier record has already given it alone.
-    pub fn learn(&mut self, record: &Element) -> anyhow::Result<Option<String>> {
-        self.learn_at(0, record)
+    /// Notes what repeats in a record, and warns of a name that the records give in two shapes.
+    pub fn learn(&mut self, record: &Element, warn: &mut dyn FnMut(String)) -> anyhow::Result<()> {
+        self.learn_at(0, record, warn)
     }
 
-    fn learn_at(&mut self, outer: usize, element: &Element) -> anyhow::Result<Option<String>> {
-        let (mut places, mut too_late) = (Vec::with_capacity(element.children.len()), None);
+    fn learn_at(&mut self, outer: usize, element: &Element, warn: &mut dyn FnMut(String)) -> anyhow::Result<()> {
+        let mut places = Vec::with_capacity(element.children.len());
         for child in &element.children {
-            let place = self.place(outer, &child.name)?;
-            places.push((place, &child.name));
-            too_late = too_late.or(self.learn_at(place, child)?);
+            let (place, name) = (self.place(outer, &child.name)?, &child.name);
+            places.push((place, name));
+            let (seen, shape) = (&mut self.places[place].has_had_text, usize::from(!child.children.is_empty()));
+            if !seen[shape] && !child.text.trim().is_empty() {
+                seen[shape] = true;
+                self.mixed += usize::from(seen[1 - shape]);
+                if seen[1 - shape] && self.mixed <= MOST_MIXED_REPORTED {
+                    warn(format!("<{name}> is plain in some records only; read COALESCE({name}.value, {name})"));
+                }
+            }
+            self.learn_at(place, child, warn)?;
         }
         places.sort_unstable_by_key(|(place, _)| *place);
         for pair in places.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
-            let place = &mut self.places[pair[0].0];
+            let (place, name) = (&mut self.places[pair[0].0], pair[0].1);
             if !std::mem::replace(&mut place.is_list, true) && place.has_been_given_alone {
-                too_late = Some(pair[0].1.clone());
+                let advice = "it is a list from here on, and was not before; declare it a LIST, or read from a file";
+                warn(format!("<{name}> repeats for the first time, so {advice}"));
             }
         }
-        Ok(too_late)
+        Ok(())
     }
 
     /// A learnt record's fields, in order of first appearance.

@@ -55,8 +55,7 @@ fn record_kind(source: &mut Source, reading: &Reading, types: &Types) -> Result<
             break candidates;
         }
     };
-    let fields_read = types.fields_read();
-    let Some(chosen) = candidates.choose(|field| fields_read.contains(&field.to_lowercase())) else {
+    let Some(chosen) = candidates.choose(&types.fields_read(), &types.time_fields()) else {
         return Ok((RecordKind::default(), false));
     };
     let kind = RecordKind {
@@ -104,7 +103,11 @@ impl Document {
 
     fn survey(&mut self, record: &Element, types: &Types) -> Result<()> {
         self.are_names_types |= types.is_named_input(&record.name);
-        self.lists.learn(record).map(drop)
+        self.learn(record)
+    }
+
+    fn learn(&mut self, record: &Element) -> Result<()> {
+        self.lists.learn(record, &mut |warning| self.messages.warn(record.line, &warning))
     }
 
     fn column(&mut self, name: &str) -> Result<usize> {
@@ -120,10 +123,7 @@ impl Document {
     }
 
     fn fill(&mut self, row: &mut Row, record: Element, types: &mut Types) -> Result<()> {
-        if let Some(name) = self.lists.learn(&record)? {
-            let advice = "it is a list from here on, and was not before; declare it a LIST, or read from a file";
-            self.messages.warn(record.line, &format!("<{name}> repeats for the first time, so {advice}"));
-        }
+        self.learn(&record)?;
         let written = record.children.iter().find(|child| same_name(&child.name, &self.type_field));
         let is_name_the_type = written.is_none()
             && (types.is_one_of_several_read(&record.name)
