@@ -32,6 +32,8 @@ pub struct Journal {
     /// The last write failed, or there is no writer: waiting for the disk would be in vain.
     pub(super) is_stalled: AtomicBool,
     is_recovering: AtomicBool,
+    /// The ranks of the statements that recovery runs without all their input, whose rows would be wrong.
+    pub(super) starved: Mutex<BTreeSet<u64>>,
 }
 
 #[derive(Default)]
@@ -94,6 +96,7 @@ impl Journal {
             committed: Condvar::new(),
             is_stalled: true.into(),
             is_recovering: true.into(),
+            starved: Mutex::default(),
         };
         ids.into_iter().for_each(|identity| journal.remember(identity));
         journal
@@ -159,11 +162,14 @@ impl Journal {
         }
     }
 
-    /// How many of these rows, from the first, recovery is giving a second time.
+    /// How many of these rows, from the first, recovery is giving a second time, or must not give.
     #[inline]
     pub fn had_before_recovery(&self, rows: &Rows) -> usize {
         if !self.is_recovering.load(Ordering::Relaxed) {
             return 0;
+        }
+        if self.starved.lock().contains(&rows.heading.rank) {
+            return rows.len();
         }
         let stored = self.state.lock().ledger.count(&Stream::Statement(rows.heading.rank));
         (stored + 1).saturating_sub(rows.sequence).min(rows.len() as u64) as usize

@@ -1,14 +1,15 @@
 //! Giving an engine the inputs that came after its checkpoint.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::frame::{Place, Scanner};
 use super::ledger::{Stream, Summary};
 use super::{Journal, Store, records};
 use crate::flow::ItemKind;
-use crate::ingest::{Input, Submission};
+use crate::ingest::{Input, Submission, TypeId};
 use crate::plan::Role;
 use crate::{Error, Handle, StatementId};
 
@@ -17,6 +18,8 @@ pub struct Replay<'a> {
     store: &'a Store,
     /// By their names in lower case: the statements that have been left out, while the journal still has them.
     left_out: BTreeMap<String, Option<StatementId>>,
+    /// The types that they would have made.
+    unmade: BTreeSet<TypeId>,
 }
 
 pub struct Replayed {
@@ -34,7 +37,7 @@ impl<'a> Replay<'a> {
         frames: Range<Place>,
         inputs_seen: u64,
     ) -> Result<Replayed, Error> {
-        let mut replay = Self { engine, store, left_out: BTreeMap::new() };
+        let mut replay = Self { engine, store, left_out: BTreeMap::new(), unmade: BTreeSet::new() };
         replay.leave_out()?;
         let mut scanner = Scanner::new(&store.medium, frames.start);
         let has_news = |summary: &Summary| summary.inputs.1 > 0 && summary.inputs.0 + summary.inputs.1 > inputs_seen;
@@ -61,14 +64,27 @@ impl<'a> Replay<'a> {
 
     fn leave_out(&mut self) -> Result<(), Error> {
         for name in &self.store.settings.left_out {
-            let plan =
-                self.engine.shared.catalog.lock().find(name).map(|entry| (entry.plan.id.clone(), entry.plan.role));
-            if let Some((id, Role::Named | Role::Unnamed)) = plan {
-                self.engine.remove_statement(&id)?;
-                self.left_out.insert(id.to_lowercase(), Some(id));
+            let plan = self.engine.shared.catalog.lock().find(name).map(|entry| Arc::clone(&entry.plan));
+            if let Some(plan) = plan.filter(|plan| plan.role != Role::Internal) {
+                self.engine.remove_statement(&plan.id)?;
+                self.engine.flush()?;
+                self.left_out.insert(plan.id.to_lowercase(), Some(plan.id.clone()));
+                self.unmade.extend(plan.produces.iter().map(|(made, _)| *made));
             }
         }
+        self.note_starved();
         Ok(())
+    }
+
+    fn note_starved(&self) {
+        let catalog = self.engine.shared.catalog.lock();
+        let (mut lacking, mut unvisited) = (BTreeSet::new(), Vec::from_iter(self.unmade.iter().copied()));
+        while let Some(event_type) = unvisited.pop() {
+            if lacking.insert(event_type) {
+                self.store.journal.starved.lock().extend(catalog.readers(event_type).map(|plan| plan.rank));
+                unvisited.extend(catalog.made_from(event_type));
+            }
+        }
     }
 
     fn apply(&mut self, input: &Input) -> Result<(), Error> {
@@ -107,13 +123,16 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// A statement may have made fewer rows than it has stored, if one that fed it was left out, or an earlier release
+    /// A statement may have made other rows than it has stored, if one that fed it was left out, or an earlier release
     /// ran it. Tells whether any has.
     fn number_on_from_the_journal(&self) -> bool {
         let plans = self.engine.shared.catalog.lock().plans();
-        let state = self.store.journal.state.lock();
+        let (state, starved) = (self.store.journal.state.lock(), self.store.journal.starved.lock());
         let behind = plans.iter().filter(|plan| {
             let stored = state.ledger.count(&Stream::Statement(plan.rank));
+            if starved.contains(&plan.rank) {
+                plan.rows_delivered.store(stored, Ordering::Relaxed);
+            }
             plan.rows_delivered.fetch_max(stored, Ordering::Relaxed) < stored
         });
         behind.count() > 0

@@ -60,3 +60,20 @@ fn the_rows_that_it_fed_keep_their_numbers_and_its_subscription_ends() {
     assert_eq!(drain(&mut pager), [(1, 1), (2, 2)]);
     assert!(matches!(pager.recv_timeout(Duration::ZERO), Err(Error::Closed)));
 }
+
+#[test]
+fn what_it_fed_gains_no_rows_from_its_absence() {
+    let folder = tempfile::tempdir().unwrap();
+    let engine = open(folder.path());
+    let script = "CREATE TABLE Seen (n INT) KEY n;
+        CREATE STATEMENT heavy AS INSERT INTO B SELECT n + 1 AS n FROM A FILTER n = 1;
+        INSERT INTO Seen SELECT n FROM B;
+        CREATE STATEMENT total AS SELECT a.n FROM A a LEFT JOIN Seen s ON a.n = s.n WHERE s.n IS NULL";
+    engine.create_statements(script, []).unwrap();
+    send(&engine, 1..=3);
+
+    let killed = copy_of(folder.path());
+    let engine = open_without(killed.path(), "heavy");
+    send(&engine, [4]);
+    assert_eq!(drain(&mut engine.read(TOTAL, None).unwrap()), [(1, 1), (2, 3), (3, 4)]);
+}
