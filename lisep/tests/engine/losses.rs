@@ -61,7 +61,7 @@ fn a_window_of_exactly_the_limit_is_whole() {
     }
 }
 
-const STATEMENTS: [&str; 35] = [
+const STATEMENTS: [&str; 44] = [
     "SELECT COUNT(*), MIN(v) FROM A TUMBLE 10 ms",
     "SELECT k, COUNT(*), SUM(v) FROM A TUMBLE 20 ms PER k",
     "SELECT v FROM A TUMBLE 10 ms ORDER BY v DESC LIMIT 1",
@@ -81,6 +81,15 @@ const STATEMENTS: [&str; 35] = [
     "SELECT a.v, b.v FROM A a BATCH 2 LEFT JOIN B b SESSION 4 ms PER k ON a.k = b.k",
     "SELECT COUNT(*), MAX(a.v) FROM A a TUMBLE 8 ms, B b TUMBLE 8 ms",
     "SELECT COUNT(*), MAX(a.v) FROM A a BATCH 2, B b HOP 12 ms EVERY 4 ms",
+    "SELECT COUNT(*) FROM A a HOP 10 ms EVERY 5 ms JOIN B b HOP 10 ms EVERY 5 ms ON a.k = b.k",
+    "SELECT a.v, b.v FROM A a HOP 10 ms EVERY 5 ms LEFT JOIN B b HOP 10 ms EVERY 5 ms ON a.k = b.k",
+    "SELECT b.v, a.v FROM B b TUMBLE 20 ms PER k IDLE 4 ms LEFT JOIN A a TUMBLE 20 ms PER k IDLE 4 ms ON a.k = b.k",
+    "SELECT b.v, a.v FROM B b BATCH 9 PER k IDLE 4 ms LEFT JOIN A a BATCH 9 PER k IDLE 4 ms ON a.k = b.k",
+    "EACH SEQ(A a, B b) USE FIRST DO SELECT a.v, b.v",
+    "EACH SEQ(A a, B b) USE FIRST WITHIN 10 ms DO SELECT a.v, b.v",
+    "EACH SEQ(C c, A a, B b) USE LAST WHERE a.k = b.k WITHIN 10 ms DO SELECT c.v, a.v, b.v",
+    "EACH SEQ(C c, A a, B b) USE NEXT WITHIN 10 ms DO SELECT c.v, a.v, b.v",
+    "EACH SEQ(SEQ(A a, B b), C c) USE FIRST WITHIN 10 ms DO SELECT a.v, b.v, c.v",
     "P = PCMPR(A, k, v) GAP 6 ms",
     "G = GCMPR(A, v, k) WITHIN 20 ms",
     "EACH SEQ(A{2,} a, B b) WITHIN 10 ms DO SELECT a.v, b.v",

@@ -1,7 +1,7 @@
 //! Telling the rules of the faults and limits that their nodes have met, and holding back the rows that a limit has
 //! put in doubt.
 
-use epl::ast::Combinator;
+use epl::ast::{Combinator, Use};
 
 use super::detect::{Dropped, Limit};
 use super::graph::Graph;
@@ -38,8 +38,8 @@ impl Graph {
         })
     }
 
-    /// For how long after a node's rest the rule could report part of a run, or an absence that was none. `None` if
-    /// what the node has lost can only take matches away.
+    /// For how long after a node's rest the rule could report part of a run, a wrong pick, or an absence that was
+    /// none. `None` if what the node has lost can only take matches away.
     fn doubt(&self, rule: usize, lost: NodeId) -> Option<i64> {
         let spec_of = |id: &NodeId| {
             let node = Some(&self.nodes[*id]).filter(|node| node.serves.contains(&rule))?;
@@ -47,8 +47,12 @@ impl Graph {
         };
         let own = look_back(spec_of(&lost)?);
         let above = self.nodes[lost].upward.iter().filter(|id| **id != lost).filter_map(spec_of);
-        let needs_all =
-            |spec: &GroupSpec| spec.has_repetition() || spec.reports_unmatched || spec.parts.len() > spec.positives;
+        let needs_all = |spec: &GroupSpec| {
+            spec.has_repetition()
+                || spec.reports_unmatched
+                || spec.using != Use::Each
+                || spec.parts.len() > spec.positives
+        };
         if own.is_none() && !above.clone().any(needs_all) {
             return None;
         }
@@ -64,9 +68,11 @@ fn look_back(spec: &GroupSpec) -> Option<i64> {
     let has_gap = |is_meant: fn(Gap) -> bool| spec.parts.iter().any(|part| part.gap.is_some_and(is_meant));
     let is_unordered = spec.combinator != Combinator::Seq;
     let looks_before_its_start = spec.parts[0].at_least.is_some()
+        || spec.using == Use::First
         || has_gap(|gap| matches!(gap, Gap::Before | Gap::Around))
         || (is_unordered && (spec.has_repetition() || spec.reports_unmatched));
-    let looks_between = spec.has_repetition() || has_gap(|gap| matches!(gap, Gap::Between(_)));
+    let looks_between =
+        spec.has_repetition() || spec.using != Use::Each || has_gap(|gap| matches!(gap, Gap::Between(_)));
     match spec.within {
         _ if !looks_before_its_start && !looks_between => None,
         Some(within) if spec.waits() || spec.reports_unmatched => Some(2 * within),
@@ -135,7 +141,7 @@ impl Pool {
                 let fate = match self.graph.doubt(index, node) {
                     Some(NEVER) => "gives no more rows, since they could lack what it held",
                     Some(1..) => "gives no rows while they could lack what it held",
-                    _ => "rests for its WITHIN",
+                    _ => "rests for its WITHIN, if it has one",
                 };
                 out.report_limit(&rule.plan.id, format!("the partition{key} was dropped, and {fate}: {reason}"));
             }

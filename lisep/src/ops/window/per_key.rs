@@ -190,6 +190,10 @@ impl<B: Bucket> Window for PerKey<B> {
             } else if entry.bucket.unreleased_since().is_some() && self.setting.is_joined {
                 self.drain(&[id], out);
                 self.forgotten.push(id);
+            } else if !entry.bucket.is_whole(now) && self.setting.is_joined {
+                // This frame would have had what it lost.
+                self.setting.retire(id, u64::MAX, out);
+                self.forgotten.push(id);
             } else {
                 self.drain(&[id], out);
                 self.forget(id, out);

@@ -116,6 +116,11 @@ impl Bucket for Periods {
     }
 
     fn release_partial(&mut self, setting: &Setting, bucket: u32, out: &mut Outbox) {
+        // Its turn has not come, since the window that a join would take now was dropped.
+        if setting.is_joined && self.whole_from.is_some() {
+            *self = Self { whole_from: self.whole_from, ..Self::default() };
+            return setting.retire(bucket, u64::MAX, out);
+        }
         let keep_from = self.unreleased_since().filter(|_| setting.is_aggregated_on_the_move).unwrap_or(u64::MAX);
         let release = Release { bucket, keep_from, bounds: self.bounds, ..Release::default() };
         let (start, rows) = (out.batch.values.len(), self.with_rows);
