@@ -5,6 +5,7 @@
 //! ```
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::Layout;
 use super::watch::Watch;
@@ -155,7 +156,11 @@ impl Mapping {
                     let more = parts.iter().filter(|(name, _)| own.get(name).is_none());
                     Value::Record(own.iter().chain(more).map(|(name, value)| (name, value.clone())).collect())
                 }
-                other => other.clone(),
+                other => {
+                    let watches = self.watches.iter().filter(|(watched, _)| watched == slot);
+                    watches.for_each(|(_, watch)| watch.has_hidden_keys.store(true, Ordering::Relaxed));
+                    other.clone()
+                }
             };
         }
     }

@@ -60,6 +60,8 @@ type PathKey = (Vec<String>, bool);
 pub struct Watch {
     unfound: Mutex<AHashMap<PathKey, Weak<Sought>>>,
     has_any: AtomicBool,
+    /// An event had a plain value in the field, and keys that start with its name and a dot.
+    pub has_hidden_keys: AtomicBool,
 }
 
 impl Watch {
@@ -76,7 +78,7 @@ impl Watch {
 
     #[inline]
     pub fn look_in(&self, value: &Value) {
-        if self.has_any.load(Ordering::Relaxed) && !value.is_null() {
+        if self.has_any.load(Ordering::Relaxed) && !value.is_null() && !value.as_list().is_some_and(<[_]>::is_empty) {
             let mut unfound = self.unfound.lock();
             unfound.retain(|_, sought| sought.upgrade().is_some_and(|sought| sought.look_in(value) != Outcome::Found));
             self.has_any.store(!unfound.is_empty(), Ordering::Relaxed);

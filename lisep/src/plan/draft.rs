@@ -5,7 +5,7 @@ use std::sync::Arc;
 use epl::Diagnostic;
 use epl::ast::{Date, Duration, Name};
 
-use super::missing::NamedField;
+use super::missing::{NamedField, SharedName};
 use super::rule::ContextPlan;
 use super::{Catalog, Change, Planned};
 use crate::api::Shared;
@@ -24,10 +24,11 @@ pub struct Draft<'a> {
     pub change: Change,
     /// For a subscription to a table's updates.
     pub reads_tables_as_streams: bool,
-    /// These three are about the statement that is being planned.
+    /// These four are about the statement that is being planned.
     pub warnings: Vec<Diagnostic>,
     pub fields_named: Vec<NamedField>,
     pub paths_named: Vec<(TypeId, usize, Arc<Sought>)>,
+    pub shared_names: Vec<SharedName>,
 }
 
 impl Draft<'_> {
@@ -75,12 +76,16 @@ impl Draft<'_> {
 
     /// Has events checked for a path into this slot, to warn if none has it.
     pub fn watch(&mut self, id: TypeId, slot: usize, path: Path) {
+        let sought = self.seek(id, slot, path);
+        self.paths_named.push((id, slot, sought));
+    }
+
+    pub fn seek(&mut self, id: TypeId, slot: usize, path: Path) -> Arc<Sought> {
         let watch = match &self.layout(id).fields[slot].watch {
             Some(watch) => watch,
             None => self.layout_mut(id).fields[slot].watch.insert(Arc::default()),
         };
-        let sought = watch.seek(path);
-        self.paths_named.push((id, slot, sought));
+        watch.seek(path)
     }
 
     /// As `field`, for one whose absence from all events is no surprise.

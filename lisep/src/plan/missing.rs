@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::{Catalog, Plan};
 use crate::ingest::{Layout, Outcome, Sought, TypeId};
@@ -21,6 +22,9 @@ impl NamedField {
     }
 }
 
+/// The same name in each source of a join that may have it, with the path that is read into it.
+pub type SharedName = Vec<(TypeId, usize, Option<Arc<Sought>>)>;
+
 pub fn missing_fields(plan: &Plan, layouts: &BTreeMap<TypeId, Arc<Layout>>) -> Vec<Notice> {
     let named: BTreeSet<_> = plan.fields_named.iter().collect();
     let fields = named.into_iter().filter_map(|named| {
@@ -32,13 +36,32 @@ pub fn missing_fields(plan: &Plan, layouts: &BTreeMap<TypeId, Arc<Layout>>) -> V
     let paths = plan.paths_named.iter().filter_map(|(id, slot, sought)| missing_path(layouts.get(id)?, *slot, sought));
     let mut messages = fields.collect::<Vec<_>>();
     messages.dedup();
+    messages.extend(plan.shared_names.iter().filter_map(|name| missing_in_all(name, layouts)).collect::<BTreeSet<_>>());
     messages.extend(paths.collect::<BTreeSet<_>>());
     messages.into_iter().map(|message| Notice::new(NoticeKind::Warning, message).about(&plan.id)).collect()
+}
+
+fn missing_in_all(name: &SharedName, layouts: &BTreeMap<TypeId, Arc<Layout>>) -> Option<String> {
+    let mut message = None;
+    for (id, slot, sought) in name {
+        let layout = layouts.get(id)?;
+        let field = Some(&layout.fields[*slot]).filter(|field| field.was_sought.is_set())?;
+        if field.has_arrived.is_set() {
+            message = Some(missing_path(layout, *slot, sought.as_ref()?)?);
+        } else {
+            message.get_or_insert_with(|| format!("no event of its sources has had a field `{}`", field.name));
+        }
+    }
+    message
 }
 
 fn missing_path(layout: &Layout, slot: usize, sought: &Sought) -> Option<String> {
     let field = &layout.fields[slot].name;
     let path = sought.path.names.iter().fold(field.to_string(), |path, name| format!("{path}.{name}"));
+    if layout.fields[slot].watch.as_ref().is_some_and(|watch| watch.has_hidden_keys.load(Ordering::Relaxed)) {
+        let advice = format!("for a key of that name, write `{path}` in backticks");
+        return Some(format!("`{}` events with a plain `{field}` give NULL for `{path}`; {advice}", layout.name));
+    }
     let advice = match sought.outcome() {
         Outcome::Untried | Outcome::Found => return None,
         Outcome::Missed => String::new(),

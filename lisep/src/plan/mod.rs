@@ -62,6 +62,7 @@ pub struct Plan {
     pub fields_named: Vec<missing::NamedField>,
     /// The same for the paths that it reads into them.
     pub paths_named: Vec<(TypeId, usize, Arc<Sought>)>,
+    pub shared_names: Vec<missing::SharedName>,
     pub join: Option<JoinPlan>,
     /// `WHERE` or `IF`.
     pub condition: Option<Expr>,
@@ -114,6 +115,7 @@ impl Plan {
             produces: None,
             fields_named: Vec::new(),
             paths_named: Vec::new(),
+            shared_names: Vec::new(),
             join: None,
             condition: None,
             width,

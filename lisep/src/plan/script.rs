@@ -44,6 +44,7 @@ pub fn plan_script(shared: &Shared, catalog: &Catalog, request: &Request) -> Pla
         warnings: Vec::new(),
         fields_named: Vec::new(),
         paths_named: Vec::new(),
+        shared_names: Vec::new(),
     };
     let runnable = declare::all(&mut draft, &statements)?;
     if request.single.is_some() && runnable.len() != 1 {
@@ -82,6 +83,7 @@ pub fn plan_script(shared: &Shared, catalog: &Catalog, request: &Request) -> Pla
         plan.is_definition = matches!(statement.body, Body::Definition(_));
         plan.fields_named = std::mem::take(&mut draft.fields_named);
         plan.paths_named = std::mem::take(&mut draft.paths_named);
+        plan.shared_names = std::mem::take(&mut draft.shared_names);
         let mut info = StatementInfo::of(&plan, |id| draft.layout(id).name.clone());
         info.warnings =
             draft.warnings.drain(..).map(|warning| crate::Diagnostic::new(warning, &request.text)).collect();

@@ -71,7 +71,7 @@ fn json_in_text_is_read_when_it_is_declared_or_cast() {
 fn a_path_that_no_event_has_draws_one_warning() {
     let events = [
         json!({"n": 1, "out": {"pod": null}, "items": [{"sku": 1}, {}], "log": r#"{"level": 1}"#}),
-        json!({"n": 2, "out": {}}),
+        json!({"n": 2, "out": {}, "none": [], "host": "a", "host.ip": 1}),
     ];
     for (script, warning) in [
         ("SELECT out.pod, items.sku, CAST(log AS RECORD).level FROM A FILTER n = 2", None),
@@ -85,6 +85,12 @@ fn a_path_that_no_event_has_draws_one_warning() {
         ("SELECT CAST(log AS RECORD).lvel FROM A", Some("`log.lvel`")),
         ("CREATE EVENT A (out RECORD); SELECT out.pod.name FROM A", Some("`out.pod.name`")),
         ("INSERT INTO B SELECT out FROM A; SELECT out.pdo FROM B", Some("no `B` event has had a field `out.pdo`")),
+        ("SELECT none.sku FROM A", None),
+        ("SELECT host.ip FROM A", Some("write `host.ip` in backticks")),
+        ("SELECT `host.ip` FROM A", None),
+        ("INSERT INTO B SELECT n AS m FROM A; SELECT out.pod, m FROM A LAST 1, B LAST 1", None),
+        ("INSERT INTO B SELECT n AS m FROM A; SELECT out.pdo FROM A LAST 1, B LAST 1", Some("`out.pdo`")),
+        ("INSERT INTO B SELECT n AS m FROM A; SELECT uot FROM A LAST 1, B LAST 1", Some("`uot`")),
         ("EACH A x WHERE x.out.pdo = 1", Some("`out.pdo`")),
     ] {
         let (_, notices) = outcome(threadless(), script, &events);

@@ -240,11 +240,16 @@ impl Binder<'_, '_> {
                     .help(format!("write `{}.{}`", self.members[owners[0]].name().text, first.text)))
             }
             _ => {
-                let choices = owners.iter().map(|member| {
-                    let slot = self.draft.optional_field(self.members[*member].event_type, first)?;
-                    Ok(self.slot(*member, slot).expr)
-                });
-                descend(Typed::unknown(Expr::OneOf(choices.collect::<Planned<_>>()?)), &path[1..])
+                let (mut choices, mut name) = (Vec::new(), Vec::new());
+                for member in owners {
+                    let id = self.members[member].event_type;
+                    let slot = self.draft.optional_field(id, first)?;
+                    let rest = (path.len() > 1).then(|| Path { names: texts(&path[1..]), is_in_text: false });
+                    name.push((id, slot.0, rest.map(|rest| self.draft.seek(id, slot.0, rest))));
+                    choices.push(self.slot(member, slot).expr);
+                }
+                self.draft.shared_names.push(name);
+                descend(Typed::unknown(Expr::OneOf(choices.into())), &path[1..])
             }
         }
     }
