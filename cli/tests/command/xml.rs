@@ -63,6 +63,8 @@ fn a_sibling_is_a_record_if_it_shares_a_field_and_else_is_reported() {
 fn a_document_with_one_event_gives_it() {
     let documents = [
         document(&event("ObjectEvent", "a", &["x", "y"])),
+        document("<ObjectEvent><step>a</step><sensors><at time='1'/><at time='2'/></sensors></ObjectEvent>"),
+        "<scan><time>2025-01-01</time><step>a</step><at x='1'/><at x='2'/></scan>".to_owned(),
         "<log><body><scan><step>a</step><at><x>1</x></at></scan></body></log>".to_owned(),
         "<scan><step>a</step><at><x>1</x></at></scan>".to_owned(),
         "<scan step='a'/>".to_owned(),
@@ -85,8 +87,12 @@ fn a_long_header_neither_hides_the_records_nor_counts_as_one() {
 #[test]
 fn a_lone_wrapper_does_not_hide_the_records() {
     let count = |rules, xml: String| run(rules, &[], &xml).stdout.lines().count();
-    let tests =
-        |count| format!("<suites><suite name='s'>{}<out>done</out></suite></suites>", "<test name='t'/>".repeat(count));
+    let tests = |count| {
+        format!(
+            "<suites><suite name='s'><with><setting name='a'/></with>{}<out>done</out></suite></suites>",
+            "<test name='t'/>".repeat(count)
+        )
+    };
     assert_eq!(count("SELECT name FROM E", tests(3)), 3);
     assert_eq!(count("SELECT * FROM E", tests(12)), 12);
     let entries = "<entry><title>a</title></entry>".repeat(3);

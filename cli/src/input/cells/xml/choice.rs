@@ -91,11 +91,13 @@ impl Candidates {
     pub fn choose(&self, named: &HashSet<String>, times: &HashSet<String>) -> Option<&Candidate> {
         let by_shape = self.0.iter().find(|candidate| candidate.repeats() || self.is_one_of_a_list(candidate));
         let by_shape = by_shape.or_else(|| self.richest());
-        let may_go_by_time = !by_shape.is_some_and(Candidate::are_many);
+        // A time can show that a few repeats are parts of one record, but not that a record is a mere wrapper.
+        let may_go_by_time =
+            |own: &Candidate| by_shape.is_none_or(|chosen| !chosen.are_many() && own.depth <= chosen.depth);
         let fit = |own: &Candidate| {
             let count =
                 |wanted: &HashSet<_>| own.fields.iter().filter(|field| wanted.contains(&field.to_lowercase())).count();
-            let fields_read = count(named) + usize::from(may_go_by_time && count(times) > 0);
+            let fields_read = count(named) + usize::from(may_go_by_time(own) && count(times) > 0);
             (fields_read, fields_read > 0 && own.repeats())
         };
         let is_settled = by_shape.is_some_and(|chosen| fit(chosen).1);

@@ -263,7 +263,7 @@ impl Elements {
     /// For an element of another name that stands in the first `depth` open ones.
     fn adopt_or_skip(&mut self, element: Element, depth: usize) {
         let is_among_records = self.open[..depth].iter().any(|above| self.kind.parents.contains(&above.name));
-        if is_among_records && self.shares_a_field(&element) {
+        if is_among_records && self.shared_fields(&element) > 0 {
             self.accept(element);
         } else if is_among_records && self.holds_a_record(&element) {
             let inner = element.children.into_iter().skip(element.attributes);
@@ -282,13 +282,13 @@ impl Elements {
         }
     }
 
-    fn shares_a_field(&self, element: &Element) -> bool {
-        element.children.iter().any(|child| self.kind.fields.contains(&child.name))
+    fn shared_fields(&self, element: &Element) -> usize {
+        element.children.iter().filter(|child| self.kind.fields.contains(&child.name)).count()
     }
 
     /// As the `extension` does in which older EPCIS documents keep newer kinds of event.
     fn holds_a_record(&self, element: &Element) -> bool {
         let is_wrapper = element.children.iter().all(|child| !child.children.is_empty());
-        is_wrapper && element.children.iter().any(|child| self.shares_a_field(child) || self.holds_a_record(child))
+        is_wrapper && element.children.iter().any(|child| self.shared_fields(child) > 1 || self.holds_a_record(child))
     }
 }
