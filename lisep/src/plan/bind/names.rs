@@ -249,7 +249,7 @@ impl Binder<'_, '_> {
                     choices.push(self.slot(member, slot).expr);
                 }
                 self.draft.shared_names.push(name);
-                descend(Typed::unknown(Expr::OneOf(choices.into())), &path[1..])
+                descend(Typed::unknown(Expr::OneOf(choices)), &path[1..])
             }
         }
     }
