@@ -1,8 +1,8 @@
 use std::io;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
-use crate::queue::{Handler, Queue, State};
+use crate::queue::{Handler, Queue};
 use crate::{Sender, Stage, Turn};
 
 /// Whether a [`map`](Builder::map) stage passes results on in the order of its input.
@@ -85,18 +85,6 @@ impl Builder {
     }
 
     fn start<T: Send + 'static>(self, batch: usize, serial: bool, handler: Handler<T>) -> io::Result<Stage<T>> {
-        let queue = Queue {
-            name: self.name,
-            capacity: self.capacity,
-            batch,
-            serial,
-            handler,
-            turnstile: Default::default(),
-            state: Mutex::new(State::new()),
-            work: Condvar::new(),
-            room: Condvar::new(),
-            progress: Condvar::new(),
-        };
-        Stage::start(queue, self.threads)
+        Stage::start(Queue::new(self.name, self.capacity, batch, serial, handler), self.threads)
     }
 }

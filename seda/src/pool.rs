@@ -6,32 +6,32 @@ use std::time::Instant;
 use parking_lot::MutexGuard;
 
 use crate::metrics::{Stopwatch, blocked};
-use crate::queue::{Queue, State, ThreadKey};
-
-type Guard<'a, T> = MutexGuard<'a, State<T>>;
+use crate::queue::{Guard, Queue, State, ThreadKey};
 
 impl<T> Queue<T> {
     /// The life of a pool thread.
-    pub fn work_until_retired(&self) {
+    pub fn work_while_needed(&self) {
         let mut state = self.state.lock();
         loop {
-            let is_surplus = state.closed || state.live_threads > state.threads;
-            let others_will_drain = !state.closed && state.live_threads > 1;
-            if is_surplus && (state.items.is_empty() || others_will_drain) {
+            let is_surplus = state.open.is_none() || state.live_threads > state.threads;
+            let others_will_drain = state.open.is_some() && state.live_threads > 1;
+            if is_surplus && (self.is_drained(&state) || others_will_drain) {
                 break;
             }
-            state.ring_if_due();
-            if !state.items.is_empty() && self.has_vacancy(&state) {
-                self.run_next(&mut state);
-            } else if let Some((due, _)) = state.alarm {
-                self.work.wait_until(&mut state, due);
-            } else {
+            self.ring_if_due(&mut state);
+            if !self.has_vacancy(&state) {
                 self.work.wait(&mut state);
+            } else if let Some((item, queued)) = self.pop(&mut state).or_else(|| self.listen(&mut state)) {
+                if !self.serial {
+                    // Another thread takes over the listening.
+                    self.work.notify_one();
+                }
+                self.run(&mut state, item, Some(queued));
             }
         }
         state.live_threads -= 1;
         // This thread may have swallowed a wake-up meant for one that stays.
-        self.work.notify_all();
+        self.wake_all();
     }
 
     /// If the stage has no threads, handles what is queued on this one.
@@ -39,29 +39,33 @@ impl<T> Queue<T> {
         if state.threads > 0 || state.is_running_here() {
             return;
         }
-        let goal = state.taken + state.items.len() as u64;
+        let goal = state.taken + self.depth(state) as u64;
         while state.threads == 0 {
             if !self.has_vacancy(state) {
                 state.waiting_callers += 1;
                 blocked(|| self.progress.wait(state));
                 state.waiting_callers -= 1;
-            } else if state.items.is_empty() || (state.taken >= goal && state.waiting_callers > 0) {
+            } else if state.taken >= goal && state.waiting_callers > 0 {
                 break;
             } else {
-                self.run_next(state);
+                let Some((item, queued)) = self.pop(state) else { break };
+                self.run(state, item, Some(queued));
             }
         }
     }
 
-    fn has_vacancy(&self, state: &State<T>) -> bool {
-        !self.serial || state.running.is_empty()
+    pub fn has_vacancy(&self, state: &State<T>) -> bool {
+        !state.is_listening && (!self.serial || state.running.is_empty())
     }
 
-    fn run_next(&self, state: &mut Guard<'_, T>) {
+    /// Handles `first`, with as many more as a batch takes. `queued` is when it began to wait, if it did.
+    pub fn run(&self, state: &mut Guard<'_, T>, first: T, queued: Option<Instant>) {
         let now = Instant::now();
         let mut batch = std::mem::take(&mut state.spare);
+        batch.push(first);
+        state.totals.wait += now.saturating_duration_since(queued.unwrap_or(now));
         while batch.len() < self.batch {
-            let Some((item, queued)) = state.items.pop_front() else { break };
+            let Some((item, queued)) = self.pop(state) else { break };
             state.totals.wait += now.saturating_duration_since(queued);
             batch.push(item);
         }
@@ -70,7 +74,7 @@ impl<T> Queue<T> {
         state.taken += count;
         let thread = ThreadKey::current();
         state.running.push(thread);
-        self.room.notify_all();
+        self.refill(state);
 
         let stopwatch = Stopwatch::start(now);
         let panicked = MutexGuard::unlocked(state, || {
@@ -89,7 +93,7 @@ impl<T> Queue<T> {
         state.running.retain(|running| *running != thread);
         state.spare = batch;
         self.progress.notify_all();
-        if self.serial && state.live_threads > 0 && !state.items.is_empty() {
+        if self.serial && state.live_threads > 0 {
             self.work.notify_one();
         }
     }

@@ -1,8 +1,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::metrics::blocked;
-use crate::queue::{Queue, State};
+use crate::queue::Queue;
 use crate::{Metrics, SendError};
 
 /// The way into a stage. Cheap to clone, and usable from any thread.
@@ -38,10 +37,10 @@ impl<T> Sender<T> {
     /// the item waits for the next send or [`run_queued`](Self::run_queued).
     pub fn post(&self, item: T) -> Result<(), SendError<T>> {
         let mut state = self.0.state.lock();
-        if state.closed {
+        if state.open.is_none() {
             return Err(SendError::Closed(item));
         }
-        self.push(&mut state, item);
+        self.0.push(&mut state, (item, Instant::now()));
         Ok(())
     }
 
@@ -49,7 +48,7 @@ impl<T> Sender<T> {
     pub fn run_queued(&self) {
         let mut state = self.0.state.lock();
         if state.threads == 0 {
-            state.ring_if_due();
+            self.0.ring_if_due(&mut state);
             self.0.run_on_caller(&mut state);
         }
     }
@@ -57,45 +56,39 @@ impl<T> Sender<T> {
     /// Posts `item` at `due`, in place of any alarm set before. Shutting down drops an alarm that has not rung.
     pub fn set_alarm(&self, due: Instant, item: T) {
         let mut state = self.0.state.lock();
-        if !state.closed {
+        if state.open.is_some() {
             state.alarm = Some((due, item));
-            self.0.work.notify_one();
+            self.0.wake_all();
         }
     }
 
     /// A reading of the stage's load, as [`Stage::metrics`](crate::Stage::metrics) gives.
     pub fn metrics(&self) -> Metrics {
         let state = self.0.state.lock();
-        Metrics { threads: state.threads, depth: state.items.len(), capacity: self.0.capacity, ..state.totals }
+        Metrics { threads: state.threads, depth: self.0.depth(&state), capacity: self.0.capacity, ..state.totals }
     }
 
-    fn send_until(&self, item: T, deadline: Option<Instant>) -> Result<(), SendError<T>> {
-        let queue = &self.0;
-        let mut state = queue.state.lock();
-        while !state.closed && state.items.len() >= queue.capacity {
-            if state.threads == 0 && state.running.is_empty() {
-                queue.run_on_caller(&mut state);
+    fn send_until(&self, mut item: T, deadline: Option<Instant>) -> Result<(), SendError<T>> {
+        let (queue, state) = (&self.0, &mut self.0.state.lock());
+        loop {
+            let depth = queue.depth(state);
+            if state.open.is_none() {
+                return Err(SendError::Closed(item));
+            } else if depth == 0 && state.threads == 0 && queue.has_vacancy(state) && !state.is_running_here() {
+                break queue.run(state, item, None);
+            } else if depth < queue.capacity {
+                break queue.push(state, (item, Instant::now()));
+            } else if state.threads == 0 && state.running.is_empty() {
+                queue.run_on_caller(state);
             } else if state.is_running_here() || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return Err(SendError::Full(item));
-            } else if let Some(deadline) = deadline {
-                blocked(|| queue.room.wait_until(&mut state, deadline));
             } else {
-                blocked(|| queue.room.wait(&mut state));
+                let Some(refused) = queue.push_when_there_is_room(state, item, deadline) else { break };
+                item = refused;
             }
         }
-        if state.closed {
-            return Err(SendError::Closed(item));
-        }
-        self.push(&mut state, item);
-        queue.run_on_caller(&mut state);
+        queue.run_on_caller(state);
         Ok(())
-    }
-
-    fn push(&self, state: &mut State<T>, item: T) {
-        state.items.push_back((item, Instant::now()));
-        if state.live_threads > 0 && (!self.0.serial || state.running.is_empty()) {
-            self.0.work.notify_one();
-        }
     }
 }
 

@@ -28,14 +28,14 @@ impl<T: Send + 'static> Stage<T> {
         let mut state = self.queue.state.lock();
         let mut workers = self.workers.lock();
         workers.retain(|worker| !worker.is_finished());
-        while !state.closed && state.live_threads < threads {
+        while state.open.is_some() && state.live_threads < threads {
             let queue = Arc::clone(&self.queue);
-            workers.push(thread::Builder::new().name(queue.name.clone()).spawn(move || queue.work_until_retired())?);
+            workers.push(thread::Builder::new().name(queue.name.clone()).spawn(move || queue.work_while_needed())?);
             state.live_threads += 1;
             state.threads = state.live_threads;
         }
         state.threads = threads.min(state.live_threads);
-        self.queue.work.notify_all();
+        self.queue.wake_all();
         Ok(())
     }
 }
@@ -61,15 +61,13 @@ impl<T> Stage<T> {
     pub fn shutdown(&self) {
         let queue = &self.queue;
         let mut state = queue.state.lock();
-        state.closed = true;
-        state.alarm = None;
-        queue.work.notify_all();
-        queue.room.notify_all();
+        (state.open, state.alarm) = (None, None);
+        queue.wake_all();
         if state.is_running_here() {
             return;
         }
         queue.run_on_caller(&mut state);
-        while !state.items.is_empty() || !state.running.is_empty() {
+        while !queue.is_drained(&state) || state.is_listening || !state.running.is_empty() {
             queue.progress.wait(&mut state);
         }
         drop(state);

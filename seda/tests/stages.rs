@@ -171,3 +171,45 @@ fn waiting_downstream_counts_as_blocked() {
     assert!(stage.metrics().blocked >= patience / 2);
     assert!(slow.metrics().wait >= patience && slow.metrics().service >= patience);
 }
+
+#[test]
+fn posts_and_sends_keep_their_order_at_any_capacity() {
+    for (threads, capacity) in [(0, 1), (1, 1), (3, 2), (2, 5000), (1, usize::MAX)] {
+        let (sink, results) = collector(0);
+        let stage = Builder::new("pass").threads(threads).capacity(capacity);
+        let stage = stage.map(Order::Kept, |n: u32| n, sink.sender()).unwrap();
+        for n in 0..20_000 {
+            if n % 7000 < 6000 && n % 5 > 0 { stage.sender().post(n) } else { stage.sender().send(n) }.unwrap();
+        }
+        stage.shutdown();
+        assert!(results.try_iter().eq(0..20_000), "{threads} threads, room for {capacity}");
+    }
+}
+
+#[test]
+fn senders_that_race_a_shutdown_are_served_or_refused() {
+    for round in 0..300 {
+        let (stage, results) = collector(round % 3);
+        let send_until_refused = || (0..).take_while(|n| stage.sender().send(*n).is_ok()).count();
+        let accepted: usize = thread::scope(|scope| {
+            let senders = [(); 3].map(|()| scope.spawn(send_until_refused));
+            assert_eq!(results.iter().take(20).count(), 20);
+            stage.shutdown();
+            senders.into_iter().map(|sender| sender.join().unwrap()).sum()
+        });
+        assert_eq!(accepted, 20 + results.try_iter().count());
+    }
+}
+
+#[test]
+fn a_shutdown_frees_a_sender_behind_a_stalled_handler() {
+    let (stage, barrier) = stalled();
+    stage.sender().send(1).unwrap();
+    thread::scope(|scope| {
+        let sender = scope.spawn(|| stage.sender().send(2));
+        scope.spawn(|| stage.shutdown());
+        assert_eq!(sender.join().unwrap(), Err(SendError::Closed(2)));
+        barrier.wait();
+    });
+    assert_eq!(stage.metrics().handled, 2);
+}

@@ -251,7 +251,7 @@ impl Config {
 }
 
 pub(crate) fn cores() -> usize {
-    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    static CORES: LazyLock<usize> = LazyLock::new(num_cpus::get);
     *CORES
 }
 
