@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares what is public with the record in surface/. `--record` adds what is new, and never removes a line.
+"""Compares what is public with the record in .ci/surface/. `--record` adds what is new, and never removes a line.
 
 It needs cargo-public-api on PATH, and the command built in target/debug.
 """
@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -57,19 +58,17 @@ def settings() -> Iterator[str]:
 
 
 def routes() -> Iterator[str]:
-    description = json.loads(Path("cli/web/openapi.json").read_text())
-
-    def resolved(parameter: dict[str, str]) -> dict[str, str]:
-        return (
-            description["components"]["parameters"][parameter["$ref"].split("/")[-1]]
-            if "$ref" in parameter
-            else parameter
-        )
-
+    with subprocess.Popen([LISEP, "serve", "--listen", "127.0.0.1:0"], stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = re.findall(r"http://[\d.:]+", server.stderr.readline() if server.stderr else "")[0]
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            description = json.load(direct.open(f"{address}/openapi.json"))
+        finally:
+            server.kill()
     for path, methods in description["paths"].items():
         for method, operation in methods.items():
             yield f"route {method.upper()} {path}"
-            queries = (own["name"] for own in map(resolved, operation.get("parameters", [])) if own["in"] == "query")
+            queries = (own["name"] for own in operation["parameters"] if own["in"] == "query")
             yield from (f"route {method.upper()} {path}?{name}" for name in queries)
 
 
@@ -83,13 +82,14 @@ def main() -> None:
     os.chdir(ROOT)
     surfaces = {
         "lisep": set(library("lisep", "lisep")),
+        "io": set(library("lisep-io", "lisep_io")),
         "seda": set(library("lisep-seda", "seda")),
         "epl": set(library("lisep-epl", "epl")),
         "command": {*flags(), *settings(), *routes(), *metrics()},
     }
     complaints = []
     for name, now in surfaces.items():
-        path = Path("surface", f"{name}.txt")
+        path = Path(".ci/surface", f"{name}.txt")
         recorded = set(path.read_text().splitlines())
         complaints += [f"{path}: broken: {line}" for line in sorted(recorded - now)]
         if "--record" in sys.argv:

@@ -4,14 +4,15 @@ use std::io::{BufWriter, Write};
 use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail};
+use epl::same_name;
 use lisep::{Archive, Entry, Error, Handle, Record, Timestamp, Value};
+use lisep_io::Input;
 
 use crate::args::{Export, Period, Replay};
-use crate::input::{Input, same_name};
-use crate::output::JsonRow;
+use crate::exit::Outcome;
 use crate::rules::Setup;
-use crate::run::{Job, Places};
-use crate::{Outcome, stderr};
+use crate::run::Job;
+use crate::stderr;
 
 impl Period {
     fn has(&self, time: Option<Timestamp>) -> bool {
@@ -42,7 +43,7 @@ pub fn export(args: &Export) -> Result<Outcome> {
                 if !(is_named && is_due(row.time()) && args.seq.is_none_or(|wanted| wanted == row.sequence())) {
                     continue;
                 }
-                serde_json::to_string(&JsonRow::stored(row, args.why))?
+                lisep_io::numbered_row_json(row, args.why)
             }
             other => {
                 deletions += u64::from(matches!(other, Entry::Deletion { .. }) && is_due(None));
@@ -70,17 +71,17 @@ pub fn export(args: &Export) -> Result<Outcome> {
 pub fn replay(args: &Replay) -> Result<Outcome> {
     let (archive, mut setup) = (Archive::open(&args.directory)?, Setup::new(&args.running.settings)?);
     setup.config = setup.whole_config();
-    if setup.has_event_clock && !setup.has_lateness {
+    if setup.config.has_event_clock() && !setup.has_lateness {
         setup.config = setup.config.lateness(archive.lateness());
     }
-    let input = Input { path: Some(args.directory.clone()), event_type: None };
-    let job = Job::start(&args.running, &setup, args.rules.as_ref(), &[input])?;
-    let fed = feed(archive, &args.period, &job, setup.has_event_clock);
+
+    let job = Job::start(&args.running, &setup, args.rules.as_ref(), &[Input::new(&args.directory)])?;
+    let fed = feed(archive, &args.period, &job);
     job.finish(fed)
 }
 
 /// In the order of arrival. An event's place in reports is its number in the archive.
-fn feed(mut archive: Archive, period: &Period, job: &Job, has_event_clock: bool) -> Result<u64> {
+fn feed(mut archive: Archive, period: &Period, job: &Job) -> Result<u64> {
     let engine: &Handle = &job.engine;
     let is_table = |name: &str| engine.declared_type(name).is_some_and(|declared| declared.is_table());
     let (mut number, mut sent, mut newest) = (0, 0, None);
@@ -96,14 +97,14 @@ fn feed(mut archive: Archive, period: &Period, job: &Job, has_event_clock: bool)
                 }
                 sent += 1;
                 let time = time.or(archive.written_at().filter(|_| !is_table(&event_type)));
-                engine
-                    .sender(&event_type)?
-                    .send_tagged(&with_meta(&event_type, time, &fields), Places::of_line(0, number))
+                engine.sender(&event_type)?.send_tagged(&with_meta(&event_type, time, &fields), number)
             }
             Entry::Deletion { table, key, .. } if is_table(&table) && period.to.is_none_or(|to| newest < Some(to)) => {
                 engine.delete_row(&table, &key)
             }
-            Entry::Advance(time) if has_event_clock && is_due(Some(time)) => engine.advance_time(time),
+            Entry::Advance(time) if engine.config().has_event_clock() && is_due(Some(time)) => {
+                engine.advance_time(time)
+            }
             _ => Ok(()),
         };
         match outcome {

@@ -287,14 +287,24 @@ pub struct Reading {
     #[arg(long, value_name = "N")]
     pub skip_lines: Option<u64>,
     /// The text encoding, such as windows-1251 [default: UTF-8, UTF-16 or Windows-1252, found from the data]
-    #[arg(long, value_name = "NAME", value_parser = encoding)]
-    pub encoding: Option<NamedEncoding>,
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
     /// In XML, the element that is a record [default: the one that repeats]
     #[arg(long, value_name = "NAME")]
     pub element: Option<String>,
     /// The largest record
     #[arg(long, value_name = "SIZE", default_value = "8M", value_parser = size)]
     pub max_record: usize,
+}
+
+impl Reading {
+    pub fn options(&self, time_field: Option<String>) -> lisep_io::Options {
+        let (mut all, own) = (lisep_io::Options::default(), self.clone());
+        (all.type_field, all.time_field, all.element) = (own.type_field, time_field, own.element);
+        (all.delimiter, all.skip_lines, all.encoding) = (own.delimiter, own.skip_lines, own.encoding);
+        (all.decimal_comma, all.max_record) = (own.decimal.map(|mark| mark == Decimal::Comma), own.max_record);
+        all
+    }
 }
 
 #[derive(Args, Default, Clone)]
@@ -357,7 +367,7 @@ pub enum Decimal {
 }
 
 fn time(text: &str) -> Result<lisep::Timestamp, lisep::Error> {
-    text.parse().or_else(|_| lisep::internal::TimeReader::new(&lisep::Config::default())?.read(&text.into()))
+    text.parse().or_else(|_| lisep::Config::default().time_reader()?.read(&text.into()))
 }
 
 pub fn size(text: &str) -> Result<usize, String> {
@@ -375,17 +385,4 @@ fn delimiter(text: &str) -> Result<u8, String> {
         [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
         _ => Err("expected one character, or `tab`".to_owned()),
     }
-}
-
-#[derive(Clone, Copy)]
-pub struct NamedEncoding {
-    pub encoding: &'static encoding_rs::Encoding,
-    /// The web's labels make ASCII a name of Windows-1252, which any byte fits.
-    pub is_ascii: bool,
-}
-
-fn encoding(label: &str) -> Result<NamedEncoding, String> {
-    let is_ascii = label.to_ascii_lowercase().contains("ascii");
-    let known = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
-    known.map(|encoding| NamedEncoding { encoding, is_ascii }).ok_or_else(|| "this is not a known encoding".to_owned())
 }

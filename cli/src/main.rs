@@ -4,17 +4,15 @@ mod archive;
 mod args;
 mod cases;
 mod demo;
-mod input;
+mod exit;
 #[cfg(feature = "kafka")]
 mod kafka;
-mod keys;
 mod metrics;
-mod output;
 mod rules;
 mod run;
-mod schema;
 mod serve;
 mod stderr;
+mod stdout;
 mod workflow;
 
 use std::io::{ErrorKind, Write};
@@ -23,15 +21,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
-
-/// How a command ended, short of failing.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
-    /// Everything was processed.
-    Clean,
-    /// Some records were not processed, or a test failed.
-    Flawed,
-}
+use exit::Outcome;
+use stdout::for_stdout;
 
 fn main() -> ExitCode {
     let to_stderr = |_: &mut _, record: &log::Record| {
@@ -76,12 +67,12 @@ fn dispatch(command: Command) -> Result<Outcome> {
         Command::Test(test) => return cases::run(&test),
         Command::Check(check) => {
             let rules = rules::inspect(&check.inspect)?;
-            check.key.iter().try_for_each(|key| keys::check(&rules, key))?;
+            check.key.iter().try_for_each(|key| rules.check_key(key))?;
             let count = rules.statements.len();
             format!("{} ok\n", stderr::count(count as u64, "statement"))
         }
         Command::Explain(inspect) => rules::inspect(&inspect)?.engine.explain(),
-        Command::Schema(schema) => schema::infer(&schema)?,
+        Command::Schema(schema) => run::schema(&schema)?,
         Command::Workflow(workflow) => workflow::translate(&workflow)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -89,13 +80,6 @@ fn dispatch(command: Command) -> Result<Outcome> {
             String::from_utf8(script)?
         }
     };
-    std::io::stdout().write_all(output::for_stdout(&text).as_bytes())?;
+    std::io::stdout().write_all(for_stdout(&text).as_bytes())?;
     Ok(Outcome::Clean)
-}
-
-/// The first Ctrl-C or SIGTERM calls `stop`, and the second ends the process.
-pub fn on_interrupt(stop: impl FnOnce() + Send + 'static) {
-    let mut stop = Some(stop);
-    ctrlc::set_handler(move || stop.take().map_or_else(|| std::process::exit(130), |stop| stop()))
-        .unwrap_or_else(|error| stderr::warning(&format!("Ctrl-C will not finish what is due: {error}")));
 }

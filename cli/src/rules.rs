@@ -5,10 +5,10 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
-use lisep::{Config, Engine, Error, Stage, StatementInfo};
+use lisep::{Config, Engine, Error, Handle, Stage, StatementInfo};
 
 use crate::args::{Inspect, Settings};
-use crate::{input, stderr};
+use crate::stderr;
 
 const SERVER_SECTIONS: [&str; 5] = ["server", "storage", "mqtt_source", "mqtt_sink", "webhook"];
 
@@ -30,7 +30,7 @@ pub struct Setup {
     pub config: Config,
     /// The command finds each record's time itself, and hands it over as `_time`.
     pub time_field: Option<String>,
-    pub has_event_clock: bool,
+
     pub has_lateness: bool,
     pub has_idle: bool,
     pub names_a_clock: bool,
@@ -44,7 +44,7 @@ impl Setup {
     pub fn new(settings: &Settings) -> Result<Self> {
         let (mut table, mut server_sections) = (toml::Table::new(), toml::Table::new());
         if let Some(path) = &settings.config {
-            let text = input::read_text(path)?;
+            let text = read_text(path)?;
             let mistake = |error: toml::de::Error| Mistake(format!("error: in {}: {error}", path.display()));
             table = text.parse().map_err(mistake)?;
             server_sections.extend(SERVER_SECTIONS.iter().filter_map(|key| table.remove_entry(*key)));
@@ -75,7 +75,7 @@ impl Setup {
         let needs_event_clock =
             ["lateness", "max_skew", "idle", "time_field"].iter().any(|key| table.contains_key(*key));
         let names_causes = table.contains_key("track_causes");
-        let has_event_clock = table.entry("clock").or_insert("event".into()).as_str() == Some("event");
+        table.entry("clock").or_insert("event".into());
         let time_field = table.remove("time_field").and_then(|field| field.as_str().map(str::to_owned));
         let (has_lateness, has_idle) = (table.contains_key("lateness"), table.contains_key("idle"));
 
@@ -98,7 +98,6 @@ impl Setup {
         Ok(Self {
             config,
             time_field,
-            has_event_clock,
             has_lateness,
             has_idle,
             names_a_clock,
@@ -114,10 +113,14 @@ impl Setup {
     }
 }
 
+pub fn read_text(path: &Path) -> Result<String> {
+    Ok(lisep_io::read_text(path, stderr::warning)?)
+}
+
 pub struct Loaded {
     pub engine: Engine,
     pub statements: Vec<StatementInfo>,
-    pub text: String,
+
     /// The name of the text, for messages.
     pub origin: String,
 }
@@ -126,7 +129,7 @@ pub struct Loaded {
 pub fn load(config: Config, text: Option<&str>, path: Option<&Path>) -> Result<Loaded> {
     let (text, origin) = match (text, path) {
         (Some(text), _) => (text.to_owned(), "-e".to_owned()),
-        (None, Some(path)) => (input::read_text(path)?, path.display().to_string()),
+        (None, Some(path)) => (read_text(path)?, path.display().to_string()),
         (None, None) => bail!("give a rules file, or the rules themselves after -e"),
     };
     let engine = Engine::init(config)?;
@@ -135,7 +138,7 @@ pub fn load(config: Config, text: Option<&str>, path: Option<&Path>) -> Result<L
         other => anyhow::Error::from(other),
     })?;
     statements.iter().flat_map(StatementInfo::warnings).for_each(|warning| stderr::lines(&warning.render(&origin)));
-    Ok(Loaded { engine, statements, text, origin })
+    Ok(Loaded { engine, statements, origin })
 }
 
 pub fn inspect(inspect: &Inspect) -> Result<Loaded> {
@@ -144,6 +147,18 @@ pub fn inspect(inspect: &Inspect) -> Result<Loaded> {
 }
 
 impl Loaded {
+    /// Fails unless partitions that are run apart give the rows of one engine.
+    pub fn check_key(&self, key: &str) -> Result<()> {
+        let way_out = format!(
+            "or split it into two jobs: the first, keyed by `{key}`, writes what this statement reads to a topic that is \
+             partitioned by the field that it needs (or has one partition), and the second runs it with that as its --key"
+        );
+        let refusals = self.engine.check_partition_key(key);
+        let rendered: Vec<_> =
+            refusals.iter().map(|own| format!("{}\n  {way_out}", own.render(&self.origin))).collect();
+        if rendered.is_empty() { Ok(()) } else { Err(Mistake(rendered.join("\n\n")).into()) }
+    }
+
     /// Brings another engine up to date with these rules. A statement whose text is as it was keeps its state.
     /// Returns that engine's other statements.
     pub fn apply_to(&self, engine: &Engine) -> Result<Vec<StatementInfo>, Error> {
@@ -159,4 +174,9 @@ impl Loaded {
         }
         Ok(others)
     }
+}
+
+/// The type of events that name none: the one that statements need from outside, if there is just one.
+pub fn only_input_type(engine: &Handle) -> Option<String> {
+    <[String; 1]>::try_from(engine.input_types()).ok().map(|[only]| only)
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
-use crate::output::printable;
+use lisep_io::printable;
 
 static PROGRESS: Mutex<Option<ProgressBar>> = Mutex::new(None);
 

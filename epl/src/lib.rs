@@ -19,6 +19,7 @@ pub use diagnostic::{Diagnostic, Span};
 pub use parse::parse;
 #[doc(hidden)]
 pub use {
+    ast::same_name,
     diagnostic::nearest,
     parse::{MAX_NESTING, MAX_STATEMENT_BYTES, parse_duration},
 };

@@ -36,37 +36,28 @@
 #![warn(missing_debug_implementations)]
 
 mod api;
+mod codec;
+mod data;
+mod error;
 mod expr;
-mod flow;
-mod ingest;
+#[cfg_attr(not(feature = "store"), allow(dead_code, unused_imports, unreachable_pub))]
+mod journal;
+mod keyed;
+mod model;
 mod ops;
 mod plan;
-mod snapshot;
+mod planner;
 mod stages;
-#[cfg(feature = "store")]
-mod store;
 mod time;
 mod value;
 
-pub use api::config::{Clock, Config};
-pub use api::engine::Engine;
-pub use api::error::{Diagnostic, Error};
-pub use api::handle::Handle;
-pub use api::listener::{Listener, listener};
-pub use api::notice::{Notice, NoticeKind};
-pub use api::rows::{Cause, OwnedRow, Row, RowIter, Rows};
-pub use api::sender::EventSender;
-pub use api::statement::{Declaration, DeclarationKind, StatementId, StatementInfo, TypeInfo};
-pub use api::stats::{OperandStats, StageStats, StatementStats, Stats};
-pub use api::subscription::{Subscription, WhenFull};
-pub use flow::Stage;
+pub use api::{Engine, EventSender, Handle, Subscription, WhenFull};
+pub use error::{Diagnostic, Error};
 #[cfg(feature = "store")]
-pub use store::{Archive, Cursor, Entry, Feed, Storage, StorageStats, SubscriptionStats};
-pub use time::{TimeUnit, Timestamp};
-pub use value::{List, Record, Text, Value};
-
-/// For the `lisep` command, which is released with this very version. Like all that is hidden, it may change.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::time::{DateOrder, TimeReader};
-}
+pub use journal::{Archive, Cursor, Entry, Feed, Storage, StorageStats, SubscriptionStats};
+pub use model::{
+    Cause, Clock, Config, Declaration, DeclarationKind, Listener, Notice, NoticeKind, OperandStats, OwnedRow, Row,
+    RowIter, Rows, Stage, StageStats, StatementId, StatementInfo, StatementStats, Stats, TypeInfo, listener,
+};
+pub use time::Timestamp;
+pub use value::{List, Record, Text, TimeReader, TimeUnit, Value};

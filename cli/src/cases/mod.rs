@@ -9,8 +9,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 
 use crate::args::Test;
-use crate::output::for_stdout;
-use crate::{Outcome, input};
+use crate::exit::Outcome;
+use crate::rules::read_text;
+use crate::stdout::for_stdout;
 
 #[derive(Default)]
 struct Case {
@@ -32,7 +33,7 @@ pub fn run(args: &Test) -> Result<Outcome> {
         .try_for_each(|path| find(path, &mut files).with_context(|| format!("cannot read {}", path.display())))?;
     let (mut passed, mut failed) = (0, 0);
     for file in &files {
-        for case in parse(&input::read_text(file)?).with_context(|| format!("in {}", file.display()))? {
+        for case in parse(&read_text(file)?).with_context(|| format!("in {}", file.display()))? {
             let place = format!("{}:{}", file.display(), case.line);
             let problems = check(&case, &extra, file).with_context(|| place.clone())?;
             if problems.is_empty() {

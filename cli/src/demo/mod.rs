@@ -14,8 +14,8 @@ use lisep::{Clock, Config};
 use parking_lot::Mutex;
 use ship::{RULES, Scenario, Ship};
 
-use crate::Outcome;
 use crate::args::Demo;
+use crate::exit::Outcome;
 use crate::serve::{Prepared, Problem, Server, ServerSettings, asset, blocking};
 
 const READING_EVERY: Duration = Duration::from_secs(1);

@@ -9,9 +9,8 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::Topic;
 use crate::args::Kafka;
-use crate::{input, stderr};
+use crate::stderr;
 
 pub const PATIENCE: Duration = Duration::from_secs(20);
 const LARGEST_PIECE: usize = 512 << 10;
@@ -41,7 +40,7 @@ pub struct Cluster {
 impl Cluster {
     /// Checks the topics that are read, and makes those that are written if they are missing.
     pub fn connect(args: &Kafka, inputs: &[Topic], tables: &[Topic]) -> Result<Self> {
-        let file = args.properties.as_deref().map(input::read_text).transpose()?.unwrap_or_default();
+        let file = args.properties.as_deref().map(read_text).transpose()?.unwrap_or_default();
         let lines = file.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
         let mut properties = BTreeMap::from([("bootstrap.servers".to_owned(), args.brokers.clone())]);
         for line in lines.chain(args.property.iter().map(String::as_str)) {
@@ -172,5 +171,18 @@ impl Cluster {
         let mut config = self.config(&[("compression.type", "lz4"), ("metadata.recovery.strategy", "none")]);
         config.set("transactional.id", transactional_id);
         config
+    }
+}
+
+pub struct Topic {
+    pub name: String,
+    pub event_type: Option<String>,
+}
+
+impl Topic {
+    pub fn parse(argument: &str) -> Self {
+        let (event_type, name) =
+            argument.split_once('=').map_or((None, argument), |(event_type, name)| (Some(event_type), name));
+        Self { name: name.to_owned(), event_type: event_type.map(str::to_owned) }
     }
 }

@@ -1,10 +1,7 @@
 //! What a message says: a JSON event, a table's row or its deletion, or one of Debezium's change events.
 
-use lisep::{Record, Text, Timestamp, Value};
-
-use crate::input::{self, parse_value};
-
-const TIME_FIELDS: [&str; 5] = ["_time", "timestamp", "@timestamp", "time", "ts"];
+use lisep::{Record, Timestamp, Value};
+use lisep_io::{Event, parse_json};
 
 /// A change to a row of a database.
 struct Change {
@@ -16,7 +13,7 @@ struct Change {
 }
 
 fn object(bytes: &[u8]) -> Result<Record, String> {
-    let record = parse_value(bytes)?.as_record().cloned().ok_or("it is not a JSON object")?;
+    let record = parse_json(bytes)?.as_record().cloned().ok_or("it is not a JSON object")?;
     // Kafka Connect's JSON converter wraps a value with its schema.
     let payload = record
         .get("payload")
@@ -50,57 +47,46 @@ fn change(record: &Record) -> Result<Option<Change>, String> {
     }))
 }
 
-fn fields_of(record: &Record) -> input::Record {
-    input::Record {
-        fields: record.iter().map(|(name, value)| (Text::from(name), value.clone())).collect(),
-        ..Default::default()
-    }
-}
-
 impl Change {
-    fn row(&self) -> Result<input::Record, String> {
+    fn row(&self) -> Result<Event, String> {
         let row = if self.operation == "delete" { &self.before } else { &self.after };
-        Ok(fields_of(row.as_record().ok_or("the change event has no row")?))
+        Ok(Event::from(row.as_record().ok_or("the change event has no row")?))
     }
-}
-
-fn set(record: &mut input::Record, name: &str, value: Value) {
-    record.fields.retain(|(own, _)| **own != *name);
-    record.fields.push((name.into(), value));
 }
 
 /// An event and the type that it names. Its time is `time_field`, else a change's, else a usual field, else `sent_at`.
 pub fn event(
     payload: &[u8],
     time_field: Option<&str>,
+    usual_fields: &[&str],
     sent_at: Option<Timestamp>,
-) -> Result<(Value, input::Record), String> {
+) -> Result<(Value, Event), String> {
     let record = object(payload)?;
     let (named_type, mut event) = match change(&record)? {
-        None => (record.get("_type").cloned().into(), fields_of(&record)),
+        None => (record.get("_type").cloned().into(), Event::from(&record)),
         Some(change) => {
             let mut event = change.row()?;
-            set(&mut event, "_op", change.operation.into());
-            set(&mut event, "_before", change.before);
-            set(&mut event, "_time", change.time.or(sent_at).into());
+            event.set("_op", change.operation.into());
+            event.set("_before", change.before);
+            event.set("_time", change.time.or(sent_at).into());
             (change.table, event)
         }
     };
-    let is_time = |(name, _): &(Text, Value)| TIME_FIELDS.iter().any(|field| name.eq_ignore_ascii_case(field));
+
     match time_field {
         Some(field) => {
             let time = event.get(field).cloned().ok_or_else(|| format!("it has no time in `{field}`"))?;
-            set(&mut event, "_time", time);
+            event.set("_time", time);
         }
-        None if !event.fields.iter().any(is_time) => set(&mut event, "_time", sent_at.into()),
+        None if usual_fields.iter().all(|field| event.get(field).is_none()) => event.set("_time", sent_at.into()),
         None => {}
     }
     Ok((named_type, event))
 }
 
 pub enum TableUpdate {
-    Put(input::Record),
-    Delete(input::Record),
+    Put(Event),
+    Delete(Event),
 }
 
 /// A message with no value deletes the row of its key: a JSON object, or the bare value of a table's only key field.
@@ -109,17 +95,17 @@ pub fn table_update(key: Option<&[u8]>, payload: Option<&[u8]>, key_fields: &[&s
     {
         (Some(record), ..) => match change(&record)? {
             Some(change) => (change.row()?, change.operation == "delete"),
-            None => (fields_of(&record), false),
+            None => (Event::from(&record), false),
         },
-        (None, Some((Ok(key), _)), _) => (fields_of(&key), true),
+        (None, Some((Ok(key), _)), _) => (Event::from(&key), true),
         (None, Some((_, bare)), [field]) => {
             let text = str::from_utf8(bare).map_err(|_| "its key is not text")?;
-            let quoted = parse_value(bare).ok().filter(|value| value.as_str().is_some());
-            (fields_of(&Record::from_iter([(*field, quoted.unwrap_or(text.into()))])), true)
+            let quoted = parse_json(bare).ok().filter(|value| value.as_str().is_some());
+            (Event::from(&Record::from_iter([(*field, quoted.unwrap_or(text.into()))])), true)
         }
         _ => return Err("it has no value, and its key is not a JSON object".to_owned()),
     };
     // A table's rows are not in step with any partition, so they must not move its clock.
-    set(&mut row, "_time", Value::Null);
+    row.set("_time", Value::Null);
     Ok(if is_deletion { TableUpdate::Delete(row) } else { TableUpdate::Put(row) })
 }

@@ -11,6 +11,7 @@
 
 mod cluster;
 mod dead_letter;
+mod job;
 mod merge;
 mod message;
 mod state;
@@ -25,50 +26,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
 use cluster::Cluster;
-use lisep::{Config, StatementId};
+use epl::same_name;
 
 use crate::args::Kafka;
-use crate::input::same_name;
-use crate::rules::{self, Loaded, Setup};
-use crate::{Outcome, keys, run, stderr};
-
-/// What all tasks have in common.
-struct Job<'a> {
-    args: &'a Kafka,
-    rules: Loaded,
-    config: Config,
-    time_field: Option<String>,
-    shown: Vec<StatementId>,
-    inputs: Vec<Topic>,
-    tables: Vec<Topic>,
-    /// For events that name no type.
-    only_type: Option<String>,
-    cluster: Cluster,
-    stop: Arc<AtomicBool>,
-}
-
-struct Topic {
-    name: String,
-    event_type: Option<String>,
-}
-
-impl Topic {
-    fn parse(argument: &str) -> Self {
-        let (event_type, name) =
-            argument.split_once('=').map_or((None, argument), |(event_type, name)| (Some(event_type), name));
-        Self { name: name.to_owned(), event_type: event_type.map(str::to_owned) }
-    }
-}
-
-impl Job<'_> {
-    fn is_stopping(&self) -> bool {
-        self.stop.load(Ordering::Relaxed)
-    }
-
-    fn is_table(&self, name: &str) -> bool {
-        self.rules.engine.declared_type(name).is_some_and(|declared| declared.is_table())
-    }
-}
+use crate::exit::Outcome;
+use crate::rules::{self, Setup};
+use crate::stderr;
 
 pub fn run(args: &Kafka) -> Result<Outcome> {
     let setup = Setup::new(&args.settings)?;
@@ -79,28 +42,38 @@ pub fn run(args: &Kafka) -> Result<Outcome> {
     }
     let config = setup.config.clone().all_threads(0);
     let rules = rules::load(config.clone(), None, Some(&args.rules))?;
-    keys::check(&rules, &args.key)?;
-    let shown = run::shown(&rules.statements, &args.show, false)?.iter().map(|own| own.id().clone()).collect();
+    rules.check_key(&args.key)?;
+    let shown_ids = shown(&rules.statements, &args.show, false)?.iter().map(|own| own.id().clone()).collect();
     let [inputs, tables] =
         [&args.input, &args.table].map(|topics| topics.iter().map(|topic| Topic::parse(topic)).collect::<Vec<_>>());
-    let is_table = |name: &String| rules.engine.declared_type(name).is_some_and(|declared| declared.is_table());
-    if let Some(topic) = tables.iter().find(|topic| !topic.event_type.as_ref().is_some_and(is_table)) {
+    let is_table = |name: &str| rules.engine.declared_type(name).is_some_and(|declared| declared.is_table());
+    if let Some(topic) = tables.iter().find(|topic| !topic.event_type.as_deref().is_some_and(is_table)) {
         bail!("--table {}: write TABLE=TOPIC, with a table that the rules declare", topic.name);
     }
-    let (needed_tables, mut streams): (Vec<_>, Vec<_>) =
-        run::types_read(&rules.statements).1.into_iter().partition(is_table);
-    let has_topic =
-        |name: &&String| tables.iter().flat_map(|topic| &topic.event_type).any(|table| same_name(table, name));
-    if let Some(name) = needed_tables.iter().find(|name| !has_topic(name)) {
+    let is_made = |name: &str| rules.statements.iter().any(|own| own.produces() == Some(name));
+    let mut needed_tables =
+        rules.statements.iter().flat_map(StatementInfo::reads).filter(|name| is_table(name) && !is_made(name));
+    let has_topic = |name: &str| tables.iter().flat_map(|topic| &topic.event_type).any(|table| same_name(table, name));
+    if let Some(name) = needed_tables.find(|name| !has_topic(name)) {
         bail!("nothing fills the table `{name}`; give --table {name}=TOPIC");
     }
     let cluster = Cluster::connect(args, &inputs, &tables).context("cannot use the Kafka cluster")?;
     let stop = Arc::new(AtomicBool::new(false));
     let flag = Arc::clone(&stop);
-    crate::on_interrupt(move || flag.store(true, Ordering::Relaxed));
-    let only_type = streams.pop().filter(|_| streams.is_empty());
-    let job =
-        Job { args, rules, config, time_field: setup.time_field, shown, inputs, tables, only_type, cluster, stop };
+    on_interrupt(move || flag.store(true, Ordering::Relaxed));
+    let only_type = only_input_type(&rules.engine);
+    let job = Job {
+        args,
+        rules,
+        config,
+        time_field: setup.time_field,
+        shown: shown_ids,
+        inputs,
+        tables,
+        only_type,
+        cluster,
+        stop,
+    };
     worker::work(&job, &status::serve(args.listen.as_deref())?)?;
     stderr::lines("stopped");
     Ok(Outcome::Clean)

@@ -11,9 +11,8 @@ use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
-use super::Job;
+use super::job::{Fatal, Job};
 use super::transaction::Transaction;
-use super::worker::Fatal;
 
 const VERSION: u32 = 1;
 const MANIFEST: &[u8] = b"manifest";

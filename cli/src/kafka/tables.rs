@@ -9,8 +9,9 @@ use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::cluster::PATIENCE;
+use super::job::Job;
+use super::message;
 use super::task::Task;
-use super::{Job, message};
 
 const MOST_AT_A_TIME: usize = 1000;
 

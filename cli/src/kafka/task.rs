@@ -7,15 +7,14 @@ use lisep::{Engine, Error, NoticeKind, Timestamp, Value};
 use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
+use super::cluster::Topic;
 use super::dead_letter::DeadLetter;
+use super::job::{Fatal, Job};
 use super::merge::Merge;
 use super::message::{self, TableUpdate};
 use super::state::{self, Manifest, Offsets};
 use super::status::Counts;
 use super::transaction::Transaction;
-use super::worker::Fatal;
-use super::{Job, Topic};
-use crate::output::JsonRow;
 use crate::stderr;
 
 /// An event's tag is its topic's number from 1, above its offset.
@@ -58,10 +57,7 @@ impl<'a> Task<'a> {
         let write = lisep::listener(move |frame| {
             for row in frame.iter().filter(|row| shown.contains(row.statement())) {
                 let key = row.get(&key).filter(|key| !key.is_null()).map(Value::to_string);
-                drop(rows.send(Output::Row {
-                    key,
-                    json: JsonRow::<()> { row, has_sequence: false, why: None }.to_string(),
-                }));
+                drop(rows.send(Output::Row { key, json: lisep_io::row_json(row) }));
             }
         });
         let start = || {
@@ -106,7 +102,7 @@ impl<'a> Task<'a> {
         // A tombstone follows each of Debezium's deletions, and says nothing more.
         let Some(payload) = message.payload() else { return Ok(()) };
         let sent_at = message.timestamp().to_millis().and_then(Timestamp::from_millis);
-        let outcome = message::event(payload, self.job.time_field.as_deref(), sent_at)
+        let outcome = message::event(payload, self.job.time_field.as_deref(), &self.job.config.time_fields(), sent_at)
             .map_err(Error::Rejected)
             .and_then(|(named, event)| {
                 let name =

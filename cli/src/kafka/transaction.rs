@@ -13,8 +13,8 @@ use rdkafka::message::OwnedHeaders;
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientContext, Message, TopicPartitionList};
 
-use super::Job;
 use super::cluster::PATIENCE;
+use super::job::Job;
 
 const GLANCE: Duration = Duration::from_millis(1);
 

@@ -1,7 +1,6 @@
 //! Membership of the group, and the work of one assignment.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -13,26 +12,17 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, Offset, Statistics, TopicPartitionList};
 
-use super::cluster::PATIENCE;
+use super::cluster::{PATIENCE, Topic};
+use super::job::Job;
 use super::state::{self, Pointer};
+use super::status;
 use super::tables::Tables;
 use super::task::Task;
 use super::transaction::Transaction;
-use super::{Job, Topic, status};
 use crate::stderr;
 
 const GLANCE: Duration = Duration::from_millis(20);
 const MESSAGES_AT_A_TIME: usize = 1000;
-
-/// Trouble that trying again cannot mend.
-#[derive(Debug)]
-pub struct Fatal(pub &'static str);
-
-impl fmt::Display for Fatal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
-    }
-}
 
 /// Topics and partitions, and the generation of the group that gave them.
 type Assignment = (Vec<(String, i32)>, Arc<ConsumerGroupMetadata>);

@@ -1,23 +1,24 @@
 //! An engine that prints its rows and reports its troubles, from its rules to its closing summary.
 
 use std::collections::HashSet;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use lisep::internal::TimeReader;
+use epl::same_name;
 use lisep::{Engine, StatementInfo, Timestamp};
+use lisep_io::{Input, Writer};
 use parking_lot::Mutex;
 
-use super::report::{Places, Report};
-use super::stats;
-use crate::args::Running;
-use crate::input::{Input, same_name};
-use crate::output::Printer;
+use super::report::Report;
+use crate::args::{Format, Running};
+use crate::exit::{Outcome, on_interrupt};
 use crate::rules::{self, Loaded, Setup};
-use crate::{Outcome, stderr};
+use crate::stderr;
+use crate::stdout::Printer;
 
 pub struct Job<'a> {
     args: &'a Running,
@@ -34,11 +35,11 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     pub fn start(args: &'a Running, setup: &Setup, rules_file: Option<&PathBuf>, inputs: &[Input]) -> Result<Self> {
         let started = Instant::now();
-        let mut time_reader = TimeReader::new(&setup.config).context("--zone")?;
+        let mut time_reader = setup.config.time_reader().context("--zone")?;
         let read_until =
             |text: &String| text.parse().or_else(|_| time_reader.read(&text.as_str().into())).context("--until");
         let until = args.until.as_ref().map(read_until).transpose()?;
-        if !setup.has_event_clock && until.is_some() {
+        if !setup.config.has_event_clock() && until.is_some() {
             bail!("--until needs the event clock");
         }
         let config = if args.why { setup.config.clone().track_causes(true) } else { setup.config.clone() };
@@ -47,16 +48,15 @@ impl<'a> Job<'a> {
         if statements.is_empty() {
             bail!("the rules have no SELECT, rule or definition");
         }
-        let places = Arc::new(Places::new(inputs));
-        let files_read = inputs.iter().flat_map(|input| &input.path).chain(rules_file).chain(&args.settings.config);
-        let report =
-            Arc::new(Mutex::new(Report::new(args.rejects.as_ref(), &files_read.collect::<Vec<_>>(), &places)?));
+        let named = rules_file.into_iter().chain(&args.settings.config).map(PathBuf::as_path);
+        let files_read = inputs.iter().flat_map(Input::path).chain(named);
+        let report = Arc::new(Mutex::new(Report::new(args.rejects.as_ref(), &files_read.collect::<Vec<_>>(), inputs)?));
         let notices = Arc::clone(&report);
         engine.add_notice_listener(move |notice| notices.lock().notice(notice))?;
         let stop = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&stop);
-        crate::on_interrupt(move || flag.store(true, Ordering::Relaxed));
-        let printer = print_rows(&engine, &shown(&statements, &args.show, args.quiet)?, args, &places, &stop)?;
+        on_interrupt(move || flag.store(true, Ordering::Relaxed));
+        let printer = print_rows(&engine, &shown(&statements, &args.show, args.quiet)?, args, inputs, &stop)?;
         Ok(Self { args, engine, statements, report, stop, printer, until, started })
     }
 
@@ -76,7 +76,7 @@ impl<'a> Job<'a> {
         }
         let (records, stats) = (fed?, engine.stats());
         if args.stats {
-            stderr::lines(&stats::describe(&stats));
+            stderr::lines(&super::stats::describe(&stats));
         }
         let outcome = self.report.lock().close()?;
         if !args.quiet {
@@ -90,16 +90,6 @@ impl<'a> Job<'a> {
         }
         Ok(outcome)
     }
-}
-
-/// All types that are read, and those that must come from outside.
-pub fn types_read(statements: &[StatementInfo]) -> (Vec<String>, Vec<String>) {
-    let mut read: Vec<String> = statements.iter().flat_map(StatementInfo::reads).map(str::to_owned).collect();
-    read.sort_unstable();
-    read.dedup();
-    let made: HashSet<&str> = statements.iter().filter_map(StatementInfo::produces).collect();
-    let is_input = |name: &&String| !made.contains(name.as_str());
-    (read.clone(), read.iter().filter(is_input).cloned().collect())
 }
 
 /// Those named, or else all but the unnamed ones that only feed others.
@@ -135,10 +125,16 @@ fn print_rows(
     engine: &Engine,
     shown: &[&StatementInfo],
     args: &Running,
-    places: &Arc<Places>,
+    inputs: &[Input],
     stop: &Arc<AtomicBool>,
 ) -> Result<Arc<Mutex<Printer>>> {
-    let printer = Arc::new(Mutex::new(Printer::new(args.format, shown, args.why.then(|| Arc::clone(places)))));
+    let format = match args.format {
+        Some(Format::Csv) => lisep_io::Format::Csv,
+        Some(Format::Table) => lisep_io::Format::Table,
+        None if std::io::stdout().is_terminal() => lisep_io::Format::Table,
+        _ => lisep_io::Format::JsonLines,
+    };
+    let printer = Arc::new(Mutex::new(Printer::new(Writer::new(format, shown, args.why.then_some(inputs)))));
     let (for_rows, for_pauses, stop) = (Arc::clone(&printer), Arc::clone(&printer), Arc::clone(stop));
     let print = lisep::listener(move |rows| {
         let mut printer = for_rows.lock();

@@ -2,41 +2,18 @@
 
 use std::fs::File;
 use std::io::{LineWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use lisep::{Notice, NoticeKind};
+use lisep_io::Input;
 use serde_json::json;
 
-use crate::input::{Input, Record};
-use crate::{Outcome, stderr};
+use crate::exit::Outcome;
+use crate::stderr;
 
 /// Of each kind of trouble, this many are described, and the rest counted.
 const DESCRIBED: u64 = 5;
-const LINE_BITS: u32 = 44;
-
-/// A record's input and line, packed into the tag that the engine hands back.
-pub struct Places(Vec<String>);
-
-impl Places {
-    pub fn new(inputs: &[Input]) -> Self {
-        Self(inputs.iter().map(Input::name).collect())
-    }
-
-    pub fn tag(record: &Record) -> u64 {
-        Self::of_line(record.input, record.line)
-    }
-
-    pub fn of_line(input: usize, line: u64) -> u64 {
-        (input as u64 + 1) << LINE_BITS | line
-    }
-
-    /// A derived event has no place.
-    pub fn of(&self, tag: u64) -> (&str, u64) {
-        let name = ((tag >> LINE_BITS) as usize).checked_sub(1).and_then(|input| self.0.get(input));
-        (name.map_or("", String::as_str), tag & ((1 << LINE_BITS) - 1))
-    }
-}
 
 #[derive(Default)]
 struct Tally {
@@ -45,7 +22,7 @@ struct Tally {
 }
 
 pub struct Report {
-    places: std::sync::Arc<Places>,
+    inputs: Vec<Input>,
     rejects: Option<LineWriter<File>>,
     failure: Option<std::io::Error>,
     rejected: Tally,
@@ -55,7 +32,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(rejects: Option<&PathBuf>, files_read: &[&PathBuf], places: &std::sync::Arc<Places>) -> Result<Self> {
+    pub fn new(rejects: Option<&PathBuf>, files_read: &[&Path], inputs: &[Input]) -> Result<Self> {
         let create = |path: &PathBuf| {
             if path.is_file()
                 && files_read
@@ -69,7 +46,7 @@ impl Report {
         };
         let (rejected, skewed, late, limits) = Default::default();
         Ok(Self {
-            places: places.clone(),
+            inputs: inputs.to_vec(),
             rejects: rejects.map(create).transpose()?,
             failure: None,
             rejected,
@@ -103,7 +80,7 @@ impl Report {
             NoticeKind::Limit => &mut self.limits,
             _ => return stderr::warning(message),
         };
-        let (file, line) = self.places.of(tag);
+        let (file, line) = lisep_io::place(&self.inputs, tag);
         tally.count += 1;
         tally.first = tally.first.into_iter().chain((tag > 0).then_some(tag)).min();
         if tally.count <= DESCRIBED {
@@ -132,7 +109,7 @@ impl Report {
         for (tally, noun, fate, remedy) in tallies.iter().filter(|(tally, ..)| tally.count > 0) {
             let first = tally
                 .first
-                .map(|tag| self.places.of(tag))
+                .map(|tag| lisep_io::place(&self.inputs, tag))
                 .map(|(file, line)| format!(", the first at {file}:{line}"))
                 .unwrap_or_default();
             stderr::warning(&format!("{} {fate}{first}; {remedy}", stderr::count(tally.count, noun)));

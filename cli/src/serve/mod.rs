@@ -5,11 +5,11 @@
 
 mod connections;
 mod connectors;
-mod guard;
 mod ingest;
 mod missing;
 mod notices;
 mod routes;
+mod server;
 mod settings;
 mod startup;
 
@@ -19,34 +19,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use axum::Router;
-use lisep::{Clock, Config, Engine, Handle, Storage};
+use lisep::{Clock, Config, Engine, Storage};
 pub use routes::{Problem, asset, blocking};
+use routes::{all_routes, token};
+pub use server::Server;
 pub use settings::ServerSettings;
 use tokio::sync::{Semaphore, watch};
 
 use crate::args::{Listening, Serve};
-use crate::{Outcome, stderr};
+use crate::exit::{Outcome, on_interrupt};
+use crate::stderr;
 
 /// For requests to finish, and again for streams and sinks to take the last rows.
 const GRACE: Duration = Duration::from_secs(5);
-
-/// What requests and connectors share.
-pub struct Server {
-    pub engine: Handle,
-    clock: Clock,
-    is_durable: bool,
-    token: Option<String>,
-    limits: settings::Limits,
-    notices: notices::Notices,
-    /// The subscriptions that sinks are reading.
-    sinks: Vec<String>,
-    /// Changes with each commit.
-    commits: watch::Receiver<()>,
-    pub stopping: watch::Receiver<bool>,
-    /// For requests that bring events, and for the bytes of their bodies.
-    turns: Arc<Semaphore>,
-    body_bytes: Arc<Semaphore>,
-}
 
 /// A server whose port is bound and whose engine is open, and which takes no request yet.
 pub struct Prepared {
@@ -70,7 +55,7 @@ impl Prepared {
         data: Option<Storage>,
         settings: ServerSettings,
     ) -> Result<Self> {
-        let token = guard::token(listening)?;
+        let token = token(listening)?;
         let addresses: Vec<_> = std::net::ToSocketAddrs::to_socket_addrs(&listening.listen)
             .with_context(|| {
                 format!("--listen {}: expected an address and a port, as in 127.0.0.1:7878", listening.listen)
@@ -116,13 +101,13 @@ impl Prepared {
         // The first answer, to `/healthz` too, must mean that events need not wait for statements to be set up.
         engine.flush()?;
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        crate::on_interrupt(move || _ = stop.send_replace(true));
+        on_interrupt(move || _ = stop.send_replace(true));
         let running = connectors.start(&server, runtime.handle())?;
         runtime.spawn(missing::report_for_ever(Arc::clone(&server)));
         let clock = if server.clock == Clock::Event { "the event clock" } else { "the system clock" };
         let memory = if server.is_durable { "" } else { "; without --data, a restart forgets everything" };
         stderr::lines(&format!("listening on http://{}/{page}, on {clock}{memory}", listener.local_addr()?));
-        let router = routes::all(more_routes, &server);
+        let router = all_routes(more_routes, &server);
         let connections = runtime.block_on(connections::accept_until_stopped(listener, router, &server))?;
 
         // Taking every turn waits for the requests that have one.

@@ -5,9 +5,9 @@ use lisep::{Archive, Clock, StatementInfo, Storage};
 
 use super::Prepared;
 use crate::args::Serve;
-use crate::input::same_name;
 use crate::rules::{self, Loaded, Setup};
 use crate::stderr;
+use epl::same_name;
 
 pub fn prepare(args: &Serve) -> Result<Prepared> {
     let setup = Setup::new(&args.settings)?;
@@ -24,7 +24,7 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
     };
     let clock_of = |is_event: bool| if is_event { Clock::Event } else { Clock::System };
     let clock = match args.data.as_ref().filter(|_| !setup.names_a_clock).and_then(|data| Archive::open(data).ok()) {
-        _ if setup.names_a_clock => clock_of(setup.has_event_clock),
+        _ if setup.names_a_clock => clock_of(setup.config.has_event_clock()),
         Some(archive) => archive.clock(),
         None => clock_of(setup.needs_event_clock || rules.as_ref().is_some_and(declares_time)),
     };

@@ -11,11 +11,12 @@ mod wiring;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail};
-use model::{Kind, Model, Node};
+use epl::same_name;
+use model::{Kind, Log, Model, Node};
 use serde::Deserialize;
 
 use crate::args::Workflow;
-use crate::input::{read_text, same_name};
+use crate::rules::read_text;
 use crate::stderr;
 
 /// The side file.
@@ -36,17 +37,6 @@ struct Mapping {
 struct ActivityMapping {
     readers: Vec<String>,
     limit: Option<String>,
-}
-
-/// The events that the rules read.
-struct Log {
-    event_type: String,
-    case: String,
-    /// The field with the reader, or else the activity's name.
-    activity: String,
-    has_readers: bool,
-    /// How long a case is remembered, in microseconds.
-    horizon: i64,
 }
 
 pub fn translate(args: &Workflow) -> Result<String> {

@@ -126,3 +126,14 @@ impl Model {
         }
     }
 }
+
+/// The events that the rules read.
+pub struct Log {
+    pub event_type: String,
+    pub case: String,
+    /// The field with the reader, or else the activity's name.
+    pub activity: String,
+    pub has_readers: bool,
+    /// How long a case is remembered, in microseconds.
+    pub horizon: i64,
+}

@@ -24,6 +24,11 @@ fn rules_that_keep_to_the_key_pass() {
         "EACH OR(A, B)",
         "CREATE CONTEXT c INITIATOR S TERMINATOR E KEY k; EACH AND(A, B) CONTEXT c",
         "SELECT COUNT(*) FROM D LAST 3 PER id; INSERT INTO D SELECT k AS id FROM Hot; Hot = A(n > 1) FOR 1 s PER k",
+        "SELECT A.k, COUNT(*) FROM A LAST 5 PER A.k",
+        "SELECT a.n FROM A a JOIN T t ON a.k = t.k ONCE PER t.k WITHIN 1 h",
+        "SELECT k, COUNT(*) FROM A a TUMBLE 1 s PER a.k JOIN T t ON a.k = t.k GROUP BY k",
+        "EACH SEQ(A a, NOT X x, B(k = a.k) b) WHERE x.k = a.k WITHIN 1 s",
+        "INSERT INTO D SELECT * FROM A; SELECT COUNT(*) FROM D LAST 3 PER k",
         "S = DCMPR(A, k, place); P = PCMPR(S) GAP 1 h",
     ] {
         check(rules).expect(0, &[]);
@@ -59,8 +64,28 @@ fn a_refusal_names_the_clause_and_the_way_out() {
         ("INSERT INTO T SELECT site, k, top FROM A", "this table's KEY"),
         ("INSERT INTO D SELECT *, n AS k FROM A; SELECT COUNT(*) FROM D LAST 3 PER k", "this window"),
         ("INSERT INTO D SELECT site AS K, k FROM A; SELECT COUNT(*) FROM D LAST 3 PER K", "this window"),
+        ("SELECT COUNT(*) FROM A a TUMBLE 1 s PER a.k JOIN T t ON a.site = t.site", "this aggregation"),
+        ("SELECT a.n FROM A a JOIN T t ON a.site = t.site ONCE PER k WITHIN 1 h", "this ONCE"),
+        ("SELECT n FROM A LAST 3 PER CASE WHEN n IS NULL THEN k ELSE n.m END", "this window"),
         ("G = GCMPR(A, k, place) WITHIN 1 s", "this operator"),
     ] {
         check(rules).expect(2, &[clause, "two jobs"]);
+    }
+}
+
+#[test]
+fn explain_shows_the_key() {
+    for (rules, key) in [
+        ("SELECT n FROM A a JOIN T t ON a.site = t.site", "any, since each event is taken alone"),
+        ("SELECT k, AVG(n) FROM A TUMBLE 1 min GROUP BY k", "k"),
+        ("SELECT n FROM A LAST 5 PER k, site", "k, or site"),
+        ("SELECT n FROM A LAST 5 PER k, site ONCE PER site WITHIN 1 h", "site"),
+        ("SELECT o.n FROM A o LAST 1 h JOIN B p LAST 1 h ON o.id = p.order", "o.id = p.order"),
+        ("EACH SEQ(A, NOT B) WHERE [tag] WITHIN 1 s", "tag"),
+        ("S = DCMPR(A, tag, place)", "tag"),
+        ("SELECT k, SUM(n) AS s FROM A TUMBLE 1 min GROUP BY k ORDER BY s", "none, because of this ORDER BY"),
+    ] {
+        let done = lisep(&["explain", "-e", &format!("{TABLE} {rules}")], "");
+        assert!(done.stdout.contains(&format!("\n  key        {key}\n")), "{}", done.stdout);
     }
 }

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use lisep::internal::TimeReader;
 use lisep::{Archive, Config, Engine, Entry, Row, Storage, Timestamp, listener};
 use serde_json::Value as Json;
 
@@ -51,7 +50,7 @@ fn parse(text: &str) -> Option<Case> {
         Some(event)
     };
     let events = section("input").lines().filter_map(|line| with_type(serde_json::from_str(line).ok()?)).collect();
-    let read = |text: &String| TimeReader::new(&config).unwrap().read(&text.as_str().into()).unwrap();
+    let read = |text: &String| config.time_reader().unwrap().read(&text.as_str().into()).unwrap();
     Some(Case { name: name.to_owned(), rules: rules.to_owned(), events, until: flag("until").map(read), config })
 }
 

@@ -64,6 +64,10 @@ fn tables_and_contexts_are_managed_likewise() {
 fn every_route_in_the_description_is_served() {
     let server = Site::new("", "").serve(&[]);
     let description = server.expect(200, "GET /openapi.json", "").json();
+    let text = description.to_string();
+    for reference in text.split("\"$ref\":\"#").skip(1).filter_map(|rest| rest.split('"').next()) {
+        assert!(description.pointer(reference).is_some(), "{reference}");
+    }
     for (path, methods) in description["paths"].as_object().unwrap() {
         for method in methods.as_object().unwrap().keys() {
             let answer =

@@ -105,3 +105,9 @@ pub struct Hierarchy {
     pub levels: Vec<Name>,
     pub rows: Vec<Vec<Expr>>,
 }
+
+/// Names ignore letter case.
+#[inline]
+pub fn same_name(a: &str, b: &str) -> bool {
+    if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { a.to_lowercase() == b.to_lowercase() }
+}

@@ -1,9 +1,8 @@
-//! Turning a parser's failure into a diagnostic.
+//! Turning a parser's failure into a diagnostic, which points at the next word.
 
 use nom::error::{ErrorKind, ParseError};
-use nom::{Err, Parser};
+use nom::{Err, Input as _, Parser};
 
-use super::token::{blank, is_name_char};
 use super::{Input, MAX_NESTING, Parsed};
 use crate::{Diagnostic, Span, nearest};
 
@@ -113,4 +112,31 @@ pub fn finish(fault: Err<Fault>, source: &str) -> Diagnostic {
         Err::Error(Fault::Final(diagnostic)) | Err::Failure(Fault::Final(diagnostic)) => *diagnostic,
         _ => Diagnostic::error(Span { start: at, end: at }, "this cannot be read"),
     }
+}
+
+pub fn is_name_char(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// White space and comments.
+pub fn blank(input: Input<'_>) -> Parsed<'_, ()> {
+    let mut rest = *input.fragment();
+    loop {
+        rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        if rest.starts_with("--") {
+            rest = &rest[rest.find(['\n', '\r']).unwrap_or(rest.len())..];
+        } else if let Some(comment) = rest.strip_prefix("/*") {
+            let Some(end) = comment.find("*/") else {
+                let span = to_the_end(input.take_from(input.len() - rest.len()));
+                return fail(Diagnostic::error(span, "this comment is never closed").help("end it with `*/`"));
+            };
+            rest = &comment[end + 2..];
+        } else {
+            return Ok((input.take_from(input.len() - rest.len()), ()));
+        }
+    }
+}
+
+pub fn to_the_end(input: Input<'_>) -> Span {
+    Span { start: input.location_offset(), end: input.location_offset() + input.len() }
 }

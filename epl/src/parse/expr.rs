@@ -7,7 +7,7 @@ use nom::combinator::{not, opt, peek, value};
 use nom::multi::{many0, many1};
 use nom::sequence::{delimited, preceded, terminated};
 
-use super::error::{expect, fail, nested, no_match};
+use super::error::{blank, expect, fail, nested, no_match};
 use super::token::*;
 use super::{Input, Parsed};
 use crate::ast::{Call, Expr, ExprKind, Operator, Type};

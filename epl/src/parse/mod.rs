@@ -17,10 +17,10 @@ use nom::{Input as _, Parser};
 
 use crate::ast::{Body, Statement};
 use crate::{Diagnostic, Span};
-use error::{Fault, expect, unexpected};
+use error::{Fault, blank, expect, unexpected};
 pub(crate) use pattern::PATTERN_CLAUSES;
 pub(crate) use token::{RESERVED, is_one_of, is_plain_name};
-use token::{blank, keyword, keywords, spanned, symbol, type_name};
+use token::{keyword, keywords, spanned, symbol, type_name};
 
 /// The longest statement that [`parse`] reads. A script may hold any number of them.
 pub const MAX_STATEMENT_BYTES: usize = 1 << 20;

@@ -6,7 +6,7 @@ use nom::combinator::{not, opt, peek};
 use nom::multi::many0;
 use nom::sequence::{preceded, terminated};
 
-use super::error::{expect, fail};
+use super::error::{blank, expect, fail};
 use super::expr::{expr, required_expr, sum};
 use super::token::*;
 use super::{Input, Parsed};

@@ -8,7 +8,7 @@ use nom::multi::{many0, many0_count};
 use nom::sequence::{preceded, terminated};
 use nom::{Input as _, Parser};
 
-use super::error::{Fault, expect, fail, no_match};
+use super::error::{Fault, blank, expect, fail, is_name_char, no_match, to_the_end};
 use super::{Input, Parsed};
 use crate::ast::{Date, Duration, ExprKind, Name, UNITS};
 use crate::{Diagnostic, Span};
@@ -16,10 +16,6 @@ use crate::{Diagnostic, Span};
 /// Words that start a clause wherever an alias could stand. `ORDER` and `GROUP` do so only before `BY`.
 pub const RESERVED: &str = "SELECT INSERT CREATE FROM WHERE FILTER HAVING ONCE LIMIT EXPIRES_ON ON AS JOIN INNER LEFT CROSS \
     INNER_JOIN LEFT_JOIN CROSS_JOIN BATCH WHEN LAST TUMBLE HOP SESSION PER";
-
-pub fn is_name_char(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
 
 fn is_name_start(c: char) -> bool {
     c.is_alphabetic() || c == '_'
@@ -31,29 +27,6 @@ pub fn is_plain_name(text: &str) -> bool {
 
 pub fn is_one_of(words: &str, text: &str) -> bool {
     words.split_ascii_whitespace().any(|word| word.eq_ignore_ascii_case(text))
-}
-
-/// White space and comments.
-pub fn blank(input: Input<'_>) -> Parsed<'_, ()> {
-    let mut rest = *input.fragment();
-    loop {
-        rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-        if rest.starts_with("--") {
-            rest = &rest[rest.find(['\n', '\r']).unwrap_or(rest.len())..];
-        } else if let Some(comment) = rest.strip_prefix("/*") {
-            let Some(end) = comment.find("*/") else {
-                let span = to_the_end(input.take_from(input.len() - rest.len()));
-                return fail(Diagnostic::error(span, "this comment is never closed").help("end it with `*/`"));
-            };
-            rest = &comment[end + 2..];
-        } else {
-            return Ok((input.take_from(input.len() - rest.len()), ()));
-        }
-    }
-}
-
-fn to_the_end(input: Input<'_>) -> Span {
-    Span { start: input.location_offset(), end: input.location_offset() + input.len() }
 }
 
 pub fn spanned<'a, T>(

@@ -1,12 +1,15 @@
+//! Starting and stopping.
+
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Shared;
-use crate::flow::{Inside, ItemKind, Stages};
-use crate::ingest::Admission;
-use crate::time::NO_TIME;
-use crate::{Config, Error, Handle, Stage};
+use super::Handle;
+use crate::error::Error;
+#[cfg(feature = "store")]
+use crate::journal::{Medium, Storage, open_medium};
+use crate::model::{Config, Listener};
+use crate::stages::{Ending, Pipeline};
 
 /// A running engine. It dereferences to a [`Handle`], which has all its other methods. Dropping it cleans it up.
 #[derive(Debug)]
@@ -22,15 +25,69 @@ impl Engine {
     /// # Errors
     /// If a setting is invalid, or the system refuses a thread.
     pub fn init(config: Config) -> Result<Self, Error> {
-        Self::start(Shared::new(config)?)
+        Pipeline::start(config, None).map(Self::of)
     }
 
-    pub(crate) fn start(shared: Shared) -> Result<Self, Error> {
-        let shared = Arc::new(shared);
-        let stages =
-            Stages::start(&shared).map_err(|error| Error::Failed(format!("a stage could not start: {error}")))?;
-        let from = stages.from.sender();
-        Ok(Self { handle: Handle { shared, stages: Arc::new(stages), from }, is_clean: Mutex::new(false) })
+    /// An engine that goes on where a [`snapshot`](Handle::snapshot) was taken, with `listeners` on each statement.
+    ///
+    /// Threads, queues, limits and lateness may differ from the first engine's. Its host functions and actions must be
+    /// registered again.
+    ///
+    /// # Errors
+    /// [`Error::Damaged`] for bytes that are not a whole snapshot, or are a newer release's; [`Error::Invalid`] if
+    /// `clock`, `zone`, `track_causes` or `optimise_patterns` differs.
+    pub fn restore(
+        config: Config,
+        snapshot: &[u8],
+        listeners: impl IntoIterator<Item = Listener>,
+    ) -> Result<Self, Error> {
+        let engine = Self::init(config)?;
+        engine
+            .pipeline
+            .load(snapshot, listeners.into_iter().collect())
+            .inspect_err(|_| drop(engine.stop(Ending::Abandonment)))?;
+        engine.pipeline.thaw().map(|()| engine)
+    }
+
+    /// An engine that journals its input and its rows, and goes on where the last one on this storage stopped, even
+    /// if that was killed. Its statements are there again; add listeners, or use [`resume`](Handle::resume).
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use lisep::{Config, Engine, Feed, Storage};
+    ///
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// let engine = Engine::open(Config::default(), Storage::directory(folder.path()))?;
+    /// engine.create_statement("SELECT n FROM A FILTER n > 1", [], Some("big"))?;
+    /// engine.send_event("A", &serde_json::json!({"n": 2}))?;
+    /// engine.sync()?; // From here on, a crash loses nothing.
+    /// drop(engine);
+    ///
+    /// let engine = Engine::open(Config::default(), Storage::directory(folder.path()))?;
+    /// let mut pager = engine.resume("pager", Feed::Statement("big"))?;
+    /// let alert = pager.recv_timeout(Duration::from_secs(5))?.unwrap();
+    /// assert_eq!(alert["n"].as_i64(), Some(2));
+    /// pager.acknowledge(alert.sequence())?;
+    /// # Ok::<(), lisep::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Damaged`]; [`Error::Storage`] if another engine has the directory; and as [`restore`](Self::restore).
+    #[cfg(feature = "store")]
+    pub fn open(config: Config, storage: Storage) -> Result<Self, Error> {
+        let medium = open_medium(&storage)?;
+        Self::open_on(config, storage, Arc::clone(&medium)).inspect_err(|_| medium.unlock())
+    }
+
+    #[cfg(feature = "store")]
+    pub(super) fn open_on(config: Config, storage: Storage, medium: Arc<dyn Medium>) -> Result<Self, Error> {
+        let engine = Self::of(Pipeline::recover(config, storage, medium)?);
+        engine.pipeline.thaw()?;
+        engine.sync().map(|()| engine)
+    }
+
+    fn of(pipeline: Arc<Pipeline>) -> Self {
+        Self { handle: Handle { pipeline }, is_clean: Mutex::new(false) }
     }
 
     /// A handle for other threads and for listeners. It does not keep the engine running.
@@ -58,65 +115,10 @@ impl Engine {
         self.stop(Ending::Suspension)?.ok_or(Error::Closed)
     }
 
-    /// Stops an engine whose state is not to be trusted, with no further row and no checkpoint.
-    pub(crate) fn abandon(&self) {
-        drop(self.stop(Ending::Abandonment));
-    }
-
     fn stop(&self, ending: Ending) -> Result<Option<Vec<u8>>, Error> {
-        if Inside::of(&self.shared) {
-            return Err(Error::WouldDeadlock);
-        }
+        self.pipeline.entrance.check_may_wait()?;
         let mut is_clean = self.is_clean.lock();
-        if std::mem::replace(&mut *is_clean, true) { Ok(None) } else { self.handle.finish(ending) }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Ending {
-    EndOfInput,
-    Suspension,
-    Abandonment,
-}
-
-impl Handle {
-    fn end_input(&self) -> Result<(), Error> {
-        self.shared.entrance.lock(&self.shared).advance(ItemKind::End, NO_TIME);
-        self.wait_for_delivery().map(drop)
-    }
-
-    fn end(&self, ending: Ending) -> Result<Option<Vec<u8>>, Error> {
-        #[cfg(feature = "store")]
-        if let Some(store) = self.shared.store.as_ref().filter(|_| ending != Ending::Abandonment) {
-            let has_ended = ending == Ending::EndOfInput && !store.outlives_the_engine();
-            let ended = if has_ended { self.end_input() } else { Ok(()) };
-            return store.close(self, !has_ended).and_then(|snapshot| ended.map(|()| snapshot));
-        }
-        match ending {
-            Ending::EndOfInput => self.end_input().map(|()| None),
-            Ending::Suspension => self.snapshot_with(|_| Ok(())).map(|(bytes, ())| Some(bytes)),
-            Ending::Abandonment => Ok(None),
-        }
-    }
-
-    fn finish(&self, ending: Ending) -> Result<Option<Vec<u8>>, Error> {
-        let shared = &*self.shared;
-        shared.entrance.lock(shared).restrict(Admission::ListenersOnly);
-        let drained = self.flush();
-        shared.entrance.lock(shared).restrict(Admission::Closed);
-        let ended = self.end(ending);
-
-        self.stages.shut_down();
-        shared.entrance.disconnect();
-        // Listeners may hold handles, and handles hold the listeners.
-        let listeners = (self.stages.listeners.lock().disconnect(), shared.catalog.lock().take_listeners());
-        drop(listeners);
-        match Stage::ALL.into_iter().zip(self.stages.metrics()).find(|(_, metrics)| metrics.panics > 0) {
-            Some((stage, _)) => Err(Error::Failed(format!(
-                "the {stage} stage panicked, so results may be missing; this is a bug in LiSEP"
-            ))),
-            None => drained.and(ended),
-        }
+        if std::mem::replace(&mut *is_clean, true) { Ok(None) } else { self.pipeline.finish(ending) }
     }
 }
 
@@ -137,7 +139,10 @@ impl Drop for Engine {
             // A listener held the last reference, and cannot wait for itself.
             Err(Error::WouldDeadlock) if !*self.is_clean.get_mut() => {
                 let handle = self.handle();
-                drop(std::thread::Builder::new().spawn(move || log(handle.finish(Ending::EndOfInput).map(drop))));
+                drop(
+                    std::thread::Builder::new()
+                        .spawn(move || log(handle.pipeline.finish(Ending::EndOfInput).map(drop))),
+                );
             }
             outcome => log(outcome),
         }

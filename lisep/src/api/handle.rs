@@ -1,20 +1,24 @@
-use std::sync::{Arc, mpsc};
+//! All calls on a running engine. Each only passes on to the part that does the work.
+
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Shared;
-use crate::flow::{
-    ClauseManagerMessage, Evaluation, Inside, ItemKind, Reply, Stages, StatementBuilderMessage, StatementManagerMessage,
+use super::subscription::{channel, row_channel};
+use super::{EventSender, Subscription, WhenFull};
+use crate::data::{ClauseManagerMessage, ItemKind};
+use crate::error::{Diagnostic, Error};
+use crate::journal::Snapshots;
+#[cfg(feature = "store")]
+use crate::journal::{Cursor, Feed, Journal, StorageStats};
+use crate::model::{
+    Clock, Config, Declaration, DeclarationKind, Listener, Notice, StatementId, StatementInfo, Stats, TypeInfo,
 };
-use crate::ingest::{Gate, Patience, Submission};
-use crate::plan::{self, Request, Role};
-use crate::{
-    Clock, Declaration, DeclarationKind, Error, EventSender, Listener, Notice, Record, StatementId, StatementInfo,
-    Timestamp, TypeInfo,
-};
-
-/// Listeners that answer every event with another would keep `flush` waiting for ever.
-const MOST_FLUSH_ROUNDS: usize = 10_000;
+use crate::ops::explain;
+use crate::plan::{Request, Role, check_partition_key, missing_names};
+use crate::stages::{Patience, Pipeline, Submission};
+use crate::time::Timestamp;
+use crate::value::Record;
 
 /// A way to an [`Engine`](crate::Engine), for any thread or listener. It is cheap to clone, and does not keep the
 /// engine running: once that has been cleaned up, calls fail with [`Error::Closed`].
@@ -23,9 +27,7 @@ const MOST_FLUSH_ROUNDS: usize = 10_000;
 /// call that added it and before the call that removed it.
 #[derive(Clone)]
 pub struct Handle {
-    pub(crate) shared: Arc<Shared>,
-    pub(super) stages: Arc<Stages>,
-    pub(crate) from: seda::Sender<ClauseManagerMessage>,
+    pub(super) pipeline: Arc<Pipeline>,
 }
 
 impl Handle {
@@ -45,9 +47,9 @@ impl Handle {
             listeners: listeners.into_iter().collect(),
             ..Request::new(text)
         };
-        let created = self.build(request)?;
-        created.iter().flat_map(StatementInfo::warnings).for_each(|warning| log::warn!("{warning}"));
-        created.first().map(|info| info.id().clone()).ok_or_else(stage_failed)
+        let created = self.pipeline.build_one(request)?;
+        created.warnings().iter().for_each(|warning| log::warn!("{warning}"));
+        Ok(created.id)
     }
 
     /// Creates all of a script or none of it, with `listeners` on each statement. Returns the statements, apart
@@ -57,7 +59,7 @@ impl Handle {
         script: &str,
         listeners: impl IntoIterator<Item = Listener>,
     ) -> Result<Vec<StatementInfo>, Error> {
-        self.build(Request { listeners: listeners.into_iter().collect(), ..Request::new(script) })
+        self.pipeline.build(Request { listeners: listeners.into_iter().collect(), ..Request::new(script) })
     }
 
     /// Puts a statement in the place of another, between two events, and keeps its listeners.
@@ -65,13 +67,13 @@ impl Handle {
     /// The old one first releases its partial batches and open windows. If the text differs only in layout and
     /// comments, or has a mistake, the old one runs on with its state.
     pub fn replace_statement(&self, id: &str, text: &str) -> Result<StatementInfo, Error> {
-        let is_known = self.shared.catalog.lock().find(id).is_some_and(|entry| entry.plan.role != Role::Internal);
-        if is_known { self.put_statement(id, text) } else { Err(Error::UnknownStatement(id.to_owned())) }
+        self.pipeline.catalog.lock().statement(id)?;
+        self.put_statement(id, text)
     }
 
     /// Creates a statement with this id, or [replaces](Self::replace_statement) the one that has it.
     pub fn put_statement(&self, id: &str, text: &str) -> Result<StatementInfo, Error> {
-        let known = self.shared.catalog.lock().find(id).map(|entry| (entry.plan.id.clone(), entry.plan.role));
+        let known = self.pipeline.catalog.lock().find(id).map(|entry| (entry.plan.id.clone(), entry.plan.role));
         let id = match known {
             Some((_, Role::Internal)) => {
                 return Err(Error::Invalid(format!("the name `{id}` is in use by the engine")));
@@ -79,14 +81,12 @@ impl Handle {
             Some((own, _)) => own,
             None => id.into(),
         };
-        self.build(Request { single: Some(Some(id)), replaces: true, ..Request::new(text) })?
-            .pop()
-            .ok_or_else(stage_failed)
+        self.pipeline.build_one(Request { single: Some(Some(id)), replaces: true, ..Request::new(text) })
     }
 
     /// Removes a statement and drops its state. Rows of events sent before this call are still delivered.
     pub fn remove_statement(&self, id: &str) -> Result<(), Error> {
-        self.remove(&id.into(), None)
+        self.pipeline.remove(&id.into(), None)
     }
 
     /// Removes an event type's declaration, a table with its rows, or a context.
@@ -94,127 +94,112 @@ impl Handle {
     /// # Errors
     /// [`Error::Invalid`] if there is none, or if something uses it.
     pub fn remove_declaration(&self, kind: DeclarationKind, name: &str) -> Result<(), Error> {
-        self.change(|reply| {
-            drop(self.stages.manager.sender().send(StatementManagerMessage::RemoveDeclaration(
-                kind,
-                name.to_owned(),
-                reply,
-            )))
-        })
+        self.pipeline.undeclare(kind, name)
     }
 
     /// The statements, in the order of their creation.
     pub fn statements(&self) -> Vec<StatementInfo> {
-        let catalog = self.shared.catalog.lock();
+        let catalog = self.pipeline.catalog.lock();
         let plans = catalog.plans().into_iter().filter(|plan| plan.role != Role::Internal);
-        plans.map(|plan| StatementInfo::of(&plan, |id| catalog.layouts[&id].name.clone())).collect()
+        plans.map(|plan| catalog.describe(&plan)).collect()
     }
 
     /// The statement of this name.
-    #[doc(hidden)]
+
     pub fn statement(&self, id: &str) -> Result<StatementInfo, Error> {
-        let catalog = self.shared.catalog.lock();
-        let entry = catalog.find(id).filter(|entry| entry.plan.role != Role::Internal);
-        let entry = entry.ok_or_else(|| Error::UnknownStatement(id.to_owned()))?;
-        Ok(StatementInfo::of(&entry.plan, |id| catalog.layouts[&id].name.clone()))
+        let catalog = self.pipeline.catalog.lock();
+        catalog.statement(id).map(|plan| catalog.describe(plan))
     }
 
     /// The event type that statements read and none makes, if there is just one.
-    #[doc(hidden)]
-    pub fn only_input_type(&self) -> Option<String> {
-        let catalog = self.shared.catalog.lock();
-        let mut types = catalog.input_types();
-        types.next().filter(|_| types.next().is_none()).map(|layout| layout.name.to_string())
+
+    /// The event types that statements read and none makes, by name. Tables are not among them.
+    pub fn input_types(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.pipeline.catalog.lock().input_types().map(|own| own.name.to_string()).collect();
+        names.sort_unstable();
+        names
     }
 
     /// Warnings of the types and fields that statements read, and that no event has had so far.
-    #[doc(hidden)]
+
     pub fn missing_names(&self) -> Vec<Notice> {
-        let catalog = self.shared.catalog.lock();
-        let has_input = self.shared.entrance.lock(&self.shared).counts().accepted > 0;
-        let types = if has_input { plan::missing_types(&catalog) } else { Vec::new() };
-        let fields = catalog.plans().into_iter().flat_map(|own| plan::missing_fields(&own, &catalog.layouts));
-        types.into_iter().chain(fields).collect()
+        let has_input = self.pipeline.entrance.lock().counts().accepted > 0;
+        missing_names(&self.pipeline.catalog.lock(), has_input)
     }
 
     /// The fields of a type that statements have named, or that it declares.
-    #[doc(hidden)]
+
     pub fn fields_read(&self, event_type: &str) -> Vec<String> {
-        let id = self.shared.type_names.lock().find(event_type);
-        let catalog = self.shared.catalog.lock();
-        let layout = id.and_then(|id| catalog.layouts.get(&id));
-        layout.iter().flat_map(|layout| &layout.fields).map(|field| field.name.to_string()).collect()
+        let catalog = self.pipeline.catalog.lock();
+        let fields = catalog.layout_named(event_type).into_iter().flat_map(|layout| &layout.fields);
+        fields.map(|field| field.name.to_string()).collect()
     }
 
     /// The declared event types, tables, contexts and hierarchies, by kind and name.
     pub fn declarations(&self) -> Vec<Declaration> {
-        self.shared.catalog.lock().declarations()
+        self.pipeline.catalog.lock().declarations()
     }
 
     /// A table's rows, in the order of their last update. Call [`flush`](Self::flush) first to see all updates so far.
     pub fn table_rows(&self, table: &str) -> Result<Vec<Record>, Error> {
-        let id = self.shared.type_names.lock().find(table);
-        let rows = id
-            .filter(|_| self.declared_type(table).is_some_and(|declared| declared.is_table()))
-            .map(|id| self.shared.detection.lock().table_records(id));
-        rows.ok_or_else(|| Error::Invalid(format!("`{table}` is not a table")))
+        let table = self.pipeline.catalog.lock().table(table)?;
+        Ok(self.pipeline.table_rows(table))
     }
 
     /// Adds a listener to a statement.
     pub fn add_statement_listener(&self, id: &str, listener: Listener) -> Result<(), Error> {
-        self.change_listeners(id, |listeners, slot| {
+        self.pipeline.change_listeners(id, |listeners, index| {
             listeners.push(listener.clone());
-            Ok(ClauseManagerMessage::AddListener(Some(slot), listener))
+            Ok(ClauseManagerMessage::AddListener(Some(index), listener))
         })
     }
 
     /// Removes a listener, given a clone of it.
     pub fn remove_statement_listener(&self, id: &str, listener: &Listener) -> Result<(), Error> {
-        self.change_listeners(id, |listeners, slot| {
+        self.pipeline.change_listeners(id, |listeners, index| {
             if !listeners.contains(listener) {
                 return Err(Error::Invalid(format!("`{id}` does not have this listener")));
             }
             listeners.retain(|own| own != listener);
-            Ok(ClauseManagerMessage::RemoveListener(Some(slot), listener.clone()))
+            Ok(ClauseManagerMessage::RemoveListener(Some(index), listener.clone()))
         })
     }
 
     /// Calls `on_notice`, as a listener, for each rejected or late event, dropped state, warning and panic.
     pub fn add_notice_listener(&self, on_notice: impl FnMut(&Notice) + Send + 'static) -> Result<(), Error> {
-        self.post(ClauseManagerMessage::AddListener(None, Listener::of_notices(on_notice)))
+        self.pipeline.post(ClauseManagerMessage::AddListener(None, Listener::of_notices(on_notice)))
     }
 
     /// Sends a struct or a map as an event of a type, as [`EventSender::send`] does.
     pub fn send_event<T: Serialize + ?Sized>(&self, event_type: &str, event: &T) -> Result<(), Error> {
-        self.through_entrance(|gate| gate.type_id(event_type).and_then(|id| gate.send(id, event, Submission::EVENT)))
+        self.pipeline
+            .through_entrance(|gate| gate.type_id(event_type).and_then(|id| gate.send(id, event, Submission::EVENT)))
     }
 
     /// As [`send_event`](Self::send_event), but fails with [`Error::Full`] rather than wait for room.
     pub fn try_send_event<T: Serialize + ?Sized>(&self, event_type: &str, event: &T) -> Result<(), Error> {
         let how = Submission { patience: Patience::None, ..Submission::EVENT };
-        self.through_entrance(|gate| gate.type_id(event_type).and_then(|id| gate.send(id, event, how)))
+        self.pipeline.through_entrance(|gate| gate.type_id(event_type).and_then(|id| gate.send(id, event, how)))
     }
 
     /// The quickest way to send events of one type.
     pub fn sender(&self, event_type: &str) -> Result<EventSender, Error> {
-        let event_type = self.shared.entrance.lock(&self.shared).type_id(event_type)?;
-        Ok(EventSender { handle: self.clone(), event_type })
+        let event_type = self.pipeline.entrance.lock().type_id(event_type)?;
+        Ok(EventSender { pipeline: Arc::clone(&self.pipeline), event_type })
     }
 
     /// Deletes the table's row whose key fields equal those of `key`, if there is one.
     pub fn delete_row<T: Serialize + ?Sized>(&self, table: &str, key: &T) -> Result<(), Error> {
-        if !self.declared_type(table).is_some_and(|declared| declared.is_table()) {
-            return Err(Error::Invalid(format!("`{table}` is not a table")));
-        }
+        self.pipeline.catalog.lock().table(table)?;
         self.sender(table)?.delete(key)
     }
 
     /// Moves the event clock forward to `time`, which fires the deadlines up to it and makes older events late.
     pub fn advance_time(&self, time: Timestamp) -> Result<(), Error> {
-        if self.shared.config.clock == Clock::System {
+        if self.pipeline.config.clock == Clock::System {
             return Err(Error::Invalid("only the event clock can be advanced; set `clock` to `event`".to_owned()));
         }
-        self.through_entrance(|gate| {
+        self.pipeline.through_entrance(|gate| {
             gate.make_room(Patience::Wait)
                 .and_then(|()| gate.check_writable())
                 .map(|()| gate.advance(ItemKind::Advance, time.as_micros()))
@@ -227,127 +212,158 @@ impl Handle {
     /// # Errors
     /// [`Error::WouldDeadlock`] in a listener.
     pub fn flush(&self) -> Result<(), Error> {
-        let gate = || self.shared.entrance.lock(&self.shared);
-        gate().set_flushing(true);
-        let mut rounds = (0..MOST_FLUSH_ROUNDS)
-            .map(|_| self.wait_for_delivery().map(|before| gate().counts().from_listeners == before));
-        let outcome = rounds.find(|is_quiet| !matches!(is_quiet, Ok(false)));
-        gate().set_flushing(false);
-        outcome.transpose().map(drop)
+        self.pipeline.flush()
     }
 
     /// Where the From stage has no thread, fires the deadlines that are due, on this one. Otherwise it does nothing.
     pub fn poll(&self) -> Result<(), Error> {
-        self.through_entrance(|gate| gate.check_open())
+        self.pipeline.through_entrance(|gate| gate.check_open())
     }
 
     /// The declaration of a type or a table, if it has one.
     pub fn declared_type(&self, name: &str) -> Option<TypeInfo> {
-        let id = self.shared.type_names.lock().find(name)?;
-        TypeInfo::of(self.shared.catalog.lock().layouts.get(&id)?)
+        self.pipeline.catalog.lock().layout_named(name)?.describe()
     }
 
-    /// For people to read: each statement's route through the stages, its indexes, and what it shares.
+    /// For people to read: each statement's route through the stages, its key, its indexes, and what it shares.
     pub fn explain(&self) -> String {
-        plan::explain(&self.shared.catalog.lock(), &self.shared.config)
+        explain(&self.pipeline.catalog.lock())
     }
 
-    #[inline]
-    pub(crate) fn through_entrance<R>(&self, enter: impl FnOnce(&mut Gate) -> R) -> R {
-        // Returning the outcome from here, with nothing after it, spares the common case a copy.
-        if !self.shared.is_driven_by_callers {
-            return enter(&mut self.shared.entrance.lock(&self.shared));
-        }
-        let outcome = enter(&mut self.shared.entrance.lock(&self.shared));
-        self.drive();
-        outcome
+    /// For each statement whose rows could depend on events with two values of the field `key`, the clause at fault. If
+    /// there is none, engines that divide the input by that field, and each have all of its tables, give the rows of one.
+    pub fn check_partition_key(&self, key: &str) -> Vec<Diagnostic> {
+        check_partition_key(&self.pipeline.catalog.lock(), key)
     }
 
-    /// Runs a threadless From stage. In a listener that is left to the call that the listener is inside.
-    #[inline]
-    pub(crate) fn drive(&self) {
-        if self.shared.is_driven_by_callers && !Inside::of(&self.shared) {
-            self.from.run_queued();
-        }
+    /// The settings that the engine was started with.
+    pub fn config(&self) -> &Config {
+        &self.pipeline.config
     }
 
-    pub(super) fn post(&self, message: ClauseManagerMessage) -> Result<(), Error> {
-        self.through_entrance(|gate| gate.check_open().map(|()| gate.post(message)))
+    /// A reading, which costs time in proportion to the state. It does not wait for queued events or for listeners:
+    /// call [`flush`](Self::flush) first for exact figures.
+    pub fn stats(&self) -> Stats {
+        self.pipeline.stats()
     }
 
-    /// Returns how much listeners had sent by the start of the wait.
-    pub(crate) fn wait_for_delivery(&self) -> Result<u64, Error> {
-        if Inside::of(&self.shared) {
-            return Err(Error::WouldDeadlock);
-        }
-        let (reply, answer) = mpsc::channel();
-        let before = self.through_entrance(|gate| {
-            gate.post(ClauseManagerMessage::Evaluate(Evaluation::Barrier(reply)));
-            gate.counts().from_listeners
-        });
-        answer.recv().unwrap_or_else(|_| Err(self.why_no_answer())).map(|()| before)
+    /// All state as it stands after the events sent so far: statements, windows, partial matches, contexts, tables,
+    /// deadlines and the reorder buffer. Their rows have been delivered when it returns. The engine goes on; if
+    /// From has no thread, no later row has been delivered.
+    ///
+    /// ```
+    /// use lisep::{Config, Engine};
+    ///
+    /// let engine = Engine::init(Config::default())?;
+    /// engine.create_statement("SELECT SUM(n) AS total FROM A BATCH 2", [], Some("pairs"))?;
+    /// engine.send_event("A", &serde_json::json!({"n": 1}))?;
+    /// let bytes = engine.snapshot()?;
+    ///
+    /// let copy = Engine::restore(Config::default(), &bytes, [])?;
+    /// let mut pairs = copy.subscribe("pairs", 10, lisep::WhenFull::Block)?;
+    /// copy.send_event("A", &serde_json::json!({"n": 2}))?;
+    /// assert_eq!(pairs.next().unwrap()["total"].as_i64(), Some(3));
+    /// # Ok::<(), lisep::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::WouldDeadlock`] in a listener.
+    pub fn snapshot(&self) -> Result<Vec<u8>, Error> {
+        self.pipeline.snapshot(false, &mut || ())
     }
 
-    pub(crate) fn why_no_answer(&self) -> Error {
-        self.shared.entrance.lock(&self.shared).check_open().err().unwrap_or_else(stage_failed)
+    /// A statement's rows from now on, through a channel of `capacity` rows.
+    pub fn subscribe(&self, id: &str, capacity: usize, when_full: WhenFull) -> Result<Subscription, Error> {
+        let (listener, subscription) = row_channel(capacity, when_full);
+        // Only the engine may keep the listener alive, or the channel would never end.
+        let (handle, statement, weak) = (self.clone(), StatementId::from(id), listener.downgrade());
+        self.add_statement_listener(id, listener)?;
+        Ok(subscription.on_drop(move || {
+            weak().into_iter().for_each(|own| drop(handle.remove_statement_listener(&statement, &own)))
+        }))
     }
 
-    /// Sends a request to the StatementBuilder or the StatementManager, and waits for the answer.
-    fn change<T>(&self, send: impl FnOnce(Reply<T>)) -> Result<T, Error> {
-        let (reply, answer) = mpsc::channel();
-        let alone = self.shared.changing.lock();
-        send(reply);
-        let outcome = answer.recv().unwrap_or_else(|_| Err(self.why_no_answer()));
-        drop(alone);
-        self.drive();
-        outcome
-    }
-
-    pub(crate) fn build(&self, request: Request) -> Result<Vec<StatementInfo>, Error> {
-        self.change(|reply| {
-            drop(self.stages.builder.sender().send(StatementBuilderMessage::BuildStatement(request, reply)))
-        })
-    }
-
-    pub(crate) fn remove(&self, id: &StatementId, serial: Option<u64>) -> Result<(), Error> {
-        // A listener's destructor may call the engine, so the last reference must outlive the change's lock.
-        let _listeners = self.shared.catalog.lock().find(id).map(|entry| entry.listeners.clone());
-        self.change(|reply| {
-            drop(self.stages.manager.sender().send(StatementManagerMessage::RemoveStatement(id.clone(), serial, reply)))
-        })
-    }
-
-    fn change_listeners(
+    /// The events of a type from now on, sent or derived, each as a row of all its fields.
+    pub fn subscribe_to_type(
         &self,
-        id: &str,
-        change: impl FnOnce(&mut Vec<Listener>, u32) -> Result<ClauseManagerMessage, Error>,
-    ) -> Result<(), Error> {
-        let mut catalog = self.shared.catalog.lock();
-        let mut gate = self.shared.entrance.lock(&self.shared);
-        gate.check_open()?;
-        let entry = catalog
-            .find_mut(id)
-            .filter(|entry| entry.plan.role != Role::Internal)
-            .ok_or_else(|| Error::UnknownStatement(id.to_owned()))?;
-        gate.post(change(&mut entry.listeners, entry.plan.slot)?);
-        drop((gate, catalog));
-        self.drive();
-        Ok(())
+        event_type: &str,
+        capacity: usize,
+        when_full: WhenFull,
+    ) -> Result<Subscription, Error> {
+        let (listener, subscription) = row_channel(capacity, when_full);
+        let text = format!("SELECT * FROM `{}`", event_type.replace('`', "``"));
+        let request = Request { listeners: vec![listener], role: Some(Role::Internal), ..Request::new(&text) };
+        let (id, pipeline) = (self.pipeline.build_one(request)?.id, Arc::clone(&self.pipeline));
+        let serial = pipeline.catalog.lock().find(&id).map(|entry| entry.plan.serial);
+        Ok(subscription.on_drop(move || drop(pipeline.remove(&id, serial))))
     }
 
-    /// Creates a statement that selects all of a type, and returns its id and serial number.
-    pub(super) fn watch_type(&self, event_type: &str, listener: Listener) -> Result<(StatementId, u64), Error> {
-        let text = format!("SELECT * FROM `{}`", event_type.replace('`', "``"));
-        let created =
-            self.build(Request { listeners: vec![listener], role: Some(Role::Internal), ..Request::new(&text) })?;
-        let id = created.first().map(|info| info.id().clone()).ok_or_else(stage_failed)?;
-        let serial = self.shared.catalog.lock().find(&id).map(|entry| entry.plan.serial).ok_or_else(stage_failed)?;
-        Ok((id, serial))
+    /// The engine's notices from now on: rejected and late events, dropped state, warnings and panics.
+    pub fn subscribe_to_notices(&self, capacity: usize, when_full: WhenFull) -> Result<Subscription<Notice>, Error> {
+        let (inlet, subscription) = channel(capacity, when_full);
+        let listener = Listener::of_notices(move |notice| inlet.send(notice.clone()));
+        let (handle, weak) = (self.clone(), listener.downgrade());
+        self.pipeline.post(ClauseManagerMessage::AddListener(None, listener))?;
+        let remove = move |own| drop(handle.pipeline.post(ClauseManagerMessage::RemoveListener(None, own)));
+        Ok(subscription.on_drop(move || weak().into_iter().for_each(remove)))
     }
 }
 
-fn stage_failed() -> Error {
-    Error::Failed("a stage gave no answer; this is a bug in LiSEP".to_owned())
+#[cfg(feature = "store")]
+impl Handle {
+    fn journal(&self) -> Result<&Arc<Journal>, Error> {
+        let journal = self.pipeline.entrance.journal.as_ref();
+        journal.ok_or_else(|| Error::Invalid("this needs an engine from `Engine::open`".to_owned()))
+    }
+
+    /// Waits until the events, deletions, advances and changes made so far are on disk. Callers share commits.
+    /// After a [`flush`](Self::flush), so are their rows.
+    ///
+    /// # Errors
+    /// [`Error::Storage`] if the disk refuses. They may still be written later, so resend events with an `_id`.
+    pub fn sync(&self) -> Result<(), Error> {
+        self.journal()?.sync()
+    }
+
+    /// Writes a checkpoint now, and applies retention.
+    pub fn checkpoint(&self) -> Result<(), Error> {
+        self.pipeline.entrance.check_may_wait()?;
+        self.journal()?.checkpoint(&*self.pipeline, false)?;
+        self.journal()?.retain()
+    }
+
+    /// A reading of the journal.
+    pub fn storage_stats(&self) -> Result<StorageStats, Error> {
+        self.journal()?.stats()
+    }
+
+    /// The stored rows after number `after`, and then those yet to come. With `None` it starts at the oldest kept.
+    ///
+    /// # Errors
+    /// [`Error::Gone`] if retention has removed some of them.
+    pub fn read(&self, feed: Feed, after: Option<u64>) -> Result<Cursor, Error> {
+        let (journal, stream) = (self.journal()?, feed.stream(&self.pipeline.catalog.lock())?);
+        Cursor::new(journal, stream, None, after)
+    }
+
+    /// The subscription of this name, from after its last [acknowledged](Cursor::acknowledge) row. A new one starts at
+    /// the oldest row kept. Retention keeps its rows until they are acknowledged.
+    ///
+    /// If it was reading a statement that has since gone, it gives the rest of that one's rows first.
+    pub fn resume(&self, name: &str, feed: Feed) -> Result<Cursor, Error> {
+        self.journal()?.resume(name, feed, self.pipeline.catalog.lock())
+    }
+
+    /// Ends a named subscription, so that retention no longer waits for it.
+    pub fn forget_subscription(&self, name: &str) -> Result<(), Error> {
+        self.journal()?.forget_subscription(name)
+    }
+
+    /// The number of the last row on disk, or 0.
+    pub fn last_sequence(&self, feed: Feed) -> Result<u64, Error> {
+        let stream = feed.stream(&self.pipeline.catalog.lock())?;
+        Ok(self.journal()?.count(&stream))
+    }
 }
 
 impl std::fmt::Debug for Handle {

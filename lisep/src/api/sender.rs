@@ -1,8 +1,13 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::data::ItemKind;
 use serde::Serialize;
 
-use crate::flow::ItemKind;
-use crate::ingest::{Patience, Submission, TypeId};
-use crate::{Error, Handle, Timestamp};
+use crate::error::Error;
+use crate::plan::TypeId;
+use crate::stages::{Patience, Pipeline, Submission};
+use crate::time::Timestamp;
 
 /// Sends events of one type, without looking its name up each time. Cheap to clone, and usable from any thread.
 ///
@@ -11,9 +16,9 @@ use crate::{Error, Handle, Timestamp};
 ///
 /// An event may be serialized more than once, and with a lock held, so its `Serialize` must give the same each time
 /// and must not call the engine.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct EventSender {
-    pub(super) handle: Handle,
+    pub(super) pipeline: Arc<Pipeline>,
     pub(super) event_type: TypeId,
 }
 
@@ -21,12 +26,12 @@ impl EventSender {
     /// Sends a struct or a map, waiting while the queue is full. A listener never waits: it gets [`Error::Full`].
     #[inline]
     pub fn send<T: Serialize + ?Sized>(&self, event: &T) -> Result<(), Error> {
-        self.handle.through_entrance(|gate| gate.send(self.event_type, event, Submission::EVENT))
+        self.pipeline.through_entrance(|gate| gate.send(self.event_type, event, Submission::EVENT))
     }
 
     /// As [`send`](Self::send), but fails with [`Error::Full`] rather than wait.
     pub fn try_send<T: Serialize + ?Sized>(&self, event: &T) -> Result<(), Error> {
-        self.handle.through_entrance(|gate| {
+        self.pipeline.through_entrance(|gate| {
             gate.send(self.event_type, event, Submission { patience: Patience::None, ..Submission::EVENT })
         })
     }
@@ -35,7 +40,8 @@ impl EventSender {
     /// [`Notice::tag`](crate::Notice::tag) and [`Cause::tag`](crate::Cause::tag).
     #[inline]
     pub fn send_tagged<T: Serialize + ?Sized>(&self, event: &T, tag: u64) -> Result<(), Error> {
-        self.handle.through_entrance(|gate| gate.send(self.event_type, event, Submission { tag, ..Submission::EVENT }))
+        self.pipeline
+            .through_entrance(|gate| gate.send(self.event_type, event, Submission { tag, ..Submission::EVENT }))
     }
 
     /// Sends the events in order, quicker than one by one. A rejected event does not stop the rest; the first
@@ -45,7 +51,7 @@ impl EventSender {
         const EVENTS_PER_LOCK: usize = 512;
         let mut outcome = Ok(());
         for some in events.chunks(EVENTS_PER_LOCK) {
-            self.handle.through_entrance(|gate| {
+            self.pipeline.through_entrance(|gate| {
                 for event in some {
                     match gate.send(self.event_type, event, Submission::EVENT) {
                         Ok(()) => {}
@@ -59,18 +65,23 @@ impl EventSender {
         outcome
     }
 
-    /// The time that the event would have under the event clock. Nothing is sent, but the type learns how its times are
-    /// written, which no journal records.
-    #[doc(hidden)]
+    /// The time that the event would have under the event clock, as to sort by a declared `TIME`. Nothing is sent, but
+    /// the type learns how its times are written, which no journal records.
+
     pub fn time_of<T: Serialize + ?Sized>(&self, event: &T) -> Result<Timestamp, Error> {
-        let shared = &self.handle.shared;
-        let time = shared.entrance.lock(shared).time_of(self.event_type, event)?;
+        let time = self.pipeline.entrance.lock().time_of(self.event_type, event)?;
         Timestamp::from_micros(time).ok_or_else(|| Error::Rejected("it has no time".to_owned()))
     }
 
     pub(super) fn delete<T: Serialize + ?Sized>(&self, key: &T) -> Result<(), Error> {
-        self.handle.through_entrance(|gate| {
+        self.pipeline.through_entrance(|gate| {
             gate.send(self.event_type, key, Submission { kind: ItemKind::Delete, ..Submission::EVENT })
         })
+    }
+}
+
+impl fmt::Debug for EventSender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EventSender").finish_non_exhaustive()
     }
 }

@@ -1,5 +1,6 @@
 use super::{Faults, Operator};
-use crate::{Timestamp, Value};
+use crate::time::Timestamp;
+use crate::value::Value;
 
 #[inline]
 pub fn apply(left: &Value, operator: Operator, right: &Value) -> Result<Value, Faults> {

@@ -2,7 +2,7 @@
 
 use ahash::AHashSet;
 
-use crate::{Record, Value};
+use crate::value::{Record, Value};
 
 fn id(event: &Record) -> Option<&Value> {
     event.origin().map(|origin| &origin.id).filter(|id| !id.is_null())

@@ -1,16 +1,15 @@
 //! Functions of values. None of them sees a `NULL` argument.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::arithmetic::{finite, number};
 use super::{Faults, TextPattern, causality, eval};
-use crate::ops::Keyed;
-use crate::time::{Calendar, TimeReader};
-use crate::value::{Text, Type};
-use crate::{Record, Value};
+use crate::keyed::Keyed;
+use crate::model::{HostFunction, known_by_name};
+use crate::time::Calendar;
+use crate::value::{NULL, Record, Text, TimeReader, Type, Value};
 
 const EARTH_RADIUS_METRES: f64 = 6_371_008.8;
 
@@ -49,14 +48,6 @@ pub enum Function {
     Host(Arc<HostFunction>),
 }
 
-type HostBody = dyn Fn(&[Value]) -> Value + Send + Sync;
-
-/// A function or an action that the embedding program registered.
-pub struct HostFunction {
-    pub name: String,
-    pub body: Box<HostBody>,
-}
-
 /// An abstraction hierarchy. Each value leads to what stands at its own level and above it.
 pub struct Hierarchy {
     pub name: String,
@@ -64,22 +55,7 @@ pub struct Hierarchy {
     pub above: Keyed<Vec<Value>>,
 }
 
-macro_rules! known_by_name {
-    ($($named:ty),*) => {$(
-        impl PartialEq for $named {
-            fn eq(&self, other: &Self) -> bool {
-                std::ptr::eq(self, other)
-            }
-        }
-
-        impl fmt::Debug for $named {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.name.fmt(f)
-            }
-        }
-    )*};
-}
-known_by_name!(HostFunction, Hierarchy);
+known_by_name!(Hierarchy);
 
 fn text(value: &Value) -> Result<&str, Faults> {
     value.as_str().ok_or(Faults::MISMATCH)
@@ -111,7 +87,7 @@ fn pattern<'a>(
 impl Function {
     /// The planner has checked the number of arguments.
     pub fn call(&self, args: &[Value]) -> Result<Value, Faults> {
-        let first = args.first().unwrap_or(&crate::value::NULL);
+        let first = args.first().unwrap_or(&NULL);
         let local = |calendar: &Calendar| {
             first.as_timestamp().map(|time| calendar.local(time.as_micros())).ok_or(Faults::MISMATCH)
         };

@@ -1,22 +1,29 @@
 //! Expressions whose names have been resolved to places in a row.
 
+mod aggregate;
 mod arithmetic;
 mod causality;
 mod eval;
+mod faults;
 mod function;
+mod indexable;
+mod key;
 mod pattern;
 
 use std::sync::Arc;
 
+pub use aggregate::{Accumulator, AggregateFunction};
+pub use eval::Row;
+pub use faults::{Eval, Faults};
+pub use function::{Function, Hierarchy};
+pub use indexable::{Indexable, Test};
+pub use key::{key_of, with_key};
+pub use pattern::TextPattern;
+
+use crate::time::{Calendar, Timestamp};
+use crate::value::{Text, Type, Value};
+
 pub(crate) use epl::ast::Operator;
-
-pub(crate) use eval::{Eval, Faults, Row};
-pub(crate) use function::{Function, Hierarchy, HostFunction};
-pub(crate) use pattern::TextPattern;
-
-use crate::ops::aggregate::Aggregate;
-use crate::value::{Text, Type};
-use crate::{Timestamp, Value};
 
 /// A place in a row. A flat row has only slots; a join's has a member per source; a pattern node's has parts, each
 /// with a member per operand inside it.
@@ -94,6 +101,12 @@ pub enum Expr {
     },
     /// Within `OverRun`, the current element of the list of that number.
     Element(usize),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Aggregate {
+    pub function: AggregateFunction,
+    pub argument: Expr,
 }
 
 macro_rules! for_each_child {
@@ -203,7 +216,7 @@ impl Expr {
         self
     }
 
-    pub fn cast(self, to: Type, calendar: &crate::time::Calendar) -> Self {
+    pub fn cast(self, to: Type, calendar: &Calendar) -> Self {
         Self::Call(Function::Cast(to, calendar.clone()), vec![self])
     }
 }

@@ -1,12 +1,13 @@
 //! The event clock: putting input in time order, and telling what is late or too far ahead.
 
-use crate::snapshot::{Decoded, Decoder, Encoder};
 use std::collections::BTreeMap;
 
-use crate::flow::{Events, Extra, Item, ItemKind};
-use crate::ingest::{Intakes, TypeId};
+use crate::codec::{Decoded, Decoder, Encoder};
+use crate::data::{Events, Extra, Intakes, Item, ItemKind};
+use crate::model::{Config, Notice, NoticeKind};
+use crate::plan::TypeId;
 use crate::time::{NEVER, NO_TIME, micros};
-use crate::{Config, Notice, NoticeKind, Record, Value};
+use crate::value::{Record, Value};
 
 pub struct EventClock {
     now: i64,
@@ -16,13 +17,13 @@ pub struct EventClock {
     max_skew: Option<i64>,
     reorders: bool,
     /// By time, then arrival.
-    waiting: BTreeMap<(i64, u64), Held>,
+    waiting: BTreeMap<(i64, u64), Delayed>,
     /// An event so far ahead that the next one must bear it out.
-    set_aside: Option<Held>,
+    set_aside: Option<Delayed>,
     ordered: Events,
 }
 
-struct Held {
+struct Delayed {
     item: Item,
     arrival: u64,
     fields: Option<Record>,
@@ -44,7 +45,7 @@ impl EventClock {
     }
 
     pub fn save(&self, intakes: &mut Intakes, out: &mut Encoder) {
-        let mut put = |Held { item, arrival, fields, trace }: &Held, out: &mut Encoder| {
+        let mut put = |Delayed { item, arrival, fields, trace }: &Delayed, out: &mut Encoder| {
             // A type that no statement has named has no intake, and nothing takes its events.
             let name = intakes.get(item.event_type).map(|intake| intake.layout.name.clone());
             out.put(&name).put(&(item.time, item.tag, *arrival)).put(fields).put(trace);
@@ -57,10 +58,10 @@ impl EventClock {
             let event_type = input.get::<Option<String>>()?.map_or(Ok(TypeId(u32::MAX)), |name| type_id(&name))?;
             let (time, tag, arrival) = input.get()?;
             let item = Item { event_type, tag, ..Item::new(ItemKind::Event, time) };
-            Ok(Held { item, arrival, fields: input.get()?, trace: input.get()? })
+            Ok(Delayed { item, arrival, fields: input.get()?, trace: input.get()? })
         };
         (self.now, self.newest) = input.get()?;
-        self.waiting = input.list(|input| get(input).map(|held| ((held.item.time, held.arrival), held)))?;
+        self.waiting = input.list(|input| get(input).map(|delayed| ((delayed.item.time, delayed.arrival), delayed)))?;
         self.set_aside = input.list::<_, Vec<_>>(get)?.pop();
         Ok(())
     }
@@ -95,18 +96,18 @@ impl EventClock {
         for (index, item) in chunk.items.iter().enumerate() {
             let Extra { trace, arrival, .. } = chunk.extras.get_mut(index).map(std::mem::take).unwrap_or_default();
             let (arrival, trace) = (arrival.unwrap_or(u64::MAX), (!trace.is_null()).then_some(trace));
-            let held = Held { item: *item, arrival, fields: chunk.record(item), trace };
+            let delayed = Delayed { item: *item, arrival, fields: chunk.record(item), trace };
             match item.kind {
-                ItemKind::Event if item.time != NO_TIME => self.arrive(held, intakes),
+                ItemKind::Event if item.time != NO_TIME => self.arrive(delayed, intakes),
                 ItemKind::Advance => self.advance(item.time, intakes),
                 ItemKind::End => {
                     self.reject_set_aside(intakes);
                     self.advance(self.newest, intakes);
                     self.ordered.items.push(Item::new(ItemKind::End, self.now));
                 }
-                ItemKind::Retire => self.ordered.items.push(Item { time: self.now, ..*item }),
+                ItemKind::HandOver => self.ordered.items.push(Item { time: self.now, ..*item }),
                 ItemKind::Event | ItemKind::Delete => {
-                    self.pass(Held { item: Item { time: NO_TIME, ..*item }, ..held }, intakes)
+                    self.pass(Delayed { item: Item { time: NO_TIME, ..*item }, ..delayed }, intakes)
                 }
             }
         }
@@ -114,7 +115,7 @@ impl EventClock {
         std::mem::swap(chunk, &mut self.ordered);
     }
 
-    fn arrive(&mut self, event: Held, intakes: &mut Intakes) {
+    fn arrive(&mut self, event: Delayed, intakes: &mut Intakes) {
         let time = event.item.time;
         if let Some(skew) = self.max_skew {
             let is_far_out = |newest: i64| newest != NO_TIME && time > newest + skew;
@@ -131,7 +132,7 @@ impl EventClock {
         self.accept(event, intakes);
     }
 
-    fn accept(&mut self, mut event: Held, intakes: &mut Intakes) {
+    fn accept(&mut self, mut event: Delayed, intakes: &mut Intakes) {
         let time = event.item.time;
         if time < self.now {
             event.item.is_late = true;
@@ -156,7 +157,7 @@ impl EventClock {
     }
 
     /// Lays the event out afresh, since statements that need more of its fields may have come while it waited.
-    fn pass(&mut self, Held { item, arrival, fields, trace }: Held, intakes: &mut Intakes) {
+    fn pass(&mut self, Delayed { item, arrival, fields, trace }: Delayed, intakes: &mut Intakes) {
         let (Some(intake), Some(fields)) = (intakes.get(item.event_type), fields) else { return };
         let start = self.ordered.values.len();
         intake.write_fields(fields.shape(), fields.values(), item.is_late, &mut self.ordered);
@@ -177,7 +178,7 @@ impl EventClock {
     }
 
     fn reject_set_aside(&mut self, intakes: &mut Intakes) {
-        let Some(Held { item, fields, .. }) = self.set_aside.take() else { return };
+        let Some(Delayed { item, fields, .. }) = self.set_aside.take() else { return };
         let (time, newest) = (Value::instant(item.time), Value::instant(self.newest));
         let reason = format!("its time, {time}, is more than `max_skew` beyond the newest, {newest}");
         let name = intakes.get(item.event_type).map(|intake| intake.layout.name.clone());

@@ -1,16 +1,21 @@
 //! `Name = Type(cond) FOR duration`: one event when a condition has lasted, and one when it ends.
 
-use crate::snapshot::{saves, stored};
 use std::sync::Arc;
 
-use super::{Alarm, Deadline, Input, Keyed, Operator, Timers, key_of};
-use crate::flow::{Event, Outbox, Phase, Position};
+use super::timers::{Alarm, Timers};
+use super::traces::list_of_traces;
+use super::{Deadline, Interest, Operator};
+use crate::codec::{saves, stored};
+use crate::data::{Event, Outbox, Phase, Position};
+use crate::expr::key_of;
+use crate::keyed::Keyed;
+use crate::model::StatementStats;
 use crate::plan::EpisodePlan;
 use crate::time::NEVER;
-use crate::{StatementStats, Value};
+use crate::value::Value;
 
 pub struct Episodes {
-    slot: u32,
+    statement: u32,
     plan: Arc<EpisodePlan>,
     open: Keyed<Episode>,
     timers: Timers,
@@ -30,30 +35,30 @@ struct Episode {
 stored!(Episode { began, is_active, alarm, latest, traces });
 
 impl Episodes {
-    pub fn new(slot: u32, plan: &Arc<EpisodePlan>) -> Self {
-        Self { slot, plan: Arc::clone(plan), open: Keyed::default(), timers: Timers::default(), seen: 0 }
+    pub fn new(statement: u32, plan: &Arc<EpisodePlan>) -> Self {
+        Self { statement, plan: Arc::clone(plan), open: Keyed::default(), timers: Timers::default(), seen: 0 }
     }
 
     fn emit(&self, id: u32, is_active: bool, out: &mut Outbox) {
         let episode = &self.open[id];
-        let causes = super::list_of_traces(episode.traces.iter().cloned());
+        let causes = list_of_traces(episode.traces.iter().cloned());
         let fields = [is_active.into(), Value::instant(episode.began.time), episode.latest.clone(), causes];
-        out.emit(self.slot, episode.began, None, self.open.key(id).iter().cloned().chain(fields));
+        out.emit(self.statement, episode.began, None, self.open.key(id).iter().cloned().chain(fields));
     }
 }
 
 impl Operator for Episodes {
     saves!(fields: open, timers, seen);
 
-    fn inputs(&self) -> Vec<Input> {
-        vec![Input { event_type: self.plan.event_type, filter: None, statement: self.slot, uses_time: true }]
+    fn interests(&self) -> Vec<Interest> {
+        vec![Interest { event_type: self.plan.event_type, filter: None, statement: self.statement, uses_time: true }]
     }
 
     fn take(&mut self, event: &Event, _: &[u32], out: &mut Outbox) {
         self.seen += 1;
         let key = key_of(&self.plan.per, event, &mut out.eval);
         let is_met = self.plan.condition.as_ref().is_none_or(|condition| condition.holds(event, &mut out.eval));
-        out.charge(self.slot);
+        out.charge(self.statement);
         let begin = || Episode { began: event.span().1, traces: [event.trace(), Value::Null], ..Episode::default() };
         let Some(id) = (if is_met { Some(self.open.find_or_insert(&key, begin)) } else { self.open.find(&key) }) else {
             return;
@@ -91,7 +96,7 @@ impl Operator for Episodes {
     fn finish(&mut self, _: Option<u32>, _: &mut Outbox) {}
 
     fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
-        let own = &mut stats[self.slot as usize];
+        let own = &mut stats[self.statement as usize];
         own.events += self.seen;
         own.keys += self.open.len() as u64;
         own.held += self.open.len() as u64;

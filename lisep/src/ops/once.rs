@@ -1,10 +1,10 @@
 //! `ONCE PER keys WITHIN d`.
 
-use crate::snapshot::stored;
 use std::collections::VecDeque;
 
-use super::Keyed;
-use crate::Value;
+use crate::codec::stored;
+use crate::keyed::Keyed;
+use crate::value::Value;
 
 #[derive(Default)]
 pub struct Once {

@@ -1,14 +1,14 @@
 //! One statement's Select clause: a frame's rows become groups, and those become output rows.
 
-use super::aggregate::{Accumulator, SlidingGroups};
+use super::groups::SlidingGroups;
 use super::once::Once;
-use super::{Keyed, key_of, list_of_traces, with_key};
-use crate::expr::Eval;
-use crate::flow::{Frame, FrameKind, Release};
+use super::traces::list_of_traces;
+use crate::codec::saves;
+use crate::data::{Frame, FrameKind, Release};
+use crate::expr::{Accumulator, Eval, key_of, with_key};
+use crate::keyed::Keyed;
 use crate::plan::{Columns, Grouping, GroupingMode, Label, OutputPlan, Plan};
-use crate::snapshot::saves;
-use crate::value::{Text, clear_values};
-use crate::{Record, Value};
+use crate::value::{Record, Text, Value, clear_values};
 
 /// What a statement remembers between frames. Most remember nothing.
 #[derive(Default)]
@@ -59,7 +59,7 @@ pub fn project(
         && !release.is_partial
     {
         let row = &values[frame.start..frame.end];
-        groups.retire(release.bucket, release.keep_from);
+        groups.evict(release.bucket, release.keep_from);
         groups.slide(grouping, release.bucket, row, excluding_current, eval);
         for item in &output.items {
             item.append(row, eval, out);
@@ -85,8 +85,8 @@ fn project_any(
     }
     let release = match frame.kind {
         FrameKind::Release(release) => release,
-        FrameKind::Retire { bucket, keep_from, .. } => {
-            groups.retire(bucket, keep_from);
+        FrameKind::Evict { bucket, keep_from, .. } => {
+            groups.evict(bucket, keep_from);
             hopping.get_mut(bucket as usize).into_iter().for_each(|candidates| *candidates = Vec::new());
             return 0;
         }
@@ -101,7 +101,7 @@ fn project_any(
         return writer.rows;
     };
     if grouping.slides() && matches!(frame.kind, FrameKind::Release(_)) {
-        groups.retire(bucket, release.keep_from);
+        groups.evict(bucket, release.keep_from);
     }
     match grouping.mode {
         GroupingMode::Frame => group_frame(grouping, rows, &mut writer, eval),

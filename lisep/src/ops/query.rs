@@ -1,13 +1,13 @@
 //! The `FROM` clause of a `SELECT`: its sources' windows, and its expiry.
 
-use crate::snapshot::{Decoded, Decoder, Encoder};
 use std::sync::Arc;
 
 use super::window::{self, Window};
-use super::{Deadline, Input, NO_DEADLINE, Operator};
-use crate::flow::{Event, FrameKind, Outbox, Phase};
+use super::{Deadline, Interest, NO_DEADLINE, Operator};
+use crate::codec::{Decoded, Decoder, Encoder};
+use crate::data::{Event, FrameKind, Outbox, Phase};
+use crate::model::{Config, StatementStats};
 use crate::plan::{Plan, QueryPlan, WindowKind};
-use crate::{Config, StatementStats};
 
 pub struct Query {
     plan: Arc<Plan>,
@@ -35,21 +35,21 @@ impl Query {
         if has_acted && self.plan.join.is_some() {
             let is_partial =
                 self.needs_whole_windows && !self.windows.iter_mut().all(|window| window.is_whole(out.now));
-            out.signal(self.plan.slot, FrameKind::Combine { is_partial, allowance: out.allowance });
+            out.signal(self.plan.index, FrameKind::Combine { is_partial, allowance: out.allowance });
             self.windows.iter_mut().for_each(|window| window.forget_idle_keys(out));
         }
-        out.charge(self.plan.slot);
+        out.charge(self.plan.index);
         has_acted
     }
 }
 
 impl Operator for Query {
-    fn inputs(&self) -> Vec<Input> {
-        let inputs = self.query.sources.iter().map(|source| Input {
+    fn interests(&self) -> Vec<Interest> {
+        let inputs = self.query.sources.iter().map(|source| Interest {
             event_type: source.event_type,
             // An update that fails a table's filter must still displace the old row.
             filter: source.filter.clone().filter(|_| !matches!(source.window, WindowKind::Table(_))),
-            statement: self.plan.slot,
+            statement: self.plan.index,
             // A table stays the same for all its readers, however late an update is.
             uses_time: self.plan.uses_time && !matches!(source.window, WindowKind::Table(_)),
         });
@@ -60,7 +60,7 @@ impl Operator for Query {
     fn take(&mut self, event: &Event, ports: &[u32], out: &mut Outbox) {
         if let [only] = &mut self.windows[..] {
             only.take(event, out);
-            out.charge(self.plan.slot);
+            out.charge(self.plan.index);
         } else if !self.windows.is_empty() {
             self.together(out, |windows, out| ports.iter().for_each(|port| windows[*port as usize].take(event, out)));
         }
@@ -81,7 +81,7 @@ impl Operator for Query {
         }
         if expires {
             self.finish(None, out);
-            out.signal(self.plan.slot, FrameKind::Expired);
+            out.signal(self.plan.index, FrameKind::Expired);
         }
     }
 
@@ -100,6 +100,6 @@ impl Operator for Query {
     }
 
     fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
-        self.windows.iter().for_each(|window| window.report(&mut stats[self.plan.slot as usize]));
+        self.windows.iter().for_each(|window| window.report(&mut stats[self.plan.index as usize]));
     }
 }

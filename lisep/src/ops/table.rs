@@ -1,13 +1,15 @@
 //! A table's rows. Each reader keeps its own indexed copy in the Join stage; this one is for readers yet to come.
 
-use super::{Deadline, Input, Key, Keyed, NO_DEADLINE, Operator};
-use crate::flow::{Event, ItemKind, Outbox};
-use crate::ingest::TypeId;
-use crate::snapshot::saves;
-use crate::{StatementStats, Value};
+use super::{Deadline, Interest, NO_DEADLINE, Operator};
+use crate::codec::saves;
+use crate::data::{Event, ItemKind, Outbox};
+use crate::keyed::{Key, Keyed};
+use crate::model::StatementStats;
+use crate::plan::TypeId;
+use crate::value::Value;
 
 pub struct Table {
-    slot: u32,
+    statement: u32,
     pub event_type: TypeId,
     key: Vec<usize>,
     /// Each row's number in update order, its record and its trace.
@@ -20,8 +22,8 @@ pub fn key_of_row(key: &[usize], event: &Event) -> Key {
 }
 
 impl Table {
-    pub fn new(slot: u32, event_type: TypeId, key: &[usize]) -> Self {
-        Self { slot, event_type, key: key.to_vec(), rows: Keyed::default(), updates: 0 }
+    pub fn new(statement: u32, event_type: TypeId, key: &[usize]) -> Self {
+        Self { statement, event_type, key: key.to_vec(), rows: Keyed::default(), updates: 0 }
     }
 
     /// Records and traces, in update order.
@@ -33,8 +35,8 @@ impl Table {
 impl Operator for Table {
     saves!(fields: rows, updates);
 
-    fn inputs(&self) -> Vec<Input> {
-        vec![Input { event_type: self.event_type, filter: None, statement: self.slot, uses_time: false }]
+    fn interests(&self) -> Vec<Interest> {
+        vec![Interest { event_type: self.event_type, filter: None, statement: self.statement, uses_time: false }]
     }
 
     fn take(&mut self, event: &Event, _: &[u32], _: &mut Outbox) {
@@ -55,6 +57,6 @@ impl Operator for Table {
     fn finish(&mut self, _: Option<u32>, _: &mut Outbox) {}
 
     fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
-        stats[self.slot as usize].held += self.rows.len() as u64;
+        stats[self.statement as usize].held += self.rows.len() as u64;
     }
 }

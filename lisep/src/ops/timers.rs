@@ -1,10 +1,10 @@
 //! Deadlines for the entries of a [`Keyed`].
 
-use crate::snapshot::stored;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::Keyed;
+use crate::codec::stored;
+use crate::keyed::Keyed;
 use crate::time::NEVER;
 
 /// The time for which an entry is in its [`Timers`].

@@ -2,15 +2,15 @@
 //!
 //! Engines with thousands of statements mostly have these, so it is small and points to little.
 
-use crate::snapshot::saves;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Deadline, Input, NO_DEADLINE, Operator};
-use crate::StatementStats;
+use super::{Deadline, Interest, NO_DEADLINE, Operator};
+use crate::codec::saves;
+use crate::data::{Event, FrameKind, Outbox, Release};
 use crate::expr::{Aspect, Expr};
-use crate::flow::{Event, FrameKind, Outbox, Release};
+use crate::model::StatementStats;
 use crate::plan::{Plan, QueryPlan, SourcePlan, WindowKind};
 use crate::time::NEVER;
 
@@ -32,7 +32,7 @@ impl Unwindowed {
             && query.expires == NEVER
             && !source.fetch.iter().any(|expr| matches!(expr, Expr::Aspect(_, Aspect::Sequence)));
         is_plain.then(|| Self {
-            statement: plan.slot,
+            statement: plan.index,
             source: Arc::clone(source),
             fetch: source.fetch[..].iter().cloned().collect(),
             uses_time: plan.uses_time,
@@ -44,9 +44,9 @@ impl Unwindowed {
 impl Operator for Unwindowed {
     saves!(fields: seen);
 
-    fn inputs(&self) -> Vec<Input> {
+    fn interests(&self) -> Vec<Interest> {
         let (event_type, filter) = (self.source.event_type, self.source.filter.clone());
-        vec![Input { event_type, filter, statement: self.statement, uses_time: self.uses_time }]
+        vec![Interest { event_type, filter, statement: self.statement, uses_time: self.uses_time }]
     }
 
     fn take(&mut self, event: &Event, _: &[u32], out: &mut Outbox) {

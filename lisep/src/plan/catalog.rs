@@ -5,23 +5,26 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
-use super::rule::ContextPlan;
-use super::{Plan, Role, Tally};
-use crate::api::rows::Heading;
+use super::{ContextPlan, Layout, Needs, Plan, Role, Tally, TypeId, TypeNames};
+use crate::error::Error;
 use crate::expr::Hierarchy;
-use crate::ingest::{Layout, TypeId};
-use crate::{Config, Declaration, DeclarationKind, Listener, StatementId, StatementInfo};
+use crate::model::{Config, Declaration, DeclarationKind, Listener, StatementId, StatementInfo};
+use crate::time::Calendar;
 
 #[derive(Default)]
 pub struct Catalog {
+    pub config: Arc<Config>,
+    pub calendar: Calendar,
+    /// The entrance adds to them too.
+    pub type_names: Arc<TypeNames>,
     pub layouts: BTreeMap<TypeId, Arc<Layout>>,
     /// These three are keyed by their names in lower case.
     pub contexts: AHashMap<String, Arc<ContextPlan>>,
     pub hierarchies: AHashMap<String, (Arc<Hierarchy>, String)>,
     by_name: AHashMap<String, u32>,
-    slots: Vec<Option<Entry>>,
-    free_slots: Vec<u32>,
-    /// Per type, the slots of the statements that read it, and of those that make it.
+    entries: Vec<Option<Entry>>,
+    free_indexes: Vec<u32>,
+    /// Per type, the indexes of the statements that read it, and of those that make it.
     readers: AHashMap<TypeId, BTreeSet<u32>>,
     writers: AHashMap<TypeId, BTreeSet<u32>>,
     /// Per type, the types that statements make from it, and those that they make it from.
@@ -39,27 +42,35 @@ pub struct Entry {
     pub listeners: Vec<Listener>,
 }
 
-/// What statements ask of the entrance.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Needs {
-    pub time: bool,
-    pub causes: bool,
-    /// How far back `->>` looks.
-    pub ancestry: i64,
-}
-
-impl Needs {
-    pub fn of(config: &Config) -> Self {
-        Self { causes: config.track_causes, ..Self::default() }
-    }
-}
-
 /// What the From stage must know before a change's statements.
 pub struct Schema {
     pub layouts: Vec<Arc<Layout>>,
     pub needs: Needs,
     /// New statements see the events from this one on.
     pub first_arrival: u64,
+}
+
+/// A script to plan.
+#[derive(Clone)]
+pub struct Request {
+    pub text: Arc<str>,
+    /// If set, the text must hold exactly one statement beside declarations, which takes this id if one is given.
+    pub single: Option<Option<StatementId>>,
+    pub listeners: Vec<Listener>,
+    /// A statement may take the place of the one of its name.
+    pub replaces: bool,
+    /// By default it goes by whether the statement is given a name.
+    pub role: Option<Role>,
+}
+
+impl Request {
+    pub fn new(text: &str) -> Self {
+        Self { text: text.into(), single: None, listeners: Vec::new(), replaces: false, role: None }
+    }
+
+    pub fn is_internal(&self) -> bool {
+        self.role == Some(Role::Internal)
+    }
 }
 
 /// A script, planned and checked. It takes effect whole, between two events.
@@ -76,21 +87,44 @@ pub struct Change {
 }
 
 impl Catalog {
+    pub fn new(config: &Arc<Config>, calendar: Calendar) -> Self {
+        Self { config: Arc::clone(config), calendar, ..Self::default() }
+    }
+
+    /// One that users may name.
+    pub fn statement(&self, name: &str) -> Result<&Arc<Plan>, Error> {
+        let plan = self.find(name).map(|entry| &entry.plan).filter(|plan| plan.role != Role::Internal);
+        plan.ok_or_else(|| Error::UnknownStatement(name.to_owned()))
+    }
+
+    pub fn describe(&self, plan: &Plan) -> StatementInfo {
+        plan.describe(|id| self.layouts[&id].name.clone())
+    }
+
+    pub fn layout_named(&self, name: &str) -> Option<&Arc<Layout>> {
+        self.layouts.get(&self.type_names.find(name)?)
+    }
+
+    pub fn table(&self, name: &str) -> Result<TypeId, Error> {
+        let table = self.layout_named(name).filter(|layout| layout.table_key().is_some());
+        table.map(|layout| layout.id).ok_or_else(|| Error::Invalid(format!("`{name}` is not a table")))
+    }
+
     pub fn find(&self, name: &str) -> Option<&Entry> {
-        self.slots[*self.by_name.get(&name.to_lowercase())? as usize].as_ref()
+        self.entries[*self.by_name.get(&name.to_lowercase())? as usize].as_ref()
     }
 
     pub fn find_mut(&mut self, name: &str) -> Option<&mut Entry> {
-        self.slots[*self.by_name.get(&name.to_lowercase())? as usize].as_mut()
+        self.entries[*self.by_name.get(&name.to_lowercase())? as usize].as_mut()
     }
 
     pub fn take_listeners(&mut self) -> Vec<Listener> {
-        self.slots.iter_mut().flatten().flat_map(|entry| std::mem::take(&mut entry.listeners)).collect()
+        self.entries.iter_mut().flatten().flat_map(|entry| std::mem::take(&mut entry.listeners)).collect()
     }
 
     /// In the order of creation.
     pub fn plans(&self) -> Vec<Arc<Plan>> {
-        let mut plans: Vec<_> = self.slots.iter().flatten().map(|entry| Arc::clone(&entry.plan)).collect();
+        let mut plans: Vec<_> = self.entries.iter().flatten().map(|entry| Arc::clone(&entry.plan)).collect();
         plans.sort_by_key(|plan| plan.rank);
         plans
     }
@@ -110,8 +144,8 @@ impl Catalog {
         all
     }
 
-    fn plans_in<'a>(&'a self, slots: Option<&'a BTreeSet<u32>>) -> impl Iterator<Item = &'a Arc<Plan>> {
-        slots.into_iter().flatten().flat_map(|slot| &self.slots[*slot as usize]).map(|entry| &entry.plan)
+    fn plans_in<'a>(&'a self, indexes: Option<&'a BTreeSet<u32>>) -> impl Iterator<Item = &'a Arc<Plan>> {
+        indexes.into_iter().flatten().flat_map(|index| &self.entries[*index as usize]).map(|entry| &entry.plan)
     }
 
     pub fn readers(&self, event_type: TypeId) -> impl Iterator<Item = &Arc<Plan>> {
@@ -139,28 +173,28 @@ impl Catalog {
         layouts.filter(|layout| layout.table_key().is_none())
     }
 
-    pub fn needs(&self, config: &Config) -> Needs {
+    pub fn needs(&self) -> Needs {
         let (time, causes, ancestry) = &self.needs;
         Needs {
             time: time.greatest() == Some(&true),
-            causes: config.track_causes || causes.greatest() == Some(&true),
+            causes: self.config.track_causes || causes.greatest() == Some(&true),
             ancestry: ancestry.greatest().copied().unwrap_or(0),
         }
     }
 
-    /// Gives the plan its identity. A replacement takes over the slot, the rank and the listeners.
+    /// Gives the plan its identity. A replacement takes over the index, the rank and the listeners.
     pub fn add(&mut self, mut plan: Plan) -> Arc<Plan> {
         let replaced = self.remove(&plan.id);
         self.last_serial += 1;
         plan.serial = self.last_serial;
         plan.rank = replaced.as_ref().map_or(plan.serial, |old| old.plan.rank);
-        plan.slot = self.free_slots.pop().unwrap_or_else(|| {
-            self.slots.push(None);
-            self.slots.len() as u32 - 1
+        plan.index = self.free_indexes.pop().unwrap_or_else(|| {
+            self.entries.push(None);
+            self.entries.len() as u32 - 1
         });
-        self.by_name.insert(plan.id.to_lowercase(), plan.slot);
-        plan.reads.iter().for_each(|read| _ = self.readers.entry(*read).or_default().insert(plan.slot));
-        plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().insert(plan.slot));
+        self.by_name.insert(plan.id.to_lowercase(), plan.index);
+        plan.reads.iter().for_each(|read| _ = self.readers.entry(*read).or_default().insert(plan.index));
+        plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().insert(plan.index));
         for (read, made) in plan.links() {
             self.made_from.entry(read).or_default().add(made);
             self.sources_of.entry(made).or_default().add(read);
@@ -168,19 +202,19 @@ impl Catalog {
         self.needs.0.add(plan.needs.time);
         self.needs.1.add(plan.needs.causes);
         self.needs.2.add(plan.needs.ancestry);
-        plan.heading = Arc::new(Heading::of(&plan));
+        plan.heading = Arc::new(plan.make_heading());
         let plan = Arc::new(plan);
         let listeners = replaced.map(|old| old.listeners).unwrap_or_default();
-        self.slots[plan.slot as usize] = Some(Entry { plan: Arc::clone(&plan), listeners });
+        self.entries[plan.index as usize] = Some(Entry { plan: Arc::clone(&plan), listeners });
         plan
     }
 
     pub fn remove(&mut self, id: &StatementId) -> Option<Entry> {
-        let slot = self.by_name.remove(&id.to_lowercase())?;
-        let entry = self.slots[slot as usize].take()?;
-        self.free_slots.push(slot);
-        entry.plan.reads.iter().for_each(|read| _ = self.readers.entry(*read).or_default().remove(&slot));
-        entry.plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().remove(&slot));
+        let index = self.by_name.remove(&id.to_lowercase())?;
+        let entry = self.entries[index as usize].take()?;
+        self.free_indexes.push(index);
+        entry.plan.reads.iter().for_each(|read| _ = self.readers.entry(*read).or_default().remove(&index));
+        entry.plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().remove(&index));
         for (read, made) in entry.plan.links() {
             self.made_from.entry(read).or_default().remove(&made);
             self.sources_of.entry(made).or_default().remove(&read);

@@ -4,26 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Catalog, Plan};
-use crate::ingest::{Layout, Outcome, Sought, TypeId};
-use crate::{Notice, NoticeKind};
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct NamedField {
-    pub event_type: TypeId,
-    pub slot: usize,
-    /// A slot whose arrival shows that the name meant something else.
-    pub unless: Option<usize>,
-}
-
-impl NamedField {
-    pub fn of(event_type: TypeId, slot: usize) -> Self {
-        Self { event_type, slot, unless: None }
-    }
-}
-
-/// The same name in each source of a join that may have it, with the path that is read into it.
-pub type SharedName = Vec<(TypeId, usize, Option<Arc<Sought>>)>;
+use super::watch::Outcome;
+use super::{Catalog, Layout, Plan, SharedName, Sought, TypeId};
+use crate::model::{Notice, NoticeKind};
 
 pub fn missing_fields(plan: &Plan, layouts: &BTreeMap<TypeId, Arc<Layout>>) -> Vec<Notice> {
     let named: BTreeSet<_> = plan.fields_named.iter().collect();
@@ -70,12 +53,14 @@ fn missing_path(layout: &Layout, slot: usize, sought: &Sought) -> Option<String>
     Some(format!("no `{}` event has had a field `{path}`{advice}", layout.name))
 }
 
-pub fn missing_types(catalog: &Catalog) -> Vec<Notice> {
+/// `has_input`: whether any event has come.
+pub fn missing_names(catalog: &Catalog, has_input: bool) -> Vec<Notice> {
     // Only the fields' flags outlive a restart.
     let has_arrived =
         |layout: &Layout| layout.has_arrived.is_set() || layout.fields.iter().any(|field| field.has_arrived.is_set());
-    let names: BTreeSet<&str> =
-        catalog.input_types().filter(|layout| !has_arrived(layout)).map(|layout| &*layout.name).collect();
+    let absent = catalog.input_types().filter(|layout| has_input && !has_arrived(layout));
     let message = |name| format!("statements read `{name}`, and only events of other types have come");
-    names.into_iter().map(|name| Notice::new(NoticeKind::Warning, message(name))).collect()
+    let names: BTreeSet<&str> = absent.map(|layout| &*layout.name).collect();
+    let types = names.into_iter().map(|name| Notice::new(NoticeKind::Warning, message(name)));
+    types.chain(catalog.plans().iter().flat_map(|plan| missing_fields(plan, &catalog.layouts))).collect()
 }

@@ -1,16 +1,24 @@
 //! The StatementBuilder: text to plans and routing tables.
 
-use crate::api::Shared;
-use crate::flow::{StatementBuilderMessage, StatementManagerMessage};
-use crate::plan::plan_script;
-use crate::{Diagnostic, Error};
+use std::sync::Arc;
 
-pub fn handle(shared: &Shared, message: StatementBuilderMessage, manager: &seda::Sender<StatementManagerMessage>) {
-    let StatementBuilderMessage::BuildStatement(request, reply) = message;
-    let planned = plan_script(shared, &shared.catalog.lock(), &request);
-    // If either send fails, the caller learns of it from its reply channel.
-    match planned {
-        Ok(change) => drop(manager.send(StatementManagerMessage::AddStatement(Box::new(change), request, reply))),
-        Err(mistake) => drop(reply.send(Err(Error::Statement(Box::new(Diagnostic::new(mistake, &request.text)))))),
+use parking_lot::Mutex;
+
+use crate::data::{StatementBuilderMessage, StatementManagerMessage};
+use crate::error::{Diagnostic, Error};
+use crate::plan::Catalog;
+use crate::planner::plan_script;
+
+/// It only reads the catalog, which is the StatementManager's.
+pub struct StatementBuilder(pub Arc<Mutex<Catalog>>);
+
+impl StatementBuilder {
+    /// A mistake goes straight back to the caller.
+    pub fn handle(&self, message: StatementBuilderMessage) -> Option<StatementManagerMessage> {
+        let StatementBuilderMessage::BuildStatement(request, reply) = message;
+        let planned = plan_script(&self.0.lock(), &request);
+        let refuse = |mistake| drop(reply.send(Err(Error::Statement(Diagnostic::new(mistake, &request.text).into()))));
+        let change = planned.map_err(refuse).ok()?;
+        Some(StatementManagerMessage::AddStatement(Box::new(change), request, reply))
     }
 }

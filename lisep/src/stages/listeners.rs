@@ -5,24 +5,28 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Slots;
-use crate::api::Shared;
-use crate::api::listener::Held;
-use crate::api::rows::Heading;
+use super::per_statement::PerStatement;
+use crate::codec::{Decoded, Decoder};
+use crate::data::{Batch, ClauseManagerMessage, Frame, FrameKind, Payload, Returned, Snapshot, Spares, Step};
 use crate::expr::Faults;
-use crate::flow::{Batch, ClauseManagerMessage, Evaluation, Frame, FrameKind, Returned, StatementManagerMessage, Step};
-use crate::plan::Plan;
-use crate::snapshot::{Decoded, Decoder, Snapshot};
-use crate::{Listener, Notice, NoticeKind, Rows};
+use crate::journal::Journal;
+use crate::model::{Heading, Listener, LockedListener, Notice, NoticeKind, Rows};
+use crate::plan::{Plan, Role};
 
+/// Removes a statement that has expired, and tells whether its listeners are to hear of that.
+pub type OnExpiry = Box<dyn Fn(&Plan) -> bool + Send>;
+
+#[derive(Default)]
 pub struct ListenersManager {
-    shared: Arc<Shared>,
-    /// Told of expired statements. Dropped at the end, with the listeners, which may hold the engine in turn.
-    manager: Option<seda::Sender<StatementManagerMessage>>,
-    statements: Slots<Statement>,
+    spares: Arc<Spares>,
+    journal: Option<Arc<Journal>>,
+    on_expiry: Option<OnExpiry>,
+    /// By kind. They can be read while a listener is running.
+    pub notices: Arc<[AtomicU64; NoticeKind::COUNT]>,
+    statements: PerStatement<Statement>,
     notice_listeners: Vec<Listener>,
     /// Per depth, its batches in order, and the next frame of the first.
     held: Vec<(VecDeque<Box<Batch>>, usize)>,
@@ -41,47 +45,28 @@ struct Statement {
 }
 
 impl ListenersManager {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        Self {
-            shared,
-            manager: None,
-            statements: Slots::default(),
-            notice_listeners: Vec::new(),
-            held: Vec::new(),
-            called: Vec::new(),
-        }
-    }
-
-    pub fn connect(&mut self, manager: seda::Sender<StatementManagerMessage>) {
-        self.manager = Some(manager);
-    }
-
-    /// Returns what it held, for the caller to drop outside the lock.
-    pub fn disconnect(&mut self) -> Self {
-        std::mem::replace(self, Self::new(Arc::clone(&self.shared)))
+    pub fn new(spares: &Arc<Spares>, journal: Option<Arc<Journal>>, on_expiry: OnExpiry) -> Self {
+        Self { spares: Arc::clone(spares), journal, on_expiry: Some(on_expiry), ..Self::default() }
     }
 
     pub fn handle(&mut self, message: ClauseManagerMessage) {
-        let is_early_piece =
-            matches!(&message, ClauseManagerMessage::Evaluate(Evaluation::Frames(batch)) if batch.reached.is_none());
         self.act(message);
         for listener in std::mem::take(&mut self.called) {
             self.guard(None, || listener.pause());
         }
-        self.shared.messages_finished.fetch_add(u64::from(!is_early_piece), Ordering::Release);
     }
 
     fn act(&mut self, message: ClauseManagerMessage) {
         match message {
             ClauseManagerMessage::Store(plan) => {
-                let replaced = self.statements.set(plan.slot, None);
+                let replaced = self.statements.set(plan.index, None);
                 replaced.iter().for_each(|old| {
                     plan.rows_delivered.store(old.plan.rows_delivered.load(Ordering::Relaxed), Ordering::Relaxed)
                 });
                 let listeners = replaced.map(|replaced| replaced.listeners).unwrap_or_default();
                 let (heading, has_action) = (Arc::clone(&plan.heading), plan.action.is_some());
                 self.statements.set(
-                    plan.slot,
+                    plan.index,
                     Some(Statement {
                         plan,
                         heading,
@@ -92,28 +77,22 @@ impl ListenersManager {
                     }),
                 );
             }
-            ClauseManagerMessage::Revoke(slot) => {
-                let _removed = self.statements.set(slot, None);
-                #[cfg(feature = "store")]
-                if let Some((store, removed)) = self
-                    .shared
-                    .store
-                    .as_ref()
-                    .zip(_removed.filter(|removed| removed.plan.role != crate::plan::Role::Internal))
-                {
-                    store.journal.close_stream(removed.plan.rank);
+            ClauseManagerMessage::Revoke(index) => {
+                let removed = self.statements.set(index, None).filter(|removed| removed.plan.role != Role::Internal);
+                if let Some((journal, removed)) = self.journal.as_ref().zip(removed) {
+                    journal.close_stream(removed.plan.rank);
                 }
             }
-            ClauseManagerMessage::Evaluate(Evaluation::Snapshot(snapshot)) => Self::complete(*snapshot),
-            ClauseManagerMessage::AddListener(slot, listener) => {
-                self.listeners_of(slot).into_iter().for_each(|all| all.push(listener.clone()))
+            ClauseManagerMessage::Evaluate(Payload::Snapshot(snapshot)) => Self::complete(*snapshot),
+            ClauseManagerMessage::AddListener(index, listener) => {
+                self.listeners_of(index).into_iter().for_each(|all| all.push(listener.clone()))
             }
-            ClauseManagerMessage::RemoveListener(slot, listener) => {
-                self.listeners_of(slot).into_iter().for_each(|all| all.retain(|own| *own != listener))
+            ClauseManagerMessage::RemoveListener(index, listener) => {
+                self.listeners_of(index).into_iter().for_each(|all| all.retain(|own| *own != listener))
             }
-            ClauseManagerMessage::OnExpireEvent(slot) => self.expire(slot),
-            ClauseManagerMessage::Evaluate(Evaluation::Frames(batch)) => self.take(batch),
-            ClauseManagerMessage::Evaluate(Evaluation::Barrier(reply)) => drop(reply.send(Ok(()))),
+            ClauseManagerMessage::OnExpireEvent(index) => self.expire(index),
+            ClauseManagerMessage::Evaluate(Payload::Frames(batch)) => self.take(batch),
+            ClauseManagerMessage::Evaluate(Payload::Barrier(reply)) => drop(reply.send(Ok(()))),
             ClauseManagerMessage::Evaluate(_) => {}
         }
     }
@@ -133,16 +112,16 @@ impl ListenersManager {
         Ok(())
     }
 
-    fn listeners_of(&mut self, slot: Option<u32>) -> Option<&mut Vec<Listener>> {
-        match slot {
-            Some(slot) => self.statements.get_mut(slot).map(|statement| &mut statement.listeners),
+    fn listeners_of(&mut self, index: Option<u32>) -> Option<&mut Vec<Listener>> {
+        match index {
+            Some(index) => self.statements.get_mut(index).map(|statement| &mut statement.listeners),
             None => Some(&mut self.notice_listeners),
         }
     }
 
     fn take(&mut self, mut batch: Box<Batch>) {
-        for (slot, faults) in std::mem::take(&mut batch.faults) {
-            let Some(statement) = self.statements.get_mut(slot) else { continue };
+        for (index, faults) in std::mem::take(&mut batch.faults) {
+            let Some(statement) = self.statements.get_mut(index) else { continue };
             batch.notices.extend(statement.warned.absorb(faults).map(|notice| notice.about(&statement.plan.id)));
         }
         let notices = std::mem::take(&mut batch.notices);
@@ -158,7 +137,7 @@ impl ListenersManager {
                 self.deliver(frame, &batch, &mut locked);
             }
             batch.reached.into_iter().for_each(|reached| self.deliver_held(reached, &mut locked));
-            self.shared.spares.give(batch);
+            self.spares.give(batch);
         } else if !batch.frames.is_empty() {
             self.held.resize_with(self.held.len().max(batch.depth + 1), Default::default);
             self.held[batch.depth].0.push_back(batch);
@@ -182,7 +161,7 @@ impl ListenersManager {
     }
 
     #[inline]
-    fn deliver_held(&mut self, up_to: Step, locked: &mut Option<Held>) {
+    fn deliver_held(&mut self, up_to: Step, locked: &mut Option<LockedListener>) {
         let earliest = |held: &[(VecDeque<Box<Batch>>, usize)]| {
             held.iter()
                 .enumerate()
@@ -193,17 +172,13 @@ impl ListenersManager {
             let (Some(batch), next) = (self.held[depth].0.pop_front(), self.held[depth].1) else { return };
             self.deliver(&batch.frames[next], &batch, locked);
             self.held[depth].1 = (next + 1) % batch.frames.len();
-            if next + 1 < batch.frames.len() {
-                self.held[depth].0.push_front(batch)
-            } else {
-                self.shared.spares.give(batch)
-            }
+            if next + 1 < batch.frames.len() { self.held[depth].0.push_front(batch) } else { self.spares.give(batch) }
         }
     }
 
     /// No listener stays locked while other code of the host runs.
     #[inline(always)]
-    fn deliver(&mut self, frame: &Frame, batch: &Batch, locked: &mut Option<Held>) {
+    fn deliver(&mut self, frame: &Frame, batch: &Batch, locked: &mut Option<LockedListener>) {
         if matches!(frame.kind, FrameKind::Expired) {
             *locked = None;
             return self.act(ClauseManagerMessage::OnExpireEvent(frame.statement));
@@ -217,10 +192,8 @@ impl ListenersManager {
         plan.rows_delivered.store(before + u64::from(frame.rows), Ordering::Relaxed);
         let time = frame.step.time;
         let rows = Rows { heading, time, sequence: before + 1, values: &batch.values[frame.range(heading.width)] };
-        #[cfg(feature = "store")]
-        let journal =
-            self.shared.store.as_ref().filter(|_| plan.role != crate::plan::Role::Internal).map(|store| &store.journal);
-        #[cfg(feature = "store")]
+        let journal = self.journal.as_ref().filter(|_| plan.role != Role::Internal);
+
         let rows = match journal.map_or(0, |journal| journal.had_before_recovery(&rows)) {
             0 => rows,
             had if had == rows.len() => return,
@@ -242,7 +215,7 @@ impl ListenersManager {
             }
         }
         // Last, so that a row on disk shows that its action has run.
-        #[cfg(feature = "store")]
+
         journal.into_iter().for_each(|journal| journal.add_rows(&rows));
         if let Some(panic) = panic {
             *locked = None;
@@ -251,52 +224,48 @@ impl ListenersManager {
     }
 
     /// The name is freed first, so that a listener can give it to the next statement.
-    fn expire(&mut self, slot: u32) {
-        let Some(Statement { plan, listeners, .. }) = self.statements.get(slot) else { return };
+    fn expire(&mut self, index: u32) {
+        let Some(Statement { plan, listeners, .. }) = self.statements.get(index) else { return };
         plan.has_expired.store(true, Ordering::Relaxed);
-        // In a recovery, the journal tells where among the other changes the removal came.
-        if self.shared.entrance.lock(&self.shared).is_frozen() {
-            return;
+        if self.on_expiry.as_ref().is_none_or(|remove| remove(plan)) {
+            let (id, listeners) = (plan.id.clone(), listeners.clone());
+            listeners.iter().for_each(|listener| self.guard(Some(index), || listener.expired(&id)));
         }
-        let (plan, listeners) = (Arc::clone(plan), listeners.clone());
-        if let Some(manager) = &self.manager {
-            let _alone = self.shared.changing.lock();
-            let (reply, answer) = mpsc::channel();
-            drop(manager.send(StatementManagerMessage::RemoveStatement(plan.id.clone(), Some(plan.serial), reply)));
-            drop(answer.recv());
-        }
-        listeners.iter().for_each(|listener| self.guard(Some(slot), || listener.expired(&plan.id)));
+    }
+
+    fn count(&self, kind: NoticeKind) {
+        self.notices[kind as usize].fetch_add(1, Ordering::Relaxed);
     }
 
     fn notify(&mut self, notice: &Notice) {
-        self.shared.count(notice.kind());
+        self.count(notice.kind());
         if self.notice_listeners.is_empty() {
             log::warn!("{notice}");
         }
         for listener in &self.notice_listeners {
             if catch_unwind(AssertUnwindSafe(|| listener.notice(notice))).is_err() {
-                self.shared.count(NoticeKind::Panic);
+                self.count(NoticeKind::Panic);
             }
         }
     }
 
-    fn guard(&mut self, slot: Option<u32>, call: impl FnOnce()) {
+    fn guard(&mut self, index: Option<u32>, call: impl FnOnce()) {
         if let Err(panic) = catch_unwind(AssertUnwindSafe(call)) {
-            self.report_panic(slot, &*panic);
+            self.report_panic(index, &*panic);
         }
     }
 
     /// Every panic is counted, and a statement's first is described.
     #[cold]
-    fn report_panic(&mut self, slot: Option<u32>, panic: &(dyn std::any::Any + Send)) {
+    fn report_panic(&mut self, index: Option<u32>, panic: &(dyn std::any::Any + Send)) {
         let reason = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
         let mut notice = Notice::new(
             NoticeKind::Panic,
             format!("a listener or an action panicked: {}", reason.unwrap_or("no reason given")),
         );
-        if let Some(statement) = slot.and_then(|slot| self.statements.get_mut(slot)) {
+        if let Some(statement) = index.and_then(|index| self.statements.get_mut(index)) {
             if std::mem::replace(&mut statement.has_reported_a_panic, true) {
-                return self.shared.count(NoticeKind::Panic);
+                return self.count(NoticeKind::Panic);
             }
             notice = notice.about(&statement.plan.id);
         }

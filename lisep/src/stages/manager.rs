@@ -4,129 +4,147 @@
 
 use std::sync::Arc;
 
-use crate::api::Shared;
-use crate::flow::{ClauseManagerMessage, ItemKind, StatementManagerMessage};
-use crate::ingest::{Input, Layout};
-use crate::plan::{Change, Request, Role, Source};
+use parking_lot::Mutex;
+
+use super::entrance::Entrance;
+use crate::data::{ClauseManagerMessage, Input, ItemKind, StatementManagerMessage};
+use crate::error::Error;
+use crate::model::{DeclarationKind, StatementId, StatementInfo};
+use crate::plan::{Catalog, Change, Layout, Plan, Request, Role, RulePlan, Source};
 use crate::time::NO_TIME;
-use crate::{DeclarationKind, Error, StatementId, StatementInfo};
 
-pub fn handle(shared: &Shared, message: StatementManagerMessage) {
-    match message {
-        StatementManagerMessage::AddStatement(change, request, reply) => {
-            drop(reply.send(add(shared, *change, &request)))
-        }
-        StatementManagerMessage::RemoveDeclaration(kind, name, reply) => {
-            drop(reply.send(undeclare(shared, kind, &name)))
-        }
-        StatementManagerMessage::RemoveStatement(id, serial, reply) => drop(reply.send(remove(shared, &id, serial))),
-    }
+/// The catalog is locked before the entrance.
+pub struct StatementManager {
+    pub catalog: Arc<Mutex<Catalog>>,
+    pub entrance: Arc<Entrance>,
 }
 
-fn add(shared: &Shared, change: Change, request: &Request) -> Result<Vec<StatementInfo>, Error> {
-    let mut catalog = shared.catalog.lock();
-    let mut gate = shared.entrance.lock(shared);
-    gate.check_open()?;
-    if !request.is_internal() {
-        gate.check_writable()?;
-    }
-    if change.plans.iter().any(|plan| catalog.find(&plan.id).is_some()) {
-        // The journal must have the time of the hand-over before the change.
-        gate.advance(ItemKind::Advance, NO_TIME);
-    }
-    if !request.is_internal() {
-        gate.record(|| Input::Script { request: request.clone(), last_serial: catalog.last_serial });
-    }
-    let layouts: Vec<_> = change.layouts.into_values().map(Arc::new).collect();
-    catalog.layouts.extend(layouts.iter().map(|layout| (layout.id, Arc::clone(layout))));
-    catalog.contexts.extend(change.contexts);
-    catalog.hierarchies.extend(change.hierarchies);
-    catalog.numbered = change.numbered;
-
-    let mut plans = Vec::new();
-    for plan in change.plans {
-        if let Some(replaced) = catalog.find(&plan.id) {
-            gate.retire(replaced.plan.slot);
-        }
-        plans.push(catalog.add(plan));
-    }
-    gate.change_schema(layouts, catalog.needs(&shared.config));
-    plans.into_iter().for_each(|plan| gate.post(ClauseManagerMessage::Store(plan)));
-    for info in &change.infos {
-        let Some(entry) = catalog.find_mut(info.id()) else { continue };
-        for listener in &request.listeners {
-            entry.listeners.push(listener.clone());
-            gate.post(ClauseManagerMessage::AddListener(Some(entry.plan.slot), listener.clone()));
+impl StatementManager {
+    pub fn handle(&self, message: StatementManagerMessage) {
+        match message {
+            StatementManagerMessage::AddStatement(change, request, reply) => {
+                drop(reply.send(self.add(*change, &request)))
+            }
+            StatementManagerMessage::RemoveDeclaration(kind, name, reply) => {
+                drop(reply.send(self.undeclare(kind, &name)))
+            }
+            StatementManagerMessage::RemoveStatement(id, serial, reply) => drop(reply.send(self.remove(&id, serial))),
         }
     }
-    Ok(change.infos)
-}
 
-fn remove(shared: &Shared, id: &StatementId, serial: Option<u64>) -> Result<(), Error> {
-    let mut catalog = shared.catalog.lock();
-    let is_meant =
-        |plan: &crate::plan::Plan| serial.map_or(plan.role != Role::Internal, |serial| serial == plan.serial);
-    let slot = catalog.find(id).map(|entry| &entry.plan).filter(|plan| is_meant(plan)).map(|plan| plan.slot);
-    let slot = slot.ok_or_else(|| Error::UnknownStatement(id.to_string()))?;
-    let mut gate = shared.entrance.lock(shared);
-    if serial.is_none() {
+    fn add(&self, change: Change, request: &Request) -> Result<Vec<StatementInfo>, Error> {
+        let mut catalog = self.catalog.lock();
+        let mut gate = self.entrance.lock();
+        gate.check_open()?;
+        if !request.is_internal() {
+            gate.check_writable()?;
+        }
+        if change.plans.iter().any(|plan| catalog.find(&plan.id).is_some()) {
+            // The journal must have the time of the hand-over before the change.
+            gate.advance(ItemKind::Advance, NO_TIME);
+        }
+        if !request.is_internal() {
+            gate.record(|| Input::Script { request: request.clone(), last_serial: catalog.last_serial });
+        }
+        let layouts: Vec<_> = change.layouts.into_values().map(Arc::new).collect();
+        catalog.layouts.extend(layouts.iter().map(|layout| (layout.id, Arc::clone(layout))));
+        catalog.contexts.extend(change.contexts);
+        catalog.hierarchies.extend(change.hierarchies);
+        catalog.numbered = change.numbered;
+
+        let mut plans = Vec::new();
+        for plan in change.plans {
+            if let Some(replaced) = catalog.find(&plan.id) {
+                gate.hand_over(replaced.plan.index);
+            }
+            plans.push(catalog.add(plan));
+        }
+        gate.change_schema(layouts, catalog.needs());
+        plans.into_iter().for_each(|plan| gate.post(ClauseManagerMessage::Store(plan)));
+        for info in &change.infos {
+            let Some(entry) = catalog.find_mut(info.id()) else { continue };
+            for listener in &request.listeners {
+                entry.listeners.push(listener.clone());
+                gate.post(ClauseManagerMessage::AddListener(Some(entry.plan.index), listener.clone()));
+            }
+        }
+        Ok(change.infos)
+    }
+
+    fn remove(&self, id: &StatementId, serial: Option<u64>) -> Result<(), Error> {
+        let mut catalog = self.catalog.lock();
+        let is_meant = |plan: &Plan| serial.map_or(plan.role != Role::Internal, |serial| serial == plan.serial);
+        let index = catalog.find(id).map(|entry| &entry.plan).filter(|plan| is_meant(plan)).map(|plan| plan.index);
+        let index = index.ok_or_else(|| Error::UnknownStatement(id.to_string()))?;
+        let mut gate = self.entrance.lock();
+        if serial.is_none() {
+            gate.check_open()?;
+            gate.check_writable()?;
+        }
+        let removed = catalog.remove(id);
+        if removed.as_ref().is_some_and(|entry| entry.plan.role != Role::Internal) {
+            gate.record(|| Input::RemoveStatement(id.clone()));
+        }
+        gate.post(ClauseManagerMessage::Revoke(index));
+        gate.change_schema(Vec::new(), catalog.needs());
+        // A listener's destructor is the host's code, which must not run under these locks.
+        drop((gate, catalog));
+        drop(removed);
+        Ok(())
+    }
+
+    fn undeclare(&self, kind: DeclarationKind, name: &str) -> Result<(), Error> {
+        let mut catalog = self.catalog.lock();
+        let key = name.to_lowercase();
+        if !catalog.declarations().iter().any(|known| known.kind() == kind && known.name().to_lowercase() == key) {
+            return Err(Error::Invalid(format!("`{name}` is not declared as that")));
+        }
+        let event_type =
+            catalog.type_names.find(name).filter(|_| matches!(kind, DeclarationKind::Type | DeclarationKind::Table));
+        let (rows, user) = match (kind, event_type) {
+            (_, Some(id)) => {
+                let (rows, users): (Vec<_>, Vec<_>) = catalog
+                    .readers(id)
+                    .chain(catalog.writers(id))
+                    .cloned()
+                    .partition(|plan| matches!(plan.source, Source::Table(..)));
+                let contexts = catalog
+                    .contexts
+                    .values()
+                    .filter(|context| context.triggers().any(|trigger| trigger.event_type == id));
+                (
+                    rows,
+                    users
+                        .first()
+                        .map(|plan| plan.id.to_string())
+                        .or(contexts.map(|context| context.name.clone()).min()),
+                )
+            }
+            (DeclarationKind::Context, _) => {
+                let is_meant = |rule: &RulePlan| rule.scoping.context.iter().any(|own| own.name.to_lowercase() == key);
+                let is_in_it = |plan: &&Arc<Plan>| matches!(&plan.source, Source::Rule(rule) if is_meant(rule));
+                (Vec::new(), catalog.plans().iter().find(is_in_it).map(|plan| plan.id.to_string()))
+            }
+            _ => return Err(Error::Invalid("a hierarchy cannot be removed".to_owned())),
+        };
+        if let Some(user) = user {
+            return Err(Error::Invalid(format!("`{name}` is in use by `{user}`; remove that first")));
+        }
+        let mut gate = self.entrance.lock();
         gate.check_open()?;
         gate.check_writable()?;
-    }
-    let removed = catalog.remove(id);
-    if removed.as_ref().is_some_and(|entry| entry.plan.role != Role::Internal) {
-        gate.record(|| Input::RemoveStatement(id.clone()));
-    }
-    gate.post(ClauseManagerMessage::Revoke(slot));
-    gate.change_schema(Vec::new(), catalog.needs(&shared.config));
-    // A listener's destructor is the host's code, which must not run under these locks.
-    drop((gate, catalog));
-    drop(removed);
-    Ok(())
-}
-
-fn undeclare(shared: &Shared, kind: DeclarationKind, name: &str) -> Result<(), Error> {
-    let mut catalog = shared.catalog.lock();
-    let key = name.to_lowercase();
-    if !catalog.declarations().iter().any(|known| known.kind() == kind && known.name().to_lowercase() == key) {
-        return Err(Error::Invalid(format!("`{name}` is not declared as that")));
-    }
-    let event_type =
-        shared.type_names.lock().find(name).filter(|_| matches!(kind, DeclarationKind::Type | DeclarationKind::Table));
-    let (rows, user) = match (kind, event_type) {
-        (_, Some(id)) => {
-            let (rows, users): (Vec<_>, Vec<_>) = catalog
-                .readers(id)
-                .chain(catalog.writers(id))
-                .cloned()
-                .partition(|plan| matches!(plan.source, Source::Table(..)));
-            let contexts =
-                catalog.contexts.values().filter(|context| context.triggers().any(|trigger| trigger.event_type == id));
-            (rows, users.first().map(|plan| plan.id.to_string()).or(contexts.map(|context| context.name.clone()).min()))
+        gate.record(|| Input::RemoveDeclaration(kind, name.to_owned()));
+        for plan in rows {
+            catalog.remove(&plan.id);
+            gate.post(ClauseManagerMessage::Revoke(plan.index));
         }
-        (DeclarationKind::Context, _) => {
-            let is_in_it = |plan: &&Arc<crate::plan::Plan>| matches!(&plan.source, Source::Rule(rule) if rule.scoping.context.as_ref().is_some_and(|own| own.name.to_lowercase() == key));
-            (Vec::new(), catalog.plans().iter().find(is_in_it).map(|plan| plan.id.to_string()))
+        match event_type.map(|id| Arc::new(Layout::new(id, name))) {
+            Some(undeclared) => {
+                catalog.layouts.insert(undeclared.id, Arc::clone(&undeclared));
+                gate.change_schema(vec![undeclared], catalog.needs());
+            }
+            None => drop(catalog.contexts.remove(&key)),
         }
-        _ => return Err(Error::Invalid("a hierarchy cannot be removed".to_owned())),
-    };
-    if let Some(user) = user {
-        return Err(Error::Invalid(format!("`{name}` is in use by `{user}`; remove that first")));
+        Ok(())
     }
-    let mut gate = shared.entrance.lock(shared);
-    gate.check_open()?;
-    gate.check_writable()?;
-    gate.record(|| Input::RemoveDeclaration(kind, name.to_owned()));
-    for plan in rows {
-        catalog.remove(&plan.id);
-        gate.post(ClauseManagerMessage::Revoke(plan.slot));
-    }
-    match event_type.map(|id| Arc::new(Layout::new(id, name))) {
-        Some(undeclared) => {
-            catalog.layouts.insert(undeclared.id, Arc::clone(&undeclared));
-            gate.change_schema(vec![undeclared], catalog.needs(&shared.config));
-        }
-        None => drop(catalog.contexts.remove(&key)),
-    }
-    Ok(())
 }

@@ -1,38 +1,47 @@
 //! The Order stage: `ORDER BY`, which is stable and puts `NULL` last both ways, and `LIMIT`.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
-use super::Onward;
-use crate::Value;
-use crate::api::Shared;
-use crate::flow::{ClauseManagerMessage, Stage};
-use crate::value::clear_values;
+use super::clause::{ClauseManager, Clauses, Onward};
+use super::per_statement::PerStatement;
+use crate::data::{Batch, ClauseManagerMessage};
+use crate::model::Stage;
+use crate::plan::Plan;
+use crate::value::{Value, clear_values};
 
-pub fn handle(shared: &Shared, message: ClauseManagerMessage, onward: &mut Onward) {
-    shared.orders.handle(Stage::Order, message, onward, |plans, batch| {
-        let (mut order, mut keyed) = (Vec::new(), Vec::new());
-        for frame in &mut batch.frames {
-            let Some(output) = plans.get(frame.statement).map(|plan| &plan.output) else { continue };
-            let (width, keys) = (output.width(), output.visible());
-            let kept = output.limit.map_or(frame.rows as usize, |limit| limit.min(frame.rows as usize));
-            if frame.rows > 1 && !output.descending.is_empty() {
-                let rows = &mut batch.values[frame.range(width)];
-                order.clear();
-                if by_numeric_key(rows, width, keys, &output.descending, &mut keyed) {
-                    order.extend(keyed.iter().map(|packed| *packed as u64 as usize));
-                } else {
-                    order.extend((0..rows.len()).step_by(width));
-                    order.sort_by(|a, b| compare(&rows[a + keys..], &rows[b + keys..], &output.descending));
-                }
-                order[..kept]
-                    .iter()
-                    .for_each(|row| batch.scratch.extend(rows[*row..][..width].iter_mut().map(std::mem::take)));
-                rows[..kept * width].swap_with_slice(&mut batch.scratch);
-                clear_values(&mut batch.scratch);
+#[derive(Default)]
+pub struct OrderClauseManager(Clauses);
+
+impl ClauseManager for OrderClauseManager {
+    fn handle(&self, message: ClauseManagerMessage, onward: &mut Onward) {
+        self.0.handle(Stage::Order, message, onward, sort_and_limit);
+    }
+}
+
+fn sort_and_limit(plans: &PerStatement<Arc<Plan>>, batch: &mut Batch) {
+    let (mut order, mut keyed) = (Vec::new(), Vec::new());
+    for frame in &mut batch.frames {
+        let Some(output) = plans.get(frame.statement).map(|plan| &plan.output) else { continue };
+        let (width, keys) = (output.width(), output.visible());
+        let kept = output.limit.map_or(frame.rows as usize, |limit| limit.min(frame.rows as usize));
+        if frame.rows > 1 && !output.descending.is_empty() {
+            let rows = &mut batch.values[frame.range(width)];
+            order.clear();
+            if by_numeric_key(rows, width, keys, &output.descending, &mut keyed) {
+                order.extend(keyed.iter().map(|packed| *packed as u64 as usize));
+            } else {
+                order.extend((0..rows.len()).step_by(width));
+                order.sort_by(|a, b| compare(&rows[a + keys..], &rows[b + keys..], &output.descending));
             }
-            frame.rows = kept as u32;
+            order[..kept]
+                .iter()
+                .for_each(|row| batch.scratch.extend(rows[*row..][..width].iter_mut().map(std::mem::take)));
+            rows[..kept * width].swap_with_slice(&mut batch.scratch);
+            clear_values(&mut batch.scratch);
         }
-    });
+        frame.rows = kept as u32;
+    }
 }
 
 #[inline]

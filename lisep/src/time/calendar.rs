@@ -15,6 +15,12 @@ pub struct Calendar {
     pub zone: TimeZone,
 }
 
+impl Default for Calendar {
+    fn default() -> Self {
+        Self { zone: TimeZone::UTC }
+    }
+}
+
 impl PartialEq for Calendar {
     fn eq(&self, other: &Self) -> bool {
         self.zone == other.zone

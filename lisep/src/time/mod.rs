@@ -1,14 +1,12 @@
 //! Instants, the ways they are written, and the calendar. Inside the engine an instant is microseconds in an `i64`.
 
 mod calendar;
-mod reader;
 mod spelling;
 mod timestamp;
 
-pub(crate) use calendar::Calendar;
-pub use reader::{DateOrder, TimeReader, TimeUnit};
-pub(crate) use spelling::{parse_date_literal, parse_time_of_day};
-pub use timestamp::Timestamp;
+pub use calendar::Calendar;
+pub use spelling::{DateOrder, Written, parse_time_of_day, parse_zone, zone_in_database};
+pub use timestamp::{Timestamp, parse_date_literal};
 
 /// The time of an event that has none, and the clock before the first event.
 pub(crate) const NO_TIME: i64 = i64::MIN;

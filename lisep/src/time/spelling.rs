@@ -5,8 +5,6 @@ use std::sync::LazyLock;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
 
-use super::{DateOrder, Timestamp};
-
 /// Abbreviations that mean one offset the world over, in minutes.
 const ABBREVIATIONS: [(&str, i32); 21] = [
     ("Z UTC UT GMT WET", 0),
@@ -34,6 +32,15 @@ const ABBREVIATIONS: [(&str, i32); 21] = [
 const AMBIGUOUS: [&str; 7] = ["IST", "CST", "BST", "AST", "GST", "SST", "AMT"];
 const MONTHS: &str = "january february march april may june july august september october november december";
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
+
+/// How to read a date such as `02/03/2021`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DateOrder {
+    /// 2 March.
+    DayFirst,
+    /// 3 February.
+    MonthFirst,
+}
 
 /// An offset, an abbreviation or an IANA name.
 pub fn parse_zone(text: &str) -> Result<TimeZone, String> {
@@ -67,21 +74,6 @@ fn offset_minutes(text: &str) -> Option<i32> {
     rest.skip(":");
     let minutes = if rest.0.is_empty() { 0 } else { rest.number(2, 2).filter(|minutes| *minutes < 60)? };
     rest.0.is_empty().then_some(sign * (hours * 60 + minutes))
-}
-
-/// A date in a statement, which must name its zone.
-pub fn parse_date_literal(text: &str) -> Result<Timestamp, String> {
-    let Some(written) = Written::parse(text) else {
-        return Err(format!(
-            "`{text}` is not a date; write it as '2011/01/31 18:30:00:000 CEST' or '2011-01-31T16:30:00Z'"
-        ));
-    };
-    if written.zone.is_empty() {
-        return Err(format!("the date `{text}` has no time zone; add one, such as UTC, +02:00 or Europe/Rome"));
-    }
-    let time = parse_zone(written.zone)?.to_timestamp(written.local(None)?).ok();
-    time.and_then(|time| Timestamp::from_micros(time.as_microsecond()))
-        .ok_or_else(|| format!("`{text}` is out of range"))
 }
 
 /// `17:00` or `17:00:30`.

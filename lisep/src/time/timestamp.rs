@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::Error;
+use super::{Written, parse_zone};
+use crate::error::Error;
 
 /// An instant, to the microsecond, in the years 1 to 9999. It prints as RFC 3339 in UTC.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,7 +58,7 @@ impl FromStr for Timestamp {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        super::parse_date_literal(text).map_err(Error::Invalid)
+        parse_date_literal(text).map_err(Error::Invalid)
     }
 }
 
@@ -108,4 +109,19 @@ impl<'de> Deserialize<'de> for Timestamp {
         Self::from_micros(i64::deserialize(deserializer)?)
             .ok_or_else(|| D::Error::custom("the instant is out of range"))
     }
+}
+
+/// A date in a statement, which must name its zone.
+pub fn parse_date_literal(text: &str) -> Result<Timestamp, String> {
+    let Some(written) = Written::parse(text) else {
+        return Err(format!(
+            "`{text}` is not a date; write it as '2011/01/31 18:30:00:000 CEST' or '2011-01-31T16:30:00Z'"
+        ));
+    };
+    if written.zone.is_empty() {
+        return Err(format!("the date `{text}` has no time zone; add one, such as UTC, +02:00 or Europe/Rome"));
+    }
+    let time = parse_zone(written.zone)?.to_timestamp(written.local(None)?).ok();
+    time.and_then(|time| Timestamp::from_micros(time.as_microsecond()))
+        .ok_or_else(|| format!("`{text}` is out of range"))
 }

@@ -8,20 +8,24 @@ mod path;
 mod record;
 mod ser;
 mod text;
+mod time_reader;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use compare::{hash_values, same_values};
-pub(crate) use de::Fields;
-pub(crate) use epl::ast::Type;
-pub(crate) use path::after_name;
+pub use compare::{hash_values, same_values};
+pub use de::Fields;
+pub use path::after_name;
 pub use record::Record;
-pub(crate) use record::{Origin, Shape, same_name};
-pub(crate) use ser::{Unfit, refuse, to_value};
+pub(crate) use record::{Origin, Shape};
+pub use ser::{Unfit, refuse, to_value};
 pub use text::Text;
+pub use time_reader::{TimeReader, TimeUnit};
 
-use crate::Timestamp;
+use crate::time::Timestamp;
+
+pub(crate) use epl::ast::Type;
+pub(crate) use epl::same_name;
 
 /// A field's or a column's value. Cloning one is cheap.
 ///

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Text, Value};
+use super::{Text, Value, same_name};
 
 /// The names of a record's fields, shared by all records that have them.
 #[derive(Debug, Default, PartialEq)]
@@ -19,10 +19,6 @@ impl Shape {
         let exact = self.names.iter().position(|own| own.bytes() == name.as_bytes());
         exact.or_else(|| self.names.iter().position(|own| same_name(own, name)))
     }
-}
-
-pub(crate) fn same_name(a: &str, b: &str) -> bool {
-    if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { a.to_lowercase() == b.to_lowercase() }
 }
 
 /// Immutable named values, in order.

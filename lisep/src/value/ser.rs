@@ -5,7 +5,7 @@ use std::fmt;
 use serde::ser::{self, Serialize, Serializer};
 
 use super::{Record, Text, Value};
-use crate::Timestamp;
+use crate::time::Timestamp;
 
 /// How many lists and records deep an event may be.
 pub const MAX_DEPTH: u8 = 128;

@@ -15,8 +15,8 @@ use rumqttc::{
 };
 use tokio::sync::mpsc;
 
-use super::{Backoff, Sink};
-use crate::output::JsonRow;
+use super::Backoff;
+use super::sink::Sink;
 use crate::serve::Server;
 use crate::serve::ingest::each_event;
 use crate::serve::settings::{MqttSink, MqttSource, Tls};
@@ -181,8 +181,7 @@ fn ingest(server: &Server, settings: &MqttSource, message: &Publish) -> Result<(
     }
     let receipt = each_event(engine, message.payload.to_vec(), settings.event_type.as_deref(), |name, record| {
         if let Some(field) = &settings.topic_field {
-            record.fields.retain(|(own, _)| **own != **field);
-            record.fields.push((field.as_str().into(), (*topic).into()));
+            record.set(field, (*topic).into());
         }
         patiently(server, || engine.send_event(name, record))
     })?;
@@ -204,7 +203,7 @@ pub fn sink(settings: MqttSink) -> Result<Sink> {
         let (client, mut events) =
             connection.take().unwrap_or_else(|| AsyncClient::builder(options.clone()).unbounded().build());
         let publish = async {
-            for row in rows.iter().map(|row| JsonRow::stored(row.as_row(), false).to_string()) {
+            for row in rows.iter().map(|row| lisep_io::numbered_row_json(row.as_row(), false)) {
                 client.publish(settings.topic.as_str(), row, PublishOptions::at_least_once()).await?;
             }
             let mut unanswered = rows.len();

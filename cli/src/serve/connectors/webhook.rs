@@ -6,8 +6,7 @@ use anyhow::{Context, Result, bail};
 use ureq::http::{HeaderMap, Uri};
 use ureq::tls::{Certificate, ClientCert, PrivateKey, TlsConfig};
 
-use super::Sink;
-use crate::output::JsonRow;
+use super::sink::Sink;
 use crate::serve::settings::{Tls, Webhook};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -47,7 +46,7 @@ pub fn sink(settings: Webhook) -> Result<Sink> {
         rows.iter().try_for_each(|row| {
             let request = headers.iter().fold(agent.post(&url), |request, (name, value)| request.header(name, value));
             let mut response =
-                request.content_type("application/json").send(JsonRow::stored(row.as_row(), false).to_string())?;
+                request.content_type("application/json").send(lisep_io::numbered_row_json(row.as_row(), false))?;
             // Reading it lets the connection be used again.
             let _ = response.body_mut().with_config().limit(1 << 16).read_to_vec();
             if response.status().is_success() { Ok(()) } else { bail!("it answered {}", response.status()) }

@@ -1,35 +1,40 @@
 //! Event types, tables and contexts.
 
-use std::sync::Arc;
-
+use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use axum::routing::get;
-use axum::{Json, Router};
-use epl::ast;
-use lisep::{Declaration, DeclarationKind, Error};
-use serde_json::{Value, json};
+use epl::{ast, same_name};
+use lisep::{DeclarationKind, Error};
+use serde::Serialize;
 
-use super::{App, Problem, Reply, as_text, blocking, with_body};
-use crate::input::same_name;
+use super::problem::Reply;
+use super::work::{App, as_text, with_body};
+use super::{Problem, blocking};
 use crate::serve::Server;
 
-pub fn routes(kind: DeclarationKind) -> Router<Arc<Server>> {
-    let list = async move |State(server): App| {
-        blocking(server, move |server| Ok(Json(of_kind(server, kind).map(|own| describe(&own)).collect::<Value>())))
-            .await
-    };
-    let show = async move |State(server): App, Path(name): Path<String>| {
-        blocking(server, move |server| Ok(Json(describe(&find(server, kind, &name)?)))).await
-    };
-    let put = async move |State(server): App, Path(name): Path<String>, body: Body| {
-        with_body(server, body, move |server, bytes| declare(server, kind, &name, &as_text(bytes)?)).await
-    };
-    let remove = async move |State(server): App, Path(name): Path<String>| {
-        blocking(server, move |server| undeclare(server, kind, &name)).await
-    };
-    Router::new().route("/", get(list)).route("/{name}", get(show).put(put).delete(remove))
+type Declared = Reply<(StatusCode, Json<Declaration>)>;
+
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Declaration {
+    name: String,
+    text: String,
+}
+
+pub async fn list(kind: DeclarationKind, State(server): App) -> Reply<Json<Vec<Declaration>>> {
+    blocking(server, move |server| Ok(Json(of_kind(server, kind).collect()))).await
+}
+
+pub async fn show(kind: DeclarationKind, State(server): App, Path(name): Path<String>) -> Reply<Json<Declaration>> {
+    blocking(server, move |server| find(server, kind, &name).map(Json)).await
+}
+
+pub async fn put(kind: DeclarationKind, State(server): App, Path(name): Path<String>, body: Body) -> Declared {
+    with_body(server, body, move |server, bytes| declare(server, kind, &name, &as_text(bytes)?)).await
+}
+
+pub async fn remove(kind: DeclarationKind, State(server): App, Path(name): Path<String>) -> Reply<StatusCode> {
+    blocking(server, move |server| undeclare(server, kind, &name)).await
 }
 
 fn keyword(kind: DeclarationKind) -> &'static str {
@@ -40,20 +45,17 @@ fn keyword(kind: DeclarationKind) -> &'static str {
     }
 }
 
-fn describe(declaration: &Declaration) -> Value {
-    json!({"name": declaration.name(), "text": declaration.text()})
-}
-
 fn of_kind(server: &Server, kind: DeclarationKind) -> impl Iterator<Item = Declaration> {
-    server.engine.declarations().into_iter().filter(move |own| own.kind() == kind)
+    let all = server.engine.declarations().into_iter().filter(move |own| own.kind() == kind);
+    all.map(|own| Declaration { name: own.name().to_owned(), text: own.text().to_owned() })
 }
 
 fn find(server: &Server, kind: DeclarationKind, name: &str) -> Reply<Declaration> {
     let missing = || Problem::new(StatusCode::NOT_FOUND, format!("there is no CREATE {} {name}", keyword(kind)));
-    of_kind(server, kind).find(|own| same_name(own.name(), name)).ok_or_else(missing)
+    of_kind(server, kind).find(|own| same_name(&own.name, name)).ok_or_else(missing)
 }
 
-fn declare(server: &Server, kind: DeclarationKind, name: &str, text: &str) -> Reply<(StatusCode, Json<Value>)> {
+fn declare(server: &Server, kind: DeclarationKind, name: &str, text: &str) -> Declared {
     let is_as_named = |statement: &ast::Statement| match (&statement.body, kind) {
         (ast::Body::Type(own), DeclarationKind::Type | DeclarationKind::Table) => {
             same_name(&own.name.text, name) && own.key.is_empty() == (kind == DeclarationKind::Type)
@@ -70,7 +72,7 @@ fn declare(server: &Server, kind: DeclarationKind, name: &str, text: &str) -> Re
     }
     let status = if find(server, kind, name).is_ok() { StatusCode::OK } else { StatusCode::CREATED };
     server.engine.create_statements(text, []).and_then(|_| server.engine.sync())?;
-    Ok((status, Json(describe(&find(server, kind, name)?))))
+    Ok((status, Json(find(server, kind, name)?)))
 }
 
 fn undeclare(server: &Server, kind: DeclarationKind, name: &str) -> Reply<StatusCode> {

@@ -9,19 +9,22 @@ use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use lisep::{Error, Handle};
+use lisep_io::Event;
 use serde::Deserialize;
 
-use super::{App, Problem, Reply, blocking, rows, with_body};
-use crate::input::Record;
+use super::problem::Reply;
+use super::work::{App, with_body};
+use super::{Problem, blocking, rows};
 use crate::serve::Server;
 use crate::serve::ingest::{Receipt, each_event};
 
 type Answer = Reply<(StatusCode, Json<Receipt>)>;
-type Action = fn(&Handle, &str, &Record) -> Result<(), Error>;
+type Action = fn(&Handle, &str, &Event) -> Result<(), Error>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Typed {
+    /// The type of all the events. By default each one's _type, else the only type that the rules need.
     #[serde(rename = "type")]
     event_type: Option<String>,
 }

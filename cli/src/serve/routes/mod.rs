@@ -1,27 +1,31 @@
-//! The HTTP API. `openapi.json` describes it.
+//! The HTTP API. One list gives both its routes and their description.
 
 mod declarations;
 mod events;
+mod guard;
+mod openapi;
 mod problem;
 mod rows;
 mod statements;
 mod status;
+mod work;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::Body;
-use axum::http::{StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::middleware::{from_fn_with_state, map_response_with_state};
-use axum::routing::{MethodRouter, delete, get, post};
-use futures_util::StreamExt;
+use axum::routing::{MethodRouter, get};
+use declarations::Declaration;
+use events::Typed;
+pub use guard::token;
 use lisep::DeclarationKind;
-pub use problem::{Problem, Reply};
-use tokio::sync::OwnedSemaphorePermit;
+use openapi::{Api, Object};
+pub use problem::Problem;
+use statements::Statement;
+pub use work::blocking;
 
-use super::{Server, guard};
-
-type App = axum::extract::State<Arc<Server>>;
+use super::Server;
 
 /// Files that are built into the binary, by the paths that they are served at.
 macro_rules! assets {
@@ -42,8 +46,7 @@ const ASSETS: &[(&str, &str)] = &assets![
     "console/monitor.js",
     "console/stages.js",
     "vendor/uplot.css",
-    "vendor/uplot.js",
-    "openapi.json"
+    "vendor/uplot.js"
 ];
 
 pub fn asset(name: &str, text: &'static str) -> MethodRouter<Arc<Server>> {
@@ -51,29 +54,66 @@ pub fn asset(name: &str, text: &'static str) -> MethodRouter<Arc<Server>> {
         Some("js") => "text/javascript; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
         Some("svg") => "image/svg+xml",
-        Some("json") => "application/json",
+
         _ => "text/html; charset=utf-8",
     };
     get(async move || ([(header::CONTENT_TYPE, content_type)], text))
 }
 
+fn api() -> Api {
+    let mut api = Api::default();
+    let (statement, rows) = ("/v1/statements/{name}", "/v1/tables/{name}/rows");
+    api.add(Method::POST, "/v1/events", "Send events", events::send).query::<Typed>().takes_events();
+    api.add(Method::GET, "/v1/statements", "List the statements", statements::list)
+        .json::<Vec<Statement>>(200, "In order of creation.");
+    api.add(Method::GET, statement, "Show a statement", statements::show).json::<Statement>(200, "The statement.");
+    api.add(Method::PUT, statement, "Create or replace a statement", statements::put)
+        .takes_text::<Statement>("Replaced.");
+    api.add(Method::DELETE, statement, "Remove a statement", statements::remove).done();
+    api.add(Method::GET, "/v1/statements/{name}/rows", "Read or follow a statement's rows", rows::of_statement)
+        .gives_rows();
+    for (all, noun, kind) in [
+        ("/v1/types", "event type", DeclarationKind::Type),
+        ("/v1/tables", "table", DeclarationKind::Table),
+        ("/v1/contexts", "context", DeclarationKind::Context),
+    ] {
+        let one = &format!("{all}/{{name}}");
+        api.add(Method::GET, all, &format!("List the declared {noun}s"), move |app| declarations::list(kind, app))
+            .json::<Vec<Declaration>>(200, "By name.");
+        api.add(Method::GET, one, &format!("Show the {noun}"), move |app, name| declarations::show(kind, app, name))
+            .json::<Declaration>(200, "Its declaration.");
+        let put = move |app, name, body| declarations::put(kind, app, name, body);
+        api.add(Method::PUT, one, &format!("Declare the {noun}"), put)
+            .takes_text::<Declaration>("It was declared so already.");
+        let remove = move |app, name| declarations::remove(kind, app, name);
+        api.add(Method::DELETE, one, &format!("Remove the {noun}"), remove)
+            .done()
+            .json::<Problem>(409, "It is in use.");
+    }
+    api.add(Method::GET, "/v1/types/{name}/events", "Read or follow a type's events, sent or derived", rows::of_type)
+        .gives_rows();
+    api.add(Method::GET, rows, "List a table's rows", events::table_rows).text(&[rows::JSON_LINES], "One a line.");
+    api.add(Method::PUT, rows, "Add or update rows", events::put_rows).takes_events();
+    api.add(Method::DELETE, rows, "Delete the rows with the keys in the body", events::delete_rows).takes_events();
+    let forget = "Forget the subscription of a sink that has been removed";
+    api.add(Method::DELETE, "/v1/subscriptions/{name}", forget, status::forget_subscription).done();
+    api.add(
+        Method::GET,
+        "/v1/stats",
+        "Counts, stages, statements, subscriptions and the latest notices",
+        status::stats,
+    )
+    .json::<Object>(200, "A reading.");
+    api.add(Method::GET, "/metrics", "Metrics", status::metrics).text(&["text/plain"], "Prometheus text.");
+    api.add(Method::GET, "/healthz", "Health", status::health)
+        .json::<Object>(200, "It takes events.")
+        .json::<Problem>(503, "It is stopping, or cannot write.");
+    api
+}
+
 /// Of `more`, the paths under `/v1` need the token.
-pub fn all(more: Router<Arc<Server>>, server: &Arc<Server>) -> Router {
-    let api = Router::new()
-        .route("/v1/events", post(events::send))
-        .route("/v1/statements", get(statements::list))
-        .route("/v1/statements/{name}", get(statements::show).put(statements::put).delete(statements::remove))
-        .route("/v1/statements/{name}/rows", get(rows::of_statement))
-        .route("/v1/types/{name}/events", get(rows::of_type))
-        .route("/v1/tables/{name}/rows", get(events::table_rows).put(events::put_rows).delete(events::delete_rows))
-        .nest("/v1/types", declarations::routes(DeclarationKind::Type))
-        .nest("/v1/tables", declarations::routes(DeclarationKind::Table))
-        .nest("/v1/contexts", declarations::routes(DeclarationKind::Context))
-        .route("/v1/subscriptions/{name}", delete(status::forget_subscription))
-        .route("/v1/stats", get(status::stats))
-        .route("/metrics", get(status::metrics))
-        .route("/healthz", get(status::health))
-        .route("/", asset("index.html", include_str!("../../../web/console/index.html")));
+pub fn all_routes(more: Router<Arc<Server>>, server: &Arc<Server>) -> Router {
+    let api = api().finish().route("/", asset("index.html", include_str!("../../../web/console/index.html")));
     ASSETS
         .iter()
         .fold(api.merge(more), |router, (path, text)| router.route(path, asset(path, text)))
@@ -85,71 +125,4 @@ pub fn all(more: Router<Arc<Server>>, server: &Arc<Server>) -> Router {
         .layer(from_fn_with_state(Arc::clone(server), guard::authorised))
         .layer(from_fn_with_state(Arc::clone(server), guard::same_origin))
         .with_state(Arc::clone(server))
-}
-
-/// The engine's calls may wait, so they stay off the threads that serve connections.
-pub async fn blocking<T: Send + 'static>(
-    server: Arc<Server>,
-    work: impl FnOnce(&Server) -> Reply<T> + Send + 'static,
-) -> Reply<T> {
-    let failed = |_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the request failed; this is a bug in LiSEP");
-    tokio::task::spawn_blocking(move || work(&server)).await.map_err(failed)?
-}
-
-/// A body, and its share of the memory that all bodies may take.
-async fn read_body(server: &Server, body: Body) -> Reply<(Vec<u8>, Option<OwnedSemaphorePermit>)> {
-    let (mut pieces, mut bytes, mut share, mut length) =
-        (body.into_data_stream(), Vec::new(), None::<OwnedSemaphorePermit>, 0);
-    let limit = server.limits.max_body;
-    let read = async {
-        // A body that is refused is still read, within reason, or the client might miss the answer.
-        while let Some(piece) = pieces.next().await.filter(|_| length <= limit.saturating_mul(4)) {
-            let piece = piece
-                .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("the body is cut off: {error}")))?;
-            let is_whole = bytes.len() == length;
-            length += piece.len();
-            match Arc::clone(&server.body_bytes).try_acquire_many_owned(piece.len() as u32) {
-                Ok(more) if is_whole && length <= limit => {
-                    bytes.extend_from_slice(&piece);
-                    match &mut share {
-                        Some(share) => share.merge(more),
-                        None => share = Some(more),
-                    }
-                }
-                _ => (bytes, share) = (Vec::new(), None),
-            }
-        }
-        Ok::<_, Problem>(())
-    };
-    let too_slow = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
-    tokio::time::timeout(server.limits.timeout, read).await.map_err(too_slow)??;
-    match length {
-        _ if length > limit => {
-            Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a body may have {limit} bytes (`max_body`)")))
-        }
-        _ if bytes.len() < length => Err(lisep::Error::Full.into()),
-        _ => Ok((bytes, share)),
-    }
-}
-
-/// Runs `work` on the body, if the server has a turn free. It holds the turn even if the client goes away.
-async fn with_body<T: Send + 'static>(
-    server: Arc<Server>,
-    body: Body,
-    work: impl FnOnce(&Server, Vec<u8>) -> Reply<T> + Send + 'static,
-) -> Reply<T> {
-    let (bytes, share) = read_body(&server, body).await?;
-    let refusal = if *server.stopping.borrow() { lisep::Error::Closed } else { lisep::Error::Full };
-    let turn =
-        Arc::clone(&server.turns).try_acquire_owned().ok().filter(|_| !*server.stopping.borrow()).ok_or(refusal)?;
-    blocking(server, move |server| {
-        let _held = (turn, share);
-        work(server, bytes)
-    })
-    .await
-}
-
-fn as_text(body: Vec<u8>) -> Reply<String> {
-    let text = String::from_utf8(body).map_err(|_| Problem::new(StatusCode::BAD_REQUEST, "the body is not UTF-8"))?;
-    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }

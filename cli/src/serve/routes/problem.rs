@@ -1,42 +1,66 @@
 //! An error as a status and a JSON body.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use lisep::{Diagnostic, Error};
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::App;
+use crate::serve::Server;
 
 pub type Reply<T> = Result<T, Problem>;
 
+#[derive(Serialize, JsonSchema)]
 pub struct Problem {
+    #[serde(skip)]
     status: StatusCode,
-    body: Value,
+    error: String,
+    #[serde(flatten)]
+    place: Option<Place>,
+    /// The oldest row that is kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    oldest: Option<u64>,
+}
+
+/// In a statement. Line and column count from 1, and start and end are bytes of UTF-8.
+#[derive(Serialize, JsonSchema)]
+pub struct Place {
+    help: Option<String>,
+    line: usize,
+    column: usize,
+    start: usize,
+    end: usize,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, body: json!({"error": message.into()}) }
+        Self { status, error: message.into(), place: None, oldest: None }
     }
 }
 
-/// `start` and `end` count bytes of UTF-8.
-pub fn describe(diagnostic: &Diagnostic, key: &str) -> Value {
-    let ((line, column), span) = (diagnostic.position(), diagnostic.span());
-    json!({key: diagnostic.message(), "help": diagnostic.help(), "line": line, "column": column, "start": span.start, "end": span.end})
+impl Place {
+    pub fn of(diagnostic: &Diagnostic) -> Self {
+        let ((line, column), span) = (diagnostic.position(), diagnostic.span());
+        Self { help: diagnostic.help().map(str::to_owned), line, column, start: span.start, end: span.end }
+    }
 }
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match &error {
             Error::Statement(mistake) => {
-                return Self { status: StatusCode::BAD_REQUEST, body: describe(mistake, "error") };
+                return Self {
+                    place: Some(Place::of(mistake)),
+                    ..Self::new(StatusCode::BAD_REQUEST, mistake.message())
+                };
             }
             Error::Gone(oldest) => {
-                return Self { status: StatusCode::GONE, body: json!({"error": error.to_string(), "oldest": oldest}) };
+                return Self { oldest: Some(*oldest), ..Self::new(StatusCode::GONE, error.to_string()) };
             }
             Error::Rejected(_) | Error::Invalid(_) => StatusCode::BAD_REQUEST,
             Error::UnknownStatement(_) => StatusCode::NOT_FOUND,
@@ -56,9 +80,9 @@ impl From<QueryRejection> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(&self.body)).into_response();
+        let mut response = (self.status, Json(&self)).into_response();
         if self.status == StatusCode::INTERNAL_SERVER_ERROR {
-            response.extensions_mut().insert(Failure(self.body["error"].as_str().unwrap_or_default().to_owned()));
+            response.extensions_mut().insert(Failure(self.error));
         }
         if matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));
@@ -72,7 +96,7 @@ impl IntoResponse for Problem {
 struct Failure(String);
 
 /// Whoever runs the server must hear of those too, not the client alone.
-pub async fn note_failure(State(server): App, response: Response) -> Response {
+pub async fn note_failure(State(server): State<Arc<Server>>, response: Response) -> Response {
     if let Some(Failure(message)) = response.extensions().get() {
         server.notices.add(format!("a request failed: {message}"));
     }

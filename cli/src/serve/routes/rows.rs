@@ -13,25 +13,30 @@ use lisep::{Cursor, Error, Feed};
 use serde::Deserialize;
 use tokio::sync::watch;
 
-use super::{App, Problem, Reply, blocking};
-use crate::output::JsonRow;
+use super::problem::Reply;
+use super::work::App;
+use super::{Problem, blocking};
 use crate::serve::Server;
 use crate::serve::notices::Notices;
 
 pub const JSON_LINES: &str = "application/x-ndjson";
-const EVENT_STREAM: &str = "text/event-stream";
+pub const EVENT_STREAM: &str = "text/event-stream";
 const BYTES_AT_A_TIME: usize = 64 << 10;
 /// So much of the journal is checked before the answer begins, while damage can still change its status.
 const BYTES_CHECKED_AHEAD: u64 = 256 << 20;
 /// A write now and then is how a client that has gone is noticed.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Wanted {
+    /// Start after this _seq. By default, at the oldest row kept.
     after: Option<u64>,
+    /// Start so many rows before the end, if after is not given.
     last: Option<u64>,
+    /// At most so many rows.
     limit: Option<u64>,
+    /// Add the tree of causes as _why.
     #[serde(default)]
     why: bool,
 }
@@ -139,7 +144,7 @@ impl Reader {
             else {
                 break;
             };
-            let (sequence, row) = (row.sequence(), JsonRow::stored(row.as_row(), self.has_why).to_string());
+            let (sequence, row) = (row.sequence(), lisep_io::numbered_row_json(row.as_row(), self.has_why));
             self.rows_left = if sequence >= self.last_sequence { 0 } else { self.rows_left - 1 };
             let _ = if self.is_stream {
                 write!(piece, "id: {sequence}\ndata: {row}\n\n")

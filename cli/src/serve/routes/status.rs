@@ -7,7 +7,9 @@ use axum::response::IntoResponse;
 use lisep::{Clock, Error};
 use serde_json::{Value, json};
 
-use super::{App, Problem, Reply, blocking};
+use super::problem::Reply;
+use super::work::App;
+use super::{Problem, blocking};
 use crate::metrics::{self, Metrics};
 
 pub async fn health(State(server): App) -> Reply<Json<Value>> {

@@ -9,12 +9,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use epl::Span;
 use epl::ast::{Duration, Expr, ExprKind, Name};
+use lisep_io::printable;
 
-use super::Log;
-use super::model::{Kind, Model};
+use super::model::{Kind, Log, Model};
 use super::net::{Net, Set, Sign};
 use super::order::{Order, Region, node_of};
-use crate::output::printable;
 
 /// In a trace, any activity that is not a step.
 const FOREIGN: &str = "(not in the model)";

@@ -1,16 +1,14 @@
 //! Finding the combinations of one frame.
 
-use crate::snapshot::stored;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::side::Side;
-use crate::Value;
-use crate::expr::{Column, Eval, Expr, Row};
-use crate::ops::with_key;
+use crate::codec::stored;
+use crate::expr::{Column, Eval, Expr, Row, with_key};
 use crate::plan::{JoinPlan, JoinStep, Unmatched};
-use crate::value::{NULL, push_clone};
+use crate::value::{NULL, Value, push_clone};
 
 /// In a combination, the source that a left join filled with `NULL`s.
 pub const ABSENT: u32 = u32::MAX;
@@ -31,14 +29,14 @@ stored!(Start { source, place, is_leaving });
 
 /// All that one frame needs. It shares the sides, so it can run on any thread while later frames change them.
 #[derive(Clone, Default)]
-pub struct Snapshot {
+pub struct FrozenSides {
     pub sides: SmallVec<[Arc<Side>; 2]>,
     pub starts: Vec<Start>,
     pub frame: u64,
 }
 
 struct Search<'a> {
-    snapshot: &'a Snapshot,
+    frozen: &'a FrozenSides,
     start: Start,
     places: Combination,
     rows: SmallVec<[&'a [Value]; 4]>,
@@ -53,13 +51,13 @@ impl Row for Search<'_> {
     }
 }
 
-impl Snapshot {
+impl FrozenSides {
     /// The combinations in order, or `None` if there are more than `limit`.
     pub fn combinations(&self, plan: &JoinPlan, limit: usize, eval: &mut Eval) -> Option<Vec<Combination>> {
         let Some(&start) = self.starts.first() else { return Some(Vec::new()) };
         let sources = self.sides.len();
         let (places, rows) = (SmallVec::from_elem(ABSENT, sources), SmallVec::from_elem(&[][..], sources));
-        let mut search = Search { snapshot: self, start, places, rows, found: Vec::new(), limit };
+        let mut search = Search { frozen: self, start, places, rows, found: Vec::new(), limit };
         for &start in &self.starts {
             search.start = start;
             search.bind(start.source, start.place);
@@ -94,7 +92,7 @@ impl Search<'_> {
     #[inline(always)]
     fn bind(&mut self, source: usize, place: u32) {
         self.places[source] = place;
-        self.rows[source] = if place == ABSENT { &[] } else { self.snapshot.sides[source].row(place) };
+        self.rows[source] = if place == ABSENT { &[] } else { self.frozen.sides[source].row(place) };
     }
 
     #[inline]
@@ -106,7 +104,7 @@ impl Search<'_> {
         let Some((step, rest)) = steps.split_first() else {
             return self.found.push(SmallVec::from_slice(&self.places));
         };
-        let side = &*self.snapshot.sides[step.source];
+        let side = &*self.frozen.sides[step.source];
         let is_overdue = self.start.is_leaving && step.unmatched == Unmatched::WhenItLeaves(self.start.source);
         let mut has_partner = false;
         if !is_overdue {
@@ -117,7 +115,7 @@ impl Search<'_> {
                 }
                 has_partner = true;
                 // A combination with several new rows is found from the first of them.
-                let is_new = side.rows[place as usize].released_in == self.snapshot.frame;
+                let is_new = side.rows[place as usize].released_in == self.frozen.frame;
                 if !(is_new && step.source < self.start.source && !self.start.is_leaving)
                     && self.passes(&step.checks, eval)
                 {

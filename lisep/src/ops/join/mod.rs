@@ -3,23 +3,23 @@
 mod combine;
 mod side;
 
-use crate::snapshot::{Decoded, Decoder, Encoder};
 use std::sync::Arc;
 
-pub use combine::Snapshot;
+pub use combine::FrozenSides;
 use combine::{ABSENT, Start};
 use side::Side;
 
-use crate::Value;
+use crate::codec::{Decoded, Decoder, Encoder};
+use crate::data::Release;
 use crate::expr::Eval;
-use crate::flow::Release;
 use crate::plan::JoinPlan;
+use crate::value::Value;
 
 /// With this many new rows, a nested loop costs far more than the copy of a side that sharing it may cause.
 const FEWEST_ROWS_WORTH_A_THREAD: usize = 8;
 
 pub struct Join {
-    current: Snapshot,
+    current: FrozenSides,
     /// Those of the `TUMBLE`, `HOP` or `SESSION` released last.
     pub bounds: (i64, i64),
     /// The last frame that was dropped. The rows that it had may have missed their partner in it.
@@ -30,7 +30,7 @@ impl Join {
     pub fn new(plan: &JoinPlan) -> Self {
         let sides = plan.sources.iter().map(|source| Arc::new(Side::new(source.width, source.indexes.len()))).collect();
         Self {
-            current: Snapshot { sides, starts: Vec::new(), frame: 1 },
+            current: FrozenSides { sides, starts: Vec::new(), frame: 1 },
             bounds: (i64::MIN, i64::MIN),
             last_dropped: 0,
         }
@@ -49,7 +49,7 @@ impl Join {
     }
 
     /// The bucket's rows before number `keep_from` leave.
-    pub fn retire(&mut self, plan: &JoinPlan, source: usize, bucket: u32, keep_from: u64) {
+    pub fn evict(&mut self, plan: &JoinPlan, source: usize, bucket: u32, keep_from: u64) {
         let side = Arc::make_mut(&mut self.current.sides[source]);
         let is_unwatched = !plan.sources[source].reports_when_leaving
             && self.current.starts.iter().all(|start| start.source != source);
@@ -74,7 +74,7 @@ impl Join {
     /// Moves a window's release in.
     pub fn release(&mut self, plan: &JoinPlan, release: Release, rows: &mut [Value], eval: &mut Eval) {
         let source = usize::from(release.source);
-        self.retire(plan, source, release.bucket, release.keep_from);
+        self.evict(plan, source, release.bucket, release.keep_from);
         let (side, own) = (Arc::make_mut(&mut self.current.sides[source]), &plan.sources[source]);
         let frame = if own.is_table { 0 } else { self.current.frame };
         for row in rows.chunks_exact_mut(own.width) {
@@ -89,7 +89,7 @@ impl Join {
     }
 
     /// The frame as work for another thread, if it is enough work, and nothing later depends on its outcome.
-    pub fn detach(&mut self, plan: &JoinPlan) -> Option<Snapshot> {
+    pub fn detach(&mut self, plan: &JoinPlan) -> Option<FrozenSides> {
         let is_independent = plan.sources.iter().all(|source| !source.reports_when_leaving);
         (is_independent && plan.has_nested_loop() && self.current.starts.len() >= FEWEST_ROWS_WORTH_A_THREAD).then(
             || {
@@ -137,7 +137,7 @@ impl Join {
     }
 }
 
-impl Snapshot {
+impl FrozenSides {
     /// The rows that it keeps from being freed.
     pub fn rows_held(&self) -> usize {
         self.sides.iter().map(|side| side.len()).sum()

@@ -1,14 +1,12 @@
 //! The rows that one source of a join holds, with its indexes.
 
-use crate::snapshot::{Decoded, Decoder, Encoder, Malformed, stored};
 use std::collections::VecDeque;
 
 use hashbrown::HashTable;
 
-use crate::Value;
-use crate::expr::{Eval, Expr, Faults};
-use crate::ops::with_key;
-use crate::value::{clear_values, hash_values};
+use crate::codec::{Decoded, Decoder, Encoder, Malformed, stored};
+use crate::expr::{Eval, Expr, Faults, with_key};
+use crate::value::{Value, clear_values, hash_values};
 
 /// Rows are known by their place, which is reused after they leave.
 #[derive(Clone, Default)]

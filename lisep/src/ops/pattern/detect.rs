@@ -6,55 +6,22 @@ use std::collections::BinaryHeap;
 use epl::ast::Use;
 use smallvec::SmallVec;
 
+use super::arena::{Arena, Instance};
+use super::binding::{Surroundings, alone_in};
+use super::buffer::Entry;
 use super::found::{Candidate, Found};
 use super::graph::{Graph, NodeKind};
-use super::group::{Absence, Group, NodeId, StoreId};
-use super::instance::{Binding, Instance, Surroundings};
-use super::recycler::Recycler;
+use super::group::{Absence, BufferId, Group, NodeId};
+use super::partition::{Dropped, Partition};
 use super::search::{Explosion, Finder};
-use super::store::{Entry, Store};
 use super::way::{StopKind, Way};
+use crate::data::Position;
 use crate::expr::{Eval, Faults};
-use crate::flow::Position;
-use crate::ops::Alarm;
 use crate::plan::{Gap, GroupSpec};
 use crate::time::NEVER;
 
 /// How many instances may be tried for each match that `max_matches` allows.
 const TRIES_PER_MATCH: usize = 100;
-
-/// A row of RTE-CEP's instance partition table.
-#[derive(Clone, Default)]
-pub struct Partition {
-    pub scope: u32,
-    pub stores: Box<[Store]>,
-    /// The rules without `EACH` that have reported here.
-    pub done: Vec<usize>,
-    pub dropped: Vec<Dropped>,
-    pub idle_at: i64,
-    pub alarm: Alarm,
-}
-
-impl Partition {
-    pub fn new(scope: u32, stores: usize) -> Self {
-        Self { scope, stores: vec![Store::default(); stores].into(), ..Self::default() }
-    }
-
-    /// Empties those that the node shares with no other.
-    pub fn clear_stores_of(&mut self, node: NodeId, graph: &Graph) {
-        let Some(group) = graph.nodes[node].group() else { return };
-        let all = group.stores.iter().chain([&group.pending, &group.watched]).flatten();
-        all.filter(|store| !graph.stores[**store].is_shared).for_each(|store| self.stores[*store] = Store::default());
-    }
-}
-
-/// A node's state in a partition was dropped. The node rests for its `WITHIN`, or it would explode again at once.
-#[derive(Clone)]
-pub struct Dropped {
-    pub node: NodeId,
-    pub floor: u64,
-    pub until: i64,
-}
 
 /// Ordered as they fire: an `UNMATCHED` instance gets its last chance from the absences of its instant.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,7 +34,7 @@ pub struct Timer {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct StoreCounts {
+pub struct BufferCounts {
     pub expired: u64,
     pub evicted: u64,
 }
@@ -80,26 +47,26 @@ pub enum Limit {
 
 /// What all partitions of a pool share.
 #[derive(Default)]
-pub struct Detector {
+pub struct Workspace {
     /// Per node, the instances that it has made on this way up, with their numbers.
     pub made: Vec<Vec<(u64, Instance)>>,
     /// The nodes that have made any.
     pub makers: Vec<NodeId>,
     pub timers: BinaryHeap<Reverse<Timer>>,
     pub last_number: u64,
-    pub counts: Vec<StoreCounts>,
+    pub counts: Vec<BufferCounts>,
     pub exceeded: Vec<(NodeId, Limit)>,
     pub faults: Vec<(NodeId, Faults)>,
     /// Empty, and kept for its allocation.
     pub found: Found,
-    pub recycler: Recycler,
+    pub arena: Arena,
     pub max_matches: usize,
     pub max_instances: usize,
 }
 
 pub struct Pass<'a> {
     pub graph: &'a Graph,
-    pub detector: &'a mut Detector,
+    pub workspace: &'a mut Workspace,
     pub partition: &'a mut Partition,
     pub partition_id: u32,
     pub surroundings: Surroundings<'a>,
@@ -107,10 +74,16 @@ pub struct Pass<'a> {
     pub eval: &'a mut Eval,
 }
 
+/// What starts a way up through the graph.
+pub enum Impulse<'a> {
+    Event(&'a [NodeId], u64, Instance),
+    Timer(Timer),
+}
+
 /// An instance and the parts of one node that it fits.
 pub struct Arrival<'a> {
     pub number: u64,
-    pub instance: &'a Instance,
+    pub instance: Instance,
     pub places: &'a [usize],
 }
 
@@ -119,6 +92,16 @@ pub fn expiry(within: Option<i64>, from: Position) -> i64 {
 }
 
 impl Pass<'_> {
+    #[inline(always)]
+    pub fn begin(&self, instance: Instance) -> Position {
+        self.workspace.arena.begin(instance)
+    }
+
+    #[inline(always)]
+    pub fn end(&self, instance: Instance) -> Position {
+        self.workspace.arena.end(instance)
+    }
+
     /// Runs the nodes, which are ascending.
     pub fn rise(&mut self, nodes: &[NodeId]) {
         nodes.iter().for_each(|id| self.visit(*id));
@@ -126,11 +109,11 @@ impl Pass<'_> {
 
     /// As [`rise`](Self::rise), for an event that has entered at one leaf.
     #[inline(always)]
-    pub fn follow(&mut self, way: &Way, number: u64, instance: &Instance) {
-        let (begin, has_dropped) = (instance.begin(), !self.partition.dropped.is_empty());
+    pub fn follow(&mut self, way: &Way, number: u64, instance: Instance) {
+        let (begin, has_dropped) = (self.begin(instance), !self.partition.dropped.is_empty());
         for stop in &way.stops {
             let places = match &stop.kind {
-                StopKind::Above if self.detector.makers.len() <= usize::from(way.lists_event) => continue,
+                StopKind::Above if self.workspace.makers.len() <= usize::from(way.lists_event) => continue,
                 StopKind::Above | StopKind::Mixed => {
                     self.visit(stop.node);
                     continue;
@@ -139,12 +122,12 @@ impl Pass<'_> {
                     continue;
                 }
                 StopKind::Waiting(waiting) => {
-                    let are_held = |needed: &[StoreId]| {
-                        needed.iter().fold(true, |all, store| all & (self.partition.stores[*store].len() > 0))
+                    let are_held = |needed: &[BufferId]| {
+                        needed.iter().fold(true, |all, buffer| all & (self.partition.buffers[*buffer].len() > 0))
                     };
                     if !waiting.needed.as_deref().is_some_and(are_held) {
-                        if let Some(store) = waiting.store {
-                            self.keep(store, waiting.keeps_newest, number, instance);
+                        if let Some(buffer) = waiting.buffer {
+                            self.keep(buffer, waiting.keeps_newest, number, instance);
                         }
                         continue;
                     }
@@ -177,13 +160,13 @@ impl Pass<'_> {
 
     /// Comes last, when all readers have seen the arrival.
     #[inline(never)]
-    pub fn fill_shared_stores(&mut self) {
-        for maker in 0..self.detector.makers.len() {
-            let id = self.detector.makers[maker];
-            for &store in &self.graph.nodes[id].feeds {
-                for index in 0..self.detector.made[id].len() {
-                    let (number, instance) = self.detector.made[id][index].clone();
-                    self.hold(store, number, &instance);
+    pub fn fill_shared_buffers(&mut self) {
+        for maker in 0..self.workspace.makers.len() {
+            let id = self.workspace.makers[maker];
+            for &buffer in &self.graph.nodes[id].feeds {
+                for index in 0..self.workspace.made[id].len() {
+                    let (number, instance) = self.workspace.made[id][index];
+                    self.hold(buffer, number, instance);
                 }
             }
         }
@@ -193,13 +176,13 @@ impl Pass<'_> {
     #[inline(always)]
     pub fn blame(&mut self, id: NodeId) {
         if !self.eval.faults.is_empty() {
-            self.detector.faults.push((id, std::mem::take(&mut self.eval.faults)));
+            self.workspace.faults.push((id, std::mem::take(&mut self.eval.faults)));
         }
     }
 
     pub fn next_number(&mut self) -> u64 {
-        self.detector.last_number += 1;
-        self.detector.last_number
+        self.workspace.last_number += 1;
+        self.workspace.last_number
     }
 
     #[inline(always)]
@@ -211,10 +194,10 @@ impl Pass<'_> {
     /// Notes an instance as made by the node. A node makes all of its instances in one go.
     #[inline(always)]
     pub fn list(&mut self, id: NodeId, number: u64, instance: Instance) {
-        if self.detector.makers.last() != Some(&id) {
-            self.detector.makers.push(id);
+        if self.workspace.makers.last() != Some(&id) {
+            self.workspace.makers.push(id);
         }
-        self.detector.made[id].push((number, instance));
+        self.workspace.made[id].push((number, instance));
     }
 
     fn is_resting(&self, id: NodeId) -> bool {
@@ -228,58 +211,58 @@ impl Pass<'_> {
     #[cold]
     fn drop_state(&mut self, id: NodeId, limit: Limit) {
         let Some(group) = self.graph.nodes[id].group() else { return };
-        self.partition.clear_stores_of(id, self.graph);
+        self.partition.clear_buffers_of(id, self.graph, &mut self.workspace.arena);
         let (floor, until) = (self.next_number(), self.now.time + group.spec.within.unwrap_or(0));
         self.partition.dropped.retain(|dropped| dropped.node != id);
         self.partition.dropped.push(Dropped { node: id, floor, until });
-        self.detector.made[id].clear();
-        self.detector.exceeded.push((id, limit));
+        self.workspace.made[id].clear();
+        self.workspace.exceeded.push((id, limit));
     }
 
     #[inline(always)]
-    pub fn hold(&mut self, store: StoreId, number: u64, instance: &Instance) {
-        let plan = &self.graph.stores[store];
-        let expires = expiry(plan.within, if plan.is_negated { instance.end() } else { instance.begin() });
-        self.expire(store);
+    pub fn hold(&mut self, buffer: BufferId, number: u64, instance: Instance) {
+        let plan = &self.graph.buffers[buffer];
+        let expires = expiry(plan.within, if plan.is_negated { self.end(instance) } else { self.begin(instance) });
+        self.expire(buffer);
         if expires > self.now.time {
-            self.push(store, Entry::single(number, expires, instance));
+            self.push(buffer, Entry::single(number, expires, instance));
         }
     }
 
     #[inline(always)]
-    pub fn expire(&mut self, store: StoreId) {
-        if self.partition.stores[store].starts_with_stale(self.now.time) {
-            self.detector.counts[store].expired +=
-                self.partition.stores[store].expire(self.now.time, &mut self.detector.recycler);
+    pub fn expire(&mut self, buffer: BufferId) {
+        if self.partition.buffers[buffer].starts_with_stale(self.now.time) {
+            self.workspace.counts[buffer].expired +=
+                self.partition.buffers[buffer].expire(self.now.time, &mut self.workspace.arena);
         }
     }
 
     #[inline(always)]
-    pub fn push(&mut self, store: StoreId, entry: Entry) {
-        let own = &mut self.partition.stores[store];
-        own.push(entry);
-        if own.len() > self.detector.max_instances {
-            self.drop_store(store);
+    pub fn push(&mut self, buffer: BufferId, entry: Entry) {
+        let own = &mut self.partition.buffers[buffer];
+        own.push(entry, &mut self.workspace.arena);
+        if own.len() > self.workspace.max_instances {
+            self.drop_buffer(buffer);
         }
     }
 
     #[cold]
-    fn drop_store(&mut self, store: StoreId) {
-        self.partition.stores[store] = Store::default();
-        self.graph.stores[store].readers.iter().for_each(|reader| self.drop_state(*reader, Limit::Instances));
+    fn drop_buffer(&mut self, buffer: BufferId) {
+        self.partition.buffers[buffer].clear(&mut self.workspace.arena);
+        self.graph.buffers[buffer].readers.iter().for_each(|reader| self.drop_state(*reader, Limit::Instances));
     }
 
     fn either(&mut self, id: NodeId, spec: &GroupSpec, children: &[NodeId]) {
         let mut offset = 0;
         for (place, (part, child)) in spec.parts.iter().zip(children).enumerate() {
-            for index in 0..self.detector.made[*child].len() {
-                let instance = &self.detector.made[*child][index].1;
-                let mut binding = Binding::new(&[], children.len(), self.surroundings);
-                binding.parts[place] = Some(instance);
+            for index in 0..self.workspace.made[*child].len() {
+                let instance = self.workspace.made[*child][index].1;
+                let parts = alone_in(place, children.len(), instance);
+                let binding = self.surroundings.bind(&parts, &self.workspace.arena);
                 let passes = spec.conditions.iter().all(|condition| condition.holds(&binding, self.eval));
-                drop(binding);
-                if passes && expiry(spec.within, instance.begin()) > self.now.time {
-                    self.make(id, instance.padded(offset, spec.members, instance.end()));
+                if passes && expiry(spec.within, self.begin(instance)) > self.now.time {
+                    let padded = self.workspace.arena.pad(instance, offset, spec.members, self.end(instance));
+                    self.make(id, padded);
                 }
             }
             offset += part.node.members();
@@ -288,10 +271,10 @@ impl Pass<'_> {
 
     /// A `SEQ` or an `AND` takes what its children have made.
     fn combine(&mut self, id: NodeId, group: &Group) -> Result<(), Explosion> {
-        let made = |pass: &Self, part: usize| pass.detector.made[group.children[part]].len();
+        let made = |pass: &Self, part: usize| pass.workspace.made[group.children[part]].len();
         for absence in &group.absences {
             for index in 0..made(self, absence.part) {
-                let (number, instance) = self.detector.made[group.children[absence.part]][index].clone();
+                let (number, instance) = self.workspace.made[group.children[absence.part]][index];
                 self.take_negated(id, group, absence, number, instance);
             }
         }
@@ -310,56 +293,69 @@ impl Pass<'_> {
                 None => std::slice::from_ref(&part),
             };
             for index in 0..made(self, part) {
-                let (number, instance) = self.detector.made[group.children[part]][index].clone();
-                if expiry(group.spec.within, instance.begin()) > self.now.time {
-                    self.take_positive(id, group, &Arrival { number, instance: &instance, places })?;
+                let (number, instance) = self.workspace.made[group.children[part]][index];
+                if expiry(group.spec.within, self.begin(instance)) > self.now.time {
+                    self.take_positive(id, group, &Arrival { number, instance, places })?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Gets the node's stores ready to be read.
+    /// Gets the node's buffers ready to be read.
     #[inline]
     pub fn finder<'a>(&'a mut self, id: NodeId, group: &'a Group) -> Finder<'a> {
         let mut held = 0;
-        for &store in group.stores.iter().flatten() {
-            self.expire(store);
-            self.partition.stores[store].refresh(&self.graph.stores[store].indexes, self.surroundings, self.eval);
-            held += self.partition.stores[store].len();
+        for &buffer in group.buffers.iter().flatten() {
+            self.expire(buffer);
+            self.partition.buffers[buffer].refresh(
+                &self.graph.buffers[buffer].indexes,
+                self.surroundings,
+                &self.workspace.arena,
+                self.eval,
+            );
+            held += self.partition.buffers[buffer].len();
         }
-        held += group.pending.map_or(0, |store| self.partition.stores[store].len());
+        held += group.pending.map_or(0, |buffer| self.partition.buffers[buffer].len());
         // Matches in proportion to what is held are no explosion.
-        let most = self.detector.max_matches.saturating_add(held);
+        let most = self.workspace.max_matches.saturating_add(held);
         Finder {
             group,
             floor: self.dropped(id).map_or(0, |dropped| dropped.floor),
-            stores: &self.partition.stores,
+            buffers: &self.partition.buffers,
             surroundings: self.surroundings,
+            arena: &mut self.workspace.arena,
             now: self.now.time,
             eval: self.eval,
             tries: most.saturating_mul(TRIES_PER_MATCH),
-            most_candidates: most.saturating_sub(self.detector.made[id].len()),
+            most_candidates: most.saturating_sub(self.workspace.made[id].len()),
         }
     }
 
     fn take_negated(&mut self, id: NodeId, group: &Group, absence: &Absence, number: u64, instance: Instance) {
         if let Some(pending) =
-            group.pending.filter(|pending| absence.gap.looks_ahead() && self.partition.stores[*pending].len() > 0)
+            group.pending.filter(|pending| absence.gap.looks_ahead() && self.partition.buffers[*pending].len() > 0)
         {
             let cancelled = match group
                 .opposite
-                .filter(|_| self.partition.dropped.is_empty() && instance.begin() == instance.end())
+                .filter(|_| self.partition.dropped.is_empty() && self.begin(instance) == self.end(instance))
             {
                 Some(opposite) => {
-                    self.detector.made[opposite].iter().map(|(_, found)| found.member(0).0[0].number).collect()
+                    let Workspace { made, arena, .. } = &*self.workspace;
+                    made[opposite]
+                        .iter()
+                        .flat_map(|(_, found)| arena.events_of(*found).next())
+                        .map(|first| arena.event(first).number)
+                        .collect()
                 }
-                None => self.contradicted_by(id, group, absence, pending, &instance),
+                None => self.contradicted_by(id, group, absence, pending, instance),
             };
-            cancelled.into_iter().for_each(|number| drop(self.partition.stores[pending].remove(number)));
+            cancelled
+                .into_iter()
+                .for_each(|number| drop(self.partition.buffers[pending].remove(number, &mut self.workspace.arena)));
         }
-        if let Some(store) = group.stores[absence.part].filter(|store| !self.graph.stores[*store].is_shared) {
-            self.hold(store, number, &instance);
+        if let Some(buffer) = group.buffers[absence.part].filter(|buffer| !self.graph.buffers[*buffer].is_shared) {
+            self.hold(buffer, number, instance);
         }
     }
 
@@ -368,20 +364,22 @@ impl Pass<'_> {
         id: NodeId,
         group: &Group,
         absence: &Absence,
-        pending: StoreId,
-        instance: &Instance,
+        pending: BufferId,
+        instance: Instance,
     ) -> Vec<u64> {
-        self.partition.stores[pending].refresh(&self.graph.stores[pending].indexes, self.surroundings, self.eval);
+        self.partition.buffers[pending].refresh(
+            &self.graph.buffers[pending].indexes,
+            self.surroundings,
+            &self.workspace.arena,
+            self.eval,
+        );
         let mut finder = self.finder(id, group);
-        let (parts, surroundings) = (group.children.len(), finder.surroundings);
-        let mut alone = Binding::new(&[], parts, surroundings);
-        alone.parts[absence.part] = Some(instance);
-        let waiting = finder.stores[pending].select(absence.pending_probe.as_ref(), &alone, finder.eval).iter();
+        let alone = alone_in(absence.part, group.children.len(), instance);
+        let waiting = finder.select(pending, absence.pending_probe.as_ref(), &alone).iter();
         let is_contradicted = |entry: &&Entry| {
-            let is_in_time = absence.gap == Gap::Around || entry.parts.iter().all(|part| part.end() < instance.end());
-            entry.is_usable(finder.now, 0)
-                && is_in_time
-                && finder.counts_against(absence, instance, &Binding::new(&entry.parts, parts, surroundings))
+            let is_in_time = absence.gap == Gap::Around
+                || entry.parts.iter().all(|part| finder.arena.end(*part) < finder.arena.end(instance));
+            entry.is_usable(finder.now, 0) && is_in_time && finder.counts_against(absence, instance, &entry.parts)
         };
         waiting.filter(is_contradicted).map(|entry| entry.number).collect()
     }
@@ -390,34 +388,34 @@ impl Pass<'_> {
     fn take_positive(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Result<(), Explosion> {
         let spec = &group.spec;
         if let Some(watched) = group.watched.filter(|_| arrival.places[0] == 0) {
-            let time = expiry(spec.within, arrival.instance.begin());
+            let time = expiry(spec.within, self.begin(arrival.instance));
             self.push(watched, Entry::single(arrival.number, time, arrival.instance));
             self.set_timer(time, true, arrival.number, id);
         }
         if spec.using == Use::Next {
-            self.advance_runs(id, group, arrival).inspect_err(|_| self.detector.found.clear())?;
+            self.advance_runs(id, group, arrival).inspect_err(|_| self.workspace.found.clear())?;
         } else {
-            self.use_and_consume(id, group, arrival).inspect_err(|_| self.detector.found.clear())?;
+            self.use_and_consume(id, group, arrival).inspect_err(|_| self.workspace.found.clear())?;
         }
         if let Some(capacity) = spec.capacity.filter(|_| group.keeps_newest.is_none()) {
             for place in arrival.places {
                 self.enforce_capacity(group, *place, capacity);
             }
         }
-        if self.detector.found.is_empty() { Ok(()) } else { self.conclude_all(id, group, arrival) }
+        if self.workspace.found.is_empty() { Ok(()) } else { self.conclude_all(id, group, arrival) }
     }
 
     #[inline(never)]
     fn conclude_all(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Result<(), Explosion> {
-        let mut found = std::mem::take(&mut self.detector.found);
+        let mut found = std::mem::take(&mut self.workspace.found);
         for candidate in found.iter() {
             match group.pending {
                 Some(pending) => self.await_absence(id, group, pending, &candidate, arrival)?,
-                None => self.matched(id, group, candidate.numbers[0], candidate.parts, arrival.instance.end()),
+                None => self.matched(id, group, candidate.numbers[0], candidate.parts, self.end(arrival.instance)),
             }
         }
         found.clear();
-        self.detector.found = found;
+        self.workspace.found = found;
         Ok(())
     }
 
@@ -427,37 +425,36 @@ impl Pass<'_> {
         &mut self,
         id: NodeId,
         group: &Group,
-        pending: StoreId,
+        pending: BufferId,
         candidate: &Candidate,
         arrival: &Arrival,
     ) -> Result<(), Explosion> {
-        let binding = Binding::new(candidate.parts, group.children.len(), self.surroundings);
-        if self.finder(id, group).is_contradicted(&binding, |absence| absence.gap == Gap::Around)? {
+        if self.finder(id, group).is_contradicted(candidate.parts, |absence| absence.gap == Gap::Around)? {
             return Ok(());
         }
-        drop(binding);
-        let begin = candidate.parts.iter().map(Instance::begin).min().unwrap_or(self.now);
+
+        let begin = candidate.parts.iter().map(|part| self.begin(*part)).min().unwrap_or(self.now);
         // A lone event's absence goes by the event's number, by which the opposite node's matches find it.
         let is_lone = group.spec.positives == 1 && matches!(arrival.instance, Instance::Event(_));
         let (number, time) =
             (if is_lone { arrival.number } else { self.next_number() }, expiry(group.spec.within, begin));
-        self.push(pending, Entry::new(number, candidate.numbers[0], time, candidate.parts.into()));
+        self.push(pending, Entry::new(number, candidate.numbers[0], time, candidate.parts));
         self.set_timer(time, false, number, id);
         Ok(())
     }
 
     fn set_timer(&mut self, time: i64, is_watch: bool, number: u64, node: NodeId) {
         if time != NEVER {
-            self.detector.timers.push(Reverse(Timer { time, is_watch, number, node, partition: self.partition_id }));
+            self.workspace.timers.push(Reverse(Timer { time, is_watch, number, node, partition: self.partition_id }));
         }
     }
 
     #[inline(always)]
     fn matched(&mut self, id: NodeId, group: &Group, first: u64, parts: &[Instance], end: Position) {
         match group.watched {
-            Some(watched) => drop(self.partition.stores[watched].remove(first)),
+            Some(watched) => drop(self.partition.buffers[watched].remove(first, &mut self.workspace.arena)),
             None => {
-                let joined = self.detector.recycler.joined(parts, end);
+                let joined = self.workspace.arena.join(parts, end);
                 self.make(id, joined);
             }
         }
@@ -466,10 +463,11 @@ impl Pass<'_> {
     /// The deadline of an absence or of an `UNMATCHED` instance has come, unless it was cancelled.
     pub fn ring(&mut self, timer: Timer) {
         let Some(group) = self.graph.nodes[timer.node].group() else { return };
-        let store = if timer.is_watch { group.watched } else { group.pending };
-        match store.and_then(|store| self.partition.stores[store].remove(timer.number)) {
+        let buffer = if timer.is_watch { group.watched } else { group.pending };
+        match buffer.and_then(|buffer| self.partition.buffers[buffer].remove(timer.number, &mut self.workspace.arena)) {
             Some(entry) if timer.is_watch => {
-                self.make(timer.node, entry.parts[0].padded(0, group.spec.members, self.now))
+                let padded = self.workspace.arena.pad(entry.parts[0], 0, group.spec.members, self.now);
+                self.make(timer.node, padded);
             }
             Some(entry) => self.matched(timer.node, group, entry.first, &entry.parts, self.now),
             None => {}

@@ -2,7 +2,7 @@
 
 use epl::ast::Use;
 
-use super::instance::Instance;
+use super::arena::Instance;
 
 /// The candidates lie end to end, so that one costs no allocation and is never moved.
 #[derive(Default)]

@@ -1,12 +1,11 @@
-//! The nodes of a pool's rules, each distinct one once, and the stores that hold their instances.
+//! The nodes of a pool's rules, each distinct one once, and the buffers that hold their instances.
 
 use std::sync::Arc;
 
 use ahash::AHashMap;
 use epl::ast::{Combinator, Use};
 
-use super::group::{Group, NodeId, StoreId};
-use super::way::Way;
+use super::group::{BufferId, Group, NodeId};
 use crate::expr::Expr;
 use crate::plan::{Gap, GroupSpec, LeafSpec, NodeSpec};
 use crate::time::NEVER;
@@ -15,24 +14,24 @@ use crate::time::NEVER;
 pub struct Graph {
     /// Children come before their parents.
     pub nodes: Vec<Node>,
-    pub stores: Vec<StorePlan>,
+    pub buffers: Vec<BufferPlan>,
     /// After this long without an event, a partition holds nothing.
     pub horizon: i64,
-    pub has_shared_stores: bool,
+    pub has_shared_buffers: bool,
+    /// Nodes and buffers are shared and indexed, and events take short ways. Results are the same without.
+    pub is_optimised: bool,
 }
 
 #[derive(Clone)]
 pub struct Node {
     pub kind: NodeKind,
-    /// The shared stores that its instances go to.
-    pub feeds: Vec<StoreId>,
+    /// The shared buffers that its instances go to.
+    pub feeds: Vec<BufferId>,
     /// The rules that it is the root of, and all that depend on it. With none of those it is unused.
     pub root_of: Vec<usize>,
     pub serves: Vec<usize>,
     /// Itself and all nodes in use above it, ascending.
     pub upward: Vec<NodeId>,
-    /// A leaf's.
-    pub way: Way,
 }
 
 #[derive(Clone)]
@@ -43,7 +42,7 @@ pub enum NodeKind {
 }
 
 #[derive(Clone)]
-pub struct StorePlan {
+pub struct BufferPlan {
     pub within: Option<i64>,
     /// A negated part's instances count from their end; all others from their start.
     pub is_negated: bool,
@@ -70,7 +69,11 @@ impl Node {
 impl Graph {
     /// The graph, and each root's node.
     pub fn build(roots: &[&NodeSpec], optimise: bool) -> (Self, Vec<NodeId>) {
-        let mut builder = Builder { graph: Self::default(), optimise, nodes: AHashMap::new(), stores: AHashMap::new() };
+        let mut builder = Builder {
+            graph: Self { is_optimised: optimise, ..Self::default() },
+            nodes: AHashMap::new(),
+            buffers: AHashMap::new(),
+        };
         // An absence must come after the node whose matches cancel it.
         let mut order: Vec<usize> = (0..roots.len()).collect();
         order.sort_by_key(|rule| roots[*rule].waits());
@@ -105,33 +108,27 @@ impl Graph {
             }
         }
         let in_use: Vec<bool> = self.nodes.iter().map(|node| !node.serves.is_empty()).collect();
-        self.stores.iter_mut().for_each(|store| store.readers.retain(|reader| in_use[*reader]));
+        self.buffers.iter_mut().for_each(|buffer| buffer.readers.retain(|reader| in_use[*reader]));
         for node in &mut self.nodes {
-            node.feeds.retain(|store| !self.stores[*store].readers.is_empty());
+            node.feeds.retain(|buffer| !self.buffers[*buffer].readers.is_empty());
             if let NodeKind::Group(group) = &mut node.kind {
                 group.opposite = group.opposite.filter(|opposite| in_use[*opposite]);
             }
         }
-        let stores = self.stores.iter().filter(|store| !store.readers.is_empty());
-        self.horizon = stores.map(|store| store.within.unwrap_or(NEVER)).max().unwrap_or(NEVER);
-        for id in 0..self.nodes.len() {
-            if matches!(self.nodes[id].kind, NodeKind::Leaf(_)) {
-                self.nodes[id].way = Way::from(id, self);
-            }
-        }
+        let buffers = self.buffers.iter().filter(|buffer| !buffer.readers.is_empty());
+        self.horizon = buffers.map(|buffer| buffer.within.unwrap_or(NEVER)).max().unwrap_or(NEVER);
     }
 }
 
 struct Builder {
     graph: Graph,
-    optimise: bool,
     nodes: AHashMap<String, NodeId>,
-    stores: AHashMap<(NodeId, Option<i64>, bool), StoreId>,
+    buffers: AHashMap<(NodeId, Option<i64>, bool), BufferId>,
 }
 
 impl Builder {
     fn node(&mut self, spec: &NodeSpec) -> NodeId {
-        let signature = self.optimise.then(|| spec.signature());
+        let signature = self.graph.is_optimised.then(|| spec.signature());
         if let Some(known) = signature.as_ref().and_then(|signature| self.nodes.get(signature)) {
             return *known;
         }
@@ -151,7 +148,6 @@ impl Builder {
             root_of: Vec::new(),
             serves: Vec::new(),
             upward: Vec::new(),
-            way: Way::default(),
         });
         let id = self.graph.nodes.len() - 1;
         self.nodes.extend(signature.map(|signature| (signature, id)));
@@ -159,27 +155,27 @@ impl Builder {
     }
 
     /// For the node that is being built.
-    fn own_store(&mut self, within: Option<i64>, is_negated: bool) -> StoreId {
+    fn own_buffer(&mut self, within: Option<i64>, is_negated: bool) -> BufferId {
         let readers = vec![self.graph.nodes.len()];
-        self.graph.stores.push(StorePlan { within, is_negated, is_shared: false, readers, indexes: Vec::new() });
-        self.graph.stores.len() - 1
+        self.graph.buffers.push(BufferPlan { within, is_negated, is_shared: false, readers, indexes: Vec::new() });
+        self.graph.buffers.len() - 1
     }
 
-    fn shared_store(&mut self, child: NodeId, within: Option<i64>, is_negated: bool) -> StoreId {
-        if let Some(&store) = self.stores.get(&(child, within, is_negated)) {
-            self.graph.stores[store].readers.push(self.graph.nodes.len());
-            return store;
+    fn shared_buffer(&mut self, child: NodeId, within: Option<i64>, is_negated: bool) -> BufferId {
+        if let Some(&buffer) = self.buffers.get(&(child, within, is_negated)) {
+            self.graph.buffers[buffer].readers.push(self.graph.nodes.len());
+            return buffer;
         }
-        let store = self.own_store(within, is_negated);
-        self.graph.stores[store].is_shared = true;
-        self.graph.has_shared_stores = true;
-        self.graph.nodes[child].feeds.push(store);
-        self.stores.insert((child, within, is_negated), store);
-        store
+        let buffer = self.own_buffer(within, is_negated);
+        self.graph.buffers[buffer].is_shared = true;
+        self.graph.has_shared_buffers = true;
+        self.graph.nodes[child].feeds.push(buffer);
+        self.buffers.insert((child, within, is_negated), buffer);
+        buffer
     }
 
     fn group(&mut self, spec: &Arc<GroupSpec>, children: Vec<NodeId>) -> Group {
-        let stores = spec.parts.iter().zip(&children).enumerate().map(|(place, (part, child))| {
+        let buffers = spec.parts.iter().zip(&children).enumerate().map(|(place, (part, child))| {
             let is_last_of_sequence = spec.combinator == Combinator::Seq && place + 1 == spec.positives;
             let is_alone = spec.positives == 1 && place == 0;
             if ((is_last_of_sequence || is_alone) && part.at_least.is_none()) || part.gap == Some(Gap::After) {
@@ -187,30 +183,30 @@ impl Builder {
             }
             // Instances that one event completes all hold that event, so they cannot meet, and may be stored late.
             // Those that one deadline completes can.
-            let can_share = self.optimise && !part.node.waits() && (part.gap.is_some() || spec.only_reads());
+            let can_share = self.graph.is_optimised && !part.node.waits() && (part.gap.is_some() || spec.only_reads());
             Some(match can_share {
-                true => self.shared_store(*child, spec.within, part.gap.is_some()),
-                false => self.own_store(spec.within, part.gap.is_some()),
+                true => self.shared_buffer(*child, spec.within, part.gap.is_some()),
+                false => self.own_buffer(spec.within, part.gap.is_some()),
             })
         });
-        let stores = stores.collect();
+        let buffers = buffers.collect();
         let mut group = Group {
             spec: Arc::clone(spec),
             opposite: self.opposite(spec, &children),
             children,
-            stores,
+            buffers,
             searches: Vec::new(),
             absences: Vec::new(),
-            pending: spec.waits().then(|| self.own_store(spec.within, false)),
-            watched: spec.reports_unmatched.then(|| self.own_store(spec.within, false)),
+            pending: spec.waits().then(|| self.own_buffer(spec.within, false)),
+            watched: spec.reports_unmatched.then(|| self.own_buffer(spec.within, false)),
             may_overlap: false,
             repeats_a_type: false,
             barrier: None,
             keeps_newest: None,
             is_straightforward: false,
         };
-        group.plan(&mut |store, key| {
-            let indexes = self.optimise.then_some(&mut self.graph.stores[store].indexes)?;
+        group.plan(self.graph.is_optimised, &mut |buffer, key| {
+            let indexes = self.graph.is_optimised.then_some(&mut self.graph.buffers[buffer].indexes)?;
             if !indexes.contains(&key) {
                 indexes.push(key.clone());
             }

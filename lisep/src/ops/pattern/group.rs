@@ -2,12 +2,12 @@
 
 use epl::ast::{Combinator, Use};
 
-use super::store::Probe;
+use super::buffer::Probe;
 use crate::expr::{Column, Expr};
 use crate::plan::{Gap, GroupSpec, NodeSpec};
 
 pub type NodeId = usize;
-pub type StoreId = usize;
+pub type BufferId = usize;
 
 #[derive(Clone)]
 pub struct Group {
@@ -15,21 +15,21 @@ pub struct Group {
     /// The positive parts, then the negated ones, as in the spec.
     pub children: Vec<NodeId>,
     /// Per part, where its instances are held. Under `USE NEXT`, the runs that have got as far as it.
-    pub stores: Vec<Option<StoreId>>,
+    pub buffers: Vec<Option<BufferId>>,
     /// Per positive part, the search that an arrival there starts, if one there can complete anything.
     pub searches: Vec<Option<Search>>,
     pub absences: Vec<Absence>,
     /// Matches that wait for an absence's deadline.
-    pub pending: Option<StoreId>,
+    pub pending: Option<BufferId>,
     /// For `UNMATCHED`, the first part's instances that have yet to match.
-    pub watched: Option<StoreId>,
+    pub watched: Option<BufferId>,
     /// Two parts can hold the same event.
     pub may_overlap: bool,
     /// Two positive parts name the same type.
     pub repeats_a_type: bool,
     /// The `SEQ(a, x)` whose matches cancel this `SEQ(a, NOT x)`.
     pub opposite: Option<NodeId>,
-    pub barrier: Option<(usize, StoreId)>,
+    pub barrier: Option<(usize, BufferId)>,
     /// The `CAPACITY`, where nothing but order of arrival decides what leaves.
     pub keeps_newest: Option<usize>,
     /// An instance per part is a match if they are in order and the conditions hold.
@@ -68,8 +68,8 @@ pub struct Absence {
     pub decidable_at: usize,
 }
 
-/// Registers an index on a store and numbers it, unless indexing is off.
-pub type AddIndex<'a> = &'a mut dyn FnMut(StoreId, Vec<Expr>) -> Option<usize>;
+/// Registers an index on a buffer and numbers it, unless indexing is off.
+pub type AddIndex<'a> = &'a mut dyn FnMut(BufferId, Vec<Expr>) -> Option<usize>;
 
 fn parts_read(expr: &Expr) -> impl Iterator<Item = usize> {
     expr.columns().into_iter().filter(|column| column.is_operand()).map(|column| usize::from(column.part))
@@ -106,8 +106,8 @@ impl Group {
         self.spec.combinator == Combinator::Seq
     }
 
-    /// Plans the searches, once the stores are known.
-    pub fn plan(&mut self, add_index: AddIndex) {
+    /// Plans the searches, once the buffers are known.
+    pub fn plan(&mut self, has_short_ways: bool, add_index: AddIndex) {
         let spec = std::sync::Arc::clone(&self.spec);
         let types: Vec<_> = spec.parts[..spec.positives].iter().map(|part| part.node.event_types()).collect();
         let overlaps = |(part, own): (usize, &Vec<_>)| types[..part].iter().flatten().any(|other| own.contains(other));
@@ -138,13 +138,13 @@ impl Group {
                 gap,
                 probe: self.probe(part, &own.conditions, is_positive, add_index),
                 pending_probe: on_pending
-                    .and_then(|((held, key), store)| Some(Probe { index: add_index(store, held)?, key })),
+                    .and_then(|((held, key), buffer)| Some(Probe { index: add_index(buffer, held)?, key })),
                 decidable_at: read.fold(last_neighbour, usize::max),
             });
         }
         self.barrier = self.find_barrier();
         let looks_back = self.absences.iter().any(|absence| !absence.gap.looks_ahead());
-        self.is_straightforward = !(looks_back || self.may_overlap || spec.has_repetition());
+        self.is_straightforward = has_short_ways && !(looks_back || self.may_overlap || spec.has_repetition());
     }
 
     fn probe(
@@ -155,9 +155,9 @@ impl Group {
         add_index: AddIndex,
     ) -> Option<Probe> {
         let (held, key) = lookup(conditions, |other| other == part, is_known)?;
-        // A store may serve several nodes, so its keys do not name a part.
+        // A buffer may serve several nodes, so its keys do not name a part.
         let held = held.into_iter().map(|expr| expr.relocated(|column| Column { part: 0, ..column })).collect();
-        Some(Probe { index: add_index(self.stores[part]?, held)?, key })
+        Some(Probe { index: add_index(self.buffers[part]?, held)?, key })
     }
 
     fn plan_search(&self, place: usize, add_index: AddIndex) -> Search {
@@ -183,21 +183,21 @@ impl Group {
     fn plan_run_step(&self, place: usize, add_index: AddIndex) -> Search {
         let is_due = |condition: &&Expr| parts_read(condition).max().unwrap_or(0) == place;
         let checks: Vec<Expr> = self.spec.conditions.iter().filter(is_due).cloned().collect();
-        let waiting = place.checked_sub(1).and_then(|before| self.stores[before]);
+        let waiting = place.checked_sub(1).and_then(|before| self.buffers[before]);
         let probe = lookup(&checks, |part| part < place, |part| part == place)
             .zip(waiting)
-            .and_then(|((held, key), store)| Some(Probe { index: add_index(store, held)?, key }));
+            .and_then(|((held, key), buffer)| Some(Probe { index: add_index(buffer, held)?, key }));
         Search { checks, probe, ..Search::default() }
     }
 
     /// The left neighbour of a `NOT` with no conditions that stands just before the last part. The newest such
     /// event rules out every instance of that neighbour before it, which saves trying them one by one.
-    fn find_barrier(&self) -> Option<(usize, StoreId)> {
+    fn find_barrier(&self) -> Option<(usize, BufferId)> {
         self.absences.iter().find_map(|absence| {
             let (own, Gap::Between(left)) = (&self.spec.parts[absence.part], absence.gap) else { return None };
             let is_plain = own.conditions.is_empty() && matches!(own.node, NodeSpec::Leaf(_));
             (is_plain && left + 2 == self.spec.positives && !self.spec.has_repetition())
-                .then_some((left, self.stores[absence.part]?))
+                .then_some((left, self.buffers[absence.part]?))
         })
     }
 }

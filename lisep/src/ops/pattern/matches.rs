@@ -1,24 +1,17 @@
 //! From an event or a deadline in one partition to the rules' rows.
 
-use std::rc::Rc;
-
-use super::detect::{Detector, Pass, Timer};
+use super::Pool;
+use super::arena::Instance;
+use super::binding::{Binding, Surroundings};
+use super::detect::{Impulse, Pass, Workspace};
 use super::graph::NodeKind;
 use super::group::NodeId;
-use super::instance::{Binding, Instance, Occurrence, Surroundings};
-use super::pool::{Pool, Rule};
-use super::scope::{HeldMatch, Scope};
-use super::store::Store;
+use super::partition::{DeferredRow, Scope};
+use super::pool::Rule;
+use crate::data::{FrameKind, Outbox};
 use crate::expr::Expr;
-use crate::flow::{FrameKind, Outbox};
 use crate::plan::Hold;
 use crate::time::NEVER;
-
-/// What starts a way up through the graph.
-pub enum Impulse<'a> {
-    Event(&'a [NodeId], Rc<Occurrence>),
-    Timer(Timer),
-}
 
 impl Pool {
     pub(super) fn detect(&mut self, id: u32, impulse: Impulse, out: &mut Outbox) {
@@ -26,14 +19,15 @@ impl Pool {
         let (key, partition) = self.partitions.key_and_mut(id);
         let is_done = |rule: usize| self.rules[rule].is_none() || partition.done.contains(&rule);
         if !partition.done.is_empty() && (0..self.rules.len()).all(is_done) {
-            return partition.stores.fill(Store::default());
+            return partition.clear_buffers(&mut self.workspace.arena);
         }
-        let Scope { initiator, held, .. } = &mut self.scopes[partition.scope];
+        let Scope { initiator, deferred, .. } = &mut self.scopes[partition.scope];
         let surroundings = Surroundings { key, initiator };
-        let now = if let Impulse::Event(_, event) = &impulse { event.end } else { out.step.position() };
+        let now =
+            if let Impulse::Event(.., event) = impulse { self.workspace.arena.end(event) } else { out.step.position() };
         let mut pass = Pass {
             graph,
-            detector: &mut self.detector,
+            workspace: &mut self.workspace,
             partition,
             partition_id: id,
             surroundings,
@@ -41,35 +35,30 @@ impl Pool {
             eval: &mut out.eval,
         };
 
-        let mut entered = None;
         match impulse {
             Impulse::Timer(timer) => {
                 pass.ring(timer);
                 pass.rise(&graph.nodes[timer.node].upward);
             }
-            Impulse::Event(leaves, event) => {
-                let (number, instance) = (event.number, &*entered.insert(Instance::Event(event)));
-                if let &[leaf] = leaves {
-                    let way = &graph.nodes[leaf].way;
-                    if pass.admits(leaf, instance) {
-                        self.seen[leaf] += 1;
-                        if way.lists_event {
-                            pass.list(leaf, number, instance.clone());
-                        }
-                        pass.follow(way, number, instance);
+            Impulse::Event(&[leaf], number, instance) if !self.ways.is_empty() => {
+                let way = &self.ways[leaf];
+                if pass.admits(leaf, instance) {
+                    self.seen[leaf] += 1;
+                    if way.lists_event {
+                        pass.list(leaf, number, instance);
                     }
-                } else {
-                    pass.enter_at_several(leaves, number, instance, &mut self.seen);
+                    pass.follow(way, number, instance);
                 }
             }
+            Impulse::Event(leaves, number, instance) => pass.enter(leaves, number, instance, &mut self.seen),
         }
-        if graph.has_shared_stores {
-            pass.fill_shared_stores();
+        if graph.has_shared_buffers {
+            pass.fill_shared_buffers();
         }
-        let Detector { made, makers, recycler, exceeded, .. } = &mut self.detector;
+        let Workspace { made, makers, arena, exceeded, .. } = &mut self.workspace;
         for node in makers.drain(..) {
             for (number, instance) in made[node].drain(..) {
-                let found = Binding::single(&instance, surroundings);
+                let found = surroundings.bind(std::slice::from_ref(&instance), arena);
                 for &index in &graph.nodes[node].root_of {
                     let Some(rule) = self.rules[index].as_mut().filter(|_| !partition.done.contains(&index)) else {
                         continue;
@@ -86,11 +75,11 @@ impl Pool {
                     if rule.rule.reports_once {
                         partition.done.push(index);
                     }
-                    let begin = instance.begin();
+                    let begin = arena.begin(instance);
                     match rule.rule.hold.until(now.time) {
-                        Hold::No => out.frame(rule.plan.slot, FrameKind::Match { begin, ends_early: None }, start, 1),
+                        Hold::No => out.frame(rule.plan.index, FrameKind::Match { begin, ends_early: None }, start, 1),
                         Hold::Until(due) => {
-                            held.push(HeldMatch {
+                            deferred.push(DeferredRow {
                                 rule: index,
                                 due,
                                 begin,
@@ -105,22 +94,20 @@ impl Pool {
                         }
                     }
                 }
-                drop(found);
-                recycler.take(instance);
             }
         }
-        entered.into_iter().for_each(|event| recycler.take(event));
+
         if graph.horizon != NEVER {
             // What a node would have made during its rest is missed for as long as it would have been held.
             partition.idle_at =
                 partition.dropped.iter().fold(now.time, |last, own| last.max(own.until)) + graph.horizon;
             self.idle_timers.set(&mut partition.alarm, id, partition.idle_at);
         }
-        let holds_too_many = held.len() > self.detector.max_instances;
-        if !self.detector.faults.is_empty() {
+        let holds_too_many = deferred.len() > self.workspace.max_instances;
+        if !self.workspace.faults.is_empty() {
             self.charge(out);
         }
-        if !self.detector.exceeded.is_empty() || holds_too_many {
+        if !self.workspace.exceeded.is_empty() || holds_too_many {
             self.report_limits(id, out);
         }
     }
@@ -129,26 +116,26 @@ impl Pool {
 impl Pass<'_> {
     /// Whether an event that has passed the leaf's filter also fits its bound and its partition.
     #[inline(always)]
-    fn admits(&mut self, leaf: NodeId, instance: &Instance) -> bool {
+    fn admits(&mut self, leaf: NodeId, instance: Instance) -> bool {
         let NodeKind::Leaf(spec) = &self.graph.nodes[leaf].kind else { return false };
-        let is_short = spec.within.is_none_or(|within| instance.begin().time + within > self.now.time);
+        let is_short = spec.within.is_none_or(|within| self.begin(instance).time + within > self.now.time);
         is_short && spec.scoped.as_ref().is_none_or(|test| self.passes_at(leaf, test, instance))
     }
 
     #[inline(never)]
-    fn passes_at(&mut self, leaf: NodeId, test: &Expr, instance: &Instance) -> bool {
-        let passes = test.holds(&Binding::single(instance, self.surroundings), self.eval);
+    fn passes_at(&mut self, leaf: NodeId, test: &Expr, instance: Instance) -> bool {
+        let passes = test.holds(&self.surroundings.bind(&[instance], &self.workspace.arena), self.eval);
         self.blame(leaf);
         passes
     }
 
     #[inline(never)]
-    fn enter_at_several(&mut self, leaves: &[NodeId], number: u64, instance: &Instance, seen: &mut [u64]) {
+    fn enter(&mut self, leaves: &[NodeId], number: u64, instance: Instance, seen: &mut [u64]) {
         let mut nodes = Vec::new();
         for &leaf in leaves {
             if self.admits(leaf, instance) {
                 seen[leaf] += 1;
-                self.list(leaf, number, instance.clone());
+                self.list(leaf, number, instance);
                 nodes.extend(&self.graph.nodes[leaf].upward);
             }
         }
@@ -174,7 +161,7 @@ impl Rule {
         if !passes {
             out.batch.values.truncate(start);
         }
-        out.charge(self.plan.slot);
+        out.charge(self.plan.index);
         passes
     }
 }

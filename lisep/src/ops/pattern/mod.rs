@@ -5,28 +5,29 @@
 //! completes rise towards the rules' roots.
 //!
 //! ```text
-//! pool.rs      the rules, their partitions and deadlines       scope.rs   context instances
-//! matches.rs   from the nodes' instances to the rules' rows    graph.rs   the shared nodes and their stores
-//! detect.rs    one event's way up through one partition        group.rs   a SEQ or an AND, compiled
-//! search.rs    the combinations that an arrival completes      store.rs   held instances, indexed
-//! policy.rs    use, consumption and capacity                   way.rs     the way up from a leaf, compiled
+//! pool.rs      the rules, their partitions and deadlines       graph.rs    the shared nodes and their buffers
+//! matches.rs   from the nodes' instances to the rules' rows    group.rs    a SEQ or an AND, compiled
+//! detect.rs    one event's way up through one partition        way.rs      the short way up from a leaf
+//! search.rs    the combinations that an arrival completes      buffer.rs   what a part holds, indexed
+//! policy.rs    use, consumption and capacity                   arena.rs    where the instances live
 //! ```
 
+mod arena;
+mod binding;
+mod buffer;
 mod detect;
 mod found;
 mod graph;
 mod group;
-mod instance;
 mod matches;
+mod partition;
 mod policy;
 mod pool;
-mod recycler;
 mod report;
 mod scope;
 mod search;
 mod sharing;
 mod state;
-mod store;
 mod troubles;
 mod way;
 

@@ -1,31 +1,31 @@
 //! RTE-CEP's shared pool: some rules, their graph, and its state per context instance and partition.
 
 use std::cmp::Reverse;
-
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::detect::{Detector, Partition};
+use super::detect::{Impulse, Workspace};
 use super::graph::{Graph, Node, NodeKind};
 use super::group::NodeId;
-
-use super::matches::Impulse;
-use super::scope::Scope;
-use super::store::Store;
-use super::troubles::KeyKinds;
-use crate::expr::{Expr, Faults, Row};
-use crate::flow::{Event, Outbox, Phase};
-use crate::ingest::TypeId;
-use crate::ops::{Deadline, Input, Key, Keyed, Operator, Timers, key_of};
-use crate::plan::{Plan, RulePlan, Scoping, Trigger};
-use crate::snapshot::{Decoded, Decoder, Encoder};
+use super::partition::{KeyKinds, Partition, Scope};
+use super::way::Way;
+use crate::codec::{Decoded, Decoder, Encoder};
+use crate::data::{Event, Outbox, Phase};
+use crate::expr::{Expr, Faults, Row, key_of};
+use crate::keyed::{Key, Keyed};
+use crate::model::{Config, StatementStats};
+use crate::ops::timers::Timers;
+use crate::ops::{Deadline, Interest, Operator};
+use crate::plan::{Plan, RulePlan, Scoping, Trigger, TypeId};
 use crate::time::NEVER;
-use crate::{Config, StatementStats, Value};
+use crate::value::Value;
 
 pub struct Pool {
     pub(super) scoping: Arc<Scoping>,
     pub(super) graph: Graph,
+    /// Per leaf. There are none if patterns are not optimised, and an event then visits each node above it.
+    pub(super) ways: Vec<Way>,
     /// `None` for a rule that has been removed.
     pub(super) rules: Vec<Option<Rule>>,
     ports: Vec<Port>,
@@ -36,7 +36,7 @@ pub struct Pool {
     pub(super) scopes: Keyed<Scope>,
     /// By the partition's key, followed under a context by the instance's id.
     pub(super) partitions: Keyed<Partition>,
-    pub(super) detector: Detector,
+    pub(super) workspace: Workspace,
     /// Per leaf, its instances so far.
     pub(super) seen: Vec<u64>,
     /// Per leaf, and last for the context, the kinds of value that its key has had.
@@ -64,12 +64,6 @@ enum Port {
     Leaf(NodeId),
 }
 
-// SAFETY: only the `Rc`s of instances keep a pool from being `Send`. They are made by the pool, kept only in its
-// own fields, and never handed out, since rows are copied from them; and a pool is not `Clone`. So all handles to one
-// count move between threads together. Atomic counts are slower; docs/performance.md has the figure.
-#[allow(unsafe_code)]
-unsafe impl Send for Pool {}
-
 impl Pool {
     /// The rules must have equal scoping, and must not have seen an event.
     pub fn new(rules: &[(Arc<Plan>, Arc<RulePlan>)], config: &Config) -> Self {
@@ -81,12 +75,12 @@ impl Pool {
             first.2 |= later.0 == first.0 && later.2;
             later.0 == first.0
         });
-        let detector = Detector {
+        let workspace = Workspace {
             made: vec![Vec::new(); graph.nodes.len()],
-            counts: vec![Default::default(); graph.stores.len()],
+            counts: vec![Default::default(); graph.buffers.len()],
             max_matches: config.max_matches,
             max_instances: config.max_instances,
-            ..Detector::default()
+            ..Workspace::default()
         };
         let to_rule = |((plan, rule), root): (&(Arc<Plan>, Arc<RulePlan>), _)| {
             Some(Rule { plan: plan.clone(), rule: rule.clone(), root, dropped: 0 })
@@ -97,12 +91,13 @@ impl Pool {
             seen: vec![0; graph.nodes.len()],
             key_kinds: vec![KeyKinds::default(); graph.nodes.len() + 1],
             graph,
+            ways: Vec::new(),
             ports: Vec::new(),
             kept,
             kept_at: Vec::new(),
             scopes: Keyed::default(),
             partitions: Keyed::default(),
-            detector,
+            workspace,
             period: None,
             scope_timers: Timers::default(),
             idle_timers: Timers::default(),
@@ -129,10 +124,15 @@ impl Pool {
         self.graph.link(self.rules.iter().map(|rule| rule.as_ref().map(|rule| rule.root)));
         for partition in self.partitions.values_mut() {
             let unused =
-                partition.stores.iter_mut().zip(&self.graph.stores).filter(|(_, plan)| plan.readers.is_empty());
-            unused.for_each(|(store, _)| *store = Store::default());
+                partition.buffers.iter_mut().zip(&self.graph.buffers).filter(|(_, plan)| plan.readers.is_empty());
+            unused.for_each(|(buffer, _)| buffer.clear(&mut self.workspace.arena));
         }
-        self.scopes.values_mut().for_each(|scope| scope.held.retain(|held| self.rules[held.rule].is_some()));
+        self.workspace.arena.sweep();
+        self.ways = (0..self.graph.nodes.len())
+            .filter(|_| self.graph.is_optimised)
+            .map(|id| Way::from(id, &self.graph))
+            .collect();
+        self.scopes.values_mut().for_each(|scope| scope.deferred.retain(|held| self.rules[held.rule].is_some()));
 
         let context = self.scoping.context.as_ref();
         let triggers =
@@ -212,7 +212,7 @@ impl Pool {
         let kinds = KeyKinds::of(&key);
         leaves.iter().for_each(|leaf| self.note_key(*leaf, kinds, out));
         key.extend(has_context.then(|| Value::Int(scope.into())));
-        let id = self.partitions.find_or_insert(&key, || Partition::new(scope, self.graph.stores.len()));
+        let id = self.partitions.find_or_insert(&key, || Partition::new(scope, self.graph.buffers.len()));
         if has_context {
             self.scopes[scope].partitions.insert(id);
         }
@@ -229,7 +229,7 @@ impl Pool {
             [Expr::Column(column)] if !event.get(*column).is_null() => {
                 let key = std::slice::from_ref(event.get(*column));
                 self.note_key(leaf, KeyKinds::of(key), out);
-                return Some(self.partitions.find_or_insert(key, || Partition::new(0, self.graph.stores.len())));
+                return Some(self.partitions.find_or_insert(key, || Partition::new(0, self.graph.buffers.len())));
             }
             _ => {}
         }
@@ -239,9 +239,10 @@ impl Pool {
     #[inline(always)]
     fn take_operand(&mut self, id: u32, leaves: &[NodeId], event: &Event, out: &mut Outbox) {
         let (slots, keeps_record) = self.kept_at[leaves[0]];
-        self.detector.last_number += 1;
-        let occurrence = self.detector.recycler.occurrence(self.detector.last_number, event, slots, keeps_record);
-        self.detect(id, Impulse::Event(leaves, occurrence), out);
+        self.workspace.last_number += 1;
+        let number = self.workspace.last_number;
+        let instance = self.workspace.arena.add_event(number, event, slots, keeps_record);
+        self.detect(id, Impulse::Event(leaves, number, instance), out);
         let has_key = || self.scoping.context.is_some() || !self.scoping.key.is_empty();
         if self.graph.horizon == NEVER && has_key() && self.is_spent(id) {
             self.forget(id);
@@ -252,42 +253,43 @@ impl Pool {
         let partition = &self.partitions[id];
         partition.done.is_empty()
             && partition.dropped.is_empty()
-            && partition.stores.iter().all(|store| store.len() == 0)
+            && partition.buffers.iter().all(|buffer| buffer.len() == 0)
     }
 }
 
 impl Operator for Pool {
-    fn inputs(&self) -> Vec<Input> {
+    fn interests(&self) -> Vec<Interest> {
         let Some(first) = self.statements().next() else { return Vec::new() };
         let inputs = self.ports.iter().map(|port| {
             let Trigger { event_type, filter, .. } = self.trigger(*port);
             let owner =
                 if let Port::Leaf(id) = port { self.rules[self.graph.nodes[*id].serves[0]].as_ref() } else { None };
-            let statement = owner.map_or(first.slot, |rule| rule.plan.slot);
-            Input { event_type: *event_type, filter: filter.clone(), statement, uses_time: first.uses_time }
+            let statement = owner.map_or(first.index, |rule| rule.plan.index);
+            Interest { event_type: *event_type, filter: filter.clone(), statement, uses_time: first.uses_time }
         });
         inputs.collect()
     }
 
     fn take(&mut self, event: &Event, ports: &[u32], out: &mut Outbox) {
         match (ports, self.ports[ports[0] as usize]) {
-            ([_], Port::Leaf(id)) if self.scoping.context.is_none() => {
+            ([_], Port::Leaf(id)) if self.scoping.context.is_none() && self.graph.is_optimised => {
                 if let Some(partition) = self.usual_partition_of(id, event, out) {
                     self.take_operand(partition, &[id], event, out);
                 }
             }
             _ => self.take_at_ports(event, ports, out),
         }
+        self.workspace.arena.sweep();
         if !out.eval.faults.is_empty() {
             let faults = std::mem::take(&mut out.eval.faults);
-            self.detector.faults.extend((0..self.graph.nodes.len()).map(|node| (node, faults)));
+            self.workspace.faults.extend((0..self.graph.nodes.len()).map(|node| (node, faults)));
             self.charge(out);
         }
     }
 
     #[inline]
     fn next_deadline(&self) -> Deadline {
-        let absence = self.detector.timers.peek().map_or(NEVER, |Reverse(timer)| timer.time);
+        let absence = self.workspace.timers.peek().map_or(NEVER, |Reverse(timer)| timer.time);
         let period_end = self.period.map_or(NEVER, |(_, end)| end);
         (
             absence.min(period_end).min(self.next_release).min(self.scope_timers.next()).min(self.idle_timers.next()),
@@ -300,12 +302,13 @@ impl Operator for Pool {
         if self.next_release <= now {
             self.release(&self.scopes.ids_by(|scope| scope.opened), |held| held.due <= now, out);
             self.next_release =
-                self.scopes.iter().flat_map(|(_, scope)| &scope.held).map(|held| held.due).min().unwrap_or(NEVER);
+                self.scopes.iter().flat_map(|(_, scope)| &scope.deferred).map(|held| held.due).min().unwrap_or(NEVER);
         }
-        while let Some(&Reverse(timer)) = self.detector.timers.peek().filter(|Reverse(timer)| timer.time <= now) {
-            self.detector.timers.pop();
+        while let Some(&Reverse(timer)) = self.workspace.timers.peek().filter(|Reverse(timer)| timer.time <= now) {
+            self.workspace.timers.pop();
             if self.partitions.get(timer.partition).is_some() {
                 self.detect(timer.partition, Impulse::Timer(timer), out);
+                self.workspace.arena.sweep();
             }
         }
         if self.period.take_if(|(_, end)| *end <= now).is_some() {
@@ -322,16 +325,17 @@ impl Operator for Pool {
             if self.partitions[id].done.is_empty() {
                 self.forget(id)
             } else {
-                self.partitions[id].stores.fill(Store::default())
+                self.partitions[id].clear_buffers(&mut self.workspace.arena)
             }
         }
+        self.workspace.arena.sweep();
     }
 
     fn finish(&mut self, only: Option<u32>, out: &mut Outbox) {
         let chosen: Vec<bool> = self
             .rules
             .iter()
-            .map(|rule| rule.as_ref().is_some_and(|rule| only.is_none_or(|slot| rule.plan.slot == slot)))
+            .map(|rule| rule.as_ref().is_some_and(|rule| only.is_none_or(|index| rule.plan.index == index)))
             .collect();
         for id in self.scopes.ids_by(|scope| scope.opened) {
             self.release(&[id], |held| chosen[held.rule], out);

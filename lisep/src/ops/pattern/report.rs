@@ -2,49 +2,55 @@
 
 use super::Pool;
 use super::graph::NodeKind;
-use super::group::{NodeId, StoreId};
+use super::group::{BufferId, NodeId};
 use super::pool::Rule;
+use crate::model::{OperandStats, StatementStats};
 use crate::plan::Outline;
-use crate::{OperandStats, StatementStats};
 
 impl Pool {
     pub(super) fn add_figures(&mut self, now: i64, stats: &mut [StatementStats]) {
-        let mut held = vec![0; self.graph.stores.len()];
+        debug_assert!(self.counts_its_holders());
+        let mut held = vec![0; self.graph.buffers.len()];
         for partition in self.partitions.values_mut() {
-            for (id, store) in partition.stores.iter().enumerate() {
-                held[id] += store.iter().filter(|entry| entry.expires > now).count() as u64;
+            for (id, buffer) in partition.buffers.iter().enumerate() {
+                held[id] += buffer.iter().filter(|entry| entry.expires > now).count() as u64;
             }
         }
-        let mut counts = self.detector.counts.clone();
+        let mut counts = self.workspace.counts.clone();
         for (_, partition) in self.partitions.iter() {
-            partition.stores.iter().zip(&mut counts).for_each(|(store, counts)| counts.expired += store.len() as u64);
+            partition
+                .buffers
+                .iter()
+                .zip(&mut counts)
+                .for_each(|(buffer, counts)| counts.expired += buffer.len() as u64);
         }
         for (index, rule) in self.rules.iter().enumerate() {
             let Some(rule) = rule else { continue };
-            let own = &mut stats[rule.plan.slot as usize];
+            let own = &mut stats[rule.plan.index as usize];
             own.keys += self
                 .partitions
                 .iter()
-                .filter(|(_, p)| !p.done.is_empty() || p.stores.iter().any(|store| store.len() > 0))
+                .filter(|(_, p)| !p.done.is_empty() || p.buffers.iter().any(|buffer| buffer.len() > 0))
                 .count() as u64;
             own.dropped += rule.dropped;
             own.held +=
-                self.scopes.iter().flat_map(|(_, scope)| &scope.held).filter(|held| held.rule == index).count() as u64;
+                self.scopes.iter().flat_map(|(_, scope)| &scope.deferred).filter(|held| held.rule == index).count()
+                    as u64;
             let is_own = |node: &NodeId| self.graph.nodes[*node].serves.contains(&index);
             own.held += self
                 .graph
-                .stores
+                .buffers
                 .iter()
                 .zip(&held)
-                .filter(|(store, _)| store.readers.iter().any(is_own))
+                .filter(|(buffer, _)| buffer.readers.iter().any(is_own))
                 .map(|(_, held)| held)
                 .sum::<u64>();
             let groups = (0..self.graph.nodes.len()).filter(is_own).filter_map(|node| self.graph.nodes[node].group());
             own.pending +=
-                groups.filter_map(|group| group.watched.or(group.pending)).map(|store| held[store]).sum::<u64>();
-            self.visit(rule.root, &rule.rule.outline, None, 0, &mut |node, outline, store, _| {
+                groups.filter_map(|group| group.watched.or(group.pending)).map(|buffer| held[buffer]).sum::<u64>();
+            self.visit(rule.root, &rule.rule.outline, None, 0, &mut |node, outline, buffer, _| {
                 if outline.parts.is_empty() {
-                    let (held, counts) = store.map_or_else(Default::default, |store| (held[store], counts[store]));
+                    let (held, counts) = buffer.map_or_else(Default::default, |buffer| (held[buffer], counts[buffer]));
                     let (name, seen) = (outline.name.clone(), self.seen[node]);
                     own.events += seen;
                     own.operands.push(OperandStats {
@@ -59,28 +65,28 @@ impl Pool {
         }
     }
 
-    /// Visits a rule's nodes as they are written, each with the store that its instances are held in.
+    /// Visits a rule's nodes as they are written, each with the buffer that its instances are held in.
     fn visit(
         &self,
         id: NodeId,
         outline: &Outline,
-        store: Option<StoreId>,
+        buffer: Option<BufferId>,
         depth: usize,
-        each: &mut impl FnMut(NodeId, &Outline, Option<StoreId>, usize),
+        each: &mut impl FnMut(NodeId, &Outline, Option<BufferId>, usize),
     ) {
-        each(id, outline, store, depth);
+        each(id, outline, buffer, depth);
         let node = &self.graph.nodes[id];
         for (part, outline) in &outline.parts {
             let lone_waiting = |group: &super::group::Group| group.pending.filter(|_| *part < group.spec.positives);
-            let own_store = node.group().map_or(store, |group| group.stores[*part].or(lone_waiting(group)));
-            self.visit(node.children()[*part], outline, own_store, depth + 1, each);
+            let own_buffer = node.group().map_or(buffer, |group| group.buffers[*part].or(lone_waiting(group)));
+            self.visit(node.children()[*part], outline, own_buffer, depth + 1, each);
         }
     }
 
     /// The lines of `explain` that show a rule's tree.
     pub fn explain(&self, statement: u32) -> Vec<String> {
         let Some(own) =
-            self.rules.iter().position(|rule| rule.as_ref().is_some_and(|rule| rule.plan.slot == statement))
+            self.rules.iter().position(|rule| rule.as_ref().is_some_and(|rule| rule.plan.index == statement))
         else {
             return Vec::new();
         };
@@ -95,21 +101,21 @@ impl Pool {
             (!names.is_empty()).then(|| names.join(", ") + &more)
         };
         let mut lines = Vec::new();
-        self.visit(*root, &rule.outline, None, 0, &mut |id, outline, store, depth| {
+        self.visit(*root, &rule.outline, None, 0, &mut |id, outline, buffer, depth| {
             let node = &self.graph.nodes[id];
             let mut notes = outline.notes.clone();
             if !matches!(node.kind, NodeKind::Leaf(_)) {
                 notes.extend(others(&mut node.serves.iter().copied()).map(|rules| format!("shared with {rules}")));
             }
-            if let Some(store) = store.map(|store| &self.graph.stores[store]) {
+            if let Some(buffer) = buffer.map(|buffer| &self.graph.buffers[buffer]) {
                 let mut readers =
-                    store.readers.iter().flat_map(|reader| self.graph.nodes[*reader].serves.iter().copied());
+                    buffer.readers.iter().flat_map(|reader| self.graph.nodes[*reader].serves.iter().copied());
                 notes.extend(
                     others(&mut readers)
-                        .filter(|_| store.readers.len() > 1)
+                        .filter(|_| buffer.readers.len() > 1)
                         .map(|rules| format!("its instances also serve {rules}")),
                 );
-                notes.extend((!store.indexes.is_empty()).then(|| "indexed by equality".to_owned()));
+                notes.extend((!buffer.indexes.is_empty()).then(|| "indexed by equality".to_owned()));
             }
             if let Some(opposite) = node.group().and_then(|group| group.opposite) {
                 notes.extend(

@@ -1,45 +1,19 @@
 //! Context instances (RTE-CEP's semantic spaces), and the matches that rules hold back.
 
-use std::collections::BTreeSet;
-
-use super::detect::Timer;
-use super::matches::Impulse;
-use super::pool::Pool;
-use crate::Value;
-use crate::flow::Position;
-use crate::flow::{Event, Outbox};
-use crate::ops::Alarm;
+use super::Pool;
+use super::detect::{Impulse, Timer};
+use super::partition::{DeferredRow, Scope};
+use crate::data::{Event, Outbox};
 use crate::time::NEVER;
-
-/// An open context instance. Rules without a context have one that never closes.
-#[derive(Clone, Default)]
-pub struct Scope {
-    pub opened: u64,
-    pub initiator: Vec<Value>,
-    pub closes: i64,
-    pub alarm: Alarm,
-    /// Listed only under a context, which closes them.
-    pub partitions: BTreeSet<u32>,
-    pub held: Vec<HeldMatch>,
-}
-
-/// A row that waits for `AT` or for the terminator.
-#[derive(Clone)]
-pub struct HeldMatch {
-    pub rule: usize,
-    pub due: i64,
-    pub begin: Position,
-    pub number: u64,
-    pub row: Vec<Value>,
-}
+use crate::value::Value;
 
 impl Pool {
     pub(super) fn open(&mut self, key: &[Value], event: &Event, out: &mut Outbox) {
         let lasts = self.scoping.context.as_ref().and_then(|context| context.lasts);
         let (slots, _) = self.kept(event.item.event_type);
-        self.detector.last_number += 1;
+        self.workspace.last_number += 1;
         let id = self.scopes.find_or_insert(key, || Scope {
-            opened: self.detector.last_number,
+            opened: self.workspace.last_number,
             initiator: event.slots[..slots].to_vec(),
             closes: lasts.map_or(NEVER, |lasts| out.now + lasts),
             ..Scope::default()
@@ -57,7 +31,7 @@ impl Pool {
             self.release(&[id], |_| true, out);
         }
         partitions.into_iter().for_each(|partition| self.forget(partition));
-        for held in self.scopes.remove(id).held {
+        for held in self.scopes.remove(id).deferred {
             self.rules[held.rule].iter_mut().for_each(|rule| rule.dropped += 1);
         }
     }
@@ -68,7 +42,7 @@ impl Pool {
         for (node, group) in self.graph.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.group()?))) {
             let Some(pending) = group.pending.filter(|_| group.spec.within.is_none()) else { continue };
             for &partition in partitions {
-                let waiting = self.partitions[partition].stores[pending].iter();
+                let waiting = self.partitions[partition].buffers[pending].iter();
                 timers.extend(waiting.map(|entry| Timer {
                     time: out.now,
                     is_watch: false,
@@ -83,24 +57,25 @@ impl Pool {
     }
 
     /// Emits the chosen held matches of these scopes.
-    pub(super) fn release(&mut self, scopes: &[u32], is_chosen: impl Fn(&HeldMatch) -> bool, out: &mut Outbox) {
+    pub(super) fn release(&mut self, scopes: &[u32], is_chosen: impl Fn(&DeferredRow) -> bool, out: &mut Outbox) {
         let mut due = Vec::new();
-        scopes.iter().for_each(|id| due.extend(self.scopes[*id].held.extract_if(.., |held| is_chosen(held))));
+        scopes.iter().for_each(|id| due.extend(self.scopes[*id].deferred.extract_if(.., |held| is_chosen(held))));
         due.sort_by_key(|held| held.number);
-        for HeldMatch { rule, begin, row, .. } in due {
+        for DeferredRow { rule, begin, row, .. } in due {
             if let Some(rule) = &self.rules[rule] {
-                out.emit(rule.plan.slot, begin, None, row);
+                out.emit(rule.plan.index, begin, None, row);
             }
         }
     }
 
     pub(super) fn forget(&mut self, id: u32) {
-        let partition = self.partitions.remove(id);
+        let mut partition = self.partitions.remove(id);
         partition
-            .stores
+            .buffers
             .iter()
-            .zip(&mut self.detector.counts)
-            .for_each(|(store, counts)| counts.expired += store.len() as u64);
+            .zip(&mut self.workspace.counts)
+            .for_each(|(buffer, counts)| counts.expired += buffer.len() as u64);
+        partition.clear_buffers(&mut self.workspace.arena);
         self.scopes[partition.scope].partitions.remove(&id);
     }
 }

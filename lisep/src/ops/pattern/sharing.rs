@@ -6,10 +6,10 @@ use std::sync::Arc;
 use ahash::AHashMap;
 
 use super::Pool;
-use crate::Config;
+use crate::model::Config;
 use crate::plan::{NodeSpec, Plan, Source};
 
-/// Every partition has room for all the stores of its pool, so a larger pool would waste memory on each key.
+/// Every partition has room for all the buffers of its pool, so a larger pool would waste memory on each key.
 const MOST_RULES: usize = 128;
 
 /// Pools for rules that run at one depth and start with the same event. Rules go together if they have equal

@@ -1,32 +1,32 @@
 //! A pool's part of a snapshot.
 //!
-//! Node and store ids depend on rules that have since gone, so they are numbered anew for it: in the order in which
+//! Node and buffer ids depend on rules that have since gone, so they are numbered anew for it: in the order in which
 //! a walk down the remaining rules first meets them.
 
 use std::cmp::Reverse;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use ahash::{AHashMap, AHashSet};
 use smallvec::SmallVec;
 
 use super::Pool;
-use super::detect::{Dropped, Partition, StoreCounts, Timer};
-use super::group::{NodeId, StoreId};
-use super::instance::{Instance, Match, Member, Occurrence};
-use super::scope::{HeldMatch, Scope};
-use super::store::{Entry, Store};
-use crate::ops::Keyed;
-use crate::snapshot::{Decoded, Decoder, Encoder, Malformed, Stored, stored};
-use crate::{Config, Value};
+use super::arena::{Arena, Instance, Match, Member, Occurrence, Parts};
+use super::buffer::{Buffer, Entry};
+use super::detect::{BufferCounts, Timer};
+use super::group::{BufferId, NodeId};
+use super::partition::{DeferredRow, Dropped, Partition, Scope};
+use crate::codec::{Decoded, Decoder, Encoder, Malformed, Stored, stored};
+use crate::keyed::Keyed;
+use crate::model::Config;
+use crate::value::Value;
 
-stored!(StoreCounts { expired, evicted });
+stored!(BufferCounts { expired, evicted });
 
 #[derive(Default)]
 struct Numbering {
     rules: Vec<usize>,
     nodes: Vec<NodeId>,
-    stores: Vec<StoreId>,
+    buffers: Vec<BufferId>,
 }
 
 fn number_in(order: &[usize], id: usize) -> Option<usize> {
@@ -48,9 +48,14 @@ impl Pool {
         copy
     }
 
+    pub(super) fn counts_its_holders(&self) -> bool {
+        let buffers = self.partitions.iter().flat_map(|(_, partition)| &partition.buffers);
+        self.workspace.arena.is_held_by(buffers.flat_map(Buffer::instances))
+    }
+
     fn numbering(&self) -> Numbering {
         let mut order = Numbering::default();
-        let (mut nodes, mut stores) = (AHashSet::new(), AHashSet::new());
+        let (mut nodes, mut buffers) = (AHashSet::new(), AHashSet::new());
         for (index, rule) in self.rules.iter().enumerate() {
             let mut unvisited: Vec<NodeId> = rule.iter().map(|rule| rule.root).collect();
             order.rules.extend(rule.as_ref().map(|_| index));
@@ -60,8 +65,8 @@ impl Pool {
                     let own = node
                         .group()
                         .into_iter()
-                        .flat_map(|group| group.stores.iter().chain([&group.pending, &group.watched]));
-                    order.stores.extend(own.flatten().filter(|store| stores.insert(**store)));
+                        .flat_map(|group| group.buffers.iter().chain([&group.pending, &group.watched]));
+                    order.buffers.extend(own.flatten().filter(|buffer| buffers.insert(**buffer)));
                     order.nodes.push(id);
                     unvisited.extend(node.children().iter().rev());
                 }
@@ -71,17 +76,18 @@ impl Pool {
     }
 
     pub(super) fn save_state(&self, out: &mut Encoder) {
+        debug_assert!(self.counts_its_holders());
         let (order, mut written) = (self.numbering(), AHashSet::new());
         out.list(self.rules.iter().flatten(), |rule, out| _ = out.put(&rule.dropped));
         out.list(&order.nodes, |node, out| _ = out.put(&self.seen[*node]));
-        out.list(&order.stores, |store, out| _ = out.put(&self.detector.counts[*store]));
-        out.put(&(self.detector.last_number, self.period, self.next_release))
+        out.list(&order.buffers, |buffer, out| _ = out.put(&self.workspace.counts[*buffer]));
+        out.put(&(self.workspace.last_number, self.period, self.next_release))
             .put(&self.scope_timers)
             .put(&self.idle_timers);
         let node_numbers: AHashMap<NodeId, usize> = order.nodes.iter().copied().zip(0..).collect();
         let renumbered =
             |Reverse(timer): &Reverse<Timer>| Some(Timer { node: *node_numbers.get(&timer.node)?, ..*timer });
-        let mut timers: Vec<Timer> = self.detector.timers.iter().filter_map(renumbered).collect();
+        let mut timers: Vec<Timer> = self.workspace.timers.iter().filter_map(renumbered).collect();
         timers.sort_unstable();
         out.list(timers, |timer, out| {
             _ = out.put(&(timer.time, timer.is_watch, timer.number)).put(&timer.node).put(&timer.partition)
@@ -89,7 +95,7 @@ impl Pool {
         self.scopes.save_with(out, |scope, out| {
             out.put(&(scope.opened, scope.closes, scope.alarm)).put(&scope.initiator).put(&scope.partitions);
             out.list(
-                scope.held.iter().filter_map(|held| Some((number_in(&order.rules, held.rule)?, held))),
+                scope.deferred.iter().filter_map(|held| Some((number_in(&order.rules, held.rule)?, held))),
                 |(rule, held), out| {
                     out.put(&rule).put(&(held.due, held.begin, held.number)).put(&held.row);
                 },
@@ -103,11 +109,11 @@ impl Pool {
             let dropped =
                 partition.dropped.iter().filter_map(|own| Some((*node_numbers.get(&own.node)?, own.floor, own.until)));
             out.list(dropped, |dropped, out| dropped.put(out));
-            for store in order.stores.iter().map(|store| &partition.stores[*store]) {
-                out.put(&store.len());
-                for entry in store.iter() {
+            for buffer in order.buffers.iter().map(|buffer| &partition.buffers[*buffer]) {
+                out.put(&buffer.len());
+                for entry in buffer.iter() {
                     out.put(&(entry.number, entry.first, entry.expires)).put(&entry.parts.len());
-                    entry.parts.iter().for_each(|part| save_instance(part, &mut written, out));
+                    entry.parts.iter().for_each(|part| save_instance(*part, &self.workspace.arena, &mut written, out));
                 }
             }
         });
@@ -119,21 +125,24 @@ impl Pool {
         self.rules.iter_mut().flatten().try_for_each(|rule| input.get().map(|dropped| rule.dropped = dropped))?;
         input.expect(order.nodes.len())?;
         order.nodes.iter().try_for_each(|node| input.get().map(|seen| self.seen[*node] = seen))?;
-        input.expect(order.stores.len())?;
-        order.stores.iter().try_for_each(|store| input.get().map(|counts| self.detector.counts[*store] = counts))?;
-        ((self.detector.last_number, self.period, self.next_release), self.scope_timers, self.idle_timers) =
+        input.expect(order.buffers.len())?;
+        order
+            .buffers
+            .iter()
+            .try_for_each(|buffer| input.get().map(|counts| self.workspace.counts[*buffer] = counts))?;
+        ((self.workspace.last_number, self.period, self.next_release), self.scope_timers, self.idle_timers) =
             input.get()?;
-        self.detector.timers = input.list(|input| {
+        self.workspace.timers = input.list(|input| {
             let (time, is_watch, number) = input.get()?;
             Ok(Reverse(Timer { time, is_watch, number, node: id_in(&order.nodes, input)?, partition: input.get()? }))
         })?;
         self.scopes = Keyed::load_with(input, |input| {
             let ((opened, closes, alarm), initiator, partitions) = input.get()?;
-            let held = input.list(|input| {
+            let deferred = input.list(|input| {
                 let (rule, (due, begin, number)) = (id_in(&order.rules, input)?, input.get()?);
-                Ok(HeldMatch { rule, due, begin, number, row: input.get()? })
+                Ok(DeferredRow { rule, due, begin, number, row: input.get()? })
             })?;
-            Ok(Scope { opened, initiator, closes, alarm, partitions, held })
+            Ok(Scope { opened, initiator, closes, alarm, partitions, deferred })
         })?;
         self.partitions = Keyed::load_with(input, |input| {
             let (scope, idle_at, alarm) = input.get()?;
@@ -141,20 +150,17 @@ impl Pool {
             let dropped = input.list(|input| {
                 Ok(Dropped { node: id_in(&order.nodes, input)?, floor: input.get()?, until: input.get()? })
             })?;
-            let mut stores = vec![Store::default(); self.graph.stores.len()];
-            for store in &order.stores {
+            let (mut partition, arena) = (Partition::new(scope, self.graph.buffers.len()), &mut self.workspace.arena);
+            for buffer in &order.buffers {
                 for _ in 0..input.number()? {
                     let (number, first, expires) = input.get()?;
-                    stores[*store].push(Entry::new(
-                        number,
-                        first,
-                        expires,
-                        input.list::<_, Vec<_>>(|input| load_instance(&mut events, input))?[..].into(),
-                    ));
+                    let parts: Parts = input.list(|input| load_instance(arena, &mut events, input))?;
+                    partition.buffers[*buffer].push(Entry::new(number, first, expires, &parts), arena);
                 }
             }
-            Ok(Partition { scope, stores: stores.into(), done, dropped, idle_at, alarm })
+            Ok(Partition { done, dropped, idle_at, alarm, ..partition })
         })?;
+        self.workspace.arena.sweep();
         Ok(())
     }
 }
@@ -167,43 +173,49 @@ fn save_event(event: &Occurrence, written: &mut AHashSet<u64>, out: &mut Encoder
     }
 }
 
-type Events = AHashMap<u64, Rc<Occurrence>>;
+/// Indices by number.
+type Loaded = AHashMap<u64, u32>;
 
-fn load_event(events: &mut Events, input: &mut Decoder) -> Decoded<Rc<Occurrence>> {
+fn load_event(arena: &mut Arena, events: &mut Loaded, input: &mut Decoder) -> Decoded<u32> {
     let number = input.get()?;
     if let Some(known) = events.get(&number) {
-        return Ok(Rc::clone(known));
+        return Ok(*known);
     }
     let (begin, end) = input.get()?;
     let values: SmallVec<_> = input.list(Value::get)?;
-    let event = Rc::new(Occurrence { number, begin, end, values, whole: input.get()?, trace: input.get()? });
-    events.insert(number, Rc::clone(&event));
-    Ok(event)
+    let (index, own) = arena.claim_event();
+    *own = Occurrence { number, begin, end, values, whole: input.get()?, trace: input.get()? };
+    events.insert(number, index);
+    Ok(index)
 }
 
-fn save_instance(instance: &Instance, written: &mut AHashSet<u64>, out: &mut Encoder) {
+fn save_instance(instance: Instance, arena: &Arena, written: &mut AHashSet<u64>, out: &mut Encoder) {
     match instance {
-        Instance::Event(event) => save_event(event, written, out.put(&false)),
+        Instance::Unbound => unreachable!("a buffer holds only bound parts"),
+        Instance::Event(event) => save_event(arena.event(event), written, out.put(&false)),
         Instance::Match(found) => {
+            let found = arena.found(found);
             out.put(&true).put(&(found.begin, found.end)).list(&found.members, |member, out| match member {
                 Member::Absent => _ = out.number(0),
-                Member::One(event) => save_event(event, written, out.number(1)),
-                Member::Run(run) => _ = out.number(2).list(run.iter(), |event, out| save_event(event, written, out)),
+                Member::One(event) => save_event(arena.event(*event), written, out.number(1)),
+                Member::Run(run) => {
+                    _ = out.number(2).list(run.iter(), |event, out| save_event(arena.event(*event), written, out))
+                }
             });
         }
     }
 }
 
-fn load_instance(events: &mut Events, input: &mut Decoder) -> Decoded<Instance> {
+fn load_instance(arena: &mut Arena, events: &mut Loaded, input: &mut Decoder) -> Decoded<Instance> {
     if !input.get::<bool>()? {
-        return load_event(events, input).map(Instance::Event);
+        return load_event(arena, events, input).map(Instance::Event);
     }
     let (begin, end) = input.get()?;
     let members = input.list(|input| match input.number()? {
         0 => Ok(Member::Absent),
-        1 => load_event(events, input).map(Member::One),
-        2 => input.list(|input| load_event(events, input)).map(|run| Member::Run(Rc::new(run))),
+        1 => load_event(arena, events, input).map(Member::One),
+        2 => input.list(|input| load_event(arena, events, input)).map(|run| Member::Run(Arc::new(run))),
         _ => Err(Malformed),
     })?;
-    Ok(Instance::Match(Rc::new(Match { begin, end, members })))
+    Ok(arena.add_match(Match { begin, end, members }))
 }

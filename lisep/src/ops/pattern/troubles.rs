@@ -3,30 +3,16 @@
 
 use epl::ast::{Combinator, Use};
 
-use super::detect::{Dropped, Limit};
+use super::Pool;
+use super::detect::Limit;
 use super::graph::Graph;
 use super::group::NodeId;
-use super::pool::Pool;
-use crate::Value;
+use super::partition::{Dropped, KeyKinds};
+use crate::data::Outbox;
 use crate::expr::Faults;
-use crate::flow::Outbox;
-use crate::ops::describe_key;
+use crate::keyed::describe_key;
 use crate::plan::{Gap, GroupSpec};
 use crate::time::NEVER;
-
-/// A byte for each of a key's first eight parts, with a bit for each kind of value.
-#[derive(Clone, Copy, Default)]
-pub(super) struct KeyKinds(u64);
-
-impl KeyKinds {
-    #[inline(always)]
-    pub(super) fn of(key: &[Value]) -> Self {
-        if let [only] = key {
-            return Self(1 << only.rank());
-        }
-        Self(key.iter().take(8).rev().fold(0, |bits, part| bits << 8 | 1 << part.rank()))
-    }
-}
 
 impl Graph {
     /// Whether a match of the rule could be wrong for want of what was dropped. `exceeded` are this event's drops.
@@ -103,7 +89,7 @@ impl Pool {
                 && kinds.to_le_bytes().iter().any(|part| part.count_ones() > 1)
             {
                 out.eval.fail(Faults::MIXED_KEY);
-                out.charge(rule.plan.slot);
+                out.charge(rule.plan.index);
             }
         }
         out.eval.faults = others;
@@ -112,10 +98,10 @@ impl Pool {
     /// Charges the trouble met at each node to the rules above it.
     #[cold]
     pub(super) fn charge(&mut self, out: &mut Outbox) {
-        for (node, faults) in self.detector.faults.drain(..) {
+        for (node, faults) in self.workspace.faults.drain(..) {
             for rule in self.graph.nodes[node].serves.iter().filter_map(|rule| self.rules[*rule].as_ref()) {
                 out.eval.faults = faults;
-                out.charge(rule.plan.slot);
+                out.charge(rule.plan.index);
             }
         }
     }
@@ -123,10 +109,10 @@ impl Pool {
     #[cold]
     pub(super) fn report_limits(&mut self, id: u32, out: &mut Outbox) {
         let key = describe_key(&self.partitions.key(id)[..self.scoping.key.len()]);
-        let (matches, instances) = (self.detector.max_matches, self.detector.max_instances);
-        for (node, limit) in self.detector.exceeded.drain(..) {
+        let (matches, instances) = (self.workspace.max_matches, self.workspace.max_instances);
+        for (node, limit) in self.workspace.exceeded.drain(..) {
             // The event has gone on through the node since, and what it left there has parts missing.
-            self.partitions[id].clear_stores_of(node, &self.graph);
+            self.partitions[id].clear_buffers_of(node, &self.graph, &mut self.workspace.arena);
             let reason = match limit {
                 Limit::Matches => format!(
                     "one event gave it too many combinations (`max_matches` is {matches}); USE NEXT or a repetition such as X{{5,}} gives fewer"
@@ -146,7 +132,7 @@ impl Pool {
                 out.report_limit(&rule.plan.id, format!("the partition{key} was dropped, and {fate}: {reason}"));
             }
         }
-        let held = &mut self.scopes[self.partitions[id].scope].held;
+        let held = &mut self.scopes[self.partitions[id].scope].deferred;
         for (index, rule) in self.rules.iter_mut().enumerate() {
             let (Some(rule), own) = (rule, held.iter().filter(|held| held.rule == index).count()) else { continue };
             if own > instances {

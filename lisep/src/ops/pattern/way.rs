@@ -3,7 +3,7 @@
 use epl::ast::Use;
 
 use super::graph::Graph;
-use super::group::{Group, NodeId, StoreId};
+use super::group::{BufferId, Group, NodeId};
 
 #[derive(Clone, Default)]
 pub struct Way {
@@ -36,10 +36,10 @@ pub enum StopKind {
 #[derive(Clone)]
 pub struct Waiting {
     pub place: usize,
-    /// The stores that must all hold something for a match. `None` if an arrival here completes nothing.
-    pub needed: Option<Box<[StoreId]>>,
-    /// `None` if the part has no store, or shares one.
-    pub store: Option<StoreId>,
+    /// The buffers that must all hold something for a match. `None` if an arrival here completes nothing.
+    pub needed: Option<Box<[BufferId]>>,
+    /// `None` if the part has no buffer, or shares one.
+    pub buffer: Option<BufferId>,
     pub keeps_newest: Option<usize>,
 }
 
@@ -59,7 +59,7 @@ impl Way {
             };
             Stop { node: id, within: group.and_then(|group| group.spec.within), kind }
         };
-        let stops: Vec<_> = own.upward.iter().filter(|id| **id != leaf).map(stop).collect();
+        let stops: Vec<_> = own.upward.iter().filter(|_| own.children().is_empty()).skip(1).map(stop).collect();
         let is_read = stops.iter().any(|stop| matches!(stop.kind, StopKind::Mixed));
         Self { lists_event: is_read || !own.root_of.is_empty() || !own.feeds.is_empty(), stops }
     }
@@ -73,8 +73,8 @@ impl Waiting {
             place,
             needed: group.searches[place]
                 .as_ref()
-                .and_then(|search| search.steps.iter().map(|step| group.stores[step.part]).collect()),
-            store: group.stores[place].filter(|store| !graph.stores[*store].is_shared),
+                .and_then(|search| search.steps.iter().map(|step| group.buffers[step.part]).collect()),
+            buffer: group.buffers[place].filter(|buffer| !graph.buffers[*buffer].is_shared),
             keeps_newest: group.keeps_newest,
         })
     }

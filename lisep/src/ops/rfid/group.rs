@@ -1,11 +1,11 @@
 //! `GCMPR`: the tags read together at one place become a group.
 
 use super::{Read, Summary};
-use crate::Value;
-use crate::flow::{Outbox, Position};
-use crate::ops::Keyed;
+use crate::codec::stored;
+use crate::data::{Outbox, Position};
+use crate::keyed::Keyed;
 use crate::plan::RfidPlan;
-use crate::snapshot::stored;
+use crate::value::Value;
 
 #[derive(Default)]
 pub struct Group(Keyed<()>);

@@ -4,14 +4,19 @@ mod group;
 mod path;
 mod stay;
 
-use crate::snapshot::{Stored, saves, stored};
 use std::sync::Arc;
 
-use super::{Alarm, Deadline, Input, Keyed, Operator, Timers, describe_key, list_of_traces};
-use crate::flow::{Event, Outbox, Phase, Position};
+use super::timers::{Alarm, Timers};
+use super::traces::list_of_traces;
+use super::{Deadline, Interest, Operator};
+use crate::codec::{Stored, saves, stored};
+use crate::data::{Event, Outbox, Phase, Position};
+use crate::expr::Faults;
+use crate::keyed::{Keyed, describe_key};
+use crate::model::{Config, StatementStats};
 use crate::plan::{Plan, RfidKind, RfidPlan};
 use crate::time::NEVER;
-use crate::{Config, StatementStats, Value};
+use crate::value::Value;
 
 pub fn operator(plan: &Arc<Plan>, rfid: &Arc<RfidPlan>, config: &Config) -> Box<dyn Operator> {
     match rfid.kind {
@@ -113,7 +118,7 @@ impl<S: Summary> Summaries<S> {
         let key = self.open.key(id)[0].clone();
         let Open { summary, began, traces, is_dropped: false, .. } = self.open.remove(id) else { return };
         out.emit(
-            self.plan.slot,
+            self.plan.index,
             began,
             end,
             summary.into_fields(key, began).into_iter().chain([list_of_traces(traces)]),
@@ -124,15 +129,15 @@ impl<S: Summary> Summaries<S> {
 impl<S: Summary> Operator for Summaries<S> {
     saves!(fields: open, timers, seen, dropped);
 
-    fn inputs(&self) -> Vec<Input> {
-        vec![Input { event_type: self.rfid.event_type, filter: None, statement: self.plan.slot, uses_time: true }]
+    fn interests(&self) -> Vec<Interest> {
+        vec![Interest { event_type: self.rfid.event_type, filter: None, statement: self.plan.index, uses_time: true }]
     }
 
     fn take(&mut self, event: &Event, _: &[u32], out: &mut Outbox) {
         let read = Read { tag: &event.slots[self.rfid.tag], place: &event.slots[self.rfid.place], event };
         if read.tag.is_null() || read.place.is_null() {
-            out.eval.fail(crate::expr::Faults::NULL_KEY);
-            return out.charge(self.plan.slot);
+            out.eval.fail(Faults::NULL_KEY);
+            return out.charge(self.plan.index);
         }
         self.seen += 1;
         let (key, (began, ended)) = (std::slice::from_ref(S::key(&read)), event.span());
@@ -158,7 +163,7 @@ impl<S: Summary> Operator for Summaries<S> {
         if is_complete {
             self.emit(id, None, out);
         }
-        out.charge(self.plan.slot);
+        out.charge(self.plan.index);
     }
 
     fn next_deadline(&self) -> Deadline {
@@ -176,7 +181,7 @@ impl<S: Summary> Operator for Summaries<S> {
     }
 
     fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
-        let own = &mut stats[self.plan.slot as usize];
+        let own = &mut stats[self.plan.index as usize];
         own.events += self.seen;
         own.keys += self.open.len() as u64;
         own.held += self.open.iter().map(|(_, open)| open.summary.size() as u64).sum::<u64>();

@@ -1,13 +1,12 @@
 //! `PCMPR`: a tag's stays become a path.
 
-use crate::snapshot::stored;
 use std::sync::{Arc, LazyLock};
 
 use super::{Read, Summary};
-use crate::flow::{Outbox, Position};
+use crate::codec::stored;
+use crate::data::{Outbox, Position};
 use crate::plan::{RfidKind, RfidPlan};
-use crate::value::Shape;
-use crate::{Record, Value};
+use crate::value::{Record, Shape, Value};
 
 /// Places, and the milliseconds spent at each.
 #[derive(Default)]

@@ -1,10 +1,10 @@
 //! `DCMPR`: a tag's reads at one place become a stay.
 
 use super::{Read, Summary};
-use crate::Value;
-use crate::flow::{Outbox, Position};
+use crate::codec::stored;
+use crate::data::{Outbox, Position};
 use crate::plan::RfidPlan;
-use crate::snapshot::stored;
+use crate::value::Value;
 
 #[derive(Default)]
 pub struct Stay {

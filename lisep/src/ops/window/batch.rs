@@ -2,14 +2,14 @@
 
 use super::Setting;
 use super::per_key::{Bucket, Loss};
-use crate::Value;
-use crate::flow::{Event, Outbox, Phase, Release};
+use crate::codec::stored;
+use crate::data::{Event, Outbox, Phase, Release};
 use crate::plan::WindowKind;
-use crate::snapshot::stored;
 use crate::time::NEVER;
+use crate::value::Value;
 
 #[derive(Default)]
-pub struct Batch {
+pub struct Gathered {
     rows: Vec<Value>,
     gathered: usize,
     /// The size of the batch released last, while a join holds it.
@@ -23,21 +23,21 @@ pub struct Batch {
     lacks_released: bool,
 }
 
-stored!(Batch { rows, gathered, released, first_number, first_time, last_time; since 2: is_dropped, lacks_released });
+stored!(Gathered { rows, gathered, released, first_number, first_time, last_time; since 2: is_dropped, lacks_released });
 
-impl Batch {
+impl Gathered {
     #[cold]
     fn shed(&mut self, setting: &Setting, id: u32, out: &mut Outbox) -> Loss {
         if std::mem::replace(&mut self.is_dropped, true) {
             return Loss { events: 1, is_news: false };
         }
         (self.rows, self.released, self.lacks_released) = (Vec::new(), 0, setting.is_joined);
-        setting.retire(id, u64::MAX, out);
+        setting.evict(id, u64::MAX, out);
         Loss { events: self.gathered, is_news: true }
     }
 }
 
-impl Bucket for Batch {
+impl Bucket for Gathered {
     const PHASE: Phase = Phase::Deadline;
 
     #[inline]
@@ -70,7 +70,7 @@ impl Bucket for Batch {
         if std::mem::take(&mut self.is_dropped) {
             self.gathered = 0;
             // A join goes on to its next frame, as after a release.
-            return setting.retire(bucket, u64::MAX, out);
+            return setting.evict(bucket, u64::MAX, out);
         }
         let release = Release {
             bucket,

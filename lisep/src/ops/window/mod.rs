@@ -11,16 +11,17 @@ mod periodic;
 mod sliding;
 mod table;
 
-use crate::snapshot::{Decoded, Decoder, Encoder};
 use std::sync::Arc;
 
-use super::Deadline;
-use crate::expr::{Aspect, Eval, Expr, Row};
-use crate::flow::{Event, FrameKind, Outbox, Release};
-use crate::plan::{Plan, SourcePlan, WindowKind};
-use crate::value::{push_clone, push_with};
-use crate::{Config, StatementStats, Value};
 use per_key::PerKey;
+
+use super::Deadline;
+use crate::codec::{Decoded, Decoder, Encoder};
+use crate::data::{Event, FrameKind, Outbox, Release};
+use crate::expr::{Aspect, Eval, Expr, Row};
+use crate::model::{Config, StatementStats};
+use crate::plan::{Plan, SourcePlan, WindowKind};
+use crate::value::{Value, push_clone, push_with};
 
 pub trait Window: Send {
     fn take(&mut self, event: &Event, out: &mut Outbox);
@@ -41,7 +42,7 @@ pub trait Window: Send {
 
 pub fn new(plan: &Arc<Plan>, index: usize, source: &Arc<SourcePlan>, config: &Config) -> Box<dyn Window> {
     let setting = Setting {
-        statement: plan.slot,
+        statement: plan.index,
         index: index as u16,
         is_joined: plan.join.is_some(),
         is_aggregated_on_the_move: plan.output.grouping.as_ref().is_some_and(|grouping| grouping.slides()),
@@ -50,7 +51,7 @@ pub fn new(plan: &Arc<Plan>, index: usize, source: &Arc<SourcePlan>, config: &Co
         max_events: config.max_window_events,
     };
     match source.window {
-        WindowKind::Batch { .. } | WindowKind::Session(_) => Box::new(PerKey::<batch::Batch>::new(setting)),
+        WindowKind::Batch { .. } | WindowKind::Session(_) => Box::new(PerKey::<batch::Gathered>::new(setting)),
         WindowKind::Periodic { .. } => Box::new(PerKey::<periodic::Periods>::new(setting)),
         WindowKind::LastCount(_) | WindowKind::LastTime(_) => Box::new(PerKey::<sliding::Sliding>::new(setting)),
         WindowKind::Table(_) => Box::new(table::TableView::new(setting)),
@@ -96,9 +97,9 @@ impl Setting {
         out.frame(self.statement, FrameKind::Release(Release { source: self.index, ..release }), start, rows);
     }
 
-    fn retire(&self, bucket: u32, keep_from: u64, out: &mut Outbox) {
+    fn evict(&self, bucket: u32, keep_from: u64, out: &mut Outbox) {
         if self.is_mirrored() {
-            out.signal(self.statement, FrameKind::Retire { source: self.index, bucket, keep_from });
+            out.signal(self.statement, FrameKind::Evict { source: self.index, bucket, keep_from });
         }
     }
 }

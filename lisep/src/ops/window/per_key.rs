@@ -1,14 +1,18 @@
 //! What all windows have in common: a bucket per `PER` key, deadlines, `IDLE`, and the limit on their size.
 
-use crate::snapshot::{Decoded, Decoder, Encoder, Stored, stored};
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
 use super::{Setting, Window};
-use crate::StatementStats;
-use crate::expr::Expr;
-use crate::flow::{Event, Outbox, Phase};
-use crate::ops::{Alarm, Deadline, Keyed, Timers, with_key};
+use crate::codec::{Decoded, Decoder, Encoder, Stored, stored};
+use crate::data::{Event, Outbox, Phase};
+use crate::expr::{Expr, Faults, with_key};
+use crate::keyed::{Keyed, describe_key};
+use crate::model::StatementStats;
+use crate::ops::Deadline;
+use crate::ops::timers::{Alarm, Timers};
+use crate::plan::Range;
+use crate::value::Value;
 
 /// The window of one key.
 pub trait Bucket: Default + Send + Stored {
@@ -81,7 +85,7 @@ impl<B: Bucket> PerKey<B> {
     }
 
     fn forget(&mut self, id: u32, out: &mut Outbox) {
-        self.setting.retire(id, u64::MAX, out);
+        self.setting.evict(id, u64::MAX, out);
         self.entries.remove(id);
     }
 
@@ -90,7 +94,7 @@ impl<B: Bucket> PerKey<B> {
         self.dropped += loss.events as u64;
         self.damaged.extend(self.setting.is_joined.then_some(id));
         if loss.is_news {
-            let (key, limit) = (crate::ops::describe_key(self.entries.key(id)), self.setting.max_events);
+            let (key, limit) = (describe_key(self.entries.key(id)), self.setting.max_events);
             let message = format!(
                 "the window{key} held more than {limit} events (`max_window_events`): events were dropped, and with \
                  them the rows that they bear on"
@@ -141,7 +145,7 @@ impl<B: Bucket> Window for PerKey<B> {
     #[inline]
     fn take(&mut self, event: &Event, out: &mut Outbox) {
         let source = &self.setting.source;
-        if source.range.as_ref().is_some_and(|range| !range.admits(event, out)) {
+        if source.range.as_ref().is_some_and(|range| !is_in_range(range, event, out)) {
             return;
         }
         let has_one_bucket = source.per.is_empty() && self.entries.len() == 1;
@@ -192,7 +196,7 @@ impl<B: Bucket> Window for PerKey<B> {
                 self.forgotten.push(id);
             } else if !entry.bucket.is_whole(now) && self.setting.is_joined {
                 // This frame would have had what it lost.
-                self.setting.retire(id, u64::MAX, out);
+                self.setting.evict(id, u64::MAX, out);
                 self.forgotten.push(id);
             } else {
                 self.drain(&[id], out);
@@ -224,5 +228,14 @@ impl<B: Bucket> Window for PerKey<B> {
         stats.held += held().sum::<u64>();
         stats.keys += held().filter(|held| *held > 0 || !self.setting.source.per.is_empty()).count() as u64;
         stats.dropped += self.dropped;
+    }
+}
+
+fn is_in_range(range: &Range, event: &Event, out: &mut Outbox) -> bool {
+    match range.using.as_ref().map(|using| using.value(event, &mut out.eval)) {
+        None => range.instants.contains(&out.now),
+        Some(Value::Timestamp(time)) => range.instants.contains(&time.as_micros()),
+        Some(Value::Null) => false,
+        Some(_) => !out.eval.fail(Faults::MISMATCH).is_null(),
     }
 }

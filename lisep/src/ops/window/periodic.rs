@@ -1,14 +1,14 @@
 //! `HOP`, and `TUMBLE`, which is a hop by its own length. A window includes its start and not its end.
 
-use crate::snapshot::stored;
 use std::collections::VecDeque;
 
 use super::Setting;
 use super::per_key::{Bucket, Loss};
-use crate::Value;
-use crate::flow::{Event, Outbox, Phase, Release};
+use crate::codec::stored;
+use crate::data::{Event, Outbox, Phase, Release};
 use crate::plan::WindowKind;
 use crate::time::{Calendar, NEVER};
+use crate::value::Value;
 
 #[derive(Default)]
 pub struct Periods {
@@ -65,7 +65,7 @@ impl Periods {
             (self.released, self.whole_from) = (0, Some(self.bounds.1));
         }
         if setting.is_joined || self.events.is_empty() {
-            setting.retire(id, u64::MAX, out);
+            setting.evict(id, u64::MAX, out);
         }
         if self.events.is_empty() {
             (self.events, self.rows) = Default::default();
@@ -105,7 +105,7 @@ impl Bucket for Periods {
         self.whole_from.take_if(|time| *time <= out.now);
         if self.events.is_empty() || self.bounds.1 > out.now {
             self.released = 0;
-            setting.retire(id, u64::MAX, out);
+            setting.evict(id, u64::MAX, out);
         } else {
             self.release_partial(setting, id, out);
         }
@@ -119,7 +119,7 @@ impl Bucket for Periods {
         // Its turn has not come, since the window that a join would take now was dropped.
         if setting.is_joined && self.whole_from.is_some() {
             *self = Self { whole_from: self.whole_from, ..Self::default() };
-            return setting.retire(bucket, u64::MAX, out);
+            return setting.evict(bucket, u64::MAX, out);
         }
         let keep_from = self.unreleased_since().filter(|_| setting.is_aggregated_on_the_move).unwrap_or(u64::MAX);
         let release = Release { bucket, keep_from, bounds: self.bounds, ..Release::default() };
@@ -135,7 +135,7 @@ impl Bucket for Periods {
         self.with_rows -= moved;
         setting.release(release, start, rows, out);
         if self.events.is_empty() && setting.is_aggregated_on_the_move {
-            setting.retire(bucket, u64::MAX, out);
+            setting.evict(bucket, u64::MAX, out);
         }
     }
 

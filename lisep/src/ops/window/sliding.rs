@@ -1,16 +1,16 @@
 //! `LAST n` and `LAST duration`: each event is released at once, with the values that `PREV` asks for.
 
-use crate::snapshot::stored;
 use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 
 use super::Setting;
 use super::per_key::{Bucket, Loss};
-use crate::Value;
-use crate::flow::{Event, Outbox, Phase, Release};
+use crate::codec::stored;
+use crate::data::{Event, Outbox, Phase, Release};
 use crate::plan::WindowKind;
 use crate::time::NEVER;
+use crate::value::Value;
 
 #[derive(Default)]
 pub struct Sliding {
@@ -111,7 +111,7 @@ impl Bucket for Sliding {
         self.events.push_back((event.item.time, number));
         if lacks_previous && !setting.is_aggregated_on_the_move {
             out.batch.values.truncate(start);
-            setting.retire(bucket, keep_from, out);
+            setting.evict(bucket, keep_from, out);
         } else {
             setting.release(Release { bucket, keep_from, is_partial, ..Release::default() }, start, 1, out);
         }
@@ -129,7 +129,7 @@ impl Bucket for Sliding {
     fn fire(&mut self, setting: &Setting, id: u32, out: &mut Outbox) {
         if let WindowKind::LastTime(length) = setting.source.window {
             self.expire(length, out.now);
-            setting.retire(id, self.oldest_number().unwrap_or(u64::MAX), out);
+            setting.evict(id, self.oldest_number().unwrap_or(u64::MAX), out);
         }
         if self.events.is_empty() {
             *self = Self::default();

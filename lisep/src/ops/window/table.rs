@@ -1,12 +1,13 @@
 //! A table as one statement's source: it tells the join which row each key now has.
 
 use super::{Setting, Window};
-use crate::StatementStats;
-use crate::flow::{Event, ItemKind, Outbox, Release};
+use crate::codec::saves;
+use crate::data::{Event, ItemKind, Outbox, Release};
+use crate::keyed::Keyed;
+use crate::model::StatementStats;
 use crate::ops::table::key_of_row;
-use crate::ops::{Deadline, Keyed, NO_DEADLINE};
+use crate::ops::{Deadline, NO_DEADLINE};
 use crate::plan::WindowKind;
-use crate::snapshot::saves;
 
 pub struct TableView {
     setting: Setting,
@@ -31,7 +32,7 @@ impl Window for TableView {
             || source.filter.as_ref().is_some_and(|filter| !filter.holds(event, &mut out.eval))
         {
             self.keys.remove(bucket);
-            return self.setting.retire(bucket, u64::MAX, out);
+            return self.setting.evict(bucket, u64::MAX, out);
         }
         self.updates += 1;
         let start = out.batch.values.len();

@@ -11,11 +11,11 @@ use smallvec::SmallVec;
 
 use super::nodes::{Node, Nodes, arm};
 use super::readers::Scratch;
-use crate::Notice;
-use crate::flow::{Batch, Event, Events, Frame, FrameKind, Item, ItemKind, Outbox, Phase, Step};
+use crate::data::{Batch, Event, Events, Frame, FrameKind, Item, ItemKind, Outbox, Phase, Step};
+use crate::model::Notice;
 use crate::ops::NO_DEADLINE;
 use crate::plan::Plan;
-use crate::stages::Slots;
+use crate::stages::per_statement::PerStatement;
 use crate::time::{NEVER, NO_TIME};
 
 /// A batch is to stay in the cache while the next stages read it.
@@ -29,8 +29,8 @@ pub struct Round<'a> {
     pub first_item: u64,
     /// One run of events per shallower depth.
     pub derived: &'a [Events],
-    pub plans: &'a Slots<Arc<Plan>>,
-    /// By slot.
+    pub plans: &'a PerStatement<Arc<Plan>>,
+    /// By index.
     pub ranks: &'a [u64],
     pub until: Step,
     pub max_derived_events: usize,
@@ -46,7 +46,7 @@ pub struct Level {
     /// When the `ONCE` keys of each statement that has some can all be forgotten, and the earliest of those times.
     sweeps: BTreeMap<u32, i64>,
     next_sweep: i64,
-    /// The slots of the statements that have `ONCE`.
+    /// The indexes of the statements that have `ONCE`.
     with_once: BTreeSet<u32>,
     now: i64,
     scratch: Scratch,
@@ -68,11 +68,11 @@ impl Level {
     }
 
     /// Takes out the node that serves this statement, with all that it serves.
-    pub fn remove(&mut self, slot: u32) -> Option<Node> {
-        let node = self.nodes.remove(slot)?;
+    pub fn remove(&mut self, index: u32) -> Option<Node> {
+        let node = self.nodes.remove(index)?;
         for plan in &node.statements {
-            self.with_once.remove(&plan.slot);
-            self.sweeps.remove(&plan.slot);
+            self.with_once.remove(&plan.index);
+            self.sweeps.remove(&plan.index);
         }
         if self.sweeps.is_empty() {
             self.next_sweep = NEVER;
@@ -88,8 +88,8 @@ impl Level {
                 self.frame_budget = 1;
             }
             if let Some((_, length)) = &plan.output.once {
-                self.with_once.insert(plan.slot);
-                self.sweeps.insert(plan.slot, now + length);
+                self.with_once.insert(plan.index);
+                self.sweeps.insert(plan.index, now + length);
                 self.next_sweep = self.next_sweep.min(now + length);
             }
         }
@@ -239,9 +239,9 @@ impl Level {
         match (step.phase, item.kind) {
             (Phase::PeriodEnd, _) => self.fire(out),
             (Phase::Input, ItemKind::End) => self.nodes.iter_mut().for_each(|node| node.operator.finish(None, out)),
-            (Phase::Input, ItemKind::Retire) => {
-                let slot = item.tag as u32;
-                self.nodes.serving_mut(slot).into_iter().for_each(|node| node.operator.finish(Some(slot), out));
+            (Phase::Input, ItemKind::HandOver) => {
+                let index = item.tag as u32;
+                self.nodes.serving_mut(index).into_iter().for_each(|node| node.operator.finish(Some(index), out));
             }
             _ => {}
         }
@@ -310,7 +310,7 @@ impl Level {
             self.sweeps
                 .iter()
                 .filter(|(_, due)| **due <= self.now)
-                .for_each(|(slot, _)| out.signal(*slot, FrameKind::Sweep));
+                .for_each(|(index, _)| out.signal(*index, FrameKind::Sweep));
             self.sweeps.retain(|_, due| *due > self.now);
             self.next_sweep = self.sweeps.values().copied().min().unwrap_or(NEVER);
         }

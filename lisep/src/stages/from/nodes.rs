@@ -8,9 +8,8 @@ use std::sync::Arc;
 use ahash::AHashMap;
 
 use super::readers::{NodeKey, Readers};
-use crate::ingest::TypeId;
 use crate::ops::{Deadline, NO_DEADLINE, Operator};
-use crate::plan::Plan;
+use crate::plan::{Plan, TypeId};
 use crate::time::NEVER;
 
 pub struct Node {
@@ -46,7 +45,7 @@ pub struct Nodes {
     /// How many types' readers have a guard.
     pub guards: usize,
     free_numbers: Vec<usize>,
-    number_of_slot: AHashMap<u32, usize>,
+    number_of_index: AHashMap<u32, usize>,
     /// The nodes that are not yet among the readers, and the types that have lost some.
     unconnected: BTreeSet<usize>,
     thinned: BTreeSet<TypeId>,
@@ -61,12 +60,12 @@ impl Nodes {
         self.by_number.iter_mut().flatten()
     }
 
-    pub fn serving(&self, slot: u32) -> Option<&Node> {
-        self.by_number[*self.number_of_slot.get(&slot)?].as_ref()
+    pub fn serving(&self, index: u32) -> Option<&Node> {
+        self.by_number[*self.number_of_index.get(&index)?].as_ref()
     }
 
-    pub fn serving_mut(&mut self, slot: u32) -> Option<&mut Node> {
-        self.by_number[*self.number_of_slot.get(&slot)?].as_mut()
+    pub fn serving_mut(&mut self, index: u32) -> Option<&mut Node> {
+        self.by_number[*self.number_of_index.get(&index)?].as_mut()
     }
 
     /// It gets events after the next [`connect`](Self::connect).
@@ -75,7 +74,7 @@ impl Nodes {
             self.by_number.push(None);
             self.by_number.len() - 1
         });
-        self.number_of_slot.extend(node.statements.iter().map(|plan| (plan.slot, number)));
+        self.number_of_index.extend(node.statements.iter().map(|plan| (plan.index, number)));
         self.unconnected.insert(number);
         node.armed = NO_DEADLINE;
         arm(&mut self.timers, number, &mut node);
@@ -83,18 +82,18 @@ impl Nodes {
     }
 
     /// Takes out the node that serves this statement, with all that it serves.
-    pub fn remove(&mut self, slot: u32) -> Option<Node> {
-        let number = *self.number_of_slot.get(&slot)?;
+    pub fn remove(&mut self, index: u32) -> Option<Node> {
+        let number = *self.number_of_index.get(&index)?;
         let node = self.by_number[number].take()?;
         self.free_numbers.push(number);
-        node.statements.iter().for_each(|plan| _ = self.number_of_slot.remove(&plan.slot));
+        node.statements.iter().for_each(|plan| _ = self.number_of_index.remove(&plan.index));
         if !self.unconnected.remove(&number) {
-            let types: BTreeSet<TypeId> = node.operator.inputs().iter().map(|input| input.event_type).collect();
+            let types: BTreeSet<TypeId> = node.operator.interests().iter().map(|input| input.event_type).collect();
             types.iter().for_each(|id| self.readers[id.index()].remove((node.rank(), number as u32)));
             self.thinned.extend(types);
         }
         // An empty level is not run, so its timers would stay due for ever.
-        if self.number_of_slot.is_empty() {
+        if self.number_of_index.is_empty() {
             self.timers.clear();
         } else if self.timers.len() > self.by_number.len() * 2 {
             let armed = self.by_number.iter().enumerate().filter_map(|(at, node)| Some((node.as_ref()?.armed, at)));
@@ -110,7 +109,7 @@ impl Nodes {
         for number in take(&mut self.unconnected) {
             let Some(node) = &self.by_number[number] else { continue };
             let key: NodeKey = (node.rank(), number as u32);
-            for (input, port) in node.operator.inputs().into_iter().zip(0..) {
+            for (input, port) in node.operator.interests().into_iter().zip(0..) {
                 by_type.entry(input.event_type).or_default().push((key, port, input));
             }
             statements.extend_from_slice(&node.statements);

@@ -1,10 +1,9 @@
 //! The operators' inputs that read one event type, and which of them an event passes.
 
-use crate::Value;
+use crate::data::{Event, Outbox};
 use crate::expr::Expr;
-use crate::flow::{Event, Outbox};
-use crate::ops::Input;
-use crate::ops::filter_index::{FilterIndex, Guard, Proof};
+use crate::ops::{FilterIndex, Guard, Interest, Proof};
+use crate::value::Value;
 
 /// An index cannot be changed, only built. So new readers get a segment of their own, which joins the one before it
 /// once that is no more than `RATIO` times its size. A change then rebuilds a few entries on average, and an event
@@ -72,9 +71,9 @@ impl Readers {
     }
 
     /// Takes the new inputs, each with its node and port.
-    pub fn update(&mut self, new: Vec<(NodeKey, u32, Input)>) {
+    pub fn update(&mut self, new: Vec<(NodeKey, u32, Interest)>) {
         self.using_time += new.iter().filter(|(.., input)| input.uses_time).count();
-        let to_reader = |(key, port, Input { statement, uses_time, filter, .. }): (NodeKey, _, _)| {
+        let to_reader = |(key, port, Interest { statement, uses_time, filter, .. }): (NodeKey, _, _)| {
             let (filter, proof) = (filter.map(Box::new), Proof::None);
             (key, Reader { node: key.1, port, statement, uses_time, is_alone: false, is_gone: false, proof, filter })
         };
@@ -169,7 +168,7 @@ impl Reader {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ingest::TypeId;
+    use crate::plan::TypeId;
 
     /// Changes the readers, and returns how many entries were built anew for it.
     fn rebuilt(readers: &mut Readers, change: impl FnOnce(&mut Readers)) -> usize {
@@ -186,7 +185,7 @@ mod tests {
         const COUNT: u32 = 100_000;
         let (mut readers, mut entries) = (Readers::default(), 0);
         for node in 0..COUNT {
-            let input = Input { event_type: TypeId(0), filter: None, statement: node, uses_time: true };
+            let input = Interest { event_type: TypeId(0), filter: None, statement: node, uses_time: true };
             entries += rebuilt(&mut readers, |readers| readers.update(vec![((node.into(), node), 0, input)]));
         }
         for node in 0..COUNT {

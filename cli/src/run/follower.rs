@@ -1,0 +1,94 @@
+//! What the user sees while inputs are read.
+
+use std::io::IsTerminal;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use lisep::{Handle, StatementInfo};
+use lisep_io::{Input, Observer};
+use parking_lot::Mutex;
+
+use super::Job;
+use super::report::Report;
+use crate::rules::Setup;
+use crate::stderr;
+
+const LONG: Duration = Duration::from_secs(1);
+
+pub struct Warnings;
+
+impl Observer for Warnings {
+    fn warn(&self, message: &str) {
+        stderr::warning(message);
+    }
+
+    fn reject(&self, _: u64, _: &str, _: &str) {}
+}
+
+pub struct Follower {
+    engine: Handle,
+    report: Arc<Mutex<Report>>,
+    stop: Arc<AtomicBool>,
+    /// The bytes to read, if a bar is to be shown, and those read so far.
+    progress: Option<(u64, AtomicU64)>,
+    bar: OnceLock<ProgressBar>,
+    started: Instant,
+    may_suggest_idle: AtomicBool,
+}
+
+impl Follower {
+    pub fn new(job: &Job, setup: &Setup, inputs: &[Input], is_quiet: bool) -> Self {
+        let uses_time = setup.config.has_event_clock() && job.statements.iter().any(StatementInfo::uses_time);
+        let total: Option<u64> = inputs.iter().map(Input::size).sum();
+        Self {
+            engine: job.engine.handle(),
+            report: Arc::clone(&job.report),
+            stop: Arc::clone(&job.stop),
+            progress: total.zip((!is_quiet && std::io::stderr().is_terminal()).then(AtomicU64::default)),
+            bar: OnceLock::new(),
+            started: Instant::now(),
+            may_suggest_idle: (uses_time && !setup.has_idle && !is_quiet).into(),
+        }
+    }
+}
+
+impl Observer for Follower {
+    fn warn(&self, message: &str) {
+        stderr::warning(message);
+    }
+
+    fn reject(&self, tag: u64, reason: &str, text: &str) {
+        self.report.lock().unreadable(tag, reason, text);
+    }
+
+    fn progress(&self, bytes: u64) {
+        let Some((total, read)) = &self.progress else { return };
+        let read = read.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        let show = || {
+            let style = ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes} read, {eta} left");
+            let bar = ProgressBar::new(*total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+            stderr::show_progress(Some(bar.clone()));
+            bar
+        };
+        if self.started.elapsed() > LONG / 2 {
+            self.bar.get_or_init(show).set_position(read);
+        }
+    }
+
+    fn quiet(&self, silence: Duration) {
+        drop(self.engine.poll());
+        let may_suggest = silence > LONG && self.may_suggest_idle.load(Ordering::Relaxed);
+        if may_suggest && self.engine.stats().next_deadline.is_some() {
+            self.may_suggest_idle.store(false, Ordering::Relaxed);
+            stderr::note(
+                "the input is quiet and a deadline is pending; the clock moves only with events, unless you give --idle, as in --idle 2s",
+            );
+        }
+    }
+
+    fn should_stop(&self) -> bool {
+        self.stop.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,26 @@
+//! What requests and connectors share.
+
+use std::sync::Arc;
+
+use lisep::{Clock, Handle};
+use tokio::sync::{Semaphore, watch};
+
+use super::notices::Notices;
+use super::settings::Limits;
+
+pub struct Server {
+    pub engine: Handle,
+    pub clock: Clock,
+    pub is_durable: bool,
+    pub token: Option<String>,
+    pub limits: Limits,
+    pub notices: Notices,
+    /// The subscriptions that sinks are reading.
+    pub sinks: Vec<String>,
+    /// Changes with each commit.
+    pub commits: watch::Receiver<()>,
+    pub stopping: watch::Receiver<bool>,
+    /// For requests that bring events, and for the bytes of their bodies.
+    pub turns: Arc<Semaphore>,
+    pub body_bytes: Arc<Semaphore>,
+}

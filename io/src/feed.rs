@@ -1,0 +1,169 @@
+//! The order in which the inputs' records reach the engine.
+
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use epl::same_name;
+use lisep::{Error, Handle, StatementInfo};
+
+use crate::event::Event;
+use crate::events::Events;
+use crate::input::{Input, tag_of};
+use crate::observer::{Observer, Watch, as_io_error};
+use crate::options::Options;
+use crate::sort::{Sorted, Sorter};
+use crate::types::Session;
+
+const SPILLING: &str = "cannot sort the input in the temporary folder (TMPDIR); with --lateness it is not sorted";
+
+struct Feeder<'a> {
+    session: &'a Rc<Session>,
+
+    records: u64,
+}
+
+enum Stream {
+    Unsorted(Box<Events>),
+    Sorted(Sorted),
+}
+
+/// Sends the inputs' events to the engine, whose statements say which types and fields are wanted: tables first, and
+/// the rest in time order if that matters. Returns how many records were read. It does not end the engine's input.
+///
+/// # Errors
+/// With the input and the cause, if an input as a whole cannot be used. One bad record is only reported.
+pub fn read(engine: &Handle, inputs: &[Input], options: &Options, observer: Arc<dyn Observer>) -> io::Result<u64> {
+    feed(engine, inputs, options, Watch::new(observer)).map_err(as_io_error)
+}
+
+fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> Result<u64> {
+    let statements = engine.statements();
+    let uses_time = engine.config().has_event_clock() && statements.iter().any(StatementInfo::uses_time);
+    let mut session = Session::new(engine, &statements, options, watch)?;
+    session.needs_time = uses_time || options.sort == Some(true);
+    let session = &Rc::new(session);
+    let mut feeder = Feeder { session, records: 0 };
+    let is_table =
+        |(_, input): &(usize, &Input)| session.default_type(input).is_some_and(|name| session.is_table(&name));
+    let (tables, mut others): (Vec<_>, Vec<_>) = inputs.iter().enumerate().partition(is_table);
+    feeder.in_turn(&tables, false)?;
+    let mut streams = Vec::new();
+    if options.sort.unwrap_or(uses_time) {
+        let files: Vec<_> = others.extract_if(.., |(_, input)| input.size().is_some()).collect();
+        streams.push(Stream::Sorted(feeder.sort(&files, options.sort_memory)?));
+    } else if !uses_time {
+        feeder.in_turn(&std::mem::take(&mut others), statements.iter().any(StatementInfo::has_last_count))?;
+    }
+    for (number, input) in others {
+        streams.push(Stream::Unsorted(Box::new(Events::open(session, input, number)?)));
+    }
+    feeder.merge(streams)?;
+
+    let known = session.known.borrow();
+    for name in session
+        .input_types
+        .iter()
+        .filter(|name| !known.iter().any(|came| same_name(&came.name, name)) && !session.watch.is_stopped())
+    {
+        session.watch.warn(&format!(
+            "the rules read `{name}`, and no such event came; TYPE=FILE gives a file's events a type, as in {name}=FILE"
+        ));
+    }
+    Ok(feeder.records)
+}
+
+impl Feeder<'_> {
+    /// Fills in the input's next good record.
+    fn next(&mut self, events: &mut Events, record: &mut Event) -> Result<bool> {
+        while !self.session.watch.is_stopped() && events.next(record)? {
+            self.records += 1;
+            match &record.flaw {
+                Some((reason, text)) => {
+                    self.session.watch.tell(|own| own.reject(tag_of(record.input, record.line), reason, text))
+                }
+                None => return Ok(true),
+            }
+        }
+        if let Some(unread) = events.types.only_unread_type() {
+            let (name, read) = (&events.input.name, self.session.input_types.join(", "));
+            self.session.watch.warn(&format!(
+                "no statement reads {name}: its events are of type `{unread}`, and the rules read {read}; TYPE=FILE gives them a type, and --type-field names a field that has it"
+            ));
+        }
+        Ok(false)
+    }
+
+    fn send(&self, record: &Event) -> Result<()> {
+        match self.session.known.borrow()[record.event_type]
+            .sender
+            .send_tagged(record, tag_of(record.input, record.line))
+        {
+            // A rejection also comes as a notice.
+            Ok(()) | Err(Error::Rejected(_)) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn in_turn(&mut self, inputs: &[(usize, &Input)], mut should_rise: bool) -> Result<()> {
+        let (mut record, mut newest) = (Event::default(), None);
+        for (number, input) in inputs {
+            let mut events = Events::open(self.session, input, *number)?;
+            while self.next(&mut events, &mut record)? {
+                if should_rise && record.time.is_some() && record.time < newest {
+                    should_rise = false;
+                    let (name, field) = (&input.name, events.time_field.as_deref().unwrap_or("the time"));
+                    self.session.watch.warn(&format!(
+                        "{name}:{}: `{field}` runs backward, and LAST n takes events as they come; --sort puts files in time order",
+                        record.line
+                    ));
+                }
+                newest = newest.max(record.time);
+                self.send(&record)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn sort(&mut self, files: &[(usize, &Input)], memory: usize) -> Result<Sorted> {
+        let (mut sorter, mut record) = (Sorter::new(memory), Event::default());
+        for (number, input) in files {
+            // A table's row with no time stays behind the record before it.
+            let (mut events, mut time) = (Events::open(self.session, input, *number)?, i64::MIN);
+            while self.next(&mut events, &mut record)? {
+                time = record.time.map_or(time, |own| own.as_micros());
+                sorter.push(time, &record).context(SPILLING)?;
+            }
+        }
+        if self.session.watch.is_stopped() {
+            self.session
+                .watch
+                .warn("stopped before the files had been put in time order, so none of their records was processed");
+        }
+        sorter.finish().context(SPILLING)
+    }
+
+    fn merge(&mut self, streams: Vec<Stream>) -> Result<()> {
+        let mut heads: Vec<(Stream, Event)> = Vec::new();
+        for mut stream in streams {
+            let mut record = Event::default();
+            heads.extend(self.pull(&mut stream, &mut record)?.then_some((stream, record)));
+        }
+        while let Some(oldest) = (0..heads.len()).min_by_key(|index| (heads[*index].1.time, heads[*index].1.input)) {
+            let (stream, record) = &mut heads[oldest];
+            self.send(record)?;
+            if !self.pull(stream, record)? {
+                heads.remove(oldest);
+            }
+        }
+        Ok(())
+    }
+
+    fn pull(&mut self, stream: &mut Stream, record: &mut Event) -> Result<bool> {
+        match stream {
+            Stream::Unsorted(events) => self.next(events, record),
+            Stream::Sorted(sorted) => Ok(!self.session.watch.is_stopped() && sorted.next(record).context(SPILLING)?),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! LiSEP's adapters: files, pipes and messages become events, and rows become bytes. It prints nothing.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use lisep::{Config, Engine, WhenFull};
+//! use lisep_io::{Input, Observer, Options};
+//!
+//! struct Log;
+//! impl Observer for Log {
+//!     fn warn(&self, message: &str) { eprintln!("{message}") }
+//!     fn reject(&self, _tag: u64, reason: &str, _text: &str) { eprintln!("{reason}") }
+//! }
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("readings.csv");
+//! std::fs::write(&path, "sensor;value\nkiln;91,5\nshed;12,0\n")?;
+//! let engine = Engine::init(Config::default())?;
+//! engine.create_statement("SELECT value FROM Reading FILTER value > 90", [], Some("hot"))?;
+//! let mut hot = engine.subscribe("hot", 10, WhenFull::Block)?;
+//! lisep_io::read(&engine, &[Input::new(&path)], &Options::default(), Arc::new(Log))?;
+//! assert_eq!(hot.next().unwrap()["value"].as_f64(), Some(91.5));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod event;
+mod events;
+mod feed;
+mod formats;
+mod input;
+mod message;
+mod observer;
+mod options;
+mod schema;
+mod sort;
+mod text;
+mod times;
+mod types;
+mod write;
+
+pub use event::Event;
+pub use feed::read;
+pub use formats::parse_json;
+pub use input::{Input, place};
+pub use message::Message;
+pub use observer::Observer;
+pub use options::Options;
+pub use schema::declarations;
+pub use text::read_text;
+pub use write::{Format, Writer, numbered_row_json, printable, row_json};

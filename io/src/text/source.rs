@@ -1,0 +1,252 @@
+//! An input's text: unzipped, decoded, and read without waiting for ever.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::{self, BufRead, Cursor, Read};
+use std::rc::Rc;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::Marks;
+use super::decode::{Decoder, Verdict};
+use crate::input::Input;
+use crate::observer::{Messages, Watch};
+use crate::options::NamedEncoding;
+
+const BLOCK: usize = 1 << 16;
+/// A pipe that is silent for this long has nothing more at hand.
+const PATIENCE: Duration = Duration::from_millis(30);
+
+struct WatchedFile(File, Watch);
+
+impl Read for WatchedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = if self.1.is_stopped() { 0 } else { self.0.read(buffer)? };
+        self.1.tell(|observer| observer.progress(count as u64));
+        Ok(count)
+    }
+}
+
+/// A thread does the blocking reads, so that this side can notice silence and Ctrl-C.
+struct Pipe {
+    blocks: mpsc::Receiver<io::Result<Vec<u8>>>,
+    current: Cursor<Vec<u8>>,
+    failure: Option<io::Error>,
+    has_ended: bool,
+    /// Nothing came when last looked for, so it is not worth waiting again until something has.
+    is_dry: bool,
+}
+
+impl Pipe {
+    fn start(open: impl FnOnce() -> io::Result<Box<dyn Read>> + Send + 'static) -> Self {
+        let (sender, blocks) = mpsc::sync_channel(8);
+        std::thread::spawn(move || {
+            let pump = || {
+                let (mut source, mut block) = (open()?, vec![0; BLOCK]);
+                loop {
+                    match source.read(&mut block) {
+                        Ok(count) if count == 0 || sender.send(Ok(block[..count].to_vec())).is_err() => return Ok(()),
+                        Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+                        _ => {}
+                    }
+                }
+            };
+            pump().unwrap_or_else(|error| drop(sender.send(Err(error))));
+        });
+        Self { blocks, current: Cursor::default(), failure: None, has_ended: false, is_dry: false }
+    }
+
+    fn is_ready(&mut self, patience: Duration) -> bool {
+        if self.current.position() == self.current.get_ref().len() as u64 && !self.has_ended {
+            match self.blocks.recv_timeout(patience) {
+                Ok(Ok(block)) => self.current = Cursor::new(block),
+                Err(mpsc::RecvTimeoutError::Timeout) => return false,
+                end => (self.has_ended, self.failure) = (true, end.ok().and_then(Result::err)),
+            }
+        }
+        true
+    }
+}
+
+struct PipeReader(Rc<RefCell<Pipe>>, Watch);
+
+impl Read for PipeReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (mut pipe, since) = (self.0.borrow_mut(), Instant::now());
+        while !self.1.is_stopped() {
+            if pipe.is_ready(PATIENCE) {
+                return pipe.failure.take().map_or_else(|| pipe.current.read(buffer), Err);
+            }
+            self.1.tell(|observer| observer.quiet(since.elapsed()));
+        }
+        Ok(0)
+    }
+}
+
+/// All that it gives is UTF-8.
+pub struct Source {
+    blocks: Box<dyn Read>,
+    block: Vec<u8>,
+    decoder: Decoder,
+    buffer: Vec<u8>,
+    consumed: usize,
+    has_ended: bool,
+    pipe: Option<Rc<RefCell<Pipe>>>,
+    pub messages: Messages,
+    /// The first doubt about a record's decoding.
+    pub doubt: Option<&'static str>,
+}
+
+/// The first bytes, and a reader that still has them.
+fn peek(mut reader: Box<dyn Read>, count: u64) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
+    let mut start = Vec::new();
+    reader.by_ref().take(count).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))
+}
+
+impl Source {
+    pub fn open(input: &Input, encoding: Option<NamedEncoding>, watch: &Watch) -> Result<Self> {
+        let (raw, pipe): (Box<dyn Read>, _) = match (input.path.clone(), input.size()) {
+            (Some(path), Some(_)) => (Box::new(WatchedFile(File::open(path)?, watch.clone())), None),
+            (path, _) => {
+                let pipe = Rc::new(RefCell::new(Pipe::start(move || {
+                    Ok(if let Some(path) = path { Box::new(File::open(path)?) } else { Box::new(io::stdin()) })
+                })));
+                (Box::new(PipeReader(Rc::clone(&pipe), watch.clone())), Some(pipe))
+            }
+        };
+        let (start, raw) = peek(raw, 2)?;
+        let unzipped = if start == [0x1f, 0x8b] { Box::new(flate2::read::MultiGzDecoder::new(raw)) } else { raw };
+        let messages = Messages { name: input.name.clone(), watch: watch.clone() };
+        Ok(Self { pipe, ..Self::decoding(unzipped, BLOCK, encoding, messages)? })
+    }
+
+    /// A message or a small file that is at hand whole.
+    pub fn of(bytes: Vec<u8>) -> io::Result<Self> {
+        let block = bytes.len().clamp(1, BLOCK);
+        Self::decoding(Box::new(Cursor::new(bytes)), block, None, Messages::default())
+    }
+
+    fn decoding(
+        encoded: Box<dyn Read>,
+        block: usize,
+        encoding: Option<NamedEncoding>,
+        messages: Messages,
+    ) -> io::Result<Self> {
+        let (start, encoded) = match peek(encoded, 3) {
+            Err(_) if messages.watch.is_stopped() => (Vec::new(), Box::new(io::empty()) as _),
+            outcome => outcome?,
+        };
+        let decoder = Decoder::new(&start, encoding);
+        decoder.overruled_mark(&start).inspect(|warning| messages.warn(1, warning));
+        let mut source = Self {
+            blocks: decoder.source(encoded),
+            block: vec![0; block],
+            decoder,
+            buffer: Vec::new(),
+            consumed: 0,
+            has_ended: false,
+            pipe: None,
+            messages,
+            doubt: None,
+        };
+        if source.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
+            source.consume(3);
+            source.take_marks();
+        }
+        Ok(source)
+    }
+
+    /// Adds a block, or what has come of one. Returns false at the end.
+    pub fn read_more(&mut self) -> io::Result<bool> {
+        if self.has_ended {
+            return Ok(false);
+        }
+        self.buffer.drain(..std::mem::take(&mut self.consumed));
+        let outcome = self.blocks.read(&mut self.block);
+        let count = outcome.as_ref().map_or(0, |count| *count);
+        self.decoder.append(&self.block[..count], &mut self.buffer);
+        self.has_ended = count == 0;
+        self.pipe.iter().for_each(|pipe| pipe.borrow_mut().is_dry = false);
+        // An archive that Ctrl-C cut short is not damaged.
+        outcome.map(|count| count > 0).or_else(|error| if self.is_stopped() { Ok(false) } else { Err(error) })
+    }
+
+    /// Those of the text that was consumed since the last call.
+    #[inline]
+    pub fn take_marks(&mut self) -> Marks {
+        self.decoder.take_marks()
+    }
+
+    /// Why the record with these marks must be rejected, if it must.
+    #[inline]
+    pub fn misfit(&mut self, marks: Marks, line: u64) -> Option<String> {
+        match self.decoder.judge(marks) {
+            Verdict::Rejected(reason) => return Some(reason),
+            Verdict::Doubtful(doubt) if self.doubt.replace(doubt).is_none() => {
+                self.messages.warn(line, &format!("{doubt}; --encoding names another encoding"));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    /// The start of the input, to tell what it is: a block or more of a file, and of a pipe what has arrived.
+    pub fn sample(&mut self) -> io::Result<String> {
+        loop {
+            let text = self.buffer[self.consumed..].trim_ascii_start();
+            let is_enough =
+                self.buffer.len() >= BLOCK || (memchr::memchr2(b'\n', b'\r', text).is_some() && !self.pipe_has_more());
+            if is_enough || !self.read_more()? {
+                return Ok(String::from_utf8_lossy(&self.buffer[self.consumed..]).into_owned());
+            }
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// The input was ended from outside, so its last record may be only a part.
+    pub fn is_stopped(&self) -> bool {
+        self.messages.watch.is_stopped()
+    }
+
+    fn pipe_has_more(&self) -> bool {
+        self.pipe.as_ref().is_none_or(|pipe| {
+            let mut pipe = pipe.borrow_mut();
+            let patience = if pipe.is_dry { Duration::ZERO } else { PATIENCE };
+            pipe.is_dry = !pipe.is_ready(patience);
+            !pipe.is_dry
+        })
+    }
+
+    /// Whether another line can be read without waiting.
+    pub fn has_more_at_hand(&mut self) -> bool {
+        memchr::memchr2(b'\n', b'\r', self.buffer[self.consumed..].trim_ascii_start()).is_some() || self.pipe_has_more()
+    }
+}
+
+impl Read for Source {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl BufRead for Source {
+    #[inline]
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.buffer.len() == self.consumed && self.read_more()? {}
+        Ok(&self.buffer[self.consumed..])
+    }
+
+    #[inline]
+    fn consume(&mut self, count: usize) {
+        self.decoder.pass(&self.buffer[self.consumed..self.consumed + count]);
+        self.consumed += count;
+    }
+}

@@ -1,0 +1,32 @@
+//! What passes the entrance, as a journal sees it. Results are a function of these, in order.
+
+use crate::model::{DeclarationKind, StatementId};
+use crate::plan::Request;
+use crate::value::{Record, Text};
+
+pub enum Input {
+    Event {
+        event_type: Text,
+        time: i64,
+        tag: u64,
+        fields: Record,
+    },
+    Deletion {
+        table: Text,
+        time: i64,
+        key: Record,
+    },
+    /// It may still have shown the unit or the date order of a time field.
+    Rejected {
+        event_type: Text,
+        fields: Record,
+    },
+    Advance(i64),
+    /// `last_serial` is the catalog's before it, which subscriptions move too.
+    Script {
+        request: Request,
+        last_serial: u64,
+    },
+    RemoveStatement(StatementId),
+    RemoveDeclaration(DeclarationKind, String),
+}

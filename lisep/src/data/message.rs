@@ -1,0 +1,66 @@
+//! The three message types of LiSEP §5.4. Their variants are its action codes.
+
+use std::sync::{Arc, mpsc};
+
+use super::Batch;
+use crate::codec::Encoder;
+use crate::error::Error;
+use crate::model::{DeclarationKind, Listener, StatementId, StatementInfo};
+use crate::plan::{Change, Plan, Request, Schema};
+
+/// Where the answer to a call goes. If it is dropped unused, the caller learns that a stage failed.
+pub type Reply<T> = mpsc::Sender<Result<T, Error>>;
+
+pub enum StatementBuilderMessage {
+    BuildStatement(Request, Reply<Vec<StatementInfo>>),
+}
+
+pub enum StatementManagerMessage {
+    AddStatement(Box<Change>, Request, Reply<Vec<StatementInfo>>),
+    /// With a serial number, only that very statement is removed, and not a later one of its name.
+    RemoveStatement(StatementId, Option<u64>, Reply<()>),
+    RemoveDeclaration(DeclarationKind, String, Reply<()>),
+}
+
+/// Clause management travels the same queues as evaluation, so that it falls between the same two events at
+/// every stage.
+pub enum ClauseManagerMessage {
+    /// A statement for its index. It replaces one that is there, and inherits its listeners.
+    Store(Arc<Plan>),
+    Revoke(u32),
+    Evaluate(Payload),
+    /// For the statement in that index, or for the engine's notices.
+    AddListener(Option<u32>, Listener),
+    RemoveListener(Option<u32>, Listener),
+    OnExpireEvent(u32),
+}
+
+/// What there is to evaluate.
+pub enum Payload {
+    /// A chunk of input waits at the entrance. It keeps growing until From comes for it.
+    Input,
+    /// From here on, events are laid out like this.
+    Schema(Arc<Schema>),
+    /// A deadline may have come on a quiet stream.
+    Tick,
+    Frames(Box<Batch>),
+    /// Answered once everything ahead of it has been delivered.
+    Barrier(Reply<()>),
+    /// Each stage with state adds it.
+    Snapshot(Box<Snapshot>),
+}
+
+/// A snapshot on its way through the stages.
+pub struct Snapshot {
+    /// The statements and tables that it has, in order.
+    pub plans: Vec<Arc<Plan>>,
+    pub out: Encoder,
+    pub reply: Reply<Vec<u8>>,
+}
+
+impl ClauseManagerMessage {
+    /// Whether Join has cut it off a message whose rest is yet to come.
+    pub fn is_early_piece(&self) -> bool {
+        matches!(self, Self::Evaluate(Payload::Frames(batch)) if batch.reached.is_none())
+    }
+}

@@ -1,0 +1,92 @@
+//! The variance of a queue, without subtraction, and so without drift.
+//!
+//! The queue is two stacks. The older part holds a running total from each value to the boundary, and the newer
+//! part one total. When the older part runs out, the newer is totalled again to take its place: amortized O(1).
+
+use crate::codec::stored;
+
+/// Below this, a square has lost digits.
+const LEAST_EXACT_SQUARE: f64 = 1e-290;
+
+#[derive(Clone, Default)]
+pub struct Spread {
+    /// Oldest last.
+    older: Vec<Moments>,
+    newer: Moments,
+    /// The values in `newer`, if they are to leave again.
+    newer_values: Vec<f64>,
+}
+
+stored!(Spread { older, newer, newer_values });
+stored!(Moments { count, mean, spread });
+
+impl Spread {
+    pub fn push(&mut self, number: f64, slides: bool) {
+        self.newer = self.newer.merge(Moments::of(number));
+        self.newer_values.extend(slides.then_some(number));
+    }
+
+    pub fn evict(&mut self) {
+        if self.older.is_empty() {
+            let mut total = Moments::default();
+            self.older.extend(self.newer_values.drain(..).rev().map(|number| {
+                total = Moments::of(number).merge(total);
+                total
+            }));
+            self.newer = Moments::default();
+        }
+        self.older.pop();
+    }
+
+    pub fn sample_deviation(&self) -> Option<f64> {
+        let all = self.older.last().map_or(self.newer, |older| older.merge(self.newer));
+        (all.count > 1.0).then(|| match all.spread {
+            0.0.. => (all.spread / (all.count - 1.0)).sqrt(),
+            _ => -all.spread * (all.count / (all.count - 1.0)).sqrt(),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Moments {
+    count: f64,
+    mean: f64,
+    /// The sum of squared deviations. Where a float cannot hold that, it is minus the population's deviation instead.
+    spread: f64,
+}
+
+impl Moments {
+    fn of(mean: f64) -> Self {
+        Self { count: 1.0, mean, spread: 0.0 }
+    }
+
+    /// By Chan's formula.
+    fn merge(self, other: Self) -> Self {
+        if self.count == 0.0 || other.count == 0.0 {
+            return if self.count == 0.0 { other } else { self };
+        }
+        let (count, gap) = (self.count + other.count, other.mean - self.mean);
+        let between = gap * gap * self.count * other.count / count;
+        let spread = self.spread + other.spread + between;
+        let is_in_range = spread.is_finite() && (spread >= LEAST_EXACT_SQUARE || gap == 0.0);
+        if !is_in_range || self.spread.min(other.spread) < 0.0 {
+            return self.merge_without_squares(other);
+        }
+        Self { count, mean: self.mean + gap * other.count / count, spread }
+    }
+
+    #[cold]
+    fn merge_without_squares(self, other: Self) -> Self {
+        let count = self.count + other.count;
+        let (own_share, other_share) = (self.count / count, other.count / count);
+        let within = f64::hypot(self.deviation() * own_share.sqrt(), other.deviation() * other_share.sqrt());
+        let half_gap = other.mean / 2.0 - self.mean / 2.0;
+        let between = half_gap * (2.0 * (own_share * other_share).sqrt());
+        let shift = half_gap * other_share;
+        Self { count, mean: self.mean + shift + shift, spread: -within.hypot(between) }
+    }
+
+    fn deviation(self) -> f64 {
+        if self.spread < 0.0 { -self.spread } else { (self.spread / self.count).sqrt() }
+    }
+}

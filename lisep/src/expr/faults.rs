@@ -1,0 +1,78 @@
+//! What an evaluation has at hand beside its row, and the trouble that it meets.
+
+use crate::model::{Notice, NoticeKind};
+use crate::value::Value;
+
+/// The kinds of trouble that make a result `NULL` or skip an event, each of which a statement warns of once.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Faults(u16);
+
+impl Faults {
+    pub const DIVISION: Self = Self(1);
+    pub const OVERFLOW: Self = Self(1 << 1);
+    pub const CAST: Self = Self(1 << 2);
+    pub const MISMATCH: Self = Self(1 << 3);
+    pub const AMBIGUITY: Self = Self(1 << 4);
+    pub const HOST_PANIC: Self = Self(1 << 5);
+    pub const BAD_PATTERN: Self = Self(1 << 6);
+    pub const NULL_KEY: Self = Self(1 << 7);
+    pub const MIXED_KEY: Self = Self(1 << 8);
+    pub const DATE_AS_TEXT: Self = Self(1 << 9);
+
+    const MESSAGES: [&str; 10] = [
+        "a division by zero gave NULL",
+        "an overflow, or an argument out of range, gave NULL",
+        "a value could not be converted, and gave NULL",
+        "mismatched types, such as text and a number, gave NULL; CAST converts one to the other",
+        "two sources have a field that is named without its source, and the first was taken; write `alias.field`",
+        "a host function panicked, and gave NULL",
+        "a regular expression from the data is invalid, and gave NULL",
+        "an event was skipped because its key is NULL",
+        "its key has had mismatched types, such as text and a number, which never match; CREATE EVENT can make it TEXT everywhere",
+        "a date was compared as text with a field that is spelt another way; CAST the field, or declare it TIMESTAMP",
+    ];
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// Adds `more`, and returns a notice for each kind that is new.
+    pub fn absorb(&mut self, more: Self) -> impl Iterator<Item = Notice> + use<> {
+        let new = more.0 & !self.0;
+        self.0 |= more.0;
+        Self::MESSAGES.into_iter().enumerate().filter(move |(bit, _)| new & (1 << bit) != 0).map(|(bit, message)| {
+            Notice::new(
+                if Self(1 << bit) == Self::HOST_PANIC { NoticeKind::Panic } else { NoticeKind::Warning },
+                message,
+            )
+        })
+    }
+}
+
+/// What an evaluation reads beside the row, and the trouble that it met.
+#[derive(Default)]
+pub struct Eval {
+    pub faults: Faults,
+    pub bounds: (i64, i64),
+    pub aggregates: Vec<Value>,
+    pub(super) elements: Vec<Value>,
+}
+
+impl Eval {
+    #[cold]
+    pub fn fail(&mut self, fault: Faults) -> Value {
+        self.faults.0 |= fault.0;
+        Value::Null
+    }
+
+    /// `None` for `NULL` and for a mismatch.
+    #[inline(always)]
+    pub(super) fn compare(&mut self, left: &Value, right: &Value) -> Option<std::cmp::Ordering> {
+        let order = left.compare(right);
+        if order.is_none() && !left.is_null() && !right.is_null() {
+            self.fail(Faults::MISMATCH);
+        }
+        order
+    }
+}

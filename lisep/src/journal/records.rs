@@ -1,0 +1,140 @@
+//! A frame's body: its inputs and its rows.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+
+use super::Stream;
+use crate::codec::{Decoded, Decoder, Encoder, Malformed, Stored};
+use crate::data::Input;
+use crate::model::{DeclarationKind, Heading, OwnedRow, Rows};
+use crate::plan::Request;
+use crate::value::{Record, Text, Value};
+
+const KINDS: [DeclarationKind; 4] =
+    [DeclarationKind::Type, DeclarationKind::Table, DeclarationKind::Context, DeclarationKind::Hierarchy];
+
+impl Stored for Input {
+    fn put(&self, out: &mut Encoder) {
+        match self {
+            Self::Event { event_type, time, tag, fields } => {
+                out.number(0).put(event_type).put(time).put(tag).put(fields)
+            }
+            Self::Deletion { table, time, key } => out.number(1).put(table).put(time).put(key),
+            Self::Rejected { event_type, fields } => out.number(2).put(event_type).put(fields),
+            Self::Advance(time) => out.number(3).put(time),
+            Self::Script { request, last_serial } => {
+                let single = request.single.as_ref().map(|id| id.as_ref().map(ToString::to_string));
+                out.number(4).text(&request.text).put(&(single, request.replaces, *last_serial))
+            }
+            Self::RemoveStatement(id) => out.number(5).text(id),
+            Self::RemoveDeclaration(kind, name) => {
+                out.number(6).put(&KINDS.iter().position(|own| own == kind).expect("all kinds are listed")).put(name)
+            }
+        };
+    }
+
+    fn get(input: &mut Decoder) -> Decoded<Self> {
+        Ok(match input.number()? {
+            0 => Self::Event { event_type: input.get()?, time: input.get()?, tag: input.get()?, fields: input.get()? },
+            1 => Self::Deletion { table: input.get()?, time: input.get()?, key: input.get()? },
+            2 => Self::Rejected { event_type: input.get()?, fields: input.get()? },
+            3 => Self::Advance(input.get()?),
+            4 => {
+                let request = Request::new(input.text()?);
+                let (single, replaces, last_serial) = input.get::<(Option<Option<String>>, _, _)>()?;
+                let single = single.map(|id| id.as_deref().map(Into::into));
+                Self::Script { request: Request { single, replaces, ..request }, last_serial }
+            }
+            5 => Self::RemoveStatement(input.text()?.into()),
+            6 => Self::RemoveDeclaration(*KINDS.get(input.get::<usize>()?).ok_or(Malformed)?, input.get()?),
+            _ => return Err(Malformed),
+        })
+    }
+}
+
+/// Rows that wait for a commit.
+#[derive(Default)]
+pub struct RowBuffer {
+    pub out: Encoder,
+    /// Each is written once, and then named by its number. With it, how many rows it has here.
+    pub headings: Vec<(Arc<Heading>, u64)>,
+    by_address: AHashMap<usize, usize>,
+}
+
+impl RowBuffer {
+    pub fn add(&mut self, rows: &Rows) {
+        let heading = rows.heading;
+        let number = *self.by_address.entry(Arc::as_ptr(heading).addr()).or_insert(self.headings.len());
+        self.out.put(&number);
+        if number == self.headings.len() {
+            self.out.put(&heading.rank).text(&heading.statement).put(&heading.produces);
+            self.headings.push((Arc::clone(heading), 0));
+        }
+        self.headings[number].1 += rows.len() as u64;
+        self.out.put(&rows.time).put(&rows.sequence).put(&rows.len());
+        for row in rows.values.chunks_exact(heading.width) {
+            let (shape, values) = heading.fields(row);
+            self.out.record(shape, values).all(heading.causes_of(row).iter());
+        }
+    }
+}
+
+/// A stored row's values are a record of its columns, and its causes.
+pub fn stored_heading(statement: &str, rank: u64, produces: Option<Text>) -> Arc<Heading> {
+    Arc::new(Heading { statement: statement.into(), rank, produces, columns: None, width: 2, has_causes: true })
+}
+
+fn sections(body: &[u8]) -> Decoded<(Decoder<'_>, Decoder<'_>)> {
+    let mut rows = Decoder::new(body);
+    Ok((Decoder::new(rows.blob()?), rows))
+}
+
+pub fn inputs(body: &[u8]) -> Decoded<Vec<Input>> {
+    let (mut section, _) = sections(body)?;
+    std::iter::from_fn(|| (!section.is_at_end()).then(|| section.get())).collect()
+}
+
+pub fn rows(body: &[u8], is_wanted: impl Fn(&Heading) -> bool) -> Decoded<Vec<OwnedRow>> {
+    let ((_, mut input), mut headings, mut rows) = (sections(body)?, Vec::new(), Vec::new());
+    while !input.is_at_end() {
+        let number: usize = input.get()?;
+        if number == headings.len() {
+            let (rank, statement) = (input.get()?, input.text()?);
+            let heading = stored_heading(statement, rank, input.get()?);
+            headings.push((is_wanted(&heading), heading));
+        }
+        let (is_wanted, heading) = headings.get(number).ok_or(Malformed)?;
+        let (time, first, count) = input.get::<(i64, u64, u64)>()?;
+        for sequence in first..first.saturating_add(count) {
+            let values = [input.get::<Record>()?.into(), input.list(Value::get)?];
+            rows.extend(is_wanted.then(|| OwnedRow {
+                heading: Arc::clone(heading),
+                sequence,
+                time,
+                values: values.into(),
+            }));
+        }
+    }
+    Ok(rows)
+}
+
+/// A stream's rows in this frame, numbered from `first`. A type's sent events come before its derived ones.
+pub fn rows_of(stream: &Stream, first: u64, body: &[u8]) -> Decoded<Vec<OwnedRow>> {
+    let name = match stream {
+        Stream::Statement(rank) => return rows(body, |heading| heading.rank == *rank),
+        Stream::Type(name) => name,
+    };
+    let mut heading = None;
+    let sent = inputs(body)?.into_iter().filter_map(|input| match input {
+        Input::Event { event_type, time, fields, .. } if event_type.to_lowercase() == *name => {
+            let heading = Arc::clone(heading.get_or_insert_with(|| stored_heading(&event_type, 0, None)));
+            let own = fields.iter().filter(|(name, _)| !["_type", "_time"].contains(name));
+            let fields: Record = own.map(|(name, value)| (name, value.clone())).collect();
+            Some(OwnedRow { heading, sequence: 0, time, values: [fields.into(), Value::Null].into() })
+        }
+        _ => None,
+    });
+    let derived = rows(body, |heading| heading.produces.as_ref().is_some_and(|made| made.to_lowercase() == *name))?;
+    Ok(sent.chain(derived).zip(first..).map(|(row, sequence)| OwnedRow { sequence, ..row }).collect())
+}

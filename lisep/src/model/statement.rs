@@ -1,0 +1,184 @@
+//! What the engine tells of its statements and types.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Route, Stage};
+use crate::error::Diagnostic;
+use crate::value::Text;
+
+/// A statement's name. It dereferences to `str`, and any `&str` serves where a call takes one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StatementId(arcstr::ArcStr);
+
+impl From<&str> for StatementId {
+    fn from(name: &str) -> Self {
+        Self(name.into())
+    }
+}
+
+impl std::ops::Deref for StatementId {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for StatementId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self)
+    }
+}
+
+/// A statement, as it was created.
+#[derive(Debug, Clone)]
+pub struct StatementInfo {
+    pub(crate) id: StatementId,
+    pub(crate) is_named: bool,
+    pub(crate) reads: Vec<Text>,
+    pub(crate) produces: Option<Text>,
+    pub(crate) columns: Option<Vec<Text>>,
+    pub(crate) uses_time: bool,
+    pub(crate) counts_events: bool,
+    pub(crate) text: Arc<str>,
+    pub(crate) route: Route,
+    pub(crate) warnings: Vec<Diagnostic>,
+}
+
+impl StatementInfo {
+    /// Its name: the one given, else the type that it defines, else `s1`, `s2` and so on.
+    pub fn id(&self) -> &StatementId {
+        &self.id
+    }
+
+    /// As it was written.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The stages that its events pass, in order.
+    pub fn route(&self) -> impl Iterator<Item = Stage> + use<> {
+        self.route.stages()
+    }
+
+    /// Whether its name was given, by `CREATE STATEMENT` or by the caller.
+    pub fn is_named(&self) -> bool {
+        self.is_named
+    }
+
+    /// The types that it reads.
+    pub fn reads(&self) -> impl Iterator<Item = &str> {
+        self.reads.iter().map(|name| &**name)
+    }
+
+    /// The type that it inserts or defines.
+    pub fn produces(&self) -> Option<&str> {
+        self.produces.as_deref()
+    }
+
+    /// Its columns, unless they depend on the events, as with `*` of an undeclared type.
+    pub fn columns(&self) -> Option<impl Iterator<Item = &str>> {
+        self.columns.as_ref().map(|names| names.iter().map(|name| &**name))
+    }
+
+    /// Whether its results depend on the clock, so that its events need a time.
+    pub fn uses_time(&self) -> bool {
+        self.uses_time
+    }
+
+    /// Whether it has a `LAST n` window, which goes by the order of arrival whatever the events' times.
+    pub fn has_last_count(&self) -> bool {
+        self.counts_events
+    }
+
+    /// Likely slips in its text.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+}
+
+/// A declared event type or table.
+#[derive(Debug, Clone)]
+pub struct TypeInfo {
+    pub(crate) name: Text,
+    pub(crate) fields: Vec<(Text, String)>,
+    pub(crate) key: Vec<Text>,
+    pub(crate) declares_time: bool,
+    pub(crate) time_field: Option<Text>,
+}
+
+impl TypeInfo {
+    /// As it was declared.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Each field's name and its type's keyword, such as `INT`.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.fields.iter().map(|(name, value_type)| (&**name, value_type.as_str()))
+    }
+
+    /// Whether it is a table.
+    pub fn is_table(&self) -> bool {
+        !self.key.is_empty()
+    }
+
+    /// A table's key fields.
+    pub fn key(&self) -> impl Iterator<Item = &str> {
+        self.key.iter().map(|name| &**name)
+    }
+
+    /// Whether it has a `TIME` clause.
+    pub fn declares_time(&self) -> bool {
+        self.declares_time
+    }
+
+    /// The field that its `TIME` clause names, if the clause is just a field.
+    pub fn time_field(&self) -> Option<&str> {
+        self.time_field.as_deref()
+    }
+}
+
+/// What a [`Declaration`] declares.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum DeclarationKind {
+    /// `CREATE HIERARCHY`
+    Hierarchy,
+    /// `CREATE EVENT`
+    Type,
+    /// `CREATE TABLE`
+    Table,
+    /// `CREATE CONTEXT`
+    Context,
+}
+
+/// An event type, a table, a context or a hierarchy, as it stands.
+#[derive(Debug, Clone)]
+pub struct Declaration {
+    kind: DeclarationKind,
+    name: String,
+    text: String,
+}
+
+impl Declaration {
+    pub(crate) fn new(kind: DeclarationKind, name: &str, text: &str) -> Self {
+        Self { kind, name: name.to_owned(), text: text.to_owned() }
+    }
+
+    /// What it declares.
+    pub fn kind(&self) -> DeclarationKind {
+        self.kind
+    }
+
+    /// As it was declared.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// A statement that declares it.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+}

@@ -1,0 +1,48 @@
+//! Saying how statements will run.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use super::pools_of;
+use crate::model::Stage;
+use crate::plan::{Catalog, Role, Source, depths};
+
+/// Shows the rules as they are shared when all are created together.
+pub fn explain(catalog: &Catalog) -> String {
+    let plans = catalog.plans();
+    let depths = depths(&plans);
+    let mut by_depth = BTreeMap::<_, Vec<_>>::new();
+    plans.iter().zip(&depths).for_each(|(plan, depth)| by_depth.entry(depth).or_default().push(plan.clone()));
+    let pools: Vec<_> = by_depth.values().flat_map(|plans| pools_of(plans, &catalog.config)).collect();
+    let trees: BTreeMap<_, _> =
+        pools.iter().flat_map(|pool| pool.statements().map(|plan| (plan.index, pool.explain(plan.index)))).collect();
+
+    let mut text = String::new();
+    for (plan, depth) in plans.iter().zip(depths).filter(|(plan, _)| plan.role != Role::Internal) {
+        let route: Vec<_> = plan.route().stages().map(|stage| stage.to_string()).collect();
+        let _ = writeln!(text, "{}: {}\n  route      {} (depth {depth})", plan.id, plan.text, route.join(" -> "));
+        let _ = writeln!(text, "  key        {}", plan.partitioning.describe(&catalog.layouts));
+        let tree = trees.get(&plan.index).into_iter().flatten().map(|line| (Stage::From, line.clone()));
+        let feeds = plan
+            .produces
+            .iter()
+            .map(|(_, name)| (Stage::Listeners, format!("feeds its rows back as events of type {name}")));
+        let mut notes: Vec<_> = plan.notes.iter().cloned().chain(tree).chain(feeds).collect();
+        notes.sort_by_key(|(stage, _)| *stage);
+        for (index, (stage, note)) in notes.iter().enumerate() {
+            let heading = if index > 0 && notes[index - 1].0 == *stage { String::new() } else { stage.to_string() };
+            let _ = writeln!(text, "  {heading:<10} {note}");
+        }
+        text.push('\n');
+    }
+    text.push_str("Classification table (an event touches only the statements that name its type):\n");
+    for (id, layout) in &catalog.layouts {
+        let readers =
+            catalog.readers(*id).filter(|plan| plan.role != Role::Internal || matches!(plan.source, Source::Table(..)));
+        let names: Vec<_> = readers.map(|plan| plan.id.to_string()).collect();
+        if !names.is_empty() {
+            let _ = writeln!(text, "  {}: {}", layout.name, names.join(", "));
+        }
+    }
+    text
+}

@@ -1,0 +1,293 @@
+//! Where a pool's instances live. All else names them by index.
+//!
+//! An instance is freed when its last holder lets go. Buffers and matches are holders, and so is the way up that made
+//! it. Letting go takes effect at the next [`Arena::sweep`], so indices can be copied freely until then.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::data::{Event, Position};
+use crate::value::Value;
+
+/// A free event beyond so many gives up its values at once. The others keep theirs until they are used again.
+const MOST_SPARES: usize = 32;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Instance {
+    Event(u32),
+    Match(u32),
+    /// A part of a binding that has no instance yet.
+    Unbound,
+}
+
+/// Instances by the parts of a node.
+pub type Parts = SmallVec<[Instance; 6]>;
+
+/// An event, kept once however many nodes hold it.
+#[derive(Default)]
+pub struct Occurrence {
+    /// In the pool's order of arrival.
+    pub number: u64,
+    pub begin: Position,
+    pub end: Position,
+    pub values: SmallVec<[Value; 3]>,
+    pub whole: Value,
+    pub trace: Value,
+}
+
+#[derive(Default)]
+pub struct Match {
+    pub begin: Position,
+    pub end: Position,
+    /// One per positive operand inside the node, in order.
+    pub members: SmallVec<[Member; 6]>,
+}
+
+#[derive(Clone)]
+pub enum Member {
+    /// An `OR` branch that was not taken.
+    Absent,
+    One(u32),
+    Run(Arc<Vec<u32>>),
+}
+
+impl Member {
+    #[inline(always)]
+    pub fn events(&self) -> &[u32] {
+        match self {
+            Self::Absent => &[],
+            Self::One(event) => std::slice::from_ref(event),
+            Self::Run(events) => events,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Cells<T> {
+    /// Each with the number of its holders.
+    all: Vec<(u32, T)>,
+    free: Vec<u32>,
+}
+
+impl<T: Default> Cells<T> {
+    /// A cell with one holder, for the caller to fill.
+    #[inline(always)]
+    fn claim(&mut self) -> (u32, &mut T) {
+        let index = self.free.pop().unwrap_or_else(|| self.grow());
+        let (holders, own) = &mut self.all[index as usize];
+        *holders = 1;
+        (index, own)
+    }
+
+    #[inline(never)]
+    fn grow(&mut self) -> u32 {
+        self.all.push(Default::default());
+        u32::try_from(self.all.len() - 1).expect("memory ends long before the indices do")
+    }
+
+    /// Gives the cell if that was its last holder.
+    #[inline(always)]
+    fn let_go(&mut self, index: u32) -> Option<&mut T> {
+        let (holders, own) = &mut self.all[index as usize];
+        *holders -= 1;
+        (*holders == 0).then(|| (self.free.push(index), own).1)
+    }
+}
+
+#[derive(Default)]
+pub struct Arena {
+    events: Cells<Occurrence>,
+    /// A free one has no members.
+    matches: Cells<Match>,
+    /// Each loses a holder at the next sweep.
+    let_go: Vec<Instance>,
+}
+
+impl Arena {
+    #[inline(always)]
+    pub fn event(&self, index: u32) -> &Occurrence {
+        &self.events.all[index as usize].1
+    }
+
+    #[inline(always)]
+    pub fn found(&self, index: u32) -> &Match {
+        &self.matches.all[index as usize].1
+    }
+
+    #[inline(always)]
+    fn span(&self, instance: Instance) -> (&Position, &Position) {
+        match instance {
+            Instance::Event(index) => (&self.event(index).begin, &self.event(index).end),
+            Instance::Match(index) => (&self.found(index).begin, &self.found(index).end),
+            Instance::Unbound => unreachable!("only a part that is bound is asked for its time"),
+        }
+    }
+
+    #[inline(always)]
+    pub fn begin(&self, instance: Instance) -> Position {
+        *self.span(instance).0
+    }
+
+    #[inline(always)]
+    pub fn end(&self, instance: Instance) -> Position {
+        *self.span(instance).1
+    }
+
+    pub fn events_of(&self, instance: Instance) -> impl Iterator<Item = u32> {
+        let own = if let Instance::Event(index) = instance { Some(index) } else { None };
+        let members = if let Instance::Match(index) = instance { &self.found(index).members[..] } else { &[] };
+        own.into_iter().chain(members.iter().flat_map(Member::events).copied())
+    }
+
+    pub fn have_a_common_event(&self, a: Instance, b: Instance) -> bool {
+        self.events_of(a).any(|own| self.events_of(b).any(|other| own == other))
+    }
+
+    /// A new event, with whatever the cell's last one left in it.
+    #[inline(always)]
+    pub fn claim_event(&mut self) -> (u32, &mut Occurrence) {
+        let (index, own) = self.events.claim();
+        self.let_go.push(Instance::Event(index));
+        (index, own)
+    }
+
+    /// The event with its first `slots` slots.
+    #[inline(always)]
+    pub fn add_event(&mut self, number: u64, event: &Event, slots: usize, keeps_record: bool) -> Instance {
+        let (index, own) = self.claim_event();
+        (own.number, (own.begin, own.end)) = (number, event.span());
+        if keeps_record || !own.whole.is_null() {
+            own.whole = if keeps_record { event.whole() } else { Value::Null };
+        }
+        own.trace.assign(event.borrow_trace());
+        if own.values.len() != slots {
+            own.values.resize(slots, Value::Null);
+        }
+        own.values.iter_mut().zip(&event.slots[..slots]).for_each(|(slot, value)| slot.assign(value));
+        Instance::Event(index)
+    }
+
+    pub fn add_match(&mut self, found: Match) -> Instance {
+        found.members.iter().flat_map(Member::events).for_each(|event| self.events.all[*event as usize].0 += 1);
+        let (index, own) = self.matches.claim();
+        *own = found;
+        self.let_go.push(Instance::Match(index));
+        Instance::Match(index)
+    }
+
+    /// The match that these parts form.
+    #[inline(always)]
+    pub fn join(&mut self, parts: &[Instance], end: Position) -> Instance {
+        let (index, mut begin) = (self.matches.claim().0, end);
+        for part in parts {
+            begin = self.begin(*part).min(begin);
+            self.append_members(index, *part);
+        }
+        let own = &mut self.matches.all[index as usize].1;
+        (own.begin, own.end) = (begin, end);
+        self.let_go.push(Instance::Match(index));
+        Instance::Match(index)
+    }
+
+    #[inline(always)]
+    fn append_members(&mut self, to: u32, part: Instance) {
+        let (events, matches) = (&mut self.events.all, &mut self.matches.all);
+        if let Instance::Event(event) = part {
+            events[event as usize].0 += 1;
+            matches[to as usize].1.members.push(Member::One(event));
+        } else if let Instance::Match(from) = part
+            && let Ok([(_, to), (_, from)]) = matches.get_disjoint_mut([to as usize, from as usize])
+        {
+            for member in &from.members {
+                member.events().iter().for_each(|event| events[*event as usize].0 += 1);
+                to.members.push(member.clone());
+            }
+        }
+    }
+
+    /// This instance as a match with `width` members, of which its own start at `offset`.
+    pub fn pad(&mut self, instance: Instance, offset: usize, width: usize, end: Position) -> Instance {
+        let members = SmallVec::from_elem(Member::Absent, offset);
+        let padded = self.add_match(Match { begin: self.begin(instance), end, members });
+        if let Instance::Match(index) = padded {
+            self.append_members(index, instance);
+            self.matches.all[index as usize].1.members.resize(width, Member::Absent);
+        }
+        padded
+    }
+
+    pub fn add_run(&mut self, events: Vec<u32>) -> Option<Instance> {
+        let (begin, end) = (events.iter().map(|own| self.event(*own).begin).min()?, self.event(*events.last()?).end);
+        Some(self.add_match(Match { begin, end, members: smallvec::smallvec![Member::Run(Arc::new(events))] }))
+    }
+
+    #[inline(always)]
+    pub fn hold(&mut self, parts: &[Instance]) {
+        for part in parts {
+            match *part {
+                Instance::Event(index) => self.events.all[index as usize].0 += 1,
+                Instance::Match(index) => self.matches.all[index as usize].0 += 1,
+                Instance::Unbound => {}
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn let_go(&mut self, parts: &[Instance]) {
+        parts.iter().for_each(|part| self.let_go.push(*part));
+    }
+
+    /// Whether these holders, and the matches that they keep, account for every count.
+    pub fn is_held_by(&self, held: impl Iterator<Item = Instance>) -> bool {
+        let (mut events, mut matches) = (vec![0; self.events.all.len()], vec![0; self.matches.all.len()]);
+        for instance in held {
+            let count = if let Instance::Match(index) = instance { &mut matches[index as usize] } else { &mut 0 };
+            *count += 1;
+            self.events_of(instance).filter(|_| *count == 1).for_each(|event| events[event as usize] += 1);
+        }
+        self.events.all.iter().map(|cell| cell.0).eq(events) && self.matches.all.iter().map(|cell| cell.0).eq(matches)
+    }
+
+    #[inline]
+    pub fn sweep(&mut self) {
+        let Self { events, matches, let_go } = self;
+        let mut let_go_of_event = |index| {
+            let has_spares = events.free.len() >= MOST_SPARES;
+            if let Some(own) = events.let_go(index).filter(|_| has_spares) {
+                *own = Occurrence::default();
+            }
+        };
+        while let Some(instance) = let_go.pop() {
+            if let Instance::Event(index) = instance {
+                let_go_of_event(index);
+            } else if let Instance::Match(index) = instance
+                && let Some(own) = matches.let_go(index)
+            {
+                while let Some(member) = own.members.pop() {
+                    member.events().iter().for_each(|event| let_go_of_event(*event));
+                }
+            }
+        }
+        // Every match has an event, so with none of those left, all is free.
+        if events.free.len() > 1024 && events.free.len() == events.all.len() {
+            *self = Self::default();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::{Events, Item, ItemKind};
+
+    #[test]
+    fn a_narrow_event_keeps_nothing_of_a_wider_one_alive() {
+        let (items, values) = (vec![Item::new(ItemKind::Event, 0)], vec![1.into(), "payload".into()]);
+        let (events, mut arena) = (Events { items, values, ..Events::default() }, Arena::default());
+        arena.add_event(0, &events.event(0, 0), 2, false);
+        arena.sweep();
+        assert!(arena.add_event(1, &events.event(0, 0), 1, false) == Instance::Event(0));
+        assert_eq!(arena.event(0).values[..], [Value::Int(1)]);
+    }
+}

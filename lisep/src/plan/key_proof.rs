@@ -1,0 +1,45 @@
+//! Following one key from the input through all statements. In derived types it may change its name.
+
+use std::collections::BTreeMap;
+
+use ahash::AHashMap;
+
+use super::{Catalog, Layout, Role, TypeId, depths};
+use crate::error::Diagnostic;
+use crate::model::TypeInfo;
+use crate::value::{Text, same_name};
+
+/// For each statement that does not keep to the key, the reason.
+pub fn check_partition_key(catalog: &Catalog, key: &str) -> Vec<Diagnostic> {
+    let mut plans = catalog.plans();
+    plans.retain(|plan| plan.role != Role::Internal);
+    let mut in_order: Vec<_> = depths(&plans).into_iter().zip(&plans).collect();
+    in_order.sort_by_key(|(depth, _)| *depth);
+    let (mut derived, mut refusals) = (AHashMap::<TypeId, Vec<Text>>::new(), BTreeMap::new());
+    for (_, plan) in in_order {
+        let of_input = |layout: &Layout| {
+            let has_key = layout.declared.as_ref().is_none_or(|declared| declared.shape.position(key).is_some());
+            layout.table_key().is_none().then(|| Vec::from_iter(has_key.then(|| key.into())))
+        };
+        let (own, made) = (&plan.partitioning, plan.produces.as_ref().map(|(made, _)| *made));
+        let holders =
+            own.members.iter().map(|(_, id)| derived.get(id).cloned().or_else(|| of_input(&catalog.layouts[id])));
+        let table = made.and_then(|made| catalog.layouts[&made].describe()).filter(TypeInfo::is_table);
+        let proof = match (own.check(&holders.collect()), table) {
+            (Ok(columns), Some(table)) if !table.key().any(|part| columns.iter().any(|own| same_name(own, part))) => {
+                Err((own.script.1, "this table's KEY", "add KEY_FIELD to it"))
+            }
+            (proof, _) => proof.map_err(|demand| (demand.span, demand.clause, demand.mend)),
+        };
+        let columns = proof.unwrap_or_else(|(span, clause, mend)| {
+            let message = format!("{clause} can bring together events with different values of `{key}`");
+            let refusal = epl::Diagnostic::error(span, message).help(mend.replace("KEY_FIELD", key));
+            refusals.insert(plan.rank, Diagnostic::new(refusal, &own.script.0));
+            vec![key.into()]
+        });
+        if let Some(made) = made {
+            derived.entry(made).and_modify(|known| known.retain(|own| columns.contains(own))).or_insert(columns);
+        }
+    }
+    refusals.into_values().collect()
+}

@@ -1,0 +1,158 @@
+//! Event types, and the slots that their fields take in a row.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ahash::AHashMap;
+use parking_lot::Mutex;
+
+use super::{Sought, Watch};
+use crate::expr::Expr;
+use crate::model::TypeInfo;
+use crate::value::{Shape, Text, Type};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TypeId(pub u32);
+
+impl TypeId {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Numbers the type names that statements and senders have used, ignoring letter case.
+#[derive(Default)]
+pub struct TypeNames {
+    ids: Mutex<AHashMap<String, TypeId>>,
+}
+
+impl TypeNames {
+    /// Names come from outside and are never forgotten, so there is a limit to them.
+    pub const MOST: usize = 1 << 16;
+    const LONGEST: usize = 1024;
+
+    pub fn find(&self, name: &str) -> Option<TypeId> {
+        self.ids.lock().get(&name.to_lowercase()).copied()
+    }
+
+    pub fn id(&self, name: &str) -> Result<TypeId, String> {
+        if name.len() > Self::LONGEST {
+            return Err(format!("a type's name is longer than the limit of {} bytes", Self::LONGEST));
+        }
+        let (mut ids, name) = (self.ids.lock(), name.to_lowercase());
+        let next = TypeId(ids.len() as u32);
+        if ids.len() >= Self::MOST && !ids.contains_key(&name) {
+            return Err(format!("there are more event types than the limit of {}", Self::MOST));
+        }
+        Ok(*ids.entry(name).or_insert(next))
+    }
+}
+
+/// Only fields that some statement names have a slot, and only those are copied from an event. Slots are added and
+/// never moved, so a new statement does not disturb the others.
+#[derive(Clone)]
+pub struct Layout {
+    pub id: TypeId,
+    pub name: Text,
+    pub fields: Vec<Field>,
+    pub declared: Option<Arc<Declared>>,
+    /// Some statement needs all the fields, as `SELECT *` does.
+    pub keeps_whole: bool,
+    pub is_read: bool,
+    /// Whether any event of this type has come.
+    pub has_arrived: Flag,
+}
+
+#[derive(Clone)]
+pub struct Field {
+    pub name: Text,
+    /// Whether an event has come since the field got its slot.
+    pub was_sought: Flag,
+    pub has_arrived: Flag,
+    /// Statements read into it.
+    pub watch: Option<Arc<Watch>>,
+}
+
+#[derive(Clone, Default)]
+pub struct Flag(Arc<AtomicBool>);
+
+impl Flag {
+    pub fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// A declared type's slots are its fields, in order.
+pub struct Declared {
+    pub shape: Arc<Shape>,
+    pub types: Vec<Type>,
+    pub time: Option<Expr>,
+    /// A table's key. Empty for an event type.
+    pub key: Vec<usize>,
+    /// The declaration as printed.
+    pub text: String,
+}
+
+impl Layout {
+    pub fn new(id: TypeId, name: &str) -> Self {
+        let has_arrived = Flag::default();
+        Self {
+            id,
+            name: name.into(),
+            fields: Vec::new(),
+            declared: None,
+            keeps_whole: false,
+            is_read: false,
+            has_arrived,
+        }
+    }
+
+    pub fn add_field(&mut self, name: &str) -> usize {
+        let (was_sought, has_arrived) = Default::default();
+        self.fields.push(Field { name: name.into(), was_sought, has_arrived, watch: None });
+        self.fields.len() - 1
+    }
+
+    pub fn describe(&self) -> Option<TypeInfo> {
+        let declared = self.declared.as_ref()?;
+        let name_of = |slot: usize| declared.shape.names[slot].clone();
+        Some(TypeInfo {
+            name: self.name.clone(),
+            fields: declared.shape.names.iter().cloned().zip(declared.types.iter().map(ToString::to_string)).collect(),
+            key: declared.key.iter().copied().map(name_of).collect(),
+            declares_time: declared.time.is_some(),
+            time_field: declared.time.as_ref().and_then(Expr::column).map(|column| name_of(column.slot as usize)),
+        })
+    }
+
+    /// Whether its events must have a time, if any statement uses time.
+    pub fn is_read_as_stream(&self) -> bool {
+        self.is_read && self.table_key().is_none()
+    }
+
+    pub fn table_key(&self) -> Option<&[usize]> {
+        self.declared.as_ref().map(|declared| &declared.key[..]).filter(|key| !key.is_empty())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NamedField {
+    pub event_type: TypeId,
+    pub slot: usize,
+    /// A slot whose arrival shows that the name meant something else.
+    pub unless: Option<usize>,
+}
+
+impl NamedField {
+    pub fn of(event_type: TypeId, slot: usize) -> Self {
+        Self { event_type, slot, unless: None }
+    }
+}
+
+/// The same name in each source of a join that may have it, with the path that is read into it.
+pub type SharedName = Vec<(TypeId, usize, Option<Arc<Sought>>)>;

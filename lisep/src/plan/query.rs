@@ -1,0 +1,70 @@
+//! The sources of a `SELECT`, and their windows.
+
+use std::sync::Arc;
+
+use super::TypeId;
+use crate::expr::Expr;
+use crate::time::Calendar;
+
+pub struct QueryPlan {
+    pub sources: Vec<Arc<SourcePlan>>,
+    pub expires: i64,
+}
+
+/// Its expressions read the event's own slots.
+pub struct SourcePlan {
+    pub event_type: TypeId,
+    pub filter: Option<Expr>,
+    pub window: WindowKind,
+    pub range: Option<Range>,
+    pub per: Vec<Expr>,
+    pub idle: Option<i64>,
+    pub excluding_current: bool,
+    /// The argument of each `PREV`, and how far back it looks.
+    pub previous: Vec<(Expr, usize)>,
+    /// The row that an event becomes.
+    pub fetch: Vec<Expr>,
+}
+
+pub enum WindowKind {
+    /// A partial batch is released at `closes`.
+    Batch {
+        size: u64,
+        closes: i64,
+    },
+    LastCount(u64),
+    LastTime(i64),
+    Periodic {
+        calendar: Calendar,
+        length: i64,
+        every: i64,
+    },
+    Session(i64),
+    /// With its key's slots.
+    Table(Vec<usize>),
+}
+
+/// The range of `WHEN`.
+pub struct Range {
+    pub instants: std::ops::Range<i64>,
+    pub using: Option<Expr>,
+}
+
+impl SourcePlan {
+    pub fn is_table(&self) -> bool {
+        matches!(self.window, WindowKind::Table(_))
+    }
+
+    pub fn has_bounds(&self) -> bool {
+        matches!(self.window, WindowKind::Periodic { .. } | WindowKind::Session(_))
+    }
+
+    pub fn slides(&self) -> bool {
+        matches!(self.window, WindowKind::LastCount(_) | WindowKind::LastTime(_))
+    }
+
+    pub fn uses_time(&self) -> bool {
+        let is_timed_range = self.range.as_ref().is_some_and(|range| range.using.is_none());
+        self.has_bounds() || matches!(self.window, WindowKind::LastTime(_)) || self.idle.is_some() || is_timed_range
+    }
+}

@@ -1,0 +1,199 @@
+//! A statement, with what each stage needs to run it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use super::{
+    Columns, JoinPlan, NamedField, OutputPlan, Partitioning, QueryPlan, RulePlan, SharedName, Sought, SourcePlan,
+    TypeId, WindowKind,
+};
+use crate::expr::Expr;
+use crate::model::{Config, Heading, HostFunction, Route, Stage, StatementId, StatementInfo};
+use crate::value::Text;
+
+/// A compiled statement.
+pub struct Plan {
+    pub id: StatementId,
+    /// Its place in every stage's table of statements. A later statement may get it again.
+    pub index: u32,
+    /// Its place in the order of creation, which a replacement inherits.
+    pub rank: u64,
+    /// Never reused, not even by a replacement.
+    pub serial: u64,
+    /// As printed, which is the same for texts that differ only in layout.
+    pub text: String,
+    pub written: Arc<str>,
+    /// What its rows know of it.
+    pub heading: Arc<Heading>,
+    pub role: Role,
+    /// Its events keep the start of what they were made from.
+    pub is_definition: bool,
+    pub source: Source,
+    pub reads: Vec<TypeId>,
+    pub produces: Option<(TypeId, Text)>,
+    /// The slots that it names, to warn of those that no event fills.
+    pub fields_named: Vec<NamedField>,
+    /// The same for the paths that it reads into them.
+    pub paths_named: Vec<(TypeId, usize, Arc<Sought>)>,
+    pub shared_names: Vec<SharedName>,
+    pub join: Option<JoinPlan>,
+    /// `WHERE` or `IF`.
+    pub condition: Option<Expr>,
+    /// Of the rows between Join and Select.
+    pub width: usize,
+    pub output: OutputPlan,
+    pub action: Option<Arc<HostFunction>>,
+    /// It sits out the steps of late events.
+    pub uses_time: bool,
+    pub needs: Needs,
+    pub partitioning: Partitioning,
+    /// For `explain`: what each stage does.
+    pub notes: Vec<(Stage, String)>,
+    /// Also the last sequence number, which a replacement goes on from. Written only by the ListenersManager.
+    pub rows_delivered: AtomicU64,
+    /// It has reached its `EXPIRES_ON`, and is yet to be removed.
+    pub has_expired: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Named,
+    Unnamed,
+    /// A table's rows, or a subscription to a type.
+    Internal,
+}
+
+pub enum Source {
+    Query(Arc<QueryPlan>),
+    Rule(Arc<RulePlan>),
+    Episode(Arc<EpisodePlan>),
+    Rfid(Arc<RfidPlan>),
+    Table(TypeId, Vec<usize>),
+}
+
+pub struct EpisodePlan {
+    pub event_type: TypeId,
+    pub condition: Option<Expr>,
+    pub lasting: i64,
+    pub per: Vec<Expr>,
+}
+
+pub struct RfidPlan {
+    pub event_type: TypeId,
+    /// The slots of the tag and the place.
+    pub tag: usize,
+    pub place: usize,
+    /// `GAP` or `WITHIN`.
+    pub limit: Option<i64>,
+    pub kind: RfidKind,
+}
+
+pub enum RfidKind {
+    Stays,
+    Paths { until: Option<Expr>, dwell: Expr },
+    Groups,
+}
+
+/// What statements ask of the entrance.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Needs {
+    pub time: bool,
+    pub causes: bool,
+    /// How far back `->>` looks.
+    pub ancestry: i64,
+}
+
+impl Needs {
+    pub fn of(config: &Config) -> Self {
+        Self { causes: config.track_causes, ..Self::default() }
+    }
+}
+
+impl Plan {
+    /// A statement with only a source and an output. Its identity is given when it joins the catalog.
+    pub fn new(source: Source, reads: Vec<TypeId>, width: usize, output: OutputPlan) -> Self {
+        Self {
+            id: StatementId::from(""),
+            index: 0,
+            rank: 0,
+            serial: 0,
+            text: String::new(),
+            written: "".into(),
+            heading: Arc::default(),
+            role: Role::Unnamed,
+            is_definition: false,
+            source,
+            reads,
+            produces: None,
+            fields_named: Vec::new(),
+            paths_named: Vec::new(),
+            shared_names: Vec::new(),
+            join: None,
+            condition: None,
+            width,
+            output,
+            action: None,
+            uses_time: false,
+            needs: Needs::default(),
+            partitioning: Partitioning::default(),
+            notes: Vec::new(),
+            rows_delivered: AtomicU64::new(0),
+            has_expired: AtomicBool::new(false),
+        }
+    }
+
+    /// Each type that it reads, with the one that it makes.
+    pub fn links(&self) -> impl Iterator<Item = (TypeId, TypeId)> {
+        self.produces.iter().flat_map(|(made, _)| self.reads.iter().map(|read| (*read, *made)))
+    }
+
+    pub fn describe(&self, name_of: impl Fn(TypeId) -> Text) -> StatementInfo {
+        let counts_events = |source: &Arc<SourcePlan>| matches!(source.window, WindowKind::LastCount(_));
+        StatementInfo {
+            id: self.id.clone(),
+            is_named: self.role == Role::Named,
+            reads: self.reads.iter().copied().map(name_of).collect(),
+            produces: self.produces.as_ref().map(|(_, name)| name.clone()),
+            columns: self.output.shape().map(|shape| shape.names.clone()),
+            uses_time: self.needs.time,
+            counts_events: matches!(&self.source, Source::Query(query) if query.sources.iter().any(counts_events)),
+            text: Arc::clone(&self.written),
+            route: self.route(),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn make_heading(&self) -> Heading {
+        Heading {
+            statement: self.id.clone(),
+            rank: self.rank,
+            produces: self.produces.as_ref().map(|(_, name)| name.clone()),
+            columns: self.output.shape().cloned(),
+            width: self.output.width(),
+            has_causes: !self.output.causes.is_empty(),
+        }
+    }
+
+    /// Whether the rows that reach Select are already its output.
+    pub fn selects_verbatim(&self) -> bool {
+        let output = &self.output;
+        // Only a join or a pattern can leave a whole event out, and Select makes an empty record of that.
+        let is_one_event = self.width == 1 && self.join.is_none() && matches!(self.source, Source::Query(_));
+        (is_one_event || matches!(output.columns, Columns::Fixed(_)))
+            && output.grouping.is_none()
+            && output.keeps_all_and_adds_nothing()
+            && output.items.iter().cloned().eq((0..self.width).map(Expr::slot))
+    }
+
+    /// The routing table.
+    #[inline]
+    pub fn route(&self) -> Route {
+        Route::default()
+            .with(Stage::From, true)
+            .with(Stage::Join, self.join.is_some())
+            .with(Stage::Where, self.condition.is_some())
+            .with(Stage::Select, true)
+            .with(Stage::Order, !self.output.descending.is_empty() || self.output.limit.is_some())
+            .with(Stage::Listeners, true)
+    }
+}

@@ -1,0 +1,80 @@
+//! Planning `Name = …`: named patterns, episodes and the RFID operators.
+
+use std::sync::Arc;
+
+use epl::ast::{self, Defined, Name};
+
+use super::bind::Binder;
+use super::draft::{Draft, positive};
+use super::keys::{demand, of_operator};
+use super::{Planned, rule};
+use crate::expr::{Expr, Operator};
+use crate::model::Stage;
+use crate::plan::{EpisodePlan, OutputPlan, Partitioning, Plan, RfidKind, RfidPlan, Source};
+use crate::value::Shape;
+
+pub fn plan(draft: &mut Draft, definition: &ast::Definition) -> Planned<Plan> {
+    let (source, partitioning, columns) = match &definition.body {
+        Defined::Pattern(pattern) => return rule::plan_definition(draft, &definition.name, pattern),
+        Defined::Episode { trigger, lasting, per } => episode(draft, trigger, lasting, per)?,
+        Defined::Rfid(operator) => rfid(draft, operator)?,
+    };
+    let shape = Shape::of(columns);
+    let reads = vec![partitioning.members[0].1];
+    let mut plan = Plan { partitioning, ..Plan::new(source, reads, shape.names.len() + 1, OutputPlan::passing(shape)) };
+    plan.produces = Some(Binder::new(draft, Vec::new()).target(&definition.name)?);
+    plan.notes = vec![(Stage::From, definition.to_string())];
+    plan.uses_time = true;
+    Ok(plan)
+}
+
+fn episode<'a>(
+    draft: &mut Draft,
+    trigger: &ast::Trigger,
+    lasting: &ast::Duration,
+    per: &'a [Name],
+) -> Planned<(Source, Partitioning, Vec<&'a str>)> {
+    let event_type = draft.read_type(&trigger.event_type)?;
+    draft.keep_whole(event_type);
+    let condition = trigger
+        .condition
+        .as_ref()
+        .map(|condition| Binder::of_one(draft, &trigger.event_type, event_type).condition(condition))
+        .transpose()?;
+    let keys = per.iter().map(|field| Ok(Expr::slot(draft.field(event_type, field)?.0))).collect::<Planned<_>>()?;
+    let episode = EpisodePlan { event_type, condition, lasting: positive(lasting)?, per: keys };
+    let columns = per.iter().map(|field| field.text.as_str()).chain(["active", "since", "latest"]).collect();
+    let key: Vec<_> = per.iter().map(|field| (&*field.text, &*field.text)).collect();
+    let partitioning = of_operator(event_type, demand("this episode", lasting.span, "add PER KEY_FIELD"), &key);
+    Ok((Source::Episode(Arc::new(episode)), partitioning, columns))
+}
+
+fn rfid(draft: &mut Draft, operator: &ast::Rfid) -> Planned<(Source, Partitioning, Vec<&'static str>)> {
+    let event_type = draft.read_type(&operator.input)?;
+    let name = |text: &str| Name { text: text.to_owned(), span: operator.input.span };
+    let (tag, place) = operator.fields.clone().unwrap_or_else(|| (name("EPC"), name("Loc")));
+    let (key, mend) = match operator.kind {
+        ast::RfidKind::Groups { .. } => ((&*place.text, "Loc"), "key the job by the place"),
+        _ => ((&*tag.text, "EPC"), "key the job by the tag"),
+    };
+    let partitioning = of_operator(event_type, demand("this operator", operator.input.span, mend), &[key]);
+    let (tag, place) = (draft.field(event_type, &tag)?.0, draft.field(event_type, &place)?.0);
+    let (kind, limit, columns) = match &operator.kind {
+        ast::RfidKind::Stays { gap } => (RfidKind::Stays, gap.as_ref(), vec!["EPC", "Loc", "T1", "T2", "reads"]),
+        ast::RfidKind::Groups { within } => (RfidKind::Groups, Some(within), vec!["gid", "Loc", "T", "EPCs"]),
+        ast::RfidKind::Paths { until, gap } => {
+            let until = until
+                .as_ref()
+                .map(|until| Binder::of_one(draft, &operator.input, event_type).condition(until))
+                .transpose()?;
+            let mut read = |field| draft.field(event_type, &name(field)).map(|(slot, _)| Box::new(Expr::slot(slot)));
+            (
+                RfidKind::Paths { until, dwell: Expr::Arithmetic(read("T2")?, Operator::Subtract, read("T1")?) },
+                gap.as_ref(),
+                vec!["EPC", "path"],
+            )
+        }
+    };
+    let plan = RfidPlan { event_type, tag, place, limit: limit.map(positive).transpose()?, kind };
+    Ok((Source::Rfid(Arc::new(plan)), partitioning, columns))
+}

@@ -1,0 +1,231 @@
+//! Planning a join: which sources it has, and for each of them, in what order a new row looks up the others.
+
+use epl::ast::{self, JoinKind, JoinSide};
+use epl::{Diagnostic, Span};
+
+use super::Planned;
+use super::bind::{Binder, Member};
+use super::draft::Draft;
+use crate::expr::Expr;
+use crate::plan::{JoinOrder, JoinPlan, JoinSource, JoinStep, SourcePlan, Unmatched, WindowKind};
+
+const MOST_SOURCES: usize = 32;
+
+/// The join clauses, with their sources resolved.
+pub struct Joins<'a>(Vec<Clause<'a>>);
+
+struct Clause<'a> {
+    kind: JoinKind,
+    /// SQL's syntax does not name it.
+    left: Option<usize>,
+    right: usize,
+    on: Option<&'a ast::Expr>,
+    span: Span,
+}
+
+/// The statement's sources, with a copy for each self-join, and its join clauses.
+pub fn resolve<'a>(
+    draft: &mut Draft,
+    select: &'a ast::Select,
+) -> Planned<(Vec<Member>, Vec<&'a ast::Source>, Joins<'a>)> {
+    let mut written: Vec<_> = select.sources.iter().collect();
+    let (mut members, mut clauses) = (Vec::new(), Vec::new());
+    for (right, source) in written.iter().enumerate() {
+        let type_name = source.event_type.clone();
+        clauses.extend(source.join.as_ref().map(|(kind, on)| Clause {
+            kind: *kind,
+            left: None,
+            right,
+            on: on.as_ref(),
+            span: type_name.span,
+        }));
+        members.push(Member {
+            aliases: source.alias.iter().cloned().collect(),
+            event_type: draft.read_type(&type_name)?,
+            type_name,
+            is_run: false,
+        });
+    }
+    let mut is_renamed = vec![false; members.len()];
+    for join in select.joins.iter().take(MOST_SOURCES * MOST_SOURCES) {
+        let mut side = |side: &JoinSide, partner: Option<usize>| -> Planned<usize> {
+            let found = Binder::new(draft, members.clone()).member_named(std::slice::from_ref(&side.source))?;
+            let Some(alias) = &side.renamed else { return Ok(found) };
+            if partner != Some(found) && !std::mem::replace(&mut is_renamed[found], true) {
+                members[found].aliases.insert(0, alias.clone());
+                return Ok(found);
+            }
+            members.push(Member { aliases: vec![alias.clone()], ..members[found].clone() });
+            written.push(written[found]);
+            is_renamed.push(true);
+            Ok(members.len() - 1)
+        };
+        let left = side(&join.left, None)?;
+        let (right, span) = (side(&join.right, Some(left))?, join.right.source.span);
+        if left == right {
+            return Err(Diagnostic::error(span, "a source joins itself under two names").help("write `o AS a, o AS b`"));
+        }
+        clauses.push(Clause { kind: join.kind, left: Some(left), right, on: join.on.as_ref(), span });
+    }
+    if members.len() > MOST_SOURCES || select.joins.len() > MOST_SOURCES * MOST_SOURCES {
+        return Err(Diagnostic::error(
+            members[0].name().span,
+            format!("this join is larger than the limit of {MOST_SOURCES} sources"),
+        ));
+    }
+    let aliases: Vec<_> = members.iter().flat_map(|member| &member.aliases).collect();
+    if let Some((_, alias)) =
+        aliases.iter().enumerate().find(|(at, alias)| aliases[..*at].iter().any(|other| other.is(&alias.text)))
+    {
+        return Err(Diagnostic::error(alias.span, format!("two sources are named `{}`", alias.text)));
+    }
+    Ok((members, written, Joins(clauses)))
+}
+
+pub fn check_windows(written: &[&ast::Source], sources: &[SourcePlan]) -> Planned<()> {
+    let streams: Vec<_> =
+        written.iter().zip(sources).filter(|(_, source)| !source.is_table()).map(|(written, _)| written).collect();
+    if streams.is_empty() {
+        return Err(Diagnostic::error(written[0].event_type.span, "a table releases no rows on its own")
+            .help("join it with a stream of events"));
+    }
+    match streams.iter().find(|stream| stream.window.is_none() && streams.len() > 1) {
+        Some(stream) => {
+            Err(Diagnostic::error(stream.event_type.span, "where two streams meet, each needs its window written")
+                .help("say how long its events can be joined: `LAST 10 min`, or `BATCH 1` for the latest only"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The sources that an expression reads, a bit each.
+fn sources_read(expr: &Expr) -> u64 {
+    expr.columns().iter().fold(0, |read, column| read | 1 << column.member)
+}
+
+/// The right side of a left join.
+#[derive(Clone)]
+struct Outer {
+    on: Vec<Expr>,
+    /// The sources that must be bound before it.
+    needs: u64,
+    unmatched: Unmatched,
+}
+
+impl Joins<'_> {
+    /// Each clause's right side, if it is a left join.
+    pub fn outer_sides(&self) -> impl Iterator<Item = Option<usize>> {
+        self.0.iter().map(|clause| (clause.kind == JoinKind::Left).then_some(clause.right))
+    }
+
+    /// Each clause's conditions.
+    pub fn bind(&self, binder: &mut Binder) -> Planned<Vec<Vec<Expr>>> {
+        let conjuncts = |clause: &Clause| {
+            clause.on.iter().flat_map(|on| on.conjuncts()).map(|part| binder.condition(part)).collect()
+        };
+        self.0.iter().map(conjuncts).collect()
+    }
+
+    pub fn plan(&self, conditions: Vec<Vec<Expr>>, filter: Option<&Expr>, sources: &[SourcePlan]) -> Planned<JoinPlan> {
+        let describe = |source: &SourcePlan| JoinSource {
+            is_table: source.is_table(),
+            has_bounds: source.has_bounds(),
+            ..JoinSource::default()
+        };
+        let mut plan = JoinPlan { sources: sources.iter().map(describe).collect(), orders: Vec::new() };
+        let (mut inner, mut outers) = (Vec::new(), vec![None; sources.len()]);
+        for (clause, on) in self.0.iter().zip(conditions) {
+            if clause.kind != JoinKind::Left {
+                inner.extend(on);
+                continue;
+            }
+            let others = on.iter().fold(0, |read, condition| read | sources_read(condition)) & !(1 << clause.right);
+            let left = clause.left.unwrap_or(if others == 0 { 0 } else { others.trailing_zeros() as usize });
+            let waits = matches!(sources[left].window, WindowKind::LastTime(_)) && !sources[clause.right].is_table();
+            plan.sources[left].reports_when_leaving |= waits;
+            let unmatched = if waits { Unmatched::WhenItLeaves(left) } else { Unmatched::AtOnce };
+            if outers[clause.right].replace(Outer { on, needs: others | 1 << left, unmatched }).is_some() {
+                return Err(Diagnostic::error(clause.span, "this source is already the right side of a left join"));
+            }
+        }
+        // `FROM a, b WHERE a.k = b.k` is hashed too.
+        if outers.iter().all(Option::is_none) {
+            let is_joining =
+                |condition: &&Expr| condition.equality().is_some() && sources_read(condition).count_ones() > 1;
+            let reads_bounds =
+                |condition: &&Expr| condition.contains(&|part| matches!(part, Expr::WindowStart | Expr::WindowEnd));
+            inner.extend(
+                filter
+                    .iter()
+                    .flat_map(|filter| filter.conjuncts())
+                    .filter(|part| is_joining(part) && !reads_bounds(part))
+                    .cloned(),
+            );
+        }
+        for (start, source) in sources.iter().enumerate() {
+            let order = if source.is_table() {
+                Some(JoinOrder::default())
+            } else {
+                search_order(&mut plan, start, inner.clone(), outers.clone())
+            };
+            let span = self.0.last().map_or(Span::default(), |clause| clause.span);
+            plan.orders.push(order.ok_or_else(|| Diagnostic::error(span, "these left joins depend on each other"))?);
+        }
+        Ok(plan)
+    }
+}
+
+/// The keys on which `source` can be looked up from the `bound` sources: its own side, and the other.
+fn equalities(conditions: &[Expr], source: usize, bound: u64) -> (Vec<Expr>, Vec<Expr>) {
+    let either_way =
+        conditions.iter().filter_map(Expr::equality).flat_map(|(left, right)| [(left, right), (right, left)]);
+    let usable =
+        either_way.filter(|(own, other)| sources_read(own) == 1 << source && sources_read(other) & !bound == 0);
+    usable.map(|(own, other)| (own.clone(), other.clone())).unzip()
+}
+
+fn search_order(
+    plan: &mut JoinPlan,
+    start: usize,
+    mut inner: Vec<Expr>,
+    mut outers: Vec<Option<Outer>>,
+) -> Option<JoinOrder> {
+    // A search that starts from the right side of a left join has found its partner or nothing.
+    inner.extend(outers[start].take().into_iter().flat_map(|outer| outer.on));
+    let mut bound = 1 << start;
+    let decidable = |inner: &mut Vec<Expr>, bound: u64| {
+        inner.extract_if(.., |condition| sources_read(condition) & !bound == 0).collect()
+    };
+    let mut order = JoinOrder { checks: decidable(&mut inner, bound), steps: Vec::new() };
+    for _ in 1..plan.sources.len() {
+        let is_ready = |source: &usize| {
+            bound >> source & 1 == 0 && outers[*source].as_ref().is_none_or(|outer| outer.needs & !bound == 0)
+        };
+        let keys = |source: usize| equalities(outers[source].as_ref().map_or(&inner, |outer| &outer.on), source, bound);
+        let source = (0..plan.sources.len()).filter(is_ready).min_by_key(|source| keys(*source).0.is_empty())?;
+        let (key, probe) = keys(source);
+        let indexes = &mut plan.sources[source].indexes;
+        let index = indexes.iter().position(|known| *known == key).unwrap_or(indexes.len());
+        indexes.extend((index == indexes.len()).then_some(key));
+        bound |= 1 << source;
+        let (on, unmatched) =
+            outers[source].take().map_or((Vec::new(), Unmatched::Never), |outer| (outer.on, outer.unmatched));
+        order.steps.push(JoinStep { source, index, probe, on, checks: decidable(&mut inner, bound), unmatched });
+    }
+    Some(order)
+}
+
+pub fn describe_join(plan: &JoinPlan, members: &[Member]) -> Vec<String> {
+    let name = |source: usize| &members[source].name().text;
+    let step = |step: &JoinStep| match step.probe.len() {
+        0 => format!("loops over {}", name(step.source)),
+        1 => format!("looks up {} in a hash index", name(step.source)),
+        parts => format!("looks up {} in a hash index of {parts} fields", name(step.source)),
+    };
+    let searches = plan.orders.iter().enumerate().filter(|(_, order)| !order.steps.is_empty());
+    searches
+        .map(|(start, order)| {
+            format!("a new {} {}", name(start), order.steps.iter().map(step).collect::<Vec<_>>().join(", then "))
+        })
+        .collect()
+}

@@ -1,0 +1,17 @@
+//! From a syntax tree to a plan: names become slots, and mistakes become diagnostics.
+
+mod bind;
+mod chains;
+mod declare;
+mod definition;
+mod draft;
+mod join;
+mod keys;
+mod notes;
+mod rule;
+mod script;
+mod select;
+
+pub use script::plan_script;
+
+type Planned<T> = Result<T, epl::Diagnostic>;

@@ -1,0 +1,141 @@
+//! What a pattern may not be, and what it probably was not meant to be.
+
+use epl::Diagnostic;
+use epl::ast::{Combinator, Consume, Node, NodeKind, Pattern, Policy, Report, Use};
+
+use crate::planner::Planned;
+
+pub fn parts(node: &Node) -> &[Node] {
+    if let NodeKind::Group(_, parts) = &node.kind { parts } else { &[] }
+}
+
+fn is_repeated(node: &Node) -> bool {
+    matches!(&node.kind, NodeKind::Operand(operand) if operand.at_least.is_some())
+}
+
+pub fn pattern(pattern: &Pattern, is_definition: bool, warnings: &mut Vec<Diagnostic>) -> Planned<()> {
+    let root = &pattern.root;
+    let needs_context =
+        pattern.key.first().map(|key| (key.span, "KEY")).or(pattern.mode.map(|(_, span)| (span, "MODE")));
+    if let Some((span, clause)) = needs_context.filter(|_| pattern.context.is_none()) {
+        return Err(Diagnostic::error(span, format!("{clause} needs a CONTEXT"))
+            .help("without one, `WHERE [field]` partitions the events"));
+    }
+    if is_repeated(root) {
+        return Err(Diagnostic::error(root.span, "a repetition stands only in a SEQ").help("write SEQ(X+ alias)"));
+    }
+    if pattern.report == Report::Unmatched {
+        let first = parts(root).iter().find(|part| !part.negated);
+        if root.within.is_none()
+            || matches!(root.kind, NodeKind::Group(Combinator::Or, _))
+            || first.is_none_or(is_repeated)
+        {
+            return Err(Diagnostic::error(
+                root.span,
+                "UNMATCHED needs a SEQ or an AND whose first part is not a repetition, and a WITHIN",
+            ));
+        }
+    }
+    let is_scoped = pattern.context.is_some() || pattern.interval.is_some();
+    if pattern.report == Report::First && !is_definition && !is_scoped {
+        let warning =
+            Diagnostic::warning(root.span, "without EACH, only the first match of each partition is ever reported");
+        warnings.push(warning.help("write EACH before the pattern to have them all"));
+    }
+    node(root, true, is_scoped, warnings)
+}
+
+fn node(node: &Node, is_root: bool, is_bounded: bool, warnings: &mut Vec<Diagnostic>) -> Planned<()> {
+    let refuse = |message: &str| Err(Diagnostic::error(node.span, message));
+    let (policy, is_bounded) = (&node.policy, is_bounded || node.within.is_some());
+    let NodeKind::Group(combinator @ (Combinator::Seq | Combinator::And), parts) = &node.kind else {
+        if *policy != Policy::default() {
+            return refuse("USE, CONSUME and CAPACITY are for SEQ and AND, which hold instances");
+        }
+        if let Some(part) = parts(node).iter().find(|part| part.negated || is_repeated(part)) {
+            return Err(Diagnostic::error(part.span, "an OR cannot hold a NOT or a repetition directly")
+                .help("put it in a SEQ"));
+        }
+        return parts(node).iter().try_for_each(|part| self::node(part, false, is_bounded, warnings));
+    };
+    let is_sequence = *combinator == Combinator::Seq;
+    let positives: Vec<&Node> = parts.iter().filter(|part| !part.negated).collect();
+    let (Some(first), Some(last)) = (parts.first(), parts.last().filter(|_| !positives.is_empty())) else {
+        return refuse("a pattern needs at least one part that is not negated");
+    };
+    let misplaced = parts.iter().find(|part| is_repeated(part) && (part.negated || !is_sequence));
+    let adjacent = positives.windows(2).find(|pair| pair.iter().all(|part| is_repeated(part))).map(|pair| pair[1]);
+    if let Some(part) = misplaced.or(adjacent) {
+        return Err(Diagnostic::error(
+            part.span,
+            "a repetition stands only in a SEQ, not negated, and not next to another",
+        ));
+    }
+    if let Some(part) =
+        parts.iter().find(|part| matches!(&part.kind, NodeKind::Operand(operand) if operand.at_least == Some(0)))
+    {
+        return Err(Diagnostic::error(part.span, "a repetition needs at least one event"));
+    }
+    if policy.using == Some(Use::Next) && (!is_sequence || policy.consume.is_some() || parts.iter().any(is_repeated)) {
+        return refuse("USE NEXT is for SEQ only, with no CONSUME and no repetition");
+    }
+    if policy.capacity == Some(0) {
+        return refuse("a CAPACITY must be at least 1");
+    }
+
+    let looks_ahead = if is_sequence { last.negated } else { positives.len() < parts.len() };
+    if looks_ahead && !is_root && node.within.is_none() {
+        return Err(Diagnostic::error(node.span, "a nested absence needs a WITHIN of its own")
+            .help("write it just after this node's `)`"));
+    }
+    if (looks_ahead || first.negated) && !is_bounded {
+        return Err(
+            Diagnostic::error(node.span, "this absence has no bound").help("say how long it must last, with WITHIN")
+        );
+    }
+    let holds = positives.len() > 1 || parts.iter().any(is_repeated);
+    if holds && !is_bounded && policy.capacity.is_none() {
+        warnings.push(
+            Diagnostic::warning(node.span, "nothing bounds what this holds, so its state can grow without end")
+                .help("add WITHIN or CAPACITY"),
+        );
+    }
+    if policy.using.is_none_or(|using| using == Use::Each) && policy.consume != Some(Consume::Delete) {
+        let types: Vec<_> = positives
+            .iter()
+            .filter_map(|part| {
+                if let NodeKind::Operand(operand) = &part.kind { Some(&operand.trigger.event_type) } else { None }
+            })
+            .collect();
+        if let Some(name) = types.iter().find(|name| types.iter().filter(|other| other.is(&name.text)).count() >= 3) {
+            let warning = Diagnostic::warning(
+                node.span,
+                format!(
+                    "`{}` stands in three or more places, and every combination of its events is a match",
+                    name.text
+                ),
+            );
+            warnings.push(warning.help(format!(
+                "a repetition such as `{}{{3,}}`, USE NEXT or CONSUME DELETE gives far fewer",
+                name.text
+            )));
+        }
+    }
+    parts.iter().try_for_each(|part| self::node(part, false, is_bounded, warnings))
+}
+
+/// The paper writes `Liners Preinstall` for one type. Aliases are seldom words in title case.
+pub fn split_name(operand: &epl::ast::Operand) -> Option<Diagnostic> {
+    let is_title_case = |text: &str| {
+        text.starts_with(char::is_uppercase) && text.chars().skip(1).filter(|c| c.is_lowercase()).count() > 2
+    };
+    let (name, is_bare) =
+        (&operand.trigger.event_type, operand.trigger.condition.is_none() && operand.at_least.is_none());
+    let alias =
+        operand.alias.as_ref().filter(|alias| is_bare && is_title_case(&name.text) && is_title_case(&alias.text))?;
+    let warning = Diagnostic::warning(
+        name.span.to(alias.span),
+        format!("this is the type `{}` with the alias `{}`", name.text, alias.text),
+    );
+    Some(warning.help("a name with a space in it goes in backticks"))
+}

@@ -1,0 +1,90 @@
+//! Planning a script: its declarations first, then its statements in order, then the checks on the whole.
+
+use std::sync::Arc;
+
+use ahash::AHashSet;
+use epl::ast::{Body, Statement};
+use epl::{Diagnostic, Span};
+
+use super::chains::check_chains;
+use super::draft::Draft;
+use super::{Planned, declare, definition, rule, select};
+use crate::model::StatementId;
+use crate::plan::{Catalog, Change, Request, Role};
+
+pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
+    let statements = epl::parse(&request.text)?;
+    let change = Change { numbered: catalog.numbered, ..Change::default() };
+    let mut draft = Draft {
+        catalog,
+        source: &request.text,
+        change,
+        reads_tables_as_streams: request.is_internal(),
+        warnings: Vec::new(),
+        fields_named: Vec::new(),
+        paths_named: Vec::new(),
+        shared_names: Vec::new(),
+    };
+    let runnable = declare::all(&mut draft, &statements)?;
+    if request.single.is_some() && runnable.len() != 1 {
+        let span = runnable.get(1).map_or(Span::default(), |second| second.span);
+        let error =
+            Diagnostic::error(span, format!("expected one SELECT, rule or definition, found {}", runnable.len()));
+        return Err(error.help("give each statement on its own; declarations may come before it"));
+    }
+
+    let written: AHashSet<String> =
+        runnable.iter().filter_map(|each| written_name(each)).map(|name| name.to_lowercase()).collect();
+    let (mut taken, mut spans) = (AHashSet::new(), vec![Span::default(); draft.change.plans.len()]);
+    for statement in runnable {
+        let given = request.single.clone().flatten().or(statement.name.as_ref().map(|name| name.text.as_str().into()));
+        draft.change.numbered += u64::from(!matches!(statement.body, Body::Definition(_)) && !request.is_internal());
+        let internal = request.is_internal().then(|| format!("subscription {}", catalog.last_serial).as_str().into());
+        let id = internal
+            .or(given.clone())
+            .unwrap_or_else(|| default_name(&draft, statement, |name| written.contains(name) || taken.contains(name)));
+        let existing = catalog.find(&id).map(|entry| &entry.plan);
+        if !taken.insert(id.to_lowercase()) || (existing.is_some() && !request.replaces) {
+            let span = statement.name.as_ref().map_or(statement.span, |name| name.span);
+            return Err(Diagnostic::error(span, format!("there is already a statement named `{id}`")));
+        }
+
+        let mut plan = match &statement.body {
+            Body::Select(select) => select::plan(&mut draft, select)?,
+            Body::Rule(rule) => rule::plan_rule(&mut draft, rule)?,
+            Body::Definition(definition) => definition::plan(&mut draft, definition)?,
+            _ => continue,
+        };
+        (plan.id, plan.text) = (id, statement.body.to_string());
+        plan.role = request.role.unwrap_or(if given.is_some() { Role::Named } else { Role::Unnamed });
+        plan.written = request.text[statement.span.start..statement.span.end].into();
+        plan.partitioning.script = (Arc::clone(&request.text), statement.span);
+        plan.needs.time |= plan.uses_time;
+        plan.is_definition = matches!(statement.body, Body::Definition(_));
+        plan.fields_named = std::mem::take(&mut draft.fields_named);
+        plan.paths_named = std::mem::take(&mut draft.paths_named);
+        plan.shared_names = std::mem::take(&mut draft.shared_names);
+        let mut info = plan.describe(|id| draft.layout(id).name.clone());
+        info.warnings =
+            draft.warnings.drain(..).map(|warning| crate::error::Diagnostic::new(warning, &request.text)).collect();
+        draft.change.infos.push(info);
+        // Printing drops the spelling that names a column, so the columns are compared too.
+        if existing.is_none_or(|old| old.text != plan.text || old.output.columns != plan.output.columns) {
+            draft.change.plans.push(plan);
+            spans.push(statement.span);
+        }
+    }
+    check_chains(&draft, &spans)?;
+    Ok(draft.change)
+}
+
+fn written_name(statement: &Statement) -> Option<&str> {
+    let defined = if let Body::Definition(definition) = &statement.body { Some(&definition.name) } else { None };
+    statement.name.as_ref().or(defined).map(|name| name.text.as_str())
+}
+
+fn default_name(draft: &Draft, statement: &Statement, is_taken: impl Fn(&str) -> bool) -> StatementId {
+    let is_free = |name: &String| !is_taken(name) && draft.catalog.find(name).is_none();
+    let numbered = || (draft.change.numbered..).map(|number| format!("s{number}")).find(is_free).unwrap_or_default();
+    written_name(statement).map_or_else(numbered, str::to_owned).as_str().into()
+}

@@ -1,0 +1,153 @@
+//! An event's way into the open chunk. With a data directory it goes into the journal too, in the same order.
+
+use serde::Serialize;
+
+use super::{Gate, Patience, State, Submission, present};
+use crate::data::{Events, Input, Item, ItemKind};
+use crate::error::Error;
+use crate::journal::Journal;
+use crate::model::{Clock, Notice, NoticeKind};
+use crate::plan::TypeId;
+use crate::time::NO_TIME;
+use crate::value::{Origin, Record, Value, to_value};
+
+impl Gate<'_> {
+    #[inline(always)]
+    pub fn send<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), Error> {
+        self.make_room(how.patience)?;
+        match self.journal() {
+            Some(journal) => self.send_journaled(journal, event_type, event, how),
+            None => self.send_now(event_type, event, how),
+        }
+    }
+
+    #[inline(always)]
+    fn send_now<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), Error> {
+        let start = self.state.open.values.len();
+        match self.admit(event_type, event, how) {
+            Ok(()) => Ok(()),
+            Err(reason) => Err(self.reject(event_type, start, event, how.tag, reason)),
+        }
+    }
+
+    #[inline(always)]
+    fn admit<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), String> {
+        let State { open, intakes, needs, newest, counts, is_announced, frozen, .. } = &mut *self.state;
+        let intake = intakes.get(event_type).expect("a type gets its intake with its id");
+        let has_event_clock = self.entrance.clock == Clock::Event;
+        let needs_time = has_event_clock && needs.time && intake.layout.is_read_as_stream();
+        let start = open.values.len();
+        let mut whole = needs.causes || self.entrance.reorders;
+        let item = loop {
+            intake.write(event, whole, open)?;
+            let item = intake.finish(start, needs_time, open)?;
+            // A late event is reported with all its fields.
+            if whole || !needs_time || item.time >= *newest {
+                break item;
+            }
+            open.items.pop();
+            open.values.truncate(start);
+            whole = true;
+        };
+        if !has_event_clock {
+            // Where no statement uses time, a chunk's events share the reading of the clock.
+            item.time =
+                if needs.time || !*is_announced || frozen.is_some() { present(*frozen).max(*newest) } else { *newest };
+        }
+        *newest = item.time.max(*newest);
+        (item.kind, item.tag) = (how.kind, how.tag);
+        if self.entrance.reorders {
+            open.last_extra().arrival = Some(counts.accepted);
+        }
+        counts.accepted += 1;
+        if needs.causes {
+            self.trace();
+        }
+        self.state.announce();
+        Ok(())
+    }
+
+    /// Gives the last event its trace.
+    fn trace(&mut self) {
+        let State { open, intakes, needs, lineage, .. } = &mut *self.state;
+        let Some(item) = open.items.last() else { return };
+        let (Some(intake), Some((shape, values))) = (intakes.get(item.event_type), open.fields(item)) else { return };
+        let (id, causes) = intake.lineage(item.start as usize, open);
+        let named_causes = causes
+            .as_list()
+            .map_or_else(|| Vec::from_iter(Some(causes.clone()).filter(|one| !one.is_null())), <[_]>::to_vec);
+        let ancestors = lineage.ancestors(&id, &named_causes, item.time, needs.ancestry);
+        let event_type = intake.layout.name.clone();
+        let origin = Origin {
+            event_type,
+            time: item.time,
+            tag: item.tag,
+            is_input: true,
+            id,
+            causes: Vec::new(),
+            named_causes,
+            ancestors,
+        };
+        open.last_extra().trace = Record::traced(shape, values, origin).into();
+    }
+
+    #[cold]
+    fn reject<T: Serialize + ?Sized>(
+        &mut self,
+        event_type: TypeId,
+        start: usize,
+        event: &T,
+        tag: u64,
+        reason: String,
+    ) -> Error {
+        let name = self.state.intakes.get(event_type).map(|intake| intake.layout.name.clone());
+        let record = to_value(event).ok().as_ref().and_then(Value::as_record).cloned();
+        self.state.open.values.truncate(start);
+        self.state.open.notices.push(Notice::new(NoticeKind::Rejected, reason.clone()).of_event(name, record, tag));
+        // An item that does nothing, so that notices take room in a chunk too.
+        self.state.push(Item::new(ItemKind::Advance, NO_TIME));
+        Error::Rejected(reason)
+    }
+
+    /// The time that `event` would have, without sending it.
+    pub fn time_of<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T) -> Result<i64, Error> {
+        let intake = self.state.intakes.get(event_type).expect("a type gets its intake with its id");
+        let mut scratch = Events::default();
+        intake
+            .write(event, false, &mut scratch)
+            .and_then(|()| Ok(intake.finish(0, true, &mut scratch)?.time))
+            .map_err(Error::Rejected)
+    }
+
+    #[inline(never)]
+    fn send_journaled<T: Serialize + ?Sized>(
+        &mut self,
+        journal: &Journal,
+        id: TypeId,
+        event: &T,
+        how: Submission,
+    ) -> Result<(), Error> {
+        let fields = match to_value(event) {
+            Ok(Value::Record(fields)) => Ok(fields),
+            Ok(Value::Null) => Ok(Record::new(Default::default(), [])),
+            Ok(_) => Err("an event must be a struct or a map".to_owned()),
+            Err(unfit) => Err(unfit.to_string()),
+        };
+        let start = self.state.open.values.len();
+        let fields = fields.map_err(|reason| self.reject(id, start, event, how.tag, reason))?;
+        let event_type = self.state.intakes.get(id).expect("a type gets its intake with its id").layout.name.clone();
+        let identity = Journal::identity(&event_type, &fields).filter(|_| how.kind == ItemKind::Event);
+        if !journal.admits(identity, how.patience == Patience::Wait)? {
+            return Ok(());
+        }
+        let outcome = self.send_now(id, &fields, how);
+        let time = self.state.open.items.last().map_or(NO_TIME, |item| item.time);
+        journal.add_input(&match how.kind {
+            _ if outcome.is_err() => Input::Rejected { event_type, fields },
+            ItemKind::Delete => Input::Deletion { table: event_type, time, key: fields },
+            _ => Input::Event { event_type, time, tag: how.tag, fields },
+        });
+        identity.into_iter().filter(|_| outcome.is_ok()).for_each(|identity| journal.remember(identity));
+        outcome
+    }
+}

@@ -1,0 +1,303 @@
+//! Where senders meet the engine. Its lock fixes the one order of events and statement changes.
+//!
+//! Senders write into the open chunk. From is told when a chunk is opened, and takes it as it then stands, so a
+//! chunk is one event on a quiet engine and thousands on a busy one, and none has to be full to go.
+
+mod admit;
+mod chunks;
+mod inside;
+mod lineage;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use ahash::AHashMap;
+use lineage::Lineage;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::codec::{Decoded, Decoder, Encoder, Malformed};
+use crate::data::{ClauseManagerMessage, Events, Input, Intakes, Item, ItemKind, Payload};
+use crate::error::Error;
+use crate::journal::Journal;
+use crate::model::{Clock, Stage};
+use crate::plan::{Catalog, Layout, Needs, Schema, TypeId, TypeNames};
+use crate::time::{NO_TIME, Timestamp};
+use crate::value::TimeReader;
+
+/// Aligned so that the senders' lock shares no cache line with what the stages write.
+#[repr(align(128))]
+pub struct Entrance {
+    state: Mutex<State>,
+    /// Under a lock of its own, taken second, so that From need not get in between a sender's events.
+    sealed: Mutex<Sealed>,
+    room: Condvar,
+    type_names: Arc<TypeNames>,
+    pub journal: Option<Arc<Journal>>,
+    /// From has no thread, so it runs on the threads that call the engine.
+    pub is_driven_by_callers: bool,
+    /// How many chunks may wait.
+    credits: usize,
+    /// How many more events listeners may add, since they cannot wait.
+    listener_allowance: usize,
+    clock: Clock,
+    /// Events may sit in the reorder buffer while statements change, so all their fields are kept.
+    reorders: bool,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Sealed {
+    /// Chunks that From has been told of, oldest first, apart from the open one.
+    full: VecDeque<Events>,
+    spares: Vec<Events>,
+}
+
+struct State {
+    open: Events,
+    /// From has been told of the open chunk.
+    is_announced: bool,
+    chunk_size: usize,
+    /// Up to this many items, the open chunk takes events without a look at the other fields. A change to those zeroes it.
+    room: usize,
+    from: Option<seda::Sender<ClauseManagerMessage>>,
+    admission: Admission,
+    intakes: Intakes,
+    by_spelling: AHashMap<Box<str>, TypeId>,
+    needs: Needs,
+    lineage: Lineage,
+    newest: i64,
+    /// What the system clock reads while stored state is loaded and replayed. Nothing is journaled then.
+    frozen: Option<i64>,
+    counts: Counts,
+    /// How many calls to `flush` are waiting.
+    flushes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Admission {
+    Open,
+    /// The engine is draining, and only its listeners may add to the work.
+    ListenersOnly,
+    Closed,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub accepted: u64,
+    /// Grows when a listener sends during a flush, by which `flush` knows that there is more to wait for.
+    pub from_listeners: u64,
+    pub blocked: std::time::Duration,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Patience {
+    Wait,
+    None,
+}
+
+/// How an event is to be sent.
+#[derive(Clone, Copy)]
+pub struct Submission {
+    pub kind: ItemKind,
+    pub tag: u64,
+    pub patience: Patience,
+}
+
+impl Submission {
+    pub const EVENT: Self = Self { kind: ItemKind::Event, tag: 0, patience: Patience::Wait };
+}
+
+impl Entrance {
+    pub fn new(
+        Catalog { config, type_names, .. }: &Catalog,
+        reader: TimeReader,
+        journal: Option<Arc<Journal>>,
+    ) -> Self {
+        let state = State {
+            open: Events::default(),
+            is_announced: false,
+            chunk_size: config.chunk,
+            room: 0,
+            from: None,
+            admission: Admission::Open,
+            intakes: Intakes::for_input(config, reader),
+            by_spelling: AHashMap::new(),
+            needs: Needs::of(config),
+            lineage: Lineage::default(),
+            newest: NO_TIME,
+            frozen: None,
+            counts: Counts::default(),
+            flushes: 0,
+        };
+        Self {
+            state: Mutex::new(state),
+            sealed: Mutex::default(),
+            room: Condvar::new(),
+            type_names: Arc::clone(type_names),
+            journal,
+            is_driven_by_callers: config.threads_of(Stage::From) == 0,
+            credits: config.queue_of(Stage::From),
+            listener_allowance: config.listener_queue,
+            clock: config.clock,
+            reorders: config.reorders(),
+        }
+    }
+
+    pub fn connect(&self, from: Option<seda::Sender<ClauseManagerMessage>>) {
+        self.state.lock().from = from;
+    }
+
+    #[inline]
+    pub fn lock(&self) -> Gate<'_> {
+        Gate { entrance: self, state: self.state.lock() }
+    }
+}
+
+/// The entrance, locked.
+pub struct Gate<'a> {
+    entrance: &'a Entrance,
+
+    state: MutexGuard<'a, State>,
+}
+
+impl<'a> Gate<'a> {
+    #[inline(always)]
+    fn journal(&self) -> Option<&'a Journal> {
+        self.entrance.journal.as_deref().filter(|_| cfg!(feature = "store") && self.state.frozen.is_none())
+    }
+
+    pub fn check_writable(&self) -> Result<(), Error> {
+        self.journal().map_or(Ok(()), Journal::check)
+    }
+
+    pub fn record(&self, input: impl FnOnce() -> Input) {
+        if let Some(journal) = self.journal() {
+            journal.add_input(&input());
+        }
+    }
+
+    #[inline]
+    pub fn type_id(&mut self, name: &str) -> Result<TypeId, Error> {
+        match self.state.by_spelling.get(name) {
+            Some(id) => Ok(*id),
+            None => self.learn_type(name),
+        }
+    }
+
+    fn learn_type(&mut self, name: &str) -> Result<TypeId, Error> {
+        let id = self.entrance.type_names.id(name).map_err(Error::Invalid)?;
+        if self.state.intakes.get(id).is_none() {
+            self.state.intakes.set(Arc::new(Layout::new(id, name)));
+        }
+        if self.state.by_spelling.len() < TypeNames::MOST {
+            self.state.by_spelling.insert(name.into(), id);
+        }
+        Ok(id)
+    }
+
+    pub fn check_open(&self) -> Result<(), Error> {
+        match self.state.admission {
+            Admission::Open => Ok(()),
+            Admission::ListenersOnly if self.entrance.is_called_from_inside() => Ok(()),
+            _ => Err(Error::Closed),
+        }
+    }
+
+    pub fn restrict(&mut self, admission: Admission) {
+        (self.state.admission, self.state.room) = (admission, 0);
+    }
+
+    /// Moves the clock. Under the system clock, it moves to the present whatever `time` is.
+    pub fn advance(&mut self, kind: ItemKind, mut time: i64) {
+        if self.entrance.clock == Clock::System {
+            // A hand-over comes right behind an advance, whose time is the one that the journal has.
+            let now = if kind == ItemKind::HandOver { NO_TIME } else { present(self.state.frozen) };
+            time = now.max(self.state.newest);
+        }
+        if kind == ItemKind::Advance && time != NO_TIME {
+            self.record(|| Input::Advance(time));
+        }
+        self.state.newest = self.state.newest.max(time);
+        self.state.push(Item::new(kind, time));
+    }
+
+    /// Has a statement release what it holds, as at the end of input.
+    pub fn hand_over(&mut self, statement: u32) {
+        self.advance(ItemKind::HandOver, NO_TIME);
+        self.state.open.items.last_mut().into_iter().for_each(|item| item.tag = statement.into());
+    }
+
+    /// Sends a message to From, behind all events so far and ahead of all later ones.
+    pub fn post(&mut self, message: ClauseManagerMessage) {
+        self.state.seal(self.entrance);
+        self.state.tell_from(message);
+    }
+
+    pub fn change_schema(&mut self, layouts: Vec<Arc<Layout>>, needs: Needs) {
+        layouts.iter().for_each(|layout| self.state.intakes.set(Arc::clone(layout)));
+        self.state.needs = needs;
+        let schema = Schema { layouts, needs, first_arrival: self.state.counts.accepted };
+        self.post(ClauseManagerMessage::Evaluate(Payload::Schema(Arc::new(schema))));
+    }
+
+    pub fn set_alarm(&self, due: Instant) {
+        if let Some(from) = &self.state.from {
+            from.set_alarm(due, ClauseManagerMessage::Evaluate(Payload::Tick));
+        }
+    }
+
+    pub fn set_flushing(&mut self, is_flushing: bool) {
+        self.state.flushes = if is_flushing { self.state.flushes + 1 } else { self.state.flushes - 1 };
+        self.state.room = 0;
+    }
+
+    pub fn freeze_clock(&mut self, time: Option<i64>) {
+        self.state.frozen = time;
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.state.frozen.is_some()
+    }
+
+    /// Whether the passing of time may move the clock.
+    pub fn may_tick(&self) -> bool {
+        self.state.frozen.is_none() && self.state.admission != Admission::Closed
+    }
+
+    pub fn save(&self, out: &mut Encoder) {
+        self.state.lineage.save(out.put(&self.state.newest).put(&self.state.counts.accepted));
+        self.state.intakes.save(out);
+    }
+
+    pub fn load(&mut self, input: &mut Decoder) -> Decoded<()> {
+        (self.state.newest, self.state.counts.accepted) = input.get()?;
+        self.state.lineage.load(input)?;
+        for _ in 0..input.number()? {
+            let id = self.type_id(input.text()?).map_err(|_| Malformed)?;
+            self.state.intakes.load(id, input)?;
+        }
+        Ok(())
+    }
+
+    pub fn set_chunk_size(&mut self, events: usize) {
+        (self.state.chunk_size, self.state.room) = (events, 0);
+    }
+
+    pub fn load_of_from(&self) -> Option<seda::Metrics> {
+        self.state.from.as_ref().map(seda::Sender::metrics)
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.state.counts
+    }
+
+    pub fn waiting_chunks(&self) -> usize {
+        self.entrance.sealed.lock().full.len() + usize::from(self.state.is_announced)
+    }
+}
+
+#[inline]
+fn present(frozen: Option<i64>) -> i64 {
+    frozen.unwrap_or_else(|| Timestamp::now().as_micros())
+}

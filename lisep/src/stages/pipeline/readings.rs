@@ -1,0 +1,53 @@
+//! Looking at the stages from outside. It waits for no queue and no listener.
+
+use std::sync::atomic::Ordering;
+
+use super::Pipeline;
+use crate::model::{NoticeKind, Stage, StageStats, Stats};
+use crate::plan::{Role, Source, TypeId};
+use crate::time::{NEVER, Timestamp};
+use crate::value::Record;
+
+impl Pipeline {
+    pub fn table_rows(&self, table: TypeId) -> Vec<Record> {
+        self.from_state.lock().table_records(table)
+    }
+
+    pub fn stats(&self) -> Stats {
+        let plans = self.catalog.lock().plans();
+        let gate = self.entrance.lock();
+        let (counts, waiting_chunks) = (gate.counts(), gate.waiting_chunks());
+        drop(gate);
+        let mut from = self.from_state.lock();
+        let (figures, clock, waiting) = (from.report(), from.clock().now(), from.clock().waiting());
+        let next_deadline = Some(from.next_deadline()).filter(|deadline| *deadline != NEVER);
+        drop(from);
+
+        let shown = plans.iter().filter(|plan| plan.role != Role::Internal || matches!(plan.source, Source::Table(..)));
+        let statements = shown.map(|plan| {
+            let mut own = figures.of(plan).cloned().unwrap_or_default();
+            (own.id, own.rows) = (plan.id.clone(), plan.rows_delivered.load(Ordering::Relaxed));
+            self.clauses.iter().for_each(|stage| stage.report(plan, &mut own));
+            own
+        });
+        let stages = self.metrics().map(|(stage, metrics)| {
+            let seda::Metrics { threads, depth, handled: messages, wait, service, blocked, .. } = metrics;
+            let depth = if stage == Stage::From { waiting_chunks } else { depth };
+            StageStats { stage, threads, depth, messages, wait, service, blocked }
+        });
+        let counted = |kind: NoticeKind| self.notices[kind as usize].load(Ordering::Relaxed);
+        Stats {
+            events: counts.accepted,
+            rejected: counted(NoticeKind::Rejected) + counted(NoticeKind::Skewed),
+            late: counted(NoticeKind::Late),
+            limits_hit: counted(NoticeKind::Limit),
+            panics: counted(NoticeKind::Panic),
+            waiting: waiting as u64,
+            senders_blocked: counts.blocked,
+            clock: Timestamp::from_micros(clock),
+            next_deadline: next_deadline.and_then(|deadline| Timestamp::from_micros(deadline.max(clock))),
+            stages: stages.collect(),
+            statements: statements.collect(),
+        }
+    }
+}
