@@ -30,7 +30,6 @@ pub struct Setup {
     pub config: Config,
     /// The command finds each record's time itself, and hands it over as `_time`.
     pub time_field: Option<String>,
-
     pub has_lateness: bool,
     pub has_idle: bool,
     pub names_a_clock: bool,
@@ -120,7 +119,6 @@ pub fn read_text(path: &Path) -> Result<String> {
 pub struct Loaded {
     pub engine: Engine,
     pub statements: Vec<StatementInfo>,
-
     /// The name of the text, for messages.
     pub origin: String,
 }

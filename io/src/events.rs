@@ -32,7 +32,6 @@ pub struct Events {
     /// Its rows are a table's starting state, and do not move the clock.
     is_table_file: bool,
     type_field: Text,
-
     times: Vec<(Text, TimeColumn)>,
     ahead: VecDeque<Event>,
     has_had_time: bool,
@@ -54,7 +53,6 @@ impl Events {
             is_table_file,
             types,
             type_field: session.options.type_field.as_str().into(),
-
             session: Rc::clone(session),
             input: input.clone(),
             number,

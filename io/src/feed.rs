@@ -20,7 +20,6 @@ const SPILLING: &str = "cannot sort the input in the temporary folder (TMPDIR); 
 
 struct Feeder<'a> {
     session: &'a Rc<Session>,
-
     records: u64,
 }
 
@@ -107,9 +106,9 @@ impl Feeder<'_> {
     }
 
     fn in_turn(&mut self, inputs: &[(usize, &Input)], mut should_rise: bool) -> Result<()> {
-        let (mut record, mut newest) = (Event::default(), None);
+        let mut newest = None;
         for (number, input) in inputs {
-            let mut events = Events::open(self.session, input, *number)?;
+            let (mut events, mut record) = (Events::open(self.session, input, *number)?, Event::default());
             while self.next(&mut events, &mut record)? {
                 if should_rise && record.time.is_some() && record.time < newest {
                     should_rise = false;
@@ -127,10 +126,11 @@ impl Feeder<'_> {
     }
 
     fn sort(&mut self, files: &[(usize, &Input)], memory: usize) -> Result<Sorted> {
-        let (mut sorter, mut record) = (Sorter::new(memory), Event::default());
+        let mut sorter = Sorter::new(memory);
         for (number, input) in files {
             // A table's row with no time stays behind the record before it.
             let (mut events, mut time) = (Events::open(self.session, input, *number)?, i64::MIN);
+            let mut record = Event::default();
             while self.next(&mut events, &mut record)? {
                 time = record.time.map_or(time, |own| own.as_micros());
                 sorter.push(time, &record).context(SPILLING)?;

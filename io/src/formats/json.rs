@@ -3,7 +3,7 @@
 use std::io::{self, BufRead};
 
 use anyhow::Result;
-use jiter::{Jiter, Peek};
+use jiter::{Jiter, NumberAny, NumberInt, Peek};
 use lisep::{Text, Value};
 
 use super::Reader;
@@ -47,8 +47,6 @@ pub struct JsonReader {
     /// Where the next object on the current line starts.
     offset: usize,
     is_in_array: bool,
-    /// Those of the last record, which the next most often repeats.
-    names: Vec<Text>,
 }
 
 impl JsonReader {
@@ -60,14 +58,7 @@ impl JsonReader {
         // A log line such as `[INFO] start` opens no array.
         let is_array = first.strip_prefix('[').is_some_and(|rest| !rest.starts_with(char::is_alphanumeric));
         let is_by_line = !is_array && (is_whole || second.is_some_and(|line| line.starts_with('{')));
-        Self {
-            lines: Lines::new(source, limit),
-            is_by_line,
-            text: Vec::new(),
-            offset: 0,
-            is_in_array: false,
-            names: Vec::new(),
-        }
+        Self { lines: Lines::new(source, limit), is_by_line, text: Vec::new(), offset: 0, is_in_array: false }
     }
 
     #[inline]
@@ -81,7 +72,7 @@ impl JsonReader {
             self.offset +=
                 rest.iter().take_while(|byte| byte.is_ascii_whitespace() || b",\x1e\x1a".contains(byte)).count();
             if self.offset < self.text.len() {
-                record.reset(self.lines.number);
+                (record.line, record.flaw, record.time) = (self.lines.number, None, None);
                 self.parse(record);
                 return Ok(true);
             }
@@ -124,12 +115,15 @@ impl JsonReader {
     fn parse(&mut self, record: &mut Event) {
         let mut parser = Jiter::new(&self.text[self.offset..]).with_allow_inf_nan();
         let outcome = match parser.peek() {
-            Ok(Peek::Object) => fields(&mut parser, 0, &mut record.fields, &mut self.names),
+            Ok(Peek::Object) => read_fields(&mut parser, 0, &mut record.fields),
             _ => Err("it is not a JSON object".to_owned()),
         };
         match outcome {
             Ok(()) => self.offset += parser.current_index(),
-            Err(reason) => self.refuse(record, reason),
+            Err(reason) => {
+                record.fields.clear();
+                self.refuse(record, reason);
+            }
         }
     }
 
@@ -229,70 +223,76 @@ fn describe(error: jiter::JiterError) -> String {
     }
 }
 
-/// `expected` are names that differ from each other. It is left with this object's.
-#[inline]
-fn fields(
-    parser: &mut Jiter,
-    depth: usize,
-    fields: &mut Vec<(Text, Value)>,
-    expected: &mut Vec<Text>,
-) -> Result<(), String> {
-    let mut next_name = parser.known_object().map_err(describe)?;
+/// Writes over `fields`, the last record's as a rule, whose names this one most often repeats.
+fn read_fields(parser: &mut Jiter, depth: usize, fields: &mut Vec<(Text, Value)>) -> Result<(), String> {
+    let (mut next_name, mut count) = (parser.known_object().map_err(describe)?, 0);
     while let Some(name) = next_name {
-        let mut place = fields.len();
-        if expected.get(place).is_none_or(|known| **known != *name) {
+        let mut place = count;
+        if fields.get(place).is_none_or(|(known, _)| **known != *name) {
             let name = Text::from(name);
-            expected.truncate(place);
+            fields.truncate(count);
             // Of a repeated name the last counts, as in most readers. Very wide objects are not searched.
-            match expected.iter().take(256).position(|known| *known == name) {
-                Some(earlier) => place = earlier,
-                None => expected.push(name),
-            }
+            place = fields.iter().take(256).position(|(known, _)| *known == name).unwrap_or(count);
+            fields.extend((place == count).then_some((name, Value::Null)));
         }
-        if place == fields.len() {
-            fields.push((expected[place].clone(), Value::Null));
-        }
+        count += usize::from(place == count);
         let next = parser.peek().map_err(describe)?;
-        fields[place].1 = match next {
-            Peek::String => parser.known_str().map_err(describe)?.into(),
-            _ => value(parser, next, depth + 1)?,
-        };
+        read_value(parser, next, depth + 1, &mut fields[place].1)?;
         next_name = parser.next_key().map_err(describe)?;
+    }
+    fields.truncate(count);
+    Ok(())
+}
+
+/// The value is made in its place. Returned, it would be put together on the stack, and stall the read that moves it.
+#[inline(always)]
+fn read_value(parser: &mut Jiter, next: Peek, depth: usize, place: &mut Value) -> Result<(), String> {
+    *place = Value::Null;
+    let mut put = |value: Value| std::mem::forget(std::mem::replace(place, value));
+    let start = parser.current_index();
+    match next {
+        Peek::String => put(parser.known_str().map_err(describe)?.into()),
+        _ if depth > DEEPEST => return Err(format!("it is nested deeper than the limit of {DEEPEST} levels")),
+        Peek::Null => parser.known_null().map_err(describe)?,
+        Peek::True | Peek::False => put(parser.known_bool(next).map_err(describe)?.into()),
+        Peek::Object | Peek::Array => put(nested(parser, next, depth)?),
+        _ => match parser.known_number(next) {
+            Ok(NumberAny::Int(NumberInt::Int(int))) => put(int.into()),
+            Ok(NumberAny::Float(float)) => put(float.into()),
+            #[allow(unreachable_patterns, reason = "another crate may turn jiter's big integers on")]
+            Ok(_) => put(long_number(parser.slice_to_current(start))),
+            Err(_) => put(long_number(parser.next_number_bytes().map_err(describe)?)),
+        },
     }
     Ok(())
 }
 
-fn value(parser: &mut Jiter, next: Peek, depth: usize) -> Result<Value, String> {
-    if depth > DEEPEST {
-        return Err(format!("it is nested deeper than the limit of {DEEPEST} levels"));
+fn nested(parser: &mut Jiter, next: Peek, depth: usize) -> Result<Value, String> {
+    let (mut fields, mut elements) = (Vec::new(), Vec::new());
+    if next == Peek::Object {
+        return read_fields(parser, depth, &mut fields).map(|()| lisep::Record::from_iter(fields).into());
     }
-    Ok(match next {
-        Peek::String => parser.known_str().map_err(describe)?.into(),
-        Peek::Null => parser.known_null().map(|()| Value::Null).map_err(describe)?,
-        Peek::True | Peek::False => parser.known_bool(next).map_err(describe)?.into(),
-        Peek::Object => {
-            let mut inner = Vec::new();
-            fields(parser, depth, &mut inner, &mut Vec::new())?;
-            lisep::Record::from_iter(inner).into()
-        }
-        Peek::Array => {
-            let (mut elements, mut next) = (Vec::new(), parser.known_array().map_err(describe)?);
-            while let Some(current) = next {
-                elements.push(value(parser, current, depth + 1)?);
-                next = parser.array_step().map_err(describe)?;
-            }
-            elements.into_iter().collect()
-        }
-        _ => {
-            let digits = str::from_utf8(parser.next_number_bytes().map_err(describe)?).unwrap_or_default();
-            match digits.parse::<i64>() {
-                Ok(int) => int.into(),
-                // An integer beyond 64 bits is likelier an id than a quantity, and text keeps all its digits.
-                Err(_) if digits.bytes().skip(1).all(|byte| byte.is_ascii_digit()) => digits.into(),
-                Err(_) => digits.parse::<f64>().ok().into(),
-            }
-        }
-    })
+    let mut next = parser.known_array().map_err(describe)?;
+    while let Some(current) = next {
+        elements.push(value(parser, current, depth + 1)?);
+        next = parser.array_step().map_err(describe)?;
+    }
+    Ok(elements.into_iter().collect())
+}
+
+fn value(parser: &mut Jiter, next: Peek, depth: usize) -> Result<Value, String> {
+    let mut value = Value::Null;
+    read_value(parser, next, depth, &mut value).map(|()| value)
+}
+
+/// An integer beyond 64 bits is likelier an id than a quantity, and text keeps all its digits.
+fn long_number(digits: &[u8]) -> Value {
+    let digits = str::from_utf8(digits).unwrap_or_default();
+    match digits.parse::<i64>() {
+        Ok(int) => int.into(),
+        Err(_) if digits.bytes().skip(1).all(|byte| byte.is_ascii_digit()) => digits.into(),
+        Err(_) => digits.parse::<f64>().ok().into(),
+    }
 }
 
 /// One whole JSON value, as the readers understand it, or why it is none.

@@ -151,7 +151,7 @@ impl Decoder {
     #[inline]
     pub fn pass(&mut self, piece: &[u8]) {
         self.passed += piece.len() as u64;
-        if !piece.is_ascii() {
+        if !encoding_rs::mem::is_ascii(piece) {
             let unsound = self.unsound.drain(..self.unsound.partition_point(|at| *at < self.passed)).count();
             // Most pieces need no count. One that starts within a character may hold no other.
             let starts = || piece.iter().filter(|byte| **byte >= 0xc0).count();

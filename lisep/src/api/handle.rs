@@ -105,14 +105,12 @@ impl Handle {
     }
 
     /// The statement of this name.
-
     pub fn statement(&self, id: &str) -> Result<StatementInfo, Error> {
         let catalog = self.pipeline.catalog.lock();
         catalog.statement(id).map(|plan| catalog.describe(plan))
     }
 
     /// The event type that statements read and none makes, if there is just one.
-
     /// The event types that statements read and none makes, by name. Tables are not among them.
     pub fn input_types(&self) -> Vec<String> {
         let mut names: Vec<_> = self.pipeline.catalog.lock().input_types().map(|own| own.name.to_string()).collect();
@@ -121,14 +119,12 @@ impl Handle {
     }
 
     /// Warnings of the types and fields that statements read, and that no event has had so far.
-
     pub fn missing_names(&self) -> Vec<Notice> {
         let has_input = self.pipeline.entrance.lock().counts().accepted > 0;
         missing_names(&self.pipeline.catalog.lock(), has_input)
     }
 
     /// The fields of a type that statements have named, or that it declares.
-
     pub fn fields_read(&self, event_type: &str) -> Vec<String> {
         let catalog = self.pipeline.catalog.lock();
         let fields = catalog.layout_named(event_type).into_iter().flat_map(|layout| &layout.fields);

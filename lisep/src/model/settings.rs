@@ -79,7 +79,6 @@ impl Settings {
     }
 
     /// `config` with these settings in place of its own.
-
     pub fn applied_to(self, mut config: Config) -> Config {
         let duration = |micros: i64| Duration::from_micros(micros.unsigned_abs());
         config.clock = self.clock();

@@ -36,6 +36,12 @@ impl Text {
         }
     }
 
+    /// For short text it is quicker than comparing as `str`.
+    #[inline(always)]
+    pub(crate) fn is(&self, other: &str) -> bool {
+        if other.len() > INLINE { self.bytes() == other.as_bytes() } else { *self == Self::from(other) }
+    }
+
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
         match &self.0 {

@@ -25,7 +25,6 @@ pub struct Mapping {
     watches: Vec<(usize, Arc<Watch>)>,
     pub width: usize,
     pub keeps_whole: bool,
-
     pub whole: Option<Arc<Whole>>,
     pub time: Option<usize>,
     pub id: Option<usize>,
@@ -75,7 +74,6 @@ impl Mapping {
             watches: Vec::new(),
             width: layout.fields.len(),
             keeps_whole,
-
             whole: layout.declared.as_ref().map(|declared| {
                 Arc::new(Whole { shape: Arc::clone(&declared.shape), places: (0..declared.types.len()).collect() })
             }),

@@ -5,7 +5,7 @@ use serde::ser::{Impossible, Serialize, SerializeMap, SerializeStruct, Serialize
 
 use super::mapping::{Mapping, Target};
 use super::scalar::{NotPlain, ScalarWriter};
-use crate::value::{Unfit, Value, refuse, to_value};
+use crate::value::{Text, Unfit, Value, refuse, to_value};
 
 pub struct RowWriter<'a> {
     /// Those of the fields that are yet to come.
@@ -40,7 +40,7 @@ fn write_any<T: Serialize + ?Sized>(slot: &mut Value, value: &T) -> Result<(), U
 
 #[cold]
 fn learn_name(target: &mut Target, name: &'static str) -> Result<(), Unfit> {
-    if target.name.bytes() != name.as_bytes() {
+    if !target.name.is(name) {
         return another_shape();
     }
     target.known_name = name;
@@ -145,7 +145,7 @@ impl SerializeMap for RowWriter<'_> {
     #[inline]
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Unfit> {
         match self.targets.as_slice().first() {
-            Some(expected) => key.serialize(NameCheck(expected.name.bytes())),
+            Some(expected) => key.serialize(NameCheck(&expected.name)),
             None => another_shape(),
         }
     }
@@ -163,7 +163,7 @@ impl SerializeMap for RowWriter<'_> {
 }
 
 /// Accepts only a map's key that is this text.
-struct NameCheck<'a>(&'a [u8]);
+struct NameCheck<'a>(&'a Text);
 
 impl Serializer for NameCheck<'_> {
     type Ok = ();
@@ -178,7 +178,7 @@ impl Serializer for NameCheck<'_> {
 
     #[inline(always)]
     fn serialize_str(self, name: &str) -> Result<(), Unfit> {
-        if name.as_bytes() == self.0 { Ok(()) } else { another_shape() }
+        if self.0.is(name) { Ok(()) } else { another_shape() }
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, _: &T) -> Result<(), Unfit> {

@@ -1,7 +1,7 @@
 //! Where a pool's instances live. All else names them by index.
 //!
 //! An instance is freed when its last holder lets go. Buffers and matches are holders, and so is the way up that made
-//! it. Letting go takes effect at the next [`Arena::sweep`], so indices can be copied freely until then.
+//! it. Nothing is freed before the next [`Arena::sweep`], so indices can be copied freely until then.
 
 use std::sync::Arc;
 
@@ -161,10 +161,10 @@ impl Arena {
             own.whole = if keeps_record { event.whole() } else { Value::Null };
         }
         own.trace.assign(event.borrow_trace());
-        if own.values.len() != slots {
-            own.values.resize(slots, Value::Null);
-        }
-        own.values.iter_mut().zip(&event.slots[..slots]).for_each(|(slot, value)| slot.assign(value));
+        (slots..own.values.len()).for_each(|_| own.values.pop().into_iter().for_each(Value::discard));
+        let (first, more) = event.slots[..slots].split_at(own.values.len());
+        own.values.iter_mut().zip(first).for_each(|(slot, value)| slot.assign(value));
+        more.iter().for_each(|value| own.values.push(value.clone()));
         Instance::Event(index)
     }
 
@@ -235,7 +235,14 @@ impl Arena {
 
     #[inline(always)]
     pub fn let_go(&mut self, parts: &[Instance]) {
-        parts.iter().for_each(|part| self.let_go.push(*part));
+        for part in parts {
+            match *part {
+                Instance::Event(index) if self.events.all[index as usize].0 > 1 => {
+                    self.events.all[index as usize].0 -= 1
+                }
+                _ => self.let_go.push(*part),
+            }
+        }
     }
 
     /// Whether these holders, and the matches that they keep, account for every count.
@@ -249,7 +256,7 @@ impl Arena {
         self.events.all.iter().map(|cell| cell.0).eq(events) && self.matches.all.iter().map(|cell| cell.0).eq(matches)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn sweep(&mut self) {
         let Self { events, matches, let_go } = self;
         let mut let_go_of_event = |index| {
@@ -264,9 +271,8 @@ impl Arena {
             } else if let Instance::Match(index) = instance
                 && let Some(own) = matches.let_go(index)
             {
-                while let Some(member) = own.members.pop() {
-                    member.events().iter().for_each(|event| let_go_of_event(*event));
-                }
+                own.members.iter().flat_map(Member::events).for_each(|event| let_go_of_event(*event));
+                own.members.clear();
             }
         }
         // Every match has an event, so with none of those left, all is free.

@@ -40,7 +40,6 @@ impl Partition {
 }
 
 /// A node's state in a partition was dropped. The node rests for its `WITHIN`, or it would explode again at once.
-
 pub struct Dropped {
     pub node: NodeId,
     pub floor: u64,
@@ -60,7 +59,6 @@ pub struct Scope {
 }
 
 /// A row that waits for `AT` or for the terminator.
-
 pub struct DeferredRow {
     pub rule: usize,
     pub due: i64,

@@ -14,57 +14,85 @@ use crate::value::{Origin, Record, Value, to_value};
 impl Gate<'_> {
     #[inline(always)]
     pub fn send<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), Error> {
+        if self.has_room() {
+            self.send_now::<true, T>(event_type, event, how)
+        } else {
+            self.send_any(event_type, event, how)
+        }
+    }
+
+    #[inline(never)]
+    fn send_any<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), Error> {
         self.make_room(how.patience)?;
         match self.journal() {
             Some(journal) => self.send_journaled(journal, event_type, event, how),
-            None => self.send_now(event_type, event, how),
+            None => self.send_now::<false, T>(event_type, event, how),
         }
     }
 
+    /// `IS_CALM` promises [`is_calm`](Self::is_calm), so that the compiler drops what a calm entrance never does.
     #[inline(always)]
-    fn send_now<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), Error> {
+    fn send_now<const IS_CALM: bool, T: Serialize + ?Sized>(
+        &mut self,
+        id: TypeId,
+        event: &T,
+        how: Submission,
+    ) -> Result<(), Error> {
+        debug_assert!(!IS_CALM || self.is_calm());
         let start = self.state.open.values.len();
-        match self.admit(event_type, event, how) {
-            Ok(()) => Ok(()),
-            Err(reason) => Err(self.reject(event_type, start, event, how.tag, reason)),
-        }
+        let whole = !IS_CALM && (self.state.needs.causes || self.entrance.reorders);
+        self.admit::<IS_CALM, T>(id, event, how, whole).map_err(|reason| self.reject(id, start, event, how.tag, reason))
     }
 
     #[inline(always)]
-    fn admit<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), String> {
+    fn admit<const IS_CALM: bool, T: Serialize + ?Sized>(
+        &mut self,
+        id: TypeId,
+        event: &T,
+        how: Submission,
+        whole: bool,
+    ) -> Result<(), String> {
         let State { open, intakes, needs, newest, counts, is_announced, frozen, .. } = &mut *self.state;
-        let intake = intakes.get(event_type).expect("a type gets its intake with its id");
+        let intake = intakes.get(id).expect("a type gets its intake with its id");
         let has_event_clock = self.entrance.clock == Clock::Event;
         let needs_time = has_event_clock && needs.time && intake.layout.is_read_as_stream();
         let start = open.values.len();
-        let mut whole = needs.causes || self.entrance.reorders;
-        let item = loop {
-            intake.write(event, whole, open)?;
-            let item = intake.finish(start, needs_time, open)?;
-            // A late event is reported with all its fields.
-            if whole || !needs_time || item.time >= *newest {
-                break item;
-            }
-            open.items.pop();
-            open.values.truncate(start);
-            whole = true;
-        };
-        if !has_event_clock {
+        intake.write(event, whole, open)?;
+        let item = intake.finish(start, needs_time, open)?;
+        if needs_time && item.time < *newest && !whole {
+            return self.admit_late(id, event, how, start);
+        } else if !has_event_clock {
             // Where no statement uses time, a chunk's events share the reading of the clock.
-            item.time =
-                if needs.time || !*is_announced || frozen.is_some() { present(*frozen).max(*newest) } else { *newest };
+            let reads_clock = needs.time || (!IS_CALM && (!*is_announced || frozen.is_some()));
+            item.time = if reads_clock { present(*frozen).max(*newest) } else { *newest };
         }
         *newest = item.time.max(*newest);
         (item.kind, item.tag) = (how.kind, how.tag);
-        if self.entrance.reorders {
-            open.last_extra().arrival = Some(counts.accepted);
-        }
         counts.accepted += 1;
-        if needs.causes {
-            self.trace();
+        if !IS_CALM {
+            if self.entrance.reorders {
+                open.last_extra().arrival = Some(counts.accepted - 1);
+            }
+            if needs.causes {
+                self.trace();
+            }
+            self.state.announce();
         }
-        self.state.announce();
         Ok(())
+    }
+
+    /// A late event is reported with all its fields, so it is written again.
+    #[cold]
+    fn admit_late<T: Serialize + ?Sized>(
+        &mut self,
+        id: TypeId,
+        event: &T,
+        how: Submission,
+        start: usize,
+    ) -> Result<(), String> {
+        self.state.open.items.pop();
+        self.state.open.values.truncate(start);
+        self.admit::<false, T>(id, event, how, true)
     }
 
     /// Gives the last event its trace.
@@ -140,7 +168,7 @@ impl Gate<'_> {
         if !journal.admits(identity, how.patience == Patience::Wait)? {
             return Ok(());
         }
-        let outcome = self.send_now(id, &fields, how);
+        let outcome = self.send_now::<false, _>(id, &fields, how);
         let time = self.state.open.items.last().map_or(NO_TIME, |item| item.time);
         journal.add_input(&match how.kind {
             _ if outcome.is_err() => Input::Rejected { event_type, fields },

@@ -15,13 +15,21 @@ const LONGEST_STRETCH: usize = 128;
 
 impl Gate<'_> {
     #[inline(always)]
-    pub fn make_room(&mut self, patience: Patience) -> Result<(), Error> {
-        let State { open, room, .. } = &*self.state;
-        if open.items.len() < *room && open.values.len() < MOST_VALUES { Ok(()) } else { self.find_room(patience) }
+    pub(super) fn has_room(&self) -> bool {
+        self.state.open.items.len() < self.state.room && self.state.open.values.len() < MOST_VALUES
     }
 
-    #[inline(never)]
-    fn find_room(&mut self, patience: Patience) -> Result<(), Error> {
+    /// From knows of the open chunk, and events need nothing but writing into it.
+    pub(super) fn is_calm(&self) -> bool {
+        let State { is_announced, flushes, frozen, needs, .. } = &*self.state;
+        let is_plain = !needs.causes && !self.entrance.reorders && self.entrance.journal.is_none();
+        *is_announced && *flushes == 0 && frozen.is_none() && is_plain
+    }
+
+    pub fn make_room(&mut self, patience: Patience) -> Result<(), Error> {
+        if self.has_room() {
+            return Ok(());
+        }
         let state = &mut *self.state;
         if state.flushes > 0 {
             state.counts.from_listeners += u64::from(self.entrance.is_called_from_inside());
@@ -31,7 +39,8 @@ impl Gate<'_> {
         if !is_filling || state.admission != Admission::Open {
             return self.wait_for_a_chunk(patience);
         }
-        if state.flushes == 0 {
+        if self.is_calm() {
+            let state = &mut *self.state;
             // The stretches grow with the chunk, since From takes most chunks of a slow stream with one event.
             let stretch = filled.min(LONGEST_STRETCH).min(state.chunk_size - filled);
             state.open.claim_memory(stretch);

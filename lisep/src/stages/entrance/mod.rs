@@ -58,7 +58,7 @@ struct State {
     /// From has been told of the open chunk.
     is_announced: bool,
     chunk_size: usize,
-    /// Up to this many items, the open chunk takes events without a look at the other fields. A change to those zeroes it.
+    /// Up to this many items the entrance stays calm, and the open chunk has room. Whatever could end that zeroes it.
     room: usize,
     from: Option<seda::Sender<ClauseManagerMessage>>,
     admission: Admission,
@@ -157,7 +157,6 @@ impl Entrance {
 /// The entrance, locked.
 pub struct Gate<'a> {
     entrance: &'a Entrance,
-
     state: MutexGuard<'a, State>,
 }
 
@@ -253,7 +252,7 @@ impl<'a> Gate<'a> {
     }
 
     pub fn freeze_clock(&mut self, time: Option<i64>) {
-        self.state.frozen = time;
+        (self.state.frozen, self.state.room) = (time, 0);
     }
 
     pub fn is_frozen(&self) -> bool {
