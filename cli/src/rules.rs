@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
+use epl::same_name;
 use lisep::{Config, Engine, Error, Handle, Stage, StatementInfo};
 
 use crate::args::{Inspect, Settings};
@@ -177,4 +178,33 @@ impl Loaded {
 /// The type of events that name none: the one that statements need from outside, if there is just one.
 pub fn only_input_type(engine: &Handle) -> Option<String> {
     <[String; 1]>::try_from(engine.input_types()).ok().map(|[only]| only)
+}
+
+/// Those named, or else all but the unnamed ones that only feed others.
+pub fn shown<'a>(statements: &'a [StatementInfo], show: &[String], is_quiet: bool) -> Result<Vec<&'a StatementInfo>> {
+    let is_called = |statement: &StatementInfo, name: &str| {
+        same_name(statement.id(), name) || statement.produces().is_some_and(|made| same_name(made, name))
+    };
+    if let Some(unknown) = show.iter().find(|name| !statements.iter().any(|statement| is_called(statement, name))) {
+        let names: Vec<&str> = statements.iter().take(20).map(|statement| &**statement.id()).collect();
+        bail!("--show: there is no statement `{unknown}`; there are {}", names.join(", "));
+    }
+    if !show.is_empty() {
+        return Ok(statements.iter().filter(|statement| show.iter().any(|name| is_called(statement, name))).collect());
+    }
+    let read: HashSet<&str> = statements.iter().flat_map(StatementInfo::reads).collect();
+    let is_inner = |statement: &&StatementInfo| {
+        !statement.is_named() && statement.produces().is_some_and(|made| read.contains(made))
+    };
+    let (inner, shown): (Vec<_>, Vec<_>) = statements.iter().partition(is_inner);
+    let mut names: Vec<&str> = inner.iter().filter_map(|statement| statement.produces()).collect();
+    let mut listed = HashSet::new();
+    names.retain(|name| listed.insert(*name));
+    if !names.is_empty() && !is_quiet {
+        stderr::note(&format!(
+            "not printed, since other statements read them: {}; --show NAME prints one",
+            names.join(", ")
+        ));
+    }
+    Ok(shown)
 }

@@ -142,17 +142,14 @@ impl Events {
                 && self.time_field.is_some()
                 && !std::mem::replace(&mut self.has_mentioned_unread_time, true)
             {
-                self.session
-                    .watch
-                    .warn(&format!("{}:{line}: {reason}; such records go on with no time", self.input.name));
+                let name = &self.input.name;
+                self.session.watch.warn(&format!("{name}:{line}: {reason}; such records go on with no time"));
             }
         }
         if is_required && record.time.is_none() {
             self.require_time_field(record, position.is_some())?;
-            return Ok(Err(format!(
-                "it has no time in `{}`",
-                self.session.time_fields.iter().map(|field| &**field).collect::<Vec<_>>().join("`, `")
-            )));
+            let fields: Vec<_> = self.session.time_fields.iter().map(|field| &**field).collect();
+            return Ok(Err(format!("it has no time in `{}`", fields.join("`, `"))));
         }
         // With no time field at all, there is none for `_time` to overrule.
         if self.places.time.is_none() && self.session.options.time_field.is_none() {
@@ -174,12 +171,8 @@ impl Events {
             || self.look_ahead(|next| fields.iter().any(|field| next.position(field).is_some()))?)
         {
             let names: Vec<&str> = record.fields.iter().take(20).map(|(name, _)| &**name).collect();
-            let missing = self
-                .session
-                .options
-                .time_field
-                .as_ref()
-                .map_or("it has no time field".to_owned(), |field| format!("it has no field `{field}`"));
+            let given = self.session.options.time_field.as_ref();
+            let missing = given.map_or("it has no time field".to_owned(), |field| format!("it has no field `{field}`"));
             bail!(
                 "the rules use time, and {missing}; name one with --time (it has {}), or use the time of arrival with --clock system",
                 names.join(", ")
@@ -239,12 +232,8 @@ impl Events {
         }
         if outcome.is_ok() && self.times[index].1.repeated_times == 1 {
             self.times[index].1.repeated_times += 1;
-            self.warn(
-                record,
-                &format!(
-                    "`{value}` comes twice as daylight saving ends; such times are placed by the rows before them"
-                ),
-            );
+            let how = "such times are placed by the rows before them";
+            self.warn(record, &format!("`{value}` comes twice as daylight saving ends; {how}"));
         }
         let advice = if value.as_str().is_some() { "--time-format" } else { "--time-unit and --time-format" };
         Ok(outcome.map(Some).map_err(|error: Error| format!("field `{name}`: {error} (see {advice})")))

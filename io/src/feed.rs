@@ -61,11 +61,8 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
     feeder.merge(streams)?;
 
     let known = session.known.borrow();
-    for name in session
-        .input_types
-        .iter()
-        .filter(|name| !known.iter().any(|came| same_name(&came.name, name)) && !session.watch.is_stopped())
-    {
+    let is_missed = |name: &&String| !known.iter().any(|came| same_name(&came.name, name));
+    for name in session.input_types.iter().filter(is_missed).filter(|_| !session.watch.is_stopped()) {
         session.watch.warn(&format!(
             "the rules read `{name}`, and no such event came; TYPE=FILE gives a file's events a type, as in {name}=FILE"
         ));
@@ -95,10 +92,8 @@ impl Feeder<'_> {
     }
 
     fn send(&self, record: &Event) -> Result<()> {
-        match self.session.known.borrow()[record.event_type]
-            .sender
-            .send_tagged(record, tag_of(record.input, record.line))
-        {
+        let sender = &self.session.known.borrow()[record.event_type].sender;
+        match sender.send_tagged(record, tag_of(record.input, record.line)) {
             // A rejection also comes as a notice.
             Ok(()) | Err(Error::Rejected(_)) => Ok(()),
             Err(error) => Err(error.into()),

@@ -30,19 +30,17 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (time_field, delimiter, decimal_comma, skip_lines, encoding, element, sort) = Default::default();
-        let (type_field, max_record, sort_memory) = ("_type".to_owned(), 8 << 20, 128 << 20);
         Self {
-            type_field,
-            time_field,
-            delimiter,
-            decimal_comma,
-            skip_lines,
-            encoding,
-            element,
-            max_record,
-            sort,
-            sort_memory,
+            type_field: "_type".to_owned(),
+            time_field: None,
+            delimiter: None,
+            decimal_comma: Default::default(),
+            skip_lines: None,
+            encoding: None,
+            element: None,
+            max_record: 8 << 20,
+            sort: None,
+            sort_memory: 128 << 20,
         }
     }
 }

@@ -19,14 +19,8 @@ const DISORDER: i64 = 20 * 60_000_000;
 
 impl TimeColumn {
     pub fn new(reader: TimeReader) -> Self {
-        Self {
-            reader,
-            has_been_searched: false,
-            previous: None,
-            trend: 0,
-            repeated_times: 0,
-            has_crossed_new_year: false,
-        }
+        let (has_been_searched, has_crossed_new_year) = (false, false);
+        Self { reader, has_been_searched, previous: None, trend: 0, repeated_times: 0, has_crossed_new_year }
     }
 
     #[inline]

@@ -108,12 +108,8 @@ impl Types {
         }
         let sender = self.session.engine.sender(name).map_err(|error| error.to_string())?;
         let declared = self.session.engine.declared_type(name);
-        let timestamps = declared
-            .iter()
-            .flat_map(TypeInfo::fields)
-            .filter(|(_, keyword)| *keyword == "TIMESTAMP")
-            .map(|(field, _)| field.into())
-            .collect();
+        let timestamps = declared.iter().flat_map(TypeInfo::fields).filter(|(_, keyword)| *keyword == "TIMESTAMP");
+        let timestamps = timestamps.map(|(field, _)| field.into()).collect();
         let (is_read, is_table) =
             (self.session.read_types.iter().any(|read| same_name(read, name)), self.session.is_table(name));
         let mut known = self.session.known.borrow_mut();
@@ -144,11 +140,7 @@ impl Types {
 
     /// The other fields that may hold the time.
     pub fn time_fields(&self) -> HashSet<String> {
-        self.session
-            .time_fields
-            .iter()
-            .filter(|_| self.session.options.time_field.is_none())
-            .map(ToString::to_string)
-            .collect()
+        let usual = self.session.time_fields.iter().filter(|_| self.session.options.time_field.is_none());
+        usual.map(ToString::to_string).collect()
     }
 }

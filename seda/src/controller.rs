@@ -75,11 +75,8 @@ impl ThreadController {
     pub fn step(&mut self, elapsed: Duration, other_work: Duration, readings: &[Metrics]) -> Option<Vec<usize>> {
         assert_eq!(readings.len(), self.stages.len(), "a controller takes one reading per stage");
         let since_last = |time: fn(&Metrics) -> Duration| -> Vec<f64> {
-            readings
-                .iter()
-                .zip(&self.last)
-                .map(|(now, last)| time(now).saturating_sub(time(last)).as_secs_f64())
-                .collect()
+            let pairs = readings.iter().zip(&self.last);
+            pairs.map(|(now, last)| time(now).saturating_sub(time(last)).as_secs_f64()).collect()
         };
         let (service, waits, elapsed) = (since_last(|of| of.service), since_last(|of| of.wait), elapsed.as_secs_f64());
         self.last = readings.to_vec();

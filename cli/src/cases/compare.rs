@@ -58,12 +58,8 @@ pub fn differences(expected: &str, printed: &str) -> Result<Vec<String>> {
             continue;
         }
         let name = name.and_then(Value::as_str).unwrap_or("rows with no _type");
-        lines.push(format!(
-            "{name} differs from row {} on (- expected, {} in all; + got, {} in all)",
-            agreeing + 1,
-            wanted.len(),
-            got.len()
-        ));
+        let (row, expected, all) = (agreeing + 1, wanted.len(), got.len());
+        lines.push(format!("{name} differs from row {row} on (- expected, {expected} in all; + got, {all} in all)"));
         for (sign, rows) in [('-', &wanted), ('+', &got)] {
             lines.extend(
                 rows[agreeing..].iter().take(ROWS_SHOWN).map(|row| format!("{sign} {}", Value::Object((*row).clone()))),

@@ -110,14 +110,8 @@ fn check(case: &Case, extra: &[String], file: &Path) -> Result<Vec<String>> {
     std::fs::write(&events, &case.input)?;
     let beside_file = file.parent().filter(|parent| parent.is_dir()).unwrap_or(".".as_ref());
     let mut command = Command::new(std::env::current_exe()?);
-    let done = command
-        .arg("run")
-        .args([rules, events])
-        .args(words(&case.flags)?)
-        .args(extra)
-        .current_dir(beside_file)
-        .stdin(Stdio::null())
-        .output()?;
+    command.arg("run").args([rules, events]).args(words(&case.flags)?).args(extra);
+    let done = command.current_dir(beside_file).stdin(Stdio::null()).output()?;
 
     let said = String::from_utf8_lossy(&done.stderr)
         .replace(&format!("{}{}", folder.path().display(), std::path::MAIN_SEPARATOR), "");

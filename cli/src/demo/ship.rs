@@ -68,10 +68,8 @@ impl Ship {
             ] {
                 let levels = [("low", 1.0), ("medium", 2.0), ("high", 3.0)]
                     .map(|(level, steps)| (level, Value::from(usual + step * steps)));
-                ship.send(
-                    "Thresholds",
-                    [("containerId", id.into()), ("parameter", parameter.into())].into_iter().chain(levels),
-                )?;
+                let key = [("containerId", id.into()), ("parameter", parameter.into())];
+                ship.send("Thresholds", key.into_iter().chain(levels))?;
             }
         }
         Ok(ship)
@@ -131,11 +129,8 @@ impl Ship {
         };
         let temperature = near(CONTAINERS[index].3 + upset.heat, 1.0);
         let (humidity, pressure) = (near(USUAL_HUMIDITY, 3.0), near(USUAL_PRESSURE + upset.pressure, 2.0));
-        self.broadcast(
-            "SensorReading",
-            index,
-            &[("temperature", temperature), ("humidity", humidity), ("pressure", pressure)],
-        )
+        let readings = [("temperature", temperature), ("humidity", humidity), ("pressure", pressure)];
+        self.broadcast("SensorReading", index, &readings)
     }
 
     fn detect(&mut self, event_type: &str, index: usize) -> Result<(), Error> {

@@ -10,6 +10,7 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::error::RDKafkaErrorCode;
 
 use crate::args::Kafka;
+use crate::rules::read_text;
 use crate::stderr;
 
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -45,12 +46,8 @@ impl Cluster {
         let mut properties = BTreeMap::from([("bootstrap.servers".to_owned(), args.brokers.clone())]);
         for line in lines.chain(args.property.iter().map(String::as_str)) {
             let (key, value) = line.split_once('=').context("a Kafka setting must be KEY=VALUE")?;
-            if FIXED_FOR_CONSUMERS
-                .iter()
-                .map(|fixed| fixed.0)
-                .chain(["group.id", "transactional.id"])
-                .any(|fixed| fixed == key.trim())
-            {
+            let mut fixed = FIXED_FOR_CONSUMERS.iter().map(|fixed| fixed.0).chain(["group.id", "transactional.id"]);
+            if fixed.any(|fixed| fixed == key.trim()) {
                 bail!("`{}` cannot be set: exactly-once results rest on it", key.trim());
             }
             properties.insert(key.trim().to_owned(), value.trim().to_owned());
@@ -158,11 +155,8 @@ impl Cluster {
     /// For compacted topics. It joins no group.
     pub fn reader(&self) -> ClientConfig {
         let mut config = self.member();
-        config
-            .set("enable.partition.eof", "true")
-            .set("auto.offset.reset", "earliest")
-            .set("statistics.interval.ms", "0")
-            .remove("group.instance.id");
+        config.set("enable.partition.eof", "true").set("auto.offset.reset", "earliest");
+        config.set("statistics.interval.ms", "0").remove("group.instance.id");
         config
     }
 

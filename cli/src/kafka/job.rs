@@ -1,7 +1,14 @@
 //! What all tasks have in common.
 
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use lisep::{Config, StatementId};
+
+use super::cluster::{Cluster, Topic};
 use crate::args::Kafka;
-use lisep::StatementId;
+use crate::rules::Loaded;
 
 pub struct Job<'a> {
     pub args: &'a Kafka,

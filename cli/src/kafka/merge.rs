@@ -20,11 +20,8 @@ pub struct Merge(Vec<Lane>);
 
 impl Merge {
     pub fn new(topics: usize) -> Self {
-        Self(
-            (0..topics)
-                .map(|_| Lane { waiting: VecDeque::new(), last_heard: Instant::now(), is_paused: false })
-                .collect(),
-        )
+        let lane = |_| Lane { waiting: VecDeque::new(), last_heard: Instant::now(), is_paused: false };
+        Self((0..topics).map(lane).collect())
     }
 
     pub fn push(&mut self, topic: usize, message: OwnedMessage) {
@@ -49,11 +46,8 @@ impl Merge {
         if self.0.iter().any(|lane| lane.waiting.is_empty() && lane.last_heard.elapsed() < SILENCE) {
             return None;
         }
-        let heads = self
-            .0
-            .iter()
-            .enumerate()
-            .filter_map(|(topic, lane)| Some((lane.waiting.front()?.timestamp().to_millis(), topic)));
+        let lanes = self.0.iter().enumerate();
+        let heads = lanes.filter_map(|(topic, lane)| Some((lane.waiting.front()?.timestamp().to_millis(), topic)));
         let (_, topic) = heads.min()?;
         Some((topic, self.0[topic].waiting.pop_front()?))
     }

@@ -38,13 +38,8 @@ fn change(record: &Record) -> Result<Option<Change>, String> {
         other => return Err(format!("Debezium's operation `{other}` is not about one row")),
     };
     let time = [source, record].into_iter().find_map(|own| Timestamp::from_millis(own.get("ts_ms")?.as_i64()?));
-    Ok(Some(Change {
-        operation,
-        table: source.get("table").cloned().into(),
-        time,
-        before: field("before"),
-        after: field("after"),
-    }))
+    let table = source.get("table").cloned().into();
+    Ok(Some(Change { operation, table, time, before: field("before"), after: field("after") }))
 }
 
 impl Change {

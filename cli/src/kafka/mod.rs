@@ -25,12 +25,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
-use cluster::Cluster;
+use cluster::{Cluster, Topic};
 use epl::same_name;
+use job::Job;
+use lisep::StatementInfo;
 
 use crate::args::Kafka;
-use crate::exit::Outcome;
-use crate::rules::{self, Setup};
+use crate::exit::{Outcome, on_interrupt};
+use crate::rules::{self, Setup, only_input_type, shown};
 use crate::stderr;
 
 pub fn run(args: &Kafka) -> Result<Outcome> {
@@ -51,10 +53,11 @@ pub fn run(args: &Kafka) -> Result<Outcome> {
         bail!("--table {}: write TABLE=TOPIC, with a table that the rules declare", topic.name);
     }
     let is_made = |name: &str| rules.statements.iter().any(|own| own.produces() == Some(name));
-    let mut needed_tables =
-        rules.statements.iter().flat_map(StatementInfo::reads).filter(|name| is_table(name) && !is_made(name));
+    let is_needed = |name: &&str| is_table(name) && !is_made(name);
     let has_topic = |name: &str| tables.iter().flat_map(|topic| &topic.event_type).any(|table| same_name(table, name));
-    if let Some(name) = needed_tables.find(|name| !has_topic(name)) {
+    if let Some(name) =
+        rules.statements.iter().flat_map(StatementInfo::reads).filter(is_needed).find(|name| !has_topic(name))
+    {
         bail!("nothing fills the table `{name}`; give --table {name}=TOPIC");
     }
     let cluster = Cluster::connect(args, &inputs, &tables).context("cannot use the Kafka cluster")?;
@@ -62,18 +65,8 @@ pub fn run(args: &Kafka) -> Result<Outcome> {
     let flag = Arc::clone(&stop);
     on_interrupt(move || flag.store(true, Ordering::Relaxed));
     let only_type = only_input_type(&rules.engine);
-    let job = Job {
-        args,
-        rules,
-        config,
-        time_field: setup.time_field,
-        shown: shown_ids,
-        inputs,
-        tables,
-        only_type,
-        cluster,
-        stop,
-    };
+    let time_field = setup.time_field;
+    let job = Job { args, rules, config, time_field, shown: shown_ids, inputs, tables, only_type, cluster, stop };
     worker::work(&job, &status::serve(args.listen.as_deref())?)?;
     stderr::lines("stopped");
     Ok(Outcome::Clean)

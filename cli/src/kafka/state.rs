@@ -70,11 +70,8 @@ struct Reading {
 pub fn read(job: &Job, pointers: &BTreeMap<i32, Option<Pointer>>) -> Result<BTreeMap<i32, (Manifest, Vec<u8>)>> {
     let (consumer, mut places): (BaseConsumer, _) = (job.cluster.reader().create()?, TopicPartitionList::new());
     for (partition, pointer) in pointers {
-        places.add_partition_offset(
-            &job.cluster.state_topic,
-            *partition,
-            pointer.map_or(Offset::Beginning, |own| Offset::Offset(own.offset)),
-        )?;
+        let offset = pointer.map_or(Offset::Beginning, |own| Offset::Offset(own.offset));
+        places.add_partition_offset(&job.cluster.state_topic, *partition, offset)?;
     }
     consumer.assign(&places)?;
     let mut unfinished: BTreeMap<i32, Reading> =
@@ -107,14 +104,8 @@ pub fn read(job: &Job, pointers: &BTreeMap<i32, Option<Pointer>>) -> Result<BTre
                     .and_then(|reading| reading.manifest.as_ref())
                     .map_or(0, |manifest| manifest.commit);
                 if pointers[&partition].is_none_or(|pointer| commit >= pointer.commit) {
-                    states.extend(
-                        unfinished
-                            .remove(&partition)
-                            .map(assemble)
-                            .transpose()?
-                            .flatten()
-                            .map(|state| (partition, state)),
-                    );
+                    let state = unfinished.remove(&partition).map(assemble).transpose()?.flatten();
+                    states.extend(state.map(|state| (partition, state)));
                 }
             }
             Some(Err(error)) => log::debug!("reading the state topic: {error}"),
@@ -130,10 +121,6 @@ fn assemble(Reading { mut pieces, manifest }: Reading) -> Result<Option<(Manifes
         bail!(Fatal("the state topic was written by a newer LiSEP"));
     }
     let pieces: Option<Vec<_>> = (0..manifest.pieces).map(|index| pieces.remove(&piece_key(index))).collect();
-    Ok(Some((
-        manifest,
-        pieces
-            .context(Fatal("a piece is missing from the state topic; is it compacted, with no retention by time?"))?
-            .concat(),
-    )))
+    let missing = Fatal("a piece is missing from the state topic; is it compacted, with no retention by time?");
+    Ok(Some((manifest, pieces.context(missing)?.concat())))
 }

@@ -63,12 +63,8 @@ impl<'a> Tables<'a> {
     }
 
     fn apply(&self, message: &impl Message, tasks: &mut BTreeMap<i32, Task>) -> Result<()> {
-        let table = self
-            .job
-            .tables
-            .iter()
-            .find(|topic| topic.name == message.topic())
-            .and_then(|topic| topic.event_type.as_deref());
+        let topic = self.job.tables.iter().find(|topic| topic.name == message.topic());
+        let table = topic.and_then(|topic| topic.event_type.as_deref());
         let Some(table) = table.and_then(|name| self.job.rules.engine.declared_type(name)) else { return Ok(()) };
         let update = message::table_update(message.key(), message.payload(), &table.key().collect::<Vec<_>>());
         tasks.values_mut().try_for_each(|task| task.update_table(table.name(), &update, message))

@@ -73,17 +73,8 @@ impl<'a> Task<'a> {
         };
         let engine = start().context(Fatal("the stored state cannot go on with these rules and settings"))?;
         let (manifest, merge) = (state.map(|(manifest, _)| manifest).unwrap_or_default(), Merge::new(job.inputs.len()));
-        Ok(Self {
-            job,
-            partition,
-            engine,
-            outputs,
-            dead_letters: Vec::new(),
-            manifest,
-            merge,
-            counts: Counts::default(),
-            has_changed: false,
-        })
+        let (dead_letters, counts) = Default::default();
+        Ok(Self { job, partition, engine, outputs, dead_letters, manifest, merge, counts, has_changed: false })
     }
 
     pub fn next_offset(&self, topic: &Topic) -> Option<i64> {
@@ -102,21 +93,16 @@ impl<'a> Task<'a> {
         // A tombstone follows each of Debezium's deletions, and says nothing more.
         let Some(payload) = message.payload() else { return Ok(()) };
         let sent_at = message.timestamp().to_millis().and_then(Timestamp::from_millis);
-        let outcome = message::event(payload, self.job.time_field.as_deref(), &self.job.config.time_fields(), sent_at)
-            .map_err(Error::Rejected)
-            .and_then(|(named, event)| {
-                let name =
-                    self.job.inputs[topic].event_type.as_deref().or(named.as_str()).or(self.job.only_type.as_deref());
-                let name = name.unwrap_or(message.topic());
-                if !self.job.tables.is_empty() && self.job.is_table(name) {
-                    return Err(Error::Rejected(format!(
-                        "`{name}` is a table, whose rows come from its --table topic"
-                    )));
-                }
-                self.engine
-                    .sender(name)?
-                    .send_tagged(&event, (topic as u64 + 1) << OFFSET_BITS | message.offset() as u64)
-            });
+        let job = self.job;
+        let read = message::event(payload, job.time_field.as_deref(), &job.config.time_fields(), sent_at);
+        let outcome = read.map_err(Error::Rejected).and_then(|(named, event)| {
+            let name = job.inputs[topic].event_type.as_deref().or(named.as_str()).or(job.only_type.as_deref());
+            let name = name.unwrap_or(message.topic());
+            if !job.tables.is_empty() && job.is_table(name) {
+                return Err(Error::Rejected(format!("`{name}` is a table, whose rows come from its --table topic")));
+            }
+            self.engine.sender(name)?.send_tagged(&event, (topic as u64 + 1) << OFFSET_BITS | message.offset() as u64)
+        });
         self.settle(outcome, message).and_then(|()| self.pass_on(transaction))
     }
 

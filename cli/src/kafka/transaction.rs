@@ -18,6 +18,7 @@ use super::job::Job;
 
 const GLANCE: Duration = Duration::from_millis(1);
 
+#[derive(Default)]
 struct Deliveries {
     state_topic: String,
     /// Per partition, where this transaction's state begins.
@@ -53,11 +54,7 @@ impl Transaction {
     /// A process keeps its id, so a new producer also aborts what the one before it left open.
     pub fn new(job: &Job) -> Result<Self> {
         static PROCESS: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(std::process::id()));
-        let deliveries = Deliveries {
-            state_topic: job.cluster.state_topic.clone(),
-            state_offsets: Mutex::default(),
-            failure: Mutex::default(),
-        };
+        let deliveries = Deliveries { state_topic: job.cluster.state_topic.clone(), ..Deliveries::default() };
         let producer: BaseProducer<_> =
             job.cluster.producer(&format!("{}-{:016x}", job.args.group, *PROCESS)).create_with_context(deliveries)?;
         producer.init_transactions(PATIENCE)?;

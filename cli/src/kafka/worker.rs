@@ -13,7 +13,7 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, Offset, Statistics, TopicPartitionList};
 
 use super::cluster::{PATIENCE, Topic};
-use super::job::Job;
+use super::job::{Fatal, Job};
 use super::state::{self, Pointer};
 use super::status;
 use super::tables::Tables;
@@ -61,12 +61,8 @@ impl ConsumerContext for Membership {
 }
 
 pub fn work(job: &Job, status: &status::Shared) -> Result<()> {
-    let membership = Membership {
-        changes: 0.into(),
-        assignment: Mutex::default(),
-        statistics: Mutex::default(),
-        status: status.clone(),
-    };
+    let (changes, assignment, statistics) = Default::default();
+    let membership = Membership { changes, assignment, statistics, status: status.clone() };
     let consumer: BaseConsumer<Membership> = job.cluster.member().create_with_context(membership)?;
     consumer.subscribe(&job.inputs.iter().map(|topic| &*topic.name).collect::<Vec<_>>())?;
     let mut resume_at = Instant::now();

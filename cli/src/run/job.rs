@@ -1,6 +1,5 @@
 //! An engine that prints its rows and reports its troubles, from its rules to its closing summary.
 
-use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use epl::same_name;
 use lisep::{Engine, StatementInfo, Timestamp};
 use lisep_io::{Input, Writer};
 use parking_lot::Mutex;
@@ -16,7 +14,7 @@ use parking_lot::Mutex;
 use super::report::Report;
 use crate::args::{Format, Running};
 use crate::exit::{Outcome, on_interrupt};
-use crate::rules::{self, Loaded, Setup};
+use crate::rules::{self, Loaded, Setup, shown};
 use crate::stderr;
 use crate::stdout::Printer;
 
@@ -90,35 +88,6 @@ impl<'a> Job<'a> {
         }
         Ok(outcome)
     }
-}
-
-/// Those named, or else all but the unnamed ones that only feed others.
-pub fn shown<'a>(statements: &'a [StatementInfo], show: &[String], is_quiet: bool) -> Result<Vec<&'a StatementInfo>> {
-    let is_called = |statement: &StatementInfo, name: &str| {
-        same_name(statement.id(), name) || statement.produces().is_some_and(|made| same_name(made, name))
-    };
-    if let Some(unknown) = show.iter().find(|name| !statements.iter().any(|statement| is_called(statement, name))) {
-        let names: Vec<&str> = statements.iter().take(20).map(|statement| &**statement.id()).collect();
-        bail!("--show: there is no statement `{unknown}`; there are {}", names.join(", "));
-    }
-    if !show.is_empty() {
-        return Ok(statements.iter().filter(|statement| show.iter().any(|name| is_called(statement, name))).collect());
-    }
-    let read: HashSet<&str> = statements.iter().flat_map(StatementInfo::reads).collect();
-    let is_inner = |statement: &&StatementInfo| {
-        !statement.is_named() && statement.produces().is_some_and(|made| read.contains(made))
-    };
-    let (inner, shown): (Vec<_>, Vec<_>) = statements.iter().partition(is_inner);
-    let mut names: Vec<&str> = inner.iter().filter_map(|statement| statement.produces()).collect();
-    let mut listed = HashSet::new();
-    names.retain(|name| listed.insert(*name));
-    if !names.is_empty() && !is_quiet {
-        stderr::note(&format!(
-            "not printed, since other statements read them: {}; --show NAME prints one",
-            names.join(", ")
-        ));
-    }
-    Ok(shown)
 }
 
 fn print_rows(

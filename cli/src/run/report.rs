@@ -21,6 +21,7 @@ struct Tally {
     first: Option<u64>,
 }
 
+#[derive(Default)]
 pub struct Report {
     inputs: Vec<Input>,
     rejects: Option<LineWriter<File>>,
@@ -34,26 +35,14 @@ pub struct Report {
 impl Report {
     pub fn new(rejects: Option<&PathBuf>, files_read: &[&Path], inputs: &[Input]) -> Result<Self> {
         let create = |path: &PathBuf| {
-            if path.is_file()
-                && files_read
-                    .iter()
-                    .filter_map(|given| given.canonicalize().ok())
-                    .any(|given| path.canonicalize().is_ok_and(|own| own == given))
-            {
+            let mut read = files_read.iter().filter_map(|given| given.canonicalize().ok());
+            if path.is_file() && read.any(|given| path.canonicalize().is_ok_and(|own| own == given)) {
                 bail!("--rejects would overwrite {}, which this run reads", path.display());
             }
             File::create(path).map(LineWriter::new).with_context(|| format!("cannot write {}", path.display()))
         };
-        let (rejected, skewed, late, limits) = Default::default();
-        Ok(Self {
-            inputs: inputs.to_vec(),
-            rejects: rejects.map(create).transpose()?,
-            failure: None,
-            rejected,
-            skewed,
-            late,
-            limits,
-        })
+
+        Ok(Self { inputs: inputs.to_vec(), rejects: rejects.map(create).transpose()?, ..Self::default() })
     }
 
     pub fn unreadable(&mut self, tag: u64, reason: &str, text: &str) {
@@ -95,23 +84,16 @@ impl Report {
     /// Sums up what was not processed.
     pub fn close(&mut self) -> Result<Outcome> {
         let listing = if self.rejects.is_some() { "they are in the rejects file" } else { "--rejects FILE lists them" };
+        let later = "a larger --lateness would take them; without it, `run` sorts files";
         let tallies = [
             (&self.rejected, "record", "rejected", listing),
             (&self.skewed, "record", "rejected as too far ahead", "a larger --max-skew would take them"),
-            (
-                &self.late,
-                "record",
-                "skipped as late",
-                "a larger --lateness would take them; without it, `run` sorts files",
-            ),
+            (&self.late, "record", "skipped as late", later),
             (&self.limits, "time", "a limit dropped state", "--config FILE can raise the limits"),
         ];
         for (tally, noun, fate, remedy) in tallies.iter().filter(|(tally, ..)| tally.count > 0) {
-            let first = tally
-                .first
-                .map(|tag| lisep_io::place(&self.inputs, tag))
-                .map(|(file, line)| format!(", the first at {file}:{line}"))
-                .unwrap_or_default();
+            let first = tally.first.map(|tag| lisep_io::place(&self.inputs, tag));
+            let first = first.map(|(file, line)| format!(", the first at {file}:{line}")).unwrap_or_default();
             stderr::warning(&format!("{} {fate}{first}; {remedy}", stderr::count(tally.count, noun)));
         }
         if let Some(failure) = self.failure.take() {

@@ -14,11 +14,8 @@ pub fn describe(stats: &Stats) -> String {
     }
     let busiest = stats.stages.iter().max_by_key(|stage| stage.service / stage.threads.max(1) as u32);
     lines.extend(busiest.map(|stage| {
-        format!(
-            "bottleneck: {}; the input waited {:.3} s for the engine",
-            stage.stage,
-            stats.senders_blocked.as_secs_f64()
-        )
+        let waited = stats.senders_blocked.as_secs_f64();
+        format!("bottleneck: {}; the input waited {waited:.3} s for the engine", stage.stage)
     }));
     for own in &stats.statements {
         lines.push(format!(

@@ -60,12 +60,8 @@ pub fn each_event(
             },
         };
         if receipt.errors.len() < MOST_ERRORS_LISTED {
-            receipt.errors.push(Rejection {
-                index: receipt.accepted + receipt.rejected,
-                line: record.line(),
-                reason,
-                is_unreadable,
-            });
+            let index = receipt.accepted + receipt.rejected;
+            receipt.errors.push(Rejection { index, line: record.line(), reason, is_unreadable });
         }
         receipt.rejected += 1;
     }

@@ -33,12 +33,8 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         let count = |count| NonZeroU16::new(count).expect("it is not 0");
-        Self {
-            max_body: 8 << 20,
-            max_connections: count(512),
-            max_requests: count(64),
-            timeout: Duration::from_secs(30),
-        }
+        let timeout = Duration::from_secs(30);
+        Self { max_body: 8 << 20, max_connections: count(512), max_requests: count(64), timeout }
     }
 }
 

@@ -168,11 +168,8 @@ impl Reader {
     fn omit(&mut self, element: Element, why: &str) {
         let name =
             Some(label(element)).filter(|name| !name.is_empty()).map(|name| format!(" \"{name}\"")).unwrap_or_default();
-        self.model.omissions.push(format!(
-            "{} {}{name}: {why}",
-            element.tag_name().name(),
-            element.attribute("id").unwrap_or("with no id")
-        ));
+        let (tag, id) = (element.tag_name().name(), element.attribute("id").unwrap_or("with no id"));
+        self.model.omissions.push(format!("{tag} {id}{name}: {why}"));
     }
 
     fn new_body(&mut self, container: Element) -> usize {

@@ -142,17 +142,9 @@ fn pattern(input: Input<'_>) -> Parsed<'_, Pattern> {
     let (rest, report) =
         opt(|i| choice(&[("EACH", Report::Each), ("UNMATCHED", Report::Unmatched)], i)).parse(input)?;
     let (mut rest, root) = expect("an event type, `SEQ`, `AND` or `OR`", |i| bare_node(i, true)).parse(rest)?;
-    let mut pattern = Pattern {
-        report: report.unwrap_or(Report::First),
-        root,
-        equivalences: Vec::new(),
-        conditions: Vec::new(),
-        context: None,
-        key: Vec::new(),
-        mode: None,
-        interval: None,
-        at: None,
-    };
+    let (report, (equivalences, conditions, key)) = (report.unwrap_or(Report::First), Default::default());
+    let mut pattern =
+        Pattern { report, root, equivalences, conditions, context: None, key, mode: None, interval: None, at: None };
     while let (after, Some(())) = opt(preceded(opt(symbol(",")), |i| pattern_clause(i, &mut pattern))).parse(rest)? {
         rest = after;
     }

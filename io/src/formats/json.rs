@@ -27,16 +27,10 @@ fn below_title(start: &str) -> Option<&str> {
 
 pub fn is_json(start: &str) -> bool {
     // A log's tail may begin in the middle of a line.
-    let (lines, objects) = start
-        .lines()
-        .skip(1)
-        .take(20)
-        .fold((0, 0), |(all, objects), line| (all + 1, objects + usize::from(opens(line, '{', &['"']))));
-    start.is_empty()
-        || start.starts_with('{')
-        || opens(start, '[', &['{', '[', ']', '"'])
-        || objects * 2 > lines
-        || below_title(start).is_some()
+    let lines = || start.lines().skip(1).take(20);
+    let has_objects = lines().filter(|line| opens(line, '{', &['"'])).count() * 2 > lines().count();
+    let is_opened = start.starts_with('{') || opens(start, '[', &['{', '[', ']', '"']);
+    start.is_empty() || is_opened || has_objects || below_title(start).is_some()
 }
 
 pub struct JsonReader {

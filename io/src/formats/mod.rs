@@ -23,13 +23,8 @@ pub fn open(input: &Input, options: &Options, watch: &Watch, types: &Types) -> R
     if start.starts_with("PK\u{3}\u{4}") {
         bail!("this is a zip archive or a spreadsheet; unpack it, or save it as CSV");
     }
-    if start
-        .chars()
-        .take(1024)
-        .filter(|c| c.is_control() && !c.is_whitespace() && !matches!(c, '\u{1a}' | '\u{1b}'))
-        .count()
-        > start.len().min(1024) / 20
-    {
+    let is_odd = |c: &char| c.is_control() && !c.is_whitespace() && !matches!(c, '\u{1a}' | '\u{1b}');
+    if start.chars().take(1024).filter(is_odd).count() > start.len().min(1024) / 20 {
         let encoding =
             options.named_encoding()?.map(|named| format!(" in {}, which --encoding names", named.encoding.name()));
         bail!("this is not text{}; LiSEP reads JSON, CSV and XML, plain or gzipped", encoding.unwrap_or_default());

@@ -60,27 +60,15 @@ impl Decoder {
             (None, _) => UTF_8,
         };
         let (unfinished, unsound, marks) = Default::default();
-        Self {
-            encoding,
-            is_named: named.is_some(),
-            is_ascii: named.is_some_and(|named| named.is_ascii),
-            unfinished,
-            is_guessing: false,
-            unsound,
-            written: 0,
-            passed: 0,
-            marks,
-        }
+        let (is_named, is_ascii) = (named.is_some(), named.is_some_and(|named| named.is_ascii));
+        Self { encoding, is_named, is_ascii, unfinished, is_guessing: false, unsound, written: 0, passed: 0, marks }
     }
 
     /// A warning, if the input starts with the byte order mark of an encoding that it is not read in.
     pub fn overruled_mark(&self, start: &[u8]) -> Option<String> {
         let (marked, _) = Encoding::for_bom(start).filter(|(marked, _)| *marked != self.encoding)?;
-        Some(format!(
-            "it is marked as {}, and read as {} since --encoding says so",
-            marked.name(),
-            self.encoding.name()
-        ))
+        let (marked, named) = (marked.name(), self.encoding.name());
+        Some(format!("it is marked as {marked}, and read as {named} since --encoding says so"))
     }
 
     /// What [`Self::append`] takes its blocks from.

@@ -141,17 +141,9 @@ impl Source {
         };
         let decoder = Decoder::new(&start, encoding);
         decoder.overruled_mark(&start).inspect(|warning| messages.warn(1, warning));
-        let mut source = Self {
-            blocks: decoder.source(encoded),
-            block: vec![0; block],
-            decoder,
-            buffer: Vec::new(),
-            consumed: 0,
-            has_ended: false,
-            pipe: None,
-            messages,
-            doubt: None,
-        };
+        let (blocks, block, buffer) = (decoder.source(encoded), vec![0; block], Vec::new());
+        let mut source =
+            Self { blocks, block, decoder, buffer, consumed: 0, has_ended: false, pipe: None, messages, doubt: None };
         if source.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
             source.consume(3);
             source.take_marks();

@@ -42,12 +42,10 @@ impl Style for Table {
             printable(&format!("{}:{} {} {}", why.file, why.line, why.event_type, Value::from(why.event.clone())))
                 .into_owned()
         };
+        let names = [row.event_type()].into_iter().chain(columns().map(|(name, _)| name));
+        let heading = names.map(|name| printable(name).into_owned()).collect();
         let line = Line {
-            heading: [row.event_type()]
-                .into_iter()
-                .chain(columns().map(|(name, _)| name))
-                .map(|name| printable(name).into_owned())
-                .collect(),
+            heading,
             cells: columns().map(cell).collect(),
             causes: why.into_iter().flatten().map(cause).collect(),
         };

@@ -42,11 +42,8 @@ impl Handle {
         listeners: impl IntoIterator<Item = Listener>,
         id: Option<&str>,
     ) -> Result<StatementId, Error> {
-        let request = Request {
-            single: Some(id.map(StatementId::from)),
-            listeners: listeners.into_iter().collect(),
-            ..Request::new(text)
-        };
+        let (single, listeners) = (Some(id.map(StatementId::from)), listeners.into_iter().collect());
+        let request = Request { single, listeners, ..Request::new(text) };
         let created = self.pipeline.build_one(request)?;
         created.warnings().iter().for_each(|warning| log::warn!("{warning}"));
         Ok(created.id)
@@ -168,14 +165,18 @@ impl Handle {
 
     /// Sends a struct or a map as an event of a type, as [`EventSender::send`] does.
     pub fn send_event<T: Serialize + ?Sized>(&self, event_type: &str, event: &T) -> Result<(), Error> {
-        self.pipeline
-            .through_entrance(|gate| gate.type_id(event_type).and_then(|id| gate.send(id, event, Submission::EVENT)))
+        self.pipeline.through_entrance(|gate| {
+            let how = Submission::of(gate.type_id(event_type)?);
+            gate.send(event, how)
+        })
     }
 
     /// As [`send_event`](Self::send_event), but fails with [`Error::Full`] rather than wait for room.
     pub fn try_send_event<T: Serialize + ?Sized>(&self, event_type: &str, event: &T) -> Result<(), Error> {
-        let how = Submission { patience: Patience::None, ..Submission::EVENT };
-        self.pipeline.through_entrance(|gate| gate.type_id(event_type).and_then(|id| gate.send(id, event, how)))
+        self.pipeline.through_entrance(|gate| {
+            let how = Submission { patience: Patience::None, ..Submission::of(gate.type_id(event_type)?) };
+            gate.send(event, how)
+        })
     }
 
     /// The quickest way to send events of one type.

@@ -152,14 +152,8 @@ impl<'a> Outbox<'a> {
     /// Ends a frame whose rows were pushed onto the batch's values from `start` on.
     #[inline]
     pub fn frame(&mut self, statement: u32, kind: FrameKind, start: usize, rows: usize) {
-        self.batch.frames.push(Frame {
-            statement,
-            rows: rows as u32,
-            start,
-            end: self.batch.values.len(),
-            step: self.step,
-            kind,
-        });
+        let (end, step) = (self.batch.values.len(), self.step);
+        self.batch.frames.push(Frame { statement, rows: rows as u32, start, end, step, kind });
     }
 
     #[inline]

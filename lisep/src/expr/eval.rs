@@ -163,11 +163,10 @@ impl Expr {
                 };
                 result.unwrap_or_else(|fault| eval.fail(fault))
             }
-            Self::Case(arms, otherwise) => arms
-                .iter()
-                .find(|(condition, _)| condition.holds(row, eval))
-                .map_or(&**otherwise, |arm| &arm.1)
-                .value(row, eval),
+            Self::Case(arms, otherwise) => {
+                let arm = arms.iter().find(|(condition, _)| condition.holds(row, eval));
+                arm.map_or(&**otherwise, |(_, result)| result).value(row, eval)
+            }
             Self::Coalesce(choices) => {
                 choices.iter().map(|choice| choice.value(row, eval)).find(|value| !value.is_null()).into()
             }

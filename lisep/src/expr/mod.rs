@@ -15,10 +15,10 @@ use std::sync::Arc;
 pub use aggregate::{Accumulator, AggregateFunction};
 pub use eval::Row;
 pub use faults::{Eval, Faults};
-pub use function::{Function, Hierarchy};
+pub use function::{BUILT_IN, Function, Hierarchy};
 pub use indexable::{Indexable, Test};
 pub use key::{key_of, with_key};
-pub use pattern::TextPattern;
+pub use pattern::{Compile, TextPattern};
 
 use crate::time::{Calendar, Timestamp};
 use crate::value::{Text, Type, Value};

@@ -26,3 +26,5 @@ impl TextPattern {
         Self::regex(&format!("(?s)^{}$", pattern.chars().map(translate).collect::<String>()))
     }
 }
+
+pub type Compile = fn(&str) -> Result<TextPattern, regex::Error>;

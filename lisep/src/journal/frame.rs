@@ -102,13 +102,11 @@ impl Scanner {
                 .limit
                 .filter(|limit| limit.segment == self.place.segment)
                 .map_or(u64::MAX, |limit| limit.offset.saturating_sub(offset));
-            let bytes =
-                self.medium.read(&name, offset, length.max(READ_AHEAD).min(most)).map_err(|error| {
-                    match error.kind() {
-                        ErrorKind::NotFound => Error::Gone(0),
-                        _ => self.medium.failure("read", &name, &error),
-                    }
-                })?;
+            let read = self.medium.read(&name, offset, length.max(READ_AHEAD).min(most));
+            let bytes = read.map_err(|error| match error.kind() {
+                ErrorKind::NotFound => Error::Gone(0),
+                _ => self.medium.failure("read", &name, &error),
+            })?;
             self.buffer = (Place { offset, ..self.place }, bytes);
         }
         let rest = &self.buffer.1[(offset - self.buffer.0.offset) as usize..];

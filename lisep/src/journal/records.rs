@@ -108,12 +108,8 @@ pub fn rows(body: &[u8], is_wanted: impl Fn(&Heading) -> bool) -> Decoded<Vec<Ow
         let (time, first, count) = input.get::<(i64, u64, u64)>()?;
         for sequence in first..first.saturating_add(count) {
             let values = [input.get::<Record>()?.into(), input.list(Value::get)?];
-            rows.extend(is_wanted.then(|| OwnedRow {
-                heading: Arc::clone(heading),
-                sequence,
-                time,
-                values: values.into(),
-            }));
+            let row = || OwnedRow { heading: Arc::clone(heading), sequence, time, values: values.into() };
+            rows.extend(is_wanted.then(row));
         }
     }
     Ok(rows)

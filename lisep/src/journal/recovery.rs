@@ -158,11 +158,8 @@ impl Journal {
             cut.map_err(|error| self.medium.failure("write", &name, &error))?;
         }
         if self.bytes_cut_off > 0 {
-            log::warn!(
-                "{} ended in a torn record of {} bytes, which has been cut off",
-                self.medium.describe(&name),
-                self.bytes_cut_off
-            );
+            let (file, bytes) = (self.medium.describe(&name), self.bytes_cut_off);
+            log::warn!("{file} ended in a torn record of {bytes} bytes, which has been cut off");
         }
         Ok(())
     }

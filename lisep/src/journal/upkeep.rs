@@ -103,11 +103,8 @@ impl Journal {
             .wait(self.settings.checkpoint_every.min(self.settings.keep_for / 4).max(Duration::from_millis(1)))
         {
             let outcome = if self.is_checkpoint_due() { self.checkpoint(engine, false).map(drop) } else { Ok(()) };
-            let complaint = outcome
-                .and(self.retain())
-                .err()
-                .filter(|error| !matches!(error, Error::Closed))
-                .map(|error| error.to_string());
+            let failure = outcome.and(self.retain()).err().filter(|error| !matches!(error, Error::Closed));
+            let complaint = failure.map(|error| error.to_string());
             complaint.iter().filter(|_| complaint != last_complaint).for_each(|complaint| log::error!("{complaint}"));
             last_complaint = complaint;
         }

@@ -177,12 +177,8 @@ impl<'a> Row<'a> {
 
     /// A copy that outlives the listener's call.
     pub fn to_owned_row(&self) -> OwnedRow {
-        OwnedRow {
-            heading: Arc::clone(self.heading),
-            sequence: self.sequence,
-            time: self.time,
-            values: self.values.into(),
-        }
+        let Self { heading, sequence, time, values, .. } = *self;
+        OwnedRow { heading: Arc::clone(heading), sequence, time, values: values.into() }
     }
 }
 

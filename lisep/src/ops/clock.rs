@@ -9,6 +9,7 @@ use crate::plan::TypeId;
 use crate::time::{NEVER, NO_TIME, micros};
 use crate::value::{Record, Value};
 
+#[derive(Default)]
 pub struct EventClock {
     now: i64,
     /// The newest time seen or advanced to.
@@ -32,16 +33,8 @@ struct Delayed {
 
 impl EventClock {
     pub fn new(config: &Config) -> Self {
-        Self {
-            now: NO_TIME,
-            newest: NO_TIME,
-            lateness: micros(config.lateness),
-            max_skew: config.max_skew.map(micros),
-            reorders: config.reorders(),
-            waiting: BTreeMap::new(),
-            set_aside: None,
-            ordered: Events::default(),
-        }
+        let (lateness, max_skew) = (micros(config.lateness), config.max_skew.map(micros));
+        Self { now: NO_TIME, newest: NO_TIME, lateness, max_skew, reorders: config.reorders(), ..Self::default() }
     }
 
     pub fn save(&self, intakes: &mut Intakes, out: &mut Encoder) {
@@ -168,11 +161,8 @@ impl EventClock {
             }
             Err(reason) => {
                 let name = Some(intake.layout.name.clone());
-                self.ordered.notices.push(Notice::new(NoticeKind::Rejected, reason).of_event(
-                    name,
-                    Some(fields),
-                    item.tag,
-                ));
+                let notice = Notice::new(NoticeKind::Rejected, reason);
+                self.ordered.notices.push(notice.of_event(name, Some(fields), item.tag));
             }
         }
     }

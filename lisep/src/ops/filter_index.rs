@@ -54,19 +54,13 @@ impl Guard {
     }
 
     pub fn or(self, other: Self) -> Option<Self> {
-        (self.slot == other.slot).then(|| Self {
-            low: self.low.min(other.low),
-            high: self.high.max(other.high),
-            ..self
-        })
+        let (low, high) = (self.low.min(other.low), self.high.max(other.high));
+        (self.slot == other.slot).then_some(Self { low, high, ..self })
     }
 
     fn and(self, other: Self) -> Option<Self> {
-        (self.slot == other.slot).then(|| Self {
-            low: self.low.max(other.low),
-            high: self.high.min(other.high),
-            ..self
-        })
+        let (low, high) = (self.low.max(other.low), self.high.min(other.high));
+        (self.slot == other.slot).then_some(Self { low, high, ..self })
     }
 
     /// Rounding an integer keeps its order, so the bounds can only let too much through.

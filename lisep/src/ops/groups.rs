@@ -47,14 +47,9 @@ stored!(Hopping { bucket, sample, sequence_numbers });
 
 impl Group {
     fn new(grouping: &Grouping, bucket: u32, row: &[Value]) -> Self {
-        Self {
-            added: 0,
-            evicted: 0,
-            accumulators: grouping.aggregates.iter().map(|aggregate| Accumulator::new(aggregate.function)).collect(),
-            hopping: grouping
-                .hops()
-                .then(|| Box::new(Hopping { bucket, sample: row.into(), sequence_numbers: VecDeque::new() })),
-        }
+        let accumulators = grouping.aggregates.iter().map(|aggregate| Accumulator::new(aggregate.function)).collect();
+        let hopping = || Box::new(Hopping { bucket, sample: row.into(), sequence_numbers: VecDeque::new() });
+        Self { added: 0, evicted: 0, accumulators, hopping: grouping.hops().then(hopping) }
     }
 }
 

@@ -27,13 +27,15 @@ pub trait Operator: Send + std::any::Any {
     fn take(&mut self, event: &Event, ports: &[u32], out: &mut Outbox);
 
     /// Nothing is due before this.
-    fn next_deadline(&self) -> Deadline;
+    fn next_deadline(&self) -> Deadline {
+        NO_DEADLINE
+    }
 
     /// Does what is due in this step, after which the next deadline is a later one.
-    fn fire(&mut self, out: &mut Outbox);
+    fn fire(&mut self, _out: &mut Outbox) {}
 
     /// The end of input: for one statement, or for all that this operator serves.
-    fn finish(&mut self, only: Option<u32>, out: &mut Outbox);
+    fn finish(&mut self, _only: Option<u32>, _out: &mut Outbox) {}
 
     /// Adds what it holds to the figures of its statements, which are by index.
     fn report(&mut self, now: i64, stats: &mut [StatementStats]);

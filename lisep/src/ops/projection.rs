@@ -191,14 +191,10 @@ fn merge(labels: &[Label], values: impl Iterator<Item = Value>) -> Record {
     for (label, value) in labels.iter().zip(values) {
         match (&label.name, value.as_record()) {
             (Some(name), _) => fields.push((name.clone(), label, value)),
-            (None, Some(event)) => fields.extend(
-                event
-                    .shape()
-                    .names
-                    .iter()
-                    .zip(event.values())
-                    .map(|(name, value)| (name.clone(), label, value.clone())),
-            ),
+            (None, Some(event)) => {
+                let own = event.shape().names.iter().zip(event.values());
+                fields.extend(own.map(|(name, value)| (name.clone(), label, value.clone())));
+            }
             (None, None) => {}
         }
     }

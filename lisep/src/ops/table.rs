@@ -1,6 +1,6 @@
 //! A table's rows. Each reader keeps its own indexed copy in the Join stage; this one is for readers yet to come.
 
-use super::{Deadline, Interest, NO_DEADLINE, Operator};
+use super::{Interest, Operator};
 use crate::codec::saves;
 use crate::data::{Event, ItemKind, Outbox};
 use crate::keyed::{Key, Keyed};
@@ -47,14 +47,6 @@ impl Operator for Table {
             _ => self.rows[id] = (self.updates, event.whole(), event.trace()),
         }
     }
-
-    fn next_deadline(&self) -> Deadline {
-        NO_DEADLINE
-    }
-
-    fn fire(&mut self, _: &mut Outbox) {}
-
-    fn finish(&mut self, _: Option<u32>, _: &mut Outbox) {}
 
     fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
         stats[self.statement as usize].held += self.rows.len() as u64;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Deadline, Interest, NO_DEADLINE, Operator};
+use super::{Interest, Operator};
 use crate::codec::saves;
 use crate::data::{Event, FrameKind, Outbox, Release};
 use crate::expr::{Aspect, Expr};
@@ -31,13 +31,8 @@ impl Unwindowed {
             && source.range.is_none()
             && query.expires == NEVER
             && !source.fetch.iter().any(|expr| matches!(expr, Expr::Aspect(_, Aspect::Sequence)));
-        is_plain.then(|| Self {
-            statement: plan.index,
-            source: Arc::clone(source),
-            fetch: source.fetch[..].iter().cloned().collect(),
-            uses_time: plan.uses_time,
-            seen: 0,
-        })
+        let (source, fetch) = (Arc::clone(source), source.fetch[..].iter().cloned().collect());
+        is_plain.then_some(Self { statement: plan.index, source, fetch, uses_time: plan.uses_time, seen: 0 })
     }
 }
 
@@ -58,14 +53,6 @@ impl Operator for Unwindowed {
         out.frame(self.statement, FrameKind::Release(Release::default()), start, 1);
         out.charge(self.statement);
     }
-
-    fn next_deadline(&self) -> Deadline {
-        NO_DEADLINE
-    }
-
-    fn fire(&mut self, _: &mut Outbox) {}
-
-    fn finish(&mut self, _: Option<u32>, _: &mut Outbox) {}
 
     fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
         stats[self.statement as usize].events += self.seen;

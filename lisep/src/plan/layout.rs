@@ -100,16 +100,8 @@ pub struct Declared {
 
 impl Layout {
     pub fn new(id: TypeId, name: &str) -> Self {
-        let has_arrived = Flag::default();
-        Self {
-            id,
-            name: name.into(),
-            fields: Vec::new(),
-            declared: None,
-            keeps_whole: false,
-            is_read: false,
-            has_arrived,
-        }
+        let (fields, has_arrived) = Default::default();
+        Self { id, name: name.into(), fields, declared: None, keeps_whole: false, is_read: false, has_arrived }
     }
 
     pub fn add_field(&mut self, name: &str) -> usize {

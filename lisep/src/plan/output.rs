@@ -6,6 +6,7 @@ use crate::expr::{Aggregate, Expr};
 use crate::value::{Shape, Text};
 
 /// A row out of Select is its columns, then its sort keys, then its causality vector if it has one.
+#[derive(Default)]
 pub struct OutputPlan {
     pub items: Vec<Expr>,
     pub columns: Columns,
@@ -25,6 +26,12 @@ pub enum Columns {
     Fixed(Arc<Shape>),
     /// Some item is all fields of an undeclared type, so each row is one record, put together by these labels.
     Varying(Vec<Label>),
+}
+
+impl Default for Columns {
+    fn default() -> Self {
+        Self::Fixed(Arc::default())
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -71,28 +78,14 @@ impl Grouping {
 
 impl OutputPlan {
     pub fn new(items: Vec<Expr>, columns: Columns) -> Self {
-        let (sort_keys, descending, causes) = Default::default();
-        Self {
-            items,
-            columns,
-            grouping: None,
-            having: None,
-            distinct: false,
-            once: None,
-            sort_keys,
-            descending,
-            limit: None,
-            causes,
-        }
+        Self { items, columns, ..Self::default() }
     }
 
     /// For an operator that makes finished rows: these columns, then a causality vector.
     pub fn passing(shape: Arc<Shape>) -> Self {
         let width = shape.names.len();
-        Self {
-            causes: vec![Expr::slot(width)],
-            ..Self::new((0..width).map(Expr::slot).collect(), Columns::Fixed(shape))
-        }
+        let items = (0..width).map(Expr::slot).collect();
+        Self { causes: vec![Expr::slot(width)], ..Self::new(items, Columns::Fixed(shape)) }
     }
 
     /// Whether every row gives one output row, of the items and nothing else.
@@ -103,11 +96,8 @@ impl OutputPlan {
 
     #[inline(always)]
     pub fn keeps_all_and_adds_nothing(&self) -> bool {
-        self.having.is_none()
-            && !self.distinct
-            && self.once.is_none()
-            && self.sort_keys.is_empty()
-            && self.causes.is_empty()
+        let keeps_all = self.having.is_none() && !self.distinct && self.once.is_none();
+        keeps_all && self.sort_keys.is_empty() && self.causes.is_empty()
     }
 
     pub fn shape(&self) -> Option<&Arc<Shape>> {
@@ -132,12 +122,7 @@ impl OutputPlan {
             grouping.keys.iter_mut().chain(arguments).chain([&mut grouping.sequence])
         });
         let once = self.once.iter_mut().flat_map(|(keys, _)| keys);
-        self.items
-            .iter_mut()
-            .chain(grouping)
-            .chain(&mut self.having)
-            .chain(once)
-            .chain(&mut self.sort_keys)
-            .chain(&mut self.causes)
+        let hidden = self.sort_keys.iter_mut().chain(&mut self.causes);
+        self.items.iter_mut().chain(grouping).chain(&mut self.having).chain(once).chain(hidden)
     }
 }

@@ -115,12 +115,8 @@ impl Partitioning {
             own[field.members.clone()].iter_mut().flatten().for_each(|fields| fields.extend(field.name.clone()));
             own =
                 self.follow_ties(own, &none).into_iter().zip(&none).map(|(own, none)| none.as_ref().and(own)).collect();
-            let all: Vec<_> = self
-                .members
-                .iter()
-                .zip(&own)
-                .filter_map(|(member, own)| Some((&member.0, own.as_ref()?.first()?)))
-                .collect();
+            let pairs = self.members.iter().zip(&own);
+            let all: Vec<_> = pairs.filter_map(|(member, own)| Some((&member.0, own.as_ref()?.first()?))).collect();
             let key = match all.first() {
                 Some((_, first)) if all.iter().all(|(_, name)| name == first) => first.to_string(),
                 _ => all.iter().map(|(member, name)| format!("{member}.{name}")).collect::<Vec<_>>().join(" = "),

@@ -25,6 +25,7 @@ pub struct RulePlan {
 }
 
 /// What divides a rule's events.
+#[derive(Default)]
 pub struct Scoping {
     pub context: Option<Arc<ContextPlan>>,
     pub key: Vec<Name>,
@@ -204,6 +205,7 @@ impl NodeSpec {
 }
 
 /// A node as it was written, for `stats` and `explain`.
+#[derive(Default)]
 pub struct Outline {
     /// An operand's alias or type.
     pub name: String,

@@ -6,6 +6,7 @@ use super::TypeId;
 use crate::expr::Expr;
 use crate::time::Calendar;
 
+#[derive(Default)]
 pub struct QueryPlan {
     pub sources: Vec<Arc<SourcePlan>>,
     pub expires: i64,

@@ -12,6 +12,7 @@ use crate::model::{Config, Heading, HostFunction, Route, Stage, StatementId, Sta
 use crate::value::Text;
 
 /// A compiled statement.
+#[derive(Default)]
 pub struct Plan {
     pub id: StatementId,
     /// Its place in every stage's table of statements. A later statement may get it again.
@@ -55,9 +56,10 @@ pub struct Plan {
     pub has_expired: AtomicBool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Default)]
 pub enum Role {
     Named,
+    #[default]
     Unnamed,
     /// A table's rows, or a subscription to a type.
     Internal,
@@ -69,6 +71,12 @@ pub enum Source {
     Episode(Arc<EpisodePlan>),
     Rfid(Arc<RfidPlan>),
     Table(TypeId, Vec<usize>),
+}
+
+impl Default for Source {
+    fn default() -> Self {
+        Self::Query(Arc::default())
+    }
 }
 
 pub struct EpisodePlan {
@@ -112,34 +120,7 @@ impl Needs {
 impl Plan {
     /// A statement with only a source and an output. Its identity is given when it joins the catalog.
     pub fn new(source: Source, reads: Vec<TypeId>, width: usize, output: OutputPlan) -> Self {
-        Self {
-            id: StatementId::from(""),
-            index: 0,
-            rank: 0,
-            serial: 0,
-            text: String::new(),
-            written: "".into(),
-            heading: Arc::default(),
-            role: Role::Unnamed,
-            is_definition: false,
-            source,
-            reads,
-            produces: None,
-            fields_named: Vec::new(),
-            paths_named: Vec::new(),
-            shared_names: Vec::new(),
-            join: None,
-            condition: None,
-            width,
-            output,
-            action: None,
-            uses_time: false,
-            needs: Needs::default(),
-            partitioning: Partitioning::default(),
-            notes: Vec::new(),
-            rows_delivered: AtomicU64::new(0),
-            has_expired: AtomicBool::new(false),
-        }
+        Self { source, reads, width, output, ..Self::default() }
     }
 
     /// Each type that it reads, with the one that it makes.

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use ahash::AHashMap;
-use epl::{Diagnostic, Span};
+use epl::Span;
 
-use super::Planned;
 use super::draft::Draft;
+use super::{Planned, refuse};
 use crate::plan::{Catalog, TypeId};
 
 /// Each depth is a round through the stages, and a level of recursion in From.
@@ -33,7 +33,7 @@ pub fn check_chains(draft: &Draft, spans: &[Span]) -> Planned<()> {
             }
             _ => format!("this makes a chain of statements longer than the limit of {LONGEST_CHAIN}"),
         };
-        return Err(Diagnostic::error(*span, message));
+        return refuse(*span, message);
     }
     Ok(())
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use epl::Diagnostic;
 use epl::ast::{self, Body, Name, Statement, Terminator};
 
-use super::Planned;
 use super::bind::Binder;
 use super::draft::{Draft, positive};
+use super::{Planned, refuse};
 use crate::expr::{Eval, Expr, Hierarchy};
 use crate::keyed::Keyed;
 use crate::model::Clock;
@@ -22,10 +22,7 @@ pub fn all<'a>(draft: &mut Draft, statements: &'a [Statement]) -> Planned<Vec<&'
     declarations.sort_by_key(|statement| matches!(statement.body, Body::Context(_)));
     for statement in declarations {
         if let Some(name) = &statement.name {
-            return Err(Diagnostic::error(
-                name.span,
-                "a declaration has its own name, and cannot be named as a statement",
-            ));
+            return refuse(name.span, "a declaration has its own name, and cannot be named as a statement");
         }
         let text = statement.body.to_string();
         match &statement.body {
@@ -54,7 +51,7 @@ fn is_new(name: &Name, earlier: Option<&String>, text: &str) -> Planned<bool> {
 fn refuse_repeats<'a>(names: impl Iterator<Item = &'a Name>) -> Planned<()> {
     let mut seen = ahash::AHashSet::new();
     match names.into_iter().find(|name| !seen.insert(&name.text)) {
-        Some(name) => Err(Diagnostic::error(name.span, format!("`{}` is listed twice", name.text))),
+        Some(name) => refuse(name.span, format!("`{}` is listed twice", name.text)),
         None => Ok(()),
     }
 }
@@ -95,12 +92,8 @@ fn event_type(draft: &mut Draft, declaration: &ast::TypeDeclaration, text: Strin
     if !key.is_empty() {
         draft.layout_mut(id).is_read = true;
         let rows = Plan::new(Source::Table(id, key), vec![id], 0, OutputPlan::passing(Shape::of::<&str>([])));
-        draft.change.plans.push(Plan {
-            id: format!("table {}", name.text).as_str().into(),
-            text,
-            role: Role::Internal,
-            ..rows
-        });
+        let id = format!("table {}", name.text).as_str().into();
+        draft.change.plans.push(Plan { id, text, role: Role::Internal, ..rows });
     }
     Ok(())
 }
@@ -128,21 +121,10 @@ fn context(draft: &mut Draft, declaration: &ast::Context, text: String) -> Plann
         Terminator::Event(event) => (Some(trigger(event)?), None),
         Terminator::After(duration) => (None, Some(positive(duration)?)),
     };
-    let attributes = declaration
-        .attributes
-        .iter()
-        .map(|(name, value)| Ok((name.clone(), constant(draft, value)?)))
-        .collect::<Planned<_>>()?;
-    let context = ContextPlan {
-        name: declaration.name.text.clone(),
-        initiator,
-        terminator,
-        lasts,
-        discards: declaration.discard,
-        key: declaration.key.clone(),
-        attributes,
-        text,
-    };
+    let attributes = declaration.attributes.iter().map(|(name, value)| Ok((name.clone(), constant(draft, value)?)));
+    let attributes = attributes.collect::<Planned<_>>()?;
+    let (name, discards, key) = (declaration.name.text.clone(), declaration.discard, declaration.key.clone());
+    let context = ContextPlan { name, initiator, terminator, lasts, discards, key, attributes, text };
     draft.change.contexts.insert(declaration.name.text.to_lowercase(), Arc::new(context));
     Ok(())
 }
@@ -156,10 +138,10 @@ fn hierarchy(draft: &mut Draft, declaration: &ast::Hierarchy, text: String) -> P
     let mut above = Keyed::<Vec<Value>>::default();
     for row in rows {
         if row.len() != levels.len() {
-            return Err(Diagnostic::error(
+            return refuse(
                 row[0].span,
                 format!("this row has {} values, and `{}` has {} levels", row.len(), name.text, levels.len()),
-            ));
+            );
         }
         let values = row.iter().map(|value| constant(draft, value)).collect::<Planned<Vec<_>>>()?;
         for (level, value) in values.iter().enumerate().filter(|(_, value)| !value.is_null()) {
@@ -172,17 +154,14 @@ fn hierarchy(draft: &mut Draft, declaration: &ast::Hierarchy, text: String) -> P
                         "`{value}` cannot be under both `{known}` and `{new}` at level `{}`",
                         levels[upper].text
                     );
-                    return Err(Diagnostic::error(row[level].span, message));
+                    return refuse(row[level].span, message);
                 }
                 *known = new.clone();
             }
         }
     }
-    let hierarchy = Hierarchy {
-        name: name.text.clone(),
-        levels: levels.iter().map(|level| level.text.as_str().into()).collect(),
-        above,
-    };
+    let levels = levels.iter().map(|level| level.text.as_str().into()).collect();
+    let hierarchy = Hierarchy { name: name.text.clone(), levels, above };
     draft.change.hierarchies.insert(name.text.to_lowercase(), (Arc::new(hierarchy), text));
     Ok(())
 }

@@ -36,11 +36,8 @@ fn episode<'a>(
 ) -> Planned<(Source, Partitioning, Vec<&'a str>)> {
     let event_type = draft.read_type(&trigger.event_type)?;
     draft.keep_whole(event_type);
-    let condition = trigger
-        .condition
-        .as_ref()
-        .map(|condition| Binder::of_one(draft, &trigger.event_type, event_type).condition(condition))
-        .transpose()?;
+    let mut binder = Binder::of_one(draft, &trigger.event_type, event_type);
+    let condition = trigger.condition.as_ref().map(|condition| binder.condition(condition)).transpose()?;
     let keys = per.iter().map(|field| Ok(Expr::slot(draft.field(event_type, field)?.0))).collect::<Planned<_>>()?;
     let episode = EpisodePlan { event_type, condition, lasting: positive(lasting)?, per: keys };
     let columns = per.iter().map(|field| field.text.as_str()).chain(["active", "since", "latest"]).collect();
@@ -68,11 +65,8 @@ fn rfid(draft: &mut Draft, operator: &ast::Rfid) -> Planned<(Source, Partitionin
                 .map(|until| Binder::of_one(draft, &operator.input, event_type).condition(until))
                 .transpose()?;
             let mut read = |field| draft.field(event_type, &name(field)).map(|(slot, _)| Box::new(Expr::slot(slot)));
-            (
-                RfidKind::Paths { until, dwell: Expr::Arithmetic(read("T2")?, Operator::Subtract, read("T1")?) },
-                gap.as_ref(),
-                vec!["EPC", "path"],
-            )
+            let dwell = Expr::Arithmetic(read("T2")?, Operator::Subtract, read("T1")?);
+            (RfidKind::Paths { until, dwell }, gap.as_ref(), vec!["EPC", "path"])
         }
     };
     let plan = RfidPlan { event_type, tag, place, limit: limit.map(positive).transpose()?, kind };

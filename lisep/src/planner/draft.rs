@@ -5,11 +5,14 @@ use std::sync::Arc;
 use epl::Diagnostic;
 use epl::ast::{Date, Duration, Name};
 
-use super::Planned;
+use super::{Planned, refuse};
 use crate::expr::Hierarchy;
 use crate::plan::{Catalog, Change, ContextPlan, Layout, NamedField, Path, SharedName, Sought, TypeId};
 use crate::time::parse_date_literal;
 use crate::value::Type;
+
+const NOT_FIELDS: [(&str, &str); 4] =
+    [("_time", "`T(alias)` is the event's time"), ("_type", ""), ("_id", ""), ("_causes", "`a -> b` tests causes")];
 
 /// Where a field is in its type's layout, and its type if that is known.
 pub type TypedSlot = (usize, Option<Type>);
@@ -86,27 +89,18 @@ impl Draft<'_> {
 
     /// As `field`, for one whose absence from all events is no surprise.
     pub fn optional_field(&mut self, id: TypeId, name: &Name) -> Planned<TypedSlot> {
-        if let Some(hint) = [
-            ("_time", "`T(alias)` is the event's time"),
-            ("_type", ""),
-            ("_id", ""),
-            ("_causes", "`a -> b` tests causes"),
-        ]
-        .iter()
-        .find_map(|(meta, hint)| name.is(meta).then_some(*hint))
-        {
+        if let Some(&(_, hint)) = NOT_FIELDS.iter().find(|(meta, _)| name.is(meta)) {
             let error = Diagnostic::error(name.span, format!("`{}` describes an event and is not a field", name.text));
             return Err(if hint.is_empty() { error } else { error.help(hint) });
         }
         let layout = self.layout(id);
         if let Some(declared) = &layout.declared {
-            return declared.shape.position(&name.text).map(|slot| (slot, Some(declared.types[slot]))).ok_or_else(
-                || {
-                    let error = Diagnostic::error(name.span, format!("`{}` has no field `{}`", layout.name, name.text));
-                    let names: Vec<&str> = declared.shape.names.iter().map(|name| &**name).collect();
-                    error.help(format!("its fields are {}", names.join(", "))).suggest(&name.text, names)
-                },
-            );
+            let slot = declared.shape.position(&name.text).ok_or_else(|| {
+                let error = Diagnostic::error(name.span, format!("`{}` has no field `{}`", layout.name, name.text));
+                let names: Vec<&str> = declared.shape.names.iter().map(|name| &**name).collect();
+                error.help(format!("its fields are {}", names.join(", "))).suggest(&name.text, names)
+            })?;
+            return Ok((slot, Some(declared.types[slot])));
         }
         let known = layout.fields.iter().position(|field| *field.name == name.text);
         Ok((known.unwrap_or_else(|| self.layout_mut(id).add_field(&name.text)), None))
@@ -131,7 +125,7 @@ pub fn date(date: &Date) -> Planned<i64> {
 pub fn date_range(from: Option<&Date>, until: Option<&Date>) -> Planned<(i64, i64)> {
     let (start, end) = (from.map_or(Ok(i64::MIN), date)?, until.map_or(Ok(i64::MAX - 1), date)?);
     match until.filter(|_| end < start) {
-        Some(until) => Err(Diagnostic::error(until.span, "this range ends before it starts")),
+        Some(until) => refuse(until.span, "this range ends before it starts"),
         None => Ok((start, end + 1)),
     }
 }
@@ -140,6 +134,6 @@ pub fn positive(duration: &Duration) -> Planned<i64> {
     if duration.micros > 0 {
         Ok(duration.micros)
     } else {
-        Err(Diagnostic::error(duration.span, "this duration must be more than zero"))
+        refuse(duration.span, "this duration must be more than zero")
     }
 }

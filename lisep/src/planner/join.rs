@@ -3,9 +3,9 @@
 use epl::ast::{self, JoinKind, JoinSide};
 use epl::{Diagnostic, Span};
 
-use super::Planned;
 use super::bind::{Binder, Member};
 use super::draft::Draft;
+use super::{Planned, refuse};
 use crate::expr::Expr;
 use crate::plan::{JoinOrder, JoinPlan, JoinSource, JoinStep, SourcePlan, Unmatched, WindowKind};
 
@@ -32,19 +32,10 @@ pub fn resolve<'a>(
     let (mut members, mut clauses) = (Vec::new(), Vec::new());
     for (right, source) in written.iter().enumerate() {
         let type_name = source.event_type.clone();
-        clauses.extend(source.join.as_ref().map(|(kind, on)| Clause {
-            kind: *kind,
-            left: None,
-            right,
-            on: on.as_ref(),
-            span: type_name.span,
-        }));
-        members.push(Member {
-            aliases: source.alias.iter().cloned().collect(),
-            event_type: draft.read_type(&type_name)?,
-            type_name,
-            is_run: false,
-        });
+        let clause = |kind, on| Clause { kind, left: None, right, on, span: type_name.span };
+        clauses.extend(source.join.as_ref().map(|(kind, on)| clause(*kind, on.as_ref())));
+        let aliases = source.alias.iter().cloned().collect();
+        members.push(Member { aliases, event_type: draft.read_type(&type_name)?, type_name, is_run: false });
     }
     let mut is_renamed = vec![false; members.len()];
     for join in select.joins.iter().take(MOST_SOURCES * MOST_SOURCES) {
@@ -68,16 +59,13 @@ pub fn resolve<'a>(
         clauses.push(Clause { kind: join.kind, left: Some(left), right, on: join.on.as_ref(), span });
     }
     if members.len() > MOST_SOURCES || select.joins.len() > MOST_SOURCES * MOST_SOURCES {
-        return Err(Diagnostic::error(
-            members[0].name().span,
-            format!("this join is larger than the limit of {MOST_SOURCES} sources"),
-        ));
+        return refuse(members[0].name().span, format!("this join is larger than the limit of {MOST_SOURCES} sources"));
     }
     let aliases: Vec<_> = members.iter().flat_map(|member| &member.aliases).collect();
     if let Some((_, alias)) =
         aliases.iter().enumerate().find(|(at, alias)| aliases[..*at].iter().any(|other| other.is(&alias.text)))
     {
-        return Err(Diagnostic::error(alias.span, format!("two sources are named `{}`", alias.text)));
+        return refuse(alias.span, format!("two sources are named `{}`", alias.text));
     }
     Ok((members, written, Joins(clauses)))
 }
@@ -145,7 +133,7 @@ impl Joins<'_> {
             plan.sources[left].reports_when_leaving |= waits;
             let unmatched = if waits { Unmatched::WhenItLeaves(left) } else { Unmatched::AtOnce };
             if outers[clause.right].replace(Outer { on, needs: others | 1 << left, unmatched }).is_some() {
-                return Err(Diagnostic::error(clause.span, "this source is already the right side of a left join"));
+                return refuse(clause.span, "this source is already the right side of a left join");
             }
         }
         // `FROM a, b WHERE a.k = b.k` is hashed too.
@@ -154,13 +142,8 @@ impl Joins<'_> {
                 |condition: &&Expr| condition.equality().is_some() && sources_read(condition).count_ones() > 1;
             let reads_bounds =
                 |condition: &&Expr| condition.contains(&|part| matches!(part, Expr::WindowStart | Expr::WindowEnd));
-            inner.extend(
-                filter
-                    .iter()
-                    .flat_map(|filter| filter.conjuncts())
-                    .filter(|part| is_joining(part) && !reads_bounds(part))
-                    .cloned(),
-            );
+            let parts = filter.iter().flat_map(|filter| filter.conjuncts());
+            inner.extend(parts.filter(|part| is_joining(part) && !reads_bounds(part)).cloned());
         }
         for (start, source) in sources.iter().enumerate() {
             let order = if source.is_table() {
@@ -223,9 +206,6 @@ pub fn describe_join(plan: &JoinPlan, members: &[Member]) -> Vec<String> {
         parts => format!("looks up {} in a hash index of {parts} fields", name(step.source)),
     };
     let searches = plan.orders.iter().enumerate().filter(|(_, order)| !order.steps.is_empty());
-    searches
-        .map(|(start, order)| {
-            format!("a new {} {}", name(start), order.steps.iter().map(step).collect::<Vec<_>>().join(", then "))
-        })
-        .collect()
+    let steps = |order: &JoinOrder| order.steps.iter().map(step).collect::<Vec<_>>().join(", then ");
+    searches.map(|(start, order)| format!("a new {} {}", name(start), steps(order))).collect()
 }

@@ -15,3 +15,7 @@ mod select;
 pub use script::plan_script;
 
 type Planned<T> = Result<T, epl::Diagnostic>;
+
+fn refuse<T>(span: epl::Span, message: impl Into<String>) -> Planned<T> {
+    Err(epl::Diagnostic::error(span, message))
+}

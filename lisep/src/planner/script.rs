@@ -8,23 +8,17 @@ use epl::{Diagnostic, Span};
 
 use super::chains::check_chains;
 use super::draft::Draft;
-use super::{Planned, declare, definition, rule, select};
+use super::{Planned, declare, definition, refuse, rule, select};
 use crate::model::StatementId;
 use crate::plan::{Catalog, Change, Request, Role};
 
 pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
     let statements = epl::parse(&request.text)?;
     let change = Change { numbered: catalog.numbered, ..Change::default() };
-    let mut draft = Draft {
-        catalog,
-        source: &request.text,
-        change,
-        reads_tables_as_streams: request.is_internal(),
-        warnings: Vec::new(),
-        fields_named: Vec::new(),
-        paths_named: Vec::new(),
-        shared_names: Vec::new(),
-    };
+    let (warnings, fields_named, paths_named, shared_names) = Default::default();
+    let (source, reads_tables_as_streams) = (&*request.text, request.is_internal());
+    let mut draft =
+        Draft { catalog, source, change, reads_tables_as_streams, warnings, fields_named, paths_named, shared_names };
     let runnable = declare::all(&mut draft, &statements)?;
     if request.single.is_some() && runnable.len() != 1 {
         let span = runnable.get(1).map_or(Span::default(), |second| second.span);
@@ -46,7 +40,7 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
         let existing = catalog.find(&id).map(|entry| &entry.plan);
         if !taken.insert(id.to_lowercase()) || (existing.is_some() && !request.replaces) {
             let span = statement.name.as_ref().map_or(statement.span, |name| name.span);
-            return Err(Diagnostic::error(span, format!("there is already a statement named `{id}`")));
+            return refuse(span, format!("there is already a statement named `{id}`"));
         }
 
         let mut plan = match &statement.body {

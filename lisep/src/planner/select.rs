@@ -9,7 +9,7 @@ use super::bind::{Binder, Fetches, Member, is_aggregate, is_grouped};
 use super::draft::{Draft, date, date_range, positive};
 use super::keys::{Selection, of_select};
 use super::notes::{clause_notes, filter_note};
-use super::{Planned, join};
+use super::{Planned, join, refuse};
 use crate::expr::{Aggregate, AggregateFunction, Aspect, Column, Expr};
 use crate::model::Stage;
 use crate::plan::{
@@ -25,11 +25,8 @@ const MOST_HOPS: i64 = 100_000;
 pub fn plan(draft: &mut Draft, select: &ast::Select) -> Planned<Plan> {
     let (members, written, joins) = join::resolve(draft, select)?;
     let mut binder = Binder::new(draft, members);
-    let mut sources = written
-        .iter()
-        .enumerate()
-        .map(|(index, source)| plan_source(&mut binder, index, source))
-        .collect::<Planned<Vec<_>>>()?;
+    let sources = written.iter().enumerate().map(|(index, source)| plan_source(&mut binder, index, source));
+    let mut sources = sources.collect::<Planned<Vec<_>>>()?;
     join::check_windows(&written, &sources)?;
     let conditions = joins.bind(&mut binder)?;
 
@@ -45,7 +42,7 @@ pub fn plan(draft: &mut Draft, select: &ast::Select) -> Planned<Plan> {
     let mut output = plan_output(&mut binder, select, &written, &sources, condition.as_ref())?;
     let produces = select.projection.into.as_ref().map(|into| binder.target(into)).transpose()?;
     if let Some(span) = binder.uses_ancestry {
-        return Err(Diagnostic::error(span, "`->>` needs a rule with WITHIN, which says how far back it looks"));
+        return refuse(span, "`->>` needs a rule with WITHIN, which says how far back it looks");
     }
     sources[0].previous = std::mem::replace(&mut binder.previous, Err("")).unwrap_or_default();
 
@@ -60,9 +57,8 @@ pub fn plan(draft: &mut Draft, select: &ast::Select) -> Planned<Plan> {
     let mut notes: Vec<_> =
         written.iter().zip(&sources).map(|(written, source)| (Stage::From, describe(written, source))).collect();
     let mut join = (sources.len() > 1).then(|| joins.plan(conditions, condition.as_ref(), &sources)).transpose()?;
-    notes.extend(
-        join.iter().flat_map(|join| join::describe_join(join, &binder.members)).map(|note| (Stage::Join, note)),
-    );
+    let searches = join.iter().flat_map(|join| join::describe_join(join, &binder.members));
+    notes.extend(searches.map(|note| (Stage::Join, note)));
     notes.extend(clause_notes(select, &output));
     let uses_event_time = output.exprs_mut().chain(&mut condition).any(|expr| expr.contains(&is_event_time));
     let width = lay_out(&mut sources, join.as_mut(), output.exprs_mut().chain(&mut condition).collect());
@@ -74,16 +70,8 @@ pub fn plan(draft: &mut Draft, select: &ast::Select) -> Planned<Plan> {
     reads.dedup();
     let needs = Needs { time: expires != NEVER || uses_event_time, causes: binder.uses_causes, ancestry: 0 };
     let query = QueryPlan { sources: sources.into_iter().map(Arc::new).collect(), expires };
-    Ok(Plan {
-        produces,
-        join,
-        condition,
-        uses_time,
-        needs,
-        partitioning,
-        notes,
-        ..Plan::new(Source::Query(Arc::new(query)), reads, width, output)
-    })
+    let plain = Plan::new(Source::Query(Arc::new(query)), reads, width, output);
+    Ok(Plan { produces, join, condition, uses_time, needs, partitioning, notes, ..plain })
 }
 
 fn is_event_time(expr: &Expr) -> bool {
@@ -100,12 +88,8 @@ fn plan_source(binder: &mut Binder, index: usize, source: &ast::Source) -> Plann
     (binder.own, binder.hidden) =
         (Some(index), Some((others, "a source's FILTER and window read only that source; the rest goes in WHERE")));
     let Member { event_type, .. } = binder.members[index];
-    let table_key = binder
-        .draft
-        .layout(event_type)
-        .table_key()
-        .filter(|_| !binder.draft.reads_tables_as_streams)
-        .map(<[_]>::to_vec);
+    let table_key = binder.draft.layout(event_type).table_key().map(<[_]>::to_vec);
+    let table_key = table_key.filter(|_| !binder.draft.reads_tables_as_streams);
     let mut plan = SourcePlan {
         event_type,
         filter: source.filter.as_ref().map(|filter| binder.condition(filter)).transpose()?,
@@ -119,13 +103,13 @@ fn plan_source(binder: &mut Binder, index: usize, source: &ast::Source) -> Plann
     };
     if let Some(window) = &source.window {
         if plan.is_table() {
-            return Err(Diagnostic::error(window.span, "a table takes no window: it holds one row per key"));
+            return refuse(window.span, "a table takes no window: it holds one row per key");
         }
         (plan.window, plan.range) = plan_window(binder, window)?;
         (plan.per, plan.idle) = (binder.exprs(&window.per)?, window.idle.as_ref().map(positive).transpose()?);
         plan.excluding_current = window.excluding_current;
         if plan.excluding_current && (!plan.slides() || binder.members.len() > 1) {
-            return Err(Diagnostic::error(window.span, "EXCLUDING CURRENT needs a LAST window on the only source"));
+            return refuse(window.span, "EXCLUDING CURRENT needs a LAST window on the only source");
         }
     }
     (binder.own, binder.hidden) = (None, None);
@@ -134,7 +118,7 @@ fn plan_source(binder: &mut Binder, index: usize, source: &ast::Source) -> Plann
 
 fn plan_window(binder: &mut Binder, window: &ast::Window) -> Planned<(WindowKind, Option<Range>)> {
     let size = |size: u64| {
-        if size > 0 { Ok(size) } else { Err(Diagnostic::error(window.span, "a window must hold at least one event")) }
+        if size > 0 { Ok(size) } else { refuse(window.span, "a window must hold at least one event") }
     };
     let calendar = binder.draft.catalog.calendar.clone();
     let kind = match &window.kind {
@@ -142,10 +126,9 @@ fn plan_window(binder: &mut Binder, window: &ast::Window) -> Planned<(WindowKind
         ast::WindowKind::When { size: count, from, until, using } => {
             let (start, end) = date_range(from.as_ref(), until.as_ref())?;
             let closes = if using.is_some() { NEVER } else { end };
-            let using = using
-                .as_ref()
-                .map(|field| binder.typed(field)?.expecting(&[Type::Timestamp, Type::Text], field.span))
-                .transpose()?;
+            let instant =
+                |field: &ast::Expr| binder.typed(field)?.expecting(&[Type::Timestamp, Type::Text], field.span);
+            let using = using.as_ref().map(instant).transpose()?;
             let range =
                 Range { instants: start..end, using: using.map(|field| field.expr.cast(Type::Timestamp, &calendar)) };
             return Ok((WindowKind::Batch { size: size(*count)?, closes }, Some(range)));
@@ -156,11 +139,8 @@ fn plan_window(binder: &mut Binder, window: &ast::Window) -> Planned<(WindowKind
             WindowKind::Periodic { calendar, length: positive(length)?, every: length.micros }
         }
         ast::WindowKind::Hop { length, every } if positive(length)? / positive(every)? > MOST_HOPS => {
-            return Err(Diagnostic::error(
-                window.span,
-                format!("each event would be in more windows than the limit of {MOST_HOPS}"),
-            )
-            .help("LAST gives a row per event"));
+            let message = format!("each event would be in more windows than the limit of {MOST_HOPS}");
+            return Err(Diagnostic::error(window.span, message).help("LAST gives a row per event"));
         }
         ast::WindowKind::Hop { length, every } => {
             WindowKind::Periodic { calendar, length: length.micros, every: every.micros }
@@ -172,11 +152,8 @@ fn plan_window(binder: &mut Binder, window: &ast::Window) -> Planned<(WindowKind
 
 /// Where the statement first needs groups, if it does.
 fn first_aggregation(select: &ast::Select) -> Option<Span> {
-    let items = select
-        .projection
-        .items
-        .iter()
-        .filter_map(|item| if let Item::Expr(expr, _) = item { Some(expr) } else { None });
+    let items = select.projection.items.iter();
+    let items = items.filter_map(|item| if let Item::Expr(expr, _) = item { Some(expr) } else { None });
     let once = select.once.iter().flat_map(|once| &once.per);
     let mut exprs = items.chain(&select.having).chain(once).chain(select.order_by.iter().map(|sort| &sort.key));
     let aggregate =
@@ -215,11 +192,8 @@ fn plan_output(
     condition: Option<&Expr>,
 ) -> Planned<OutputPlan> {
     let aggregation = first_aggregation(select);
-    let group_keys = select
-        .group_by
-        .iter()
-        .map(|key| binder.expr(labelled(binder.draft, key, select)))
-        .collect::<Planned<Vec<_>>>()?;
+    let group_keys = select.group_by.iter().map(|key| binder.expr(labelled(binder.draft, key, select)));
+    let group_keys = group_keys.collect::<Planned<Vec<_>>>()?;
     binder.aggregates = Ok(Vec::new());
     let everything = |binder: &mut Binder, span| {
         (0..binder.members.len()).flat_map(|member| binder.all_fields(member, span)).collect()
@@ -247,12 +221,8 @@ fn plan_output(
         spans.extend(
             select.having.iter().chain(once).chain(select.order_by.iter().map(|sort| &sort.key)).map(|expr| expr.span),
         );
-        let exprs = output
-            .items
-            .iter()
-            .chain(&output.having)
-            .chain(output.once.iter().flat_map(|(keys, _)| keys))
-            .chain(&output.sort_keys);
+        let once_keys = output.once.iter().flat_map(|(keys, _)| keys);
+        let exprs = output.items.iter().chain(&output.having).chain(once_keys).chain(&output.sort_keys);
         if let Some((_, span)) = exprs.zip(spans).find(|(expr, _)| !is_grouped(expr, &keys)) {
             return Err(Diagnostic::error(span, "this can differ within a group")
                 .help("add it to GROUP BY, or put it in an aggregate such as LAST(…)"));
@@ -284,10 +254,8 @@ fn labelled<'a>(draft: &Draft, key: &'a ast::Expr, select: &'a ast::Select) -> &
         _ => false,
     };
     let column = select.projection.items.iter().find_map(|item| match item {
-        Item::Expr(expr, Some(label))
-            if path.len() == 1 && label.is(&path[0].text) && !expr.contains(&rules_it_out) =>
-        {
-            Some(expr)
+        Item::Expr(expr, Some(label)) if path.len() == 1 && label.is(&path[0].text) => {
+            Some(expr).filter(|expr| !expr.contains(&rules_it_out))
         }
         _ => None,
     });
@@ -299,10 +267,8 @@ fn sort_key(binder: &mut Binder, key: &ast::Expr, output: &OutputPlan) -> Planne
     let is_fixed = matches!(output.columns, Columns::Fixed(_));
     let column = match &key.kind {
         ExprKind::Text(name) if !is_fixed && binder.column_named(name).is_none() => {
-            return binder.expr(&ast::Expr {
-                kind: ExprKind::Path(vec![ast::Name { text: name.clone(), span: key.span }]),
-                span: key.span,
-            });
+            let path = vec![ast::Name { text: name.clone(), span: key.span }];
+            return binder.expr(&ast::Expr { kind: ExprKind::Path(path), span: key.span });
         }
         ExprKind::Text(name) => binder.column_named(name),
         ExprKind::Int(number) => {

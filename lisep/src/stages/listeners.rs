@@ -65,17 +65,9 @@ impl ListenersManager {
                 });
                 let listeners = replaced.map(|replaced| replaced.listeners).unwrap_or_default();
                 let (heading, has_action) = (Arc::clone(&plan.heading), plan.action.is_some());
-                self.statements.set(
-                    plan.index,
-                    Some(Statement {
-                        plan,
-                        heading,
-                        has_action,
-                        listeners,
-                        warned: Faults::default(),
-                        has_reported_a_panic: false,
-                    }),
-                );
+                let (index, warned) = (plan.index, Faults::default());
+                let statement = Statement { plan, heading, has_action, listeners, warned, has_reported_a_panic: false };
+                self.statements.set(index, Some(statement));
             }
             ClauseManagerMessage::Revoke(index) => {
                 let removed = self.statements.set(index, None).filter(|removed| removed.plan.role != Role::Internal);

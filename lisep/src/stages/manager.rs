@@ -103,22 +103,14 @@ impl StatementManager {
             catalog.type_names.find(name).filter(|_| matches!(kind, DeclarationKind::Type | DeclarationKind::Table));
         let (rows, user) = match (kind, event_type) {
             (_, Some(id)) => {
-                let (rows, users): (Vec<_>, Vec<_>) = catalog
-                    .readers(id)
-                    .chain(catalog.writers(id))
-                    .cloned()
-                    .partition(|plan| matches!(plan.source, Source::Table(..)));
+                let all = catalog.readers(id).chain(catalog.writers(id)).cloned();
+                let (rows, users): (Vec<_>, Vec<_>) = all.partition(|plan| matches!(plan.source, Source::Table(..)));
                 let contexts = catalog
                     .contexts
                     .values()
                     .filter(|context| context.triggers().any(|trigger| trigger.event_type == id));
-                (
-                    rows,
-                    users
-                        .first()
-                        .map(|plan| plan.id.to_string())
-                        .or(contexts.map(|context| context.name.clone()).min()),
-                )
+                let context = contexts.map(|context| context.name.clone()).min();
+                (rows, users.first().map(|plan| plan.id.to_string()).or(context))
             }
             (DeclarationKind::Context, _) => {
                 let is_meant = |rule: &RulePlan| rule.scoping.context.iter().any(|own| own.name.to_lowercase() == key);

@@ -75,12 +75,7 @@ impl<'a> Deserializer<'a> for Reader<'a> {
         }
     }
 
-    fn deserialize_struct<V: Visitor<'a>>(
-        self,
-        name: &'static str,
-        _: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'a>>(self, name: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
         match self.0.as_timestamp().filter(|_| name == "SystemTime").map(|time| time.as_micros()) {
             Some(micros) => {
                 visitor.visit_seq(SeqDeserializer::new([micros / 1_000_000, micros % 1_000_000 * 1000].into_iter()))
@@ -89,12 +84,7 @@ impl<'a> Deserializer<'a> for Reader<'a> {
         }
     }
 
-    fn deserialize_enum<V: Visitor<'a>>(
-        self,
-        _: &'static str,
-        _: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Error> {
+    fn deserialize_enum<V: Visitor<'a>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
         match self.0 {
             Value::Text(variant) => visitor.visit_enum((**variant).into_deserializer()),
             Value::Record(record) => {

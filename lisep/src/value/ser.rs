@@ -167,13 +167,7 @@ impl Serializer for ValueWriter {
         Ok(Compound { is_system_time: name == "SystemTime", ..self.open(None)? })
     }
 
-    fn serialize_struct_variant(
-        self,
-        _: &'static str,
-        _: u32,
-        name: &'static str,
-        _: usize,
-    ) -> Result<Compound, Unfit> {
+    fn serialize_struct_variant(self, _: &str, _: u32, name: &'static str, _: usize) -> Result<Compound, Unfit> {
         self.open(Some(name))
     }
 

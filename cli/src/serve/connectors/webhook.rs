@@ -26,12 +26,8 @@ fn tls_config(tls: &Tls) -> Result<TlsConfig> {
 
 pub fn sink(settings: Webhook) -> Result<Sink> {
     let url: Uri = settings.url.parse().context("`url`")?;
-    let headers: HeaderMap = settings
-        .headers
-        .iter()
-        .map(|(name, value)| Ok((name.parse()?, value.parse()?)))
-        .collect::<Result<_>>()
-        .context("`headers`")?;
+    let headers = settings.headers.iter().map(|(name, value)| Ok((name.parse()?, value.parse()?)));
+    let headers: HeaderMap = headers.collect::<Result<_>>().context("`headers`")?;
     // A redirect would turn the POST into a GET, and lose the row.
     let config =
         ureq::Agent::config_builder().timeout_global(Some(TIMEOUT)).max_redirects(0).http_status_as_error(false);

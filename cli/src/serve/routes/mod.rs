@@ -97,13 +97,8 @@ fn api() -> Api {
     api.add(Method::DELETE, rows, "Delete the rows with the keys in the body", events::delete_rows).takes_events();
     let forget = "Forget the subscription of a sink that has been removed";
     api.add(Method::DELETE, "/v1/subscriptions/{name}", forget, status::forget_subscription).done();
-    api.add(
-        Method::GET,
-        "/v1/stats",
-        "Counts, stages, statements, subscriptions and the latest notices",
-        status::stats,
-    )
-    .json::<Object>(200, "A reading.");
+    let figures = "Counts, stages, statements, subscriptions and the latest notices";
+    api.add(Method::GET, "/v1/stats", figures, status::stats).json::<Object>(200, "A reading.");
     api.add(Method::GET, "/metrics", "Metrics", status::metrics).text(&["text/plain"], "Prometheus text.");
     api.add(Method::GET, "/healthz", "Health", status::health)
         .json::<Object>(200, "It takes events.")

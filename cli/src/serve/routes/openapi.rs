@@ -97,11 +97,8 @@ impl Operation<'_> {
     pub fn query<T: JsonSchema>(self) -> Self {
         let all = T::json_schema(self.1).to_value();
         let fields = all["properties"].as_object().into_iter().flatten();
-        self.with(
-            fields.map(
-                |(name, own)| json!({"name": name, "in": "query", "description": own["description"], "schema": own}),
-            ),
-        )
+        let parameter = |(name, own): (&String, &Value)| json!({"name": name, "in": "query", "description": own["description"], "schema": own});
+        self.with(fields.map(parameter))
     }
 
     /// A statement's text, which gives a `T`.
@@ -115,11 +112,8 @@ impl Operation<'_> {
         content["application/json"]["schema"] = json!({"type": ["object", "array"], "items": {"type": "object"}});
         self.0["requestBody"] = json!({"required": true, "description": "One object, an array of them, or JSON Lines.", "content": content});
         let either = json!({"anyOf": [self.1.subschema_for::<Receipt>(), self.1.subschema_for::<Problem>()]});
-        self.json::<Receipt>(200, "Processed, and on disk if there is a data directory.").answers(
-            400,
-            "Nothing was accepted.",
-            json!({"application/json": {"schema": either}}),
-        )
+        let processed = self.json::<Receipt>(200, "Processed, and on disk if there is a data directory.");
+        processed.answers(400, "Nothing was accepted.", json!({"application/json": {"schema": either}}))
     }
 
     pub fn gives_rows(self) -> Self {

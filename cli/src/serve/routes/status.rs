@@ -65,20 +65,12 @@ pub async fn metrics(State(server): App) -> Reply<impl IntoResponse> {
         out.by("stage", "stage_threads", "A stage's threads.", stages().map(|own| (own.stage, own.threads)));
         out.by("stage", "stage_queue_depth", "Messages waiting.", stages().map(|own| (own.stage, own.depth)));
         out.by("stage", "stage_messages_total", "Messages handled.", stages().map(|own| (own.stage, own.messages)));
-        out.by(
-            "stage",
-            "stage_service_seconds_total",
-            "Time on its own work.",
-            stages().map(|own| (own.stage, own.service.as_secs_f64())),
-        );
+        let service = stages().map(|own| (own.stage, own.service.as_secs_f64()));
+        out.by("stage", "stage_service_seconds_total", "Time on its own work.", service);
         out.by("statement", "statement_rows_total", "Rows given.", statements().map(|own| (&own.id, own.rows)));
         out.by("statement", "statement_held", "Events and matches held.", statements().map(|own| (&own.id, own.held)));
-        out.by(
-            "subscription",
-            "subscription_behind",
-            "Rows that a sink has yet to deliver.",
-            storage.subscriptions.iter().map(|own| (&own.name, own.behind)),
-        );
+        let behind = storage.subscriptions.iter().map(|own| (&own.name, own.behind));
+        out.by("subscription", "subscription_behind", "Rows that a sink has yet to deliver.", behind);
         Ok(out.0)
     });
     Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text.await?))

@@ -120,12 +120,8 @@ impl Writer<'_> {
             let (operands, mut label) =
                 (branches.iter().map(operand).collect::<Vec<_>>().join(", "), self.label(gateway).to_owned());
             let own = self.new_type(&label);
-            self.heading(&format!(
-                "The and-{} {}: all the activities {} it have happened.",
-                if is_join { "join" } else { "split" },
-                node.id,
-                if is_join { "before" } else { "after" }
-            ));
+            let (kind, side) = if is_join { ("join", "before") } else { ("split", "after") };
+            self.heading(&format!("The and-{kind} {}: all the activities {side} it have happened.", node.id));
             let within = duration(longest.filter(|_| !is_join).unwrap_or(self.log.horizon));
             self.lines.push(format!(
                 "{own} = AND({operands}) USE FIRST CONSUME DELETE WHERE [{}] WITHIN {within};",

@@ -101,13 +101,9 @@ impl<'a> Writer<'a> {
             |index: &usize| net.moves[*index].sign == Sign::Step(node) || extent.contents[net.moves[*index].inputs[0]];
         let running = net.consumers[extent.entry].iter().flat_map(|index| net.moves[*index].targets());
         let events = running.filter(|place| net.running[*place]).flat_map(|place| net.consumers[place].clone());
-        Timed {
-            extent,
-            done: net.some_moves(net.seen_before([extent.exit]).ones().filter(is_own)),
-            timers: net.some_moves(
-                events.filter(|index| matches!(net.moves[*index].wait, Wait::Fixed(time) if time >= limit)),
-            ),
-        }
+        let done = net.some_moves(net.seen_before([extent.exit]).ones().filter(is_own));
+        let timers = events.filter(|index| matches!(net.moves[*index].wait, Wait::Fixed(time) if time >= limit));
+        Timed { extent, done, timers: net.some_moves(timers) }
     }
 
     /// The longest that a token may wait at events between each place and `entry`, along these moves.

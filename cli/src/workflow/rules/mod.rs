@@ -64,11 +64,8 @@ fn labels(model: &Model) -> Vec<String> {
         .collect();
     let is_unique = |name: &str| !name.is_empty() && traced.iter().filter(|other| **other == name).count() < 2;
     let with_id = |name: &str, id: &str| format!("{name} {id}").trim().to_owned();
-    model
-        .nodes
-        .iter()
-        .map(|node| if is_unique(&node.name) { node.name.clone() } else { with_id(&node.name, &node.id) })
-        .collect()
+    let label = |name: &String, id| if is_unique(name) { name.clone() } else { with_id(name, id) };
+    model.nodes.iter().map(|node| label(&node.name, &node.id)).collect()
 }
 
 /// Of regions with the same doors, or with more, one speaks for all when none of its doors was passed.
@@ -90,19 +87,9 @@ pub fn write(file: &str, model: &Model, net: &Net, log: &Log) -> (String, Vec<St
             .map(String::from)
             .into();
     let order = &Order::of(net);
-    let mut writer = Writer {
-        model,
-        net,
-        order,
-        log,
-        case: name(&log.case),
-        labels: labels(model),
-        types: BTreeMap::new(),
-        seen_joins: BTreeSet::new(),
-        taken,
-        lines: Vec::new(),
-        omissions: model.omissions.clone(),
-    };
+    let (case, labels, omissions) = (name(&log.case), labels(model), model.omissions.clone());
+    let (types, seen_joins, lines) = Default::default();
+    let mut writer = Writer { model, net, order, log, case, labels, types, seen_joins, taken, lines, omissions };
     writer.comment(&format!("The rules of {file}, written by `lisep workflow`."));
     let holds = if log.has_readers { "reader" } else { "activity's name" };
     writer.comment(&format!(

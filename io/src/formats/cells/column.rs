@@ -150,11 +150,10 @@ impl Kind {
             (true, false) => Self::Number(Point),
             // Without a comma, `192.168.100.200` is not a number.
             (false, true) if has(',') || (hints.seen == Some(Comma) && !are_addresses()) => Self::Number(Comma),
-            (true, true) if has(',') => hints
-                .seen
-                .or(hints.usual)
-                .filter(|mark| hints.usual.is_none_or(|usual| usual == *mark))
-                .map_or(Self::Ambiguous, Self::Number),
+            (true, true) if has(',') => {
+                let mark = hints.seen.or(hints.usual).filter(|mark| hints.usual.is_none_or(|usual| usual == *mark));
+                mark.map_or(Self::Ambiguous, Self::Number)
+            }
             (true, true) => Self::Number(hints.seen.unwrap_or(Point)),
             _ => Self::Text,
         }

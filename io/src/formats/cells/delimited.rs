@@ -43,17 +43,9 @@ impl Delimited {
         };
         let dialect = sniff(whole_lines, options.delimiter, options.skip_lines);
         let (names, header, line, text, marks, given_back) = Default::default();
-        let mut reader = Self {
-            lines: Lines::new(source, options.max_record),
-            delimiter: dialect.delimiter,
-            names,
-            header,
-            has_mentioned_header: false,
-            bytes: line,
-            text,
-            marks,
-            given_back,
-        };
+        let (lines, delimiter, bytes) = (Lines::new(source, options.max_record), dialect.delimiter, line);
+        let mut reader =
+            Self { lines, delimiter, names, header, has_mentioned_header: false, bytes, text, marks, given_back };
         let mut titles = 0;
         while reader.lines.number < dialect.lines_above_header && reader.lines.next(&mut reader.bytes)?.is_some() {
             titles += usize::from(

@@ -84,19 +84,8 @@ impl<R: Rows> Typer<R> {
     fn new(rows: R, messages: Messages, options: &Options, usual: Option<Decimal>) -> Self {
         let decimal = column::DecimalHints { given: options.decimal(), seen: None, usual };
         let (columns, ahead, row, declared, totals) = Default::default();
-        Self {
-            rows,
-            messages,
-            type_field: options.type_field.clone(),
-            decimal,
-            columns,
-            ahead,
-            failure: None,
-            row,
-            type_column: None,
-            declared,
-            totals,
-        }
+        let (type_field, type_column, failure) = (options.type_field.clone(), None, None);
+        Self { rows, messages, type_field, decimal, columns, ahead, failure, row, type_column, declared, totals }
     }
 
     fn learn_columns(&mut self) {
@@ -156,11 +145,8 @@ impl<R: Rows> Typer<R> {
             .ok()
             .and_then(|index| types.get(index).declared.clone());
         let of_column = |name: &Text| {
-            declared
-                .as_ref()?
-                .fields()
-                .find(|(field, _)| same_name(field, name))
-                .map(|(_, keyword)| Declared::of(keyword))
+            let (_, keyword) = declared.as_ref()?.fields().find(|(field, _)| same_name(field, name))?;
+            Some(Declared::of(keyword))
         };
         let all: Rc<[_]> = self.rows.names().iter().map(of_column).collect();
         if self.declared.len() < 1024 {

@@ -13,6 +13,7 @@ use crate::value::{Record, Shape, Text, Type, Value, after_name};
 
 const META_FIELDS: [&str; 4] = ["_type", "_time", "_id", "_causes"];
 
+#[derive(Default)]
 pub struct Mapping {
     /// The incoming names.
     pub shape: Arc<Shape>,
@@ -62,26 +63,13 @@ impl Target {
 impl Mapping {
     /// `time_fields` are tried in order. They are empty for derived events, whose time is their step's.
     pub fn new(layout: &Layout, shape: Arc<Shape>, keeps_whole: bool, time_fields: &[String]) -> Self {
-        let mut mapping = Self {
-            targets: shape
-                .names
-                .iter()
-                .map(|name| Target { name: name.clone(), place: Target::NOWHERE, known_name: "" })
-                .collect(),
-            shape: Arc::clone(&shape),
-            copies: Vec::new(),
-            gatherings: Vec::new(),
-            watches: Vec::new(),
-            width: layout.fields.len(),
-            keeps_whole,
-            whole: layout.declared.as_ref().map(|declared| {
-                Arc::new(Whole { shape: Arc::clone(&declared.shape), places: (0..declared.types.len()).collect() })
-            }),
-            time: None,
-            id: None,
-            causes: None,
-            is_plain: false,
-        };
+        let unplaced = |name: &Text| Target { name: name.clone(), place: Target::NOWHERE, known_name: "" };
+        let mut mapping =
+            Self { shape: Arc::clone(&shape), width: layout.fields.len(), keeps_whole, ..Self::default() };
+        mapping.targets = shape.names.iter().map(unplaced).collect();
+        mapping.whole = layout.declared.as_ref().map(|declared| {
+            Arc::new(Whole { shape: Arc::clone(&declared.shape), places: (0..declared.types.len()).collect() })
+        });
         layout.has_arrived.set();
         let dotted: Vec<usize> = (0..shape.names.len()).filter(|index| shape.names[*index].contains('.')).collect();
         let mut to_gather = Vec::new();

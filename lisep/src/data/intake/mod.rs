@@ -1,6 +1,7 @@
 //! Laying an event out as a row of its type, with its values converted and its time read.
 
 mod mapping;
+mod refusals;
 mod scalar;
 mod writer;
 
@@ -32,6 +33,12 @@ struct TimeRules {
     clock: Clock,
 }
 
+impl Default for Intakes {
+    fn default() -> Self {
+        Self::for_timed(TimeReader::plain(jiff::tz::TimeZone::UTC, None))
+    }
+}
+
 impl Intakes {
     /// For events from outside, which bring their time in a field.
     pub fn for_input(config: &Config, reader: TimeReader) -> Self {
@@ -55,16 +62,10 @@ impl Intakes {
         let is_declared_alike = |known: &&Intake| {
             known.layout.declared.as_ref().map(|own| &own.text) == layout.declared.as_ref().map(|own| &own.text)
         };
-        self.by_type[index] = Some(Intake {
-            field_readers: known
-                .as_ref()
-                .filter(is_declared_alike)
-                .map_or_else(|| vec![fresh(); declared_fields], |known| known.field_readers.clone()),
-            time_reader: known.map_or_else(fresh, |known| known.time_reader),
-            rules: Arc::clone(&self.rules),
-            mappings: Vec::new(),
-            layout,
-        });
+        let field_readers = known.as_ref().filter(is_declared_alike).map(|known| known.field_readers.clone());
+        let field_readers = field_readers.unwrap_or_else(|| vec![fresh(); declared_fields]);
+        let (time_reader, rules) = (known.map_or_else(fresh, |known| known.time_reader), Arc::clone(&self.rules));
+        self.by_type[index] = Some(Intake { layout, rules, mappings: Vec::new(), time_reader, field_readers });
     }
 
     /// Each type's name, and what its readers of times have learnt.
@@ -113,17 +114,12 @@ impl Intake {
             }
             events.values.truncate(start);
         }
-        self.write_new_shape(event, whole, events)
+        self.write_new_shape(to_value(event).map_err(|unfit| unfit.to_string())?, whole, events)
     }
 
     #[inline(never)]
-    fn write_new_shape<T: Serialize + ?Sized>(
-        &mut self,
-        event: &T,
-        whole: bool,
-        events: &mut Events,
-    ) -> Result<(), String> {
-        match to_value(event).map_err(|unfit| unfit.to_string())? {
+    fn write_new_shape(&mut self, event: Value, whole: bool, events: &mut Events) -> Result<(), String> {
+        match event {
             Value::Record(record) => self.write_fields(record.shape(), record.values(), whole, events),
             Value::Null => self.write_fields(&Arc::default(), &[], whole, events),
             _ => return Err("an event must be a struct or a map".to_owned()),
@@ -156,15 +152,10 @@ impl Intake {
     /// half-written struct stalls the processor. Without a readable time the item has `NO_TIME`, unless `needs_time`
     /// makes that an error.
     #[inline(always)]
-    pub fn finish<'a>(
-        &mut self,
-        start: usize,
-        needs_time: bool,
-        events: &'a mut Events,
-    ) -> Result<&'a mut Item, String> {
+    pub fn finish<'a>(&mut self, start: usize, needs_time: bool, to: &'a mut Events) -> Result<&'a mut Item, String> {
         let mapping = &self.mappings[0];
-        let whole = mapping.whole.as_ref().map_or(Item::NONE, |whole| events.whole_number(whole));
-        let row = &mut events.values[start..];
+        let whole = mapping.whole.as_ref().map_or(Item::NONE, |whole| to.whole_number(whole));
+        let row = &mut to.values[start..];
         let time = if mapping.is_plain && mapping.time.is_none() && !needs_time {
             NO_TIME
         } else if let Some(place) = mapping.time.filter(|_| mapping.is_plain && self.rules.clock == Clock::Event)
@@ -175,14 +166,10 @@ impl Intake {
         } else {
             self.convert(row, needs_time)?
         };
-        let index = events.items.len();
-        events.items.push(Item {
-            event_type: self.layout.id,
-            start: start as u32,
-            whole,
-            ..Item::new(ItemKind::Event, time)
-        });
-        Ok(&mut events.items[index])
+        let index = to.items.len();
+        let (event_type, start) = (self.layout.id, start as u32);
+        to.items.push(Item { event_type, start, whole, ..Item::new(ItemKind::Event, time) });
+        Ok(&mut to.items[index])
     }
 
     #[inline(never)]

@@ -3,8 +3,9 @@
 
 use std::fmt;
 
-use serde::ser::{self, Impossible, Serialize, Serializer};
+use serde::ser::{self, Serialize, Serializer};
 
+use super::refusals::refuses;
 use crate::time::Timestamp;
 use crate::value::Value;
 
@@ -46,27 +47,9 @@ macro_rules! integers {
     )*};
 }
 
-macro_rules! not_plain {
-    ($($method:ident($($argument:ty),*) -> $output:ty;)*) => {$(
-        #[inline(always)]
-        fn $method(self, $(_: $argument),*) -> Result<$output, NotPlain> {
-            Err(NotPlain)
-        }
-    )*};
-}
-
-type Never = Impossible<(), NotPlain>;
-
 impl Serializer for ScalarWriter<'_> {
     type Ok = ();
     type Error = NotPlain;
-    type SerializeMap = Never;
-    type SerializeStruct = Never;
-    type SerializeSeq = Never;
-    type SerializeTuple = Never;
-    type SerializeTupleStruct = Never;
-    type SerializeTupleVariant = Never;
-    type SerializeStructVariant = Never;
 
     integers! {
         serialize_i8(i8); serialize_i16(i16); serialize_i32(i32); serialize_i64(i64); serialize_i128(i128);
@@ -103,15 +86,6 @@ impl Serializer for ScalarWriter<'_> {
         if name == Timestamp::SERDE_NAME { Err(NotPlain) } else { value.serialize(self) }
     }
 
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: &str, _: u32, _: &str, _: &T) -> Result<(), NotPlain> {
-        Err(NotPlain)
-    }
-
-    not_plain! {
-        serialize_f32(f32) -> (); serialize_char(char) -> (); serialize_bytes(&[u8]) -> (); serialize_unit() -> ();
-        serialize_unit_struct(&str) -> (); serialize_unit_variant(&str, u32, &str) -> ();
-        serialize_seq(Option<usize>) -> Never; serialize_tuple(usize) -> Never; serialize_map(Option<usize>) -> Never;
-        serialize_struct(&str, usize) -> Never; serialize_tuple_struct(&str, usize) -> Never;
-        serialize_tuple_variant(&str, u32, &str, usize) -> Never; serialize_struct_variant(&str, u32, &str, usize) -> Never;
-    }
+    refuses!(NotPlain, Err(NotPlain); records);
+    refuses!(NotPlain, Err(NotPlain); the rest);
 }

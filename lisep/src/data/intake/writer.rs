@@ -1,9 +1,10 @@
 //! The fast way in: a serializer that writes an event's fields straight into its row, if the event has the shape
 //! that its type had last. Anything else is refused, and then takes the general way.
 
-use serde::ser::{Impossible, Serialize, SerializeMap, SerializeStruct, Serializer};
+use serde::ser::{Serialize, SerializeMap, SerializeStruct, Serializer};
 
 use super::mapping::{Mapping, Target};
+use super::refusals::refuses;
 use super::scalar::{NotPlain, ScalarWriter};
 use crate::value::{Text, Unfit, Value, refuse, to_value};
 
@@ -51,51 +52,11 @@ fn another_shape<T>() -> Result<T, Unfit> {
     refuse("another shape")
 }
 
-macro_rules! refused {
-    ($($method:ident($($argument:ty),*) -> $output:ty;)*) => {$(
-        fn $method(self, $(_: $argument),*) -> Result<$output, Unfit> {
-            another_shape()
-        }
-    )*};
-}
-
-macro_rules! refuse_all_but_text_and_records {
-    () => {
-        fn serialize_newtype_variant<T: Serialize + ?Sized>(
-            self,
-            _: &str,
-            _: u32,
-            _: &str,
-            _: &T,
-        ) -> Result<(), Unfit> {
-            another_shape()
-        }
-
-        refused! {
-            serialize_bool(bool) -> (); serialize_char(char) -> (); serialize_bytes(&[u8]) -> ();
-            serialize_i8(i8) -> (); serialize_i16(i16) -> (); serialize_i32(i32) -> (); serialize_i64(i64) -> ();
-            serialize_u8(u8) -> (); serialize_u16(u16) -> (); serialize_u32(u32) -> (); serialize_u64(u64) -> ();
-            serialize_f32(f32) -> (); serialize_f64(f64) -> (); serialize_none() -> (); serialize_unit() -> ();
-            serialize_unit_struct(&str) -> (); serialize_unit_variant(&str, u32, &str) -> ();
-            serialize_seq(Option<usize>) -> Never; serialize_tuple(usize) -> Never;
-            serialize_tuple_struct(&str, usize) -> Never; serialize_tuple_variant(&str, u32, &str, usize) -> Never;
-            serialize_struct_variant(&str, u32, &str, usize) -> Never;
-        }
-    };
-}
-
-type Never = Impossible<(), Unfit>;
-
 impl Serializer for RowWriter<'_> {
     type Ok = ();
     type Error = Unfit;
     type SerializeMap = Self;
     type SerializeStruct = Self;
-    type SerializeSeq = Never;
-    type SerializeTuple = Never;
-    type SerializeTupleStruct = Never;
-    type SerializeTupleVariant = Never;
-    type SerializeStructVariant = Never;
 
     #[inline]
     fn serialize_struct(self, _: &'static str, _: usize) -> Result<Self, Unfit> {
@@ -115,8 +76,9 @@ impl Serializer for RowWriter<'_> {
         event.serialize(self)
     }
 
-    refused!(serialize_str(&str) -> (););
-    refuse_all_but_text_and_records!();
+    refuses!(Unfit, another_shape(); serialize_str(&str) -> ());
+    refuses!(Unfit, another_shape(); scalars);
+    refuses!(Unfit, another_shape(); the rest);
 }
 
 impl SerializeStruct for RowWriter<'_> {
@@ -168,13 +130,6 @@ struct NameCheck<'a>(&'a Text);
 impl Serializer for NameCheck<'_> {
     type Ok = ();
     type Error = Unfit;
-    type SerializeMap = Never;
-    type SerializeStruct = Never;
-    type SerializeSeq = Never;
-    type SerializeTuple = Never;
-    type SerializeTupleStruct = Never;
-    type SerializeTupleVariant = Never;
-    type SerializeStructVariant = Never;
 
     #[inline(always)]
     fn serialize_str(self, name: &str) -> Result<(), Unfit> {
@@ -189,6 +144,7 @@ impl Serializer for NameCheck<'_> {
         name.serialize(self)
     }
 
-    refused!(serialize_map(Option<usize>) -> Never; serialize_struct(&str, usize) -> Never;);
-    refuse_all_but_text_and_records!();
+    refuses!(Unfit, another_shape(); records);
+    refuses!(Unfit, another_shape(); scalars);
+    refuses!(Unfit, another_shape(); the rest);
 }

@@ -29,11 +29,8 @@ pub struct Join {
 impl Join {
     pub fn new(plan: &JoinPlan) -> Self {
         let sides = plan.sources.iter().map(|source| Arc::new(Side::new(source.width, source.indexes.len()))).collect();
-        Self {
-            current: FrozenSides { sides, starts: Vec::new(), frame: 1 },
-            bounds: (i64::MIN, i64::MIN),
-            last_dropped: 0,
-        }
+        let current = FrozenSides { sides, starts: Vec::new(), frame: 1 };
+        Self { current, bounds: (i64::MIN, i64::MIN), last_dropped: 0 }
     }
 
     pub fn save(&self, out: &mut Encoder) {
@@ -91,13 +88,8 @@ impl Join {
     /// The frame as work for another thread, if it is enough work, and nothing later depends on its outcome.
     pub fn detach(&mut self, plan: &JoinPlan) -> Option<FrozenSides> {
         let is_independent = plan.sources.iter().all(|source| !source.reports_when_leaving);
-        (is_independent && plan.has_nested_loop() && self.current.starts.len() >= FEWEST_ROWS_WORTH_A_THREAD).then(
-            || {
-                let detached = self.current.clone();
-                self.end_frame();
-                detached
-            },
-        )
+        let is_worth_it = plan.has_nested_loop() && self.current.starts.len() >= FEWEST_ROWS_WORTH_A_THREAD;
+        (is_independent && is_worth_it).then(|| self.current.clone()).inspect(|_| self.end_frame())
     }
 
     /// Appends the frame's rows and counts them. `None` if there are more than `limit`.

@@ -13,7 +13,7 @@ use super::found::{Candidate, Found};
 use super::graph::{Graph, NodeKind};
 use super::group::{Absence, BufferId, Group, NodeId};
 use super::partition::{Dropped, Partition};
-use super::search::{Explosion, Finder};
+use super::search::{Finder, Searched};
 use super::way::{StopKind, Way};
 use crate::data::Position;
 use crate::expr::{Eval, Faults};
@@ -270,7 +270,7 @@ impl Pass<'_> {
     }
 
     /// A `SEQ` or an `AND` takes what its children have made.
-    fn combine(&mut self, id: NodeId, group: &Group) -> Result<(), Explosion> {
+    fn combine(&mut self, id: NodeId, group: &Group) -> Searched<()> {
         let made = |pass: &Self, part: usize| pass.workspace.made[group.children[part]].len();
         for absence in &group.absences {
             for index in 0..made(self, absence.part) {
@@ -302,18 +302,19 @@ impl Pass<'_> {
         Ok(())
     }
 
+    #[inline(always)]
+    fn refresh(&mut self, buffer: BufferId) {
+        let keys = &self.graph.buffers[buffer].indexes;
+        self.partition.buffers[buffer].refresh(keys, self.surroundings, &self.workspace.arena, self.eval);
+    }
+
     /// Gets the node's buffers ready to be read.
     #[inline]
     pub fn finder<'a>(&'a mut self, id: NodeId, group: &'a Group) -> Finder<'a> {
         let mut held = 0;
         for &buffer in group.buffers.iter().flatten() {
             self.expire(buffer);
-            self.partition.buffers[buffer].refresh(
-                &self.graph.buffers[buffer].indexes,
-                self.surroundings,
-                &self.workspace.arena,
-                self.eval,
-            );
+            self.refresh(buffer);
             held += self.partition.buffers[buffer].len();
         }
         held += group.pending.map_or(0, |buffer| self.partition.buffers[buffer].len());
@@ -342,13 +343,10 @@ impl Pass<'_> {
             {
                 Some(opposite) => {
                     let Workspace { made, arena, .. } = &*self.workspace;
-                    made[opposite]
-                        .iter()
-                        .flat_map(|(_, found)| arena.events_of(*found).next())
-                        .map(|first| arena.event(first).number)
-                        .collect()
+                    let firsts = made[opposite].iter().flat_map(|(_, found)| arena.events_of(*found).next());
+                    firsts.map(|first| arena.event(first).number).collect()
                 }
-                None => self.contradicted_by(id, group, absence, pending, instance),
+                None => self.contradicted_by(id, group, absence, instance),
             };
             cancelled
                 .into_iter()
@@ -359,20 +357,9 @@ impl Pass<'_> {
         }
     }
 
-    fn contradicted_by(
-        &mut self,
-        id: NodeId,
-        group: &Group,
-        absence: &Absence,
-        pending: BufferId,
-        instance: Instance,
-    ) -> Vec<u64> {
-        self.partition.buffers[pending].refresh(
-            &self.graph.buffers[pending].indexes,
-            self.surroundings,
-            &self.workspace.arena,
-            self.eval,
-        );
+    fn contradicted_by(&mut self, id: NodeId, group: &Group, absence: &Absence, instance: Instance) -> Vec<u64> {
+        let Some(pending) = group.pending else { return Vec::new() };
+        self.refresh(pending);
         let mut finder = self.finder(id, group);
         let alone = alone_in(absence.part, group.children.len(), instance);
         let waiting = finder.select(pending, absence.pending_probe.as_ref(), &alone).iter();
@@ -385,7 +372,7 @@ impl Pass<'_> {
     }
 
     #[inline(never)]
-    fn take_positive(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Result<(), Explosion> {
+    fn take_positive(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Searched<()> {
         let spec = &group.spec;
         if let Some(watched) = group.watched.filter(|_| arrival.places[0] == 0) {
             let time = expiry(spec.within, self.begin(arrival.instance));
@@ -406,11 +393,11 @@ impl Pass<'_> {
     }
 
     #[inline(never)]
-    fn conclude_all(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Result<(), Explosion> {
+    fn conclude_all(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Searched<()> {
         let mut found = std::mem::take(&mut self.workspace.found);
         for candidate in found.iter() {
             match group.pending {
-                Some(pending) => self.await_absence(id, group, pending, &candidate, arrival)?,
+                Some(_) => self.await_absence(id, group, &candidate, arrival)?,
                 None => self.matched(id, group, candidate.numbers[0], candidate.parts, self.end(arrival.instance)),
             }
         }
@@ -421,24 +408,18 @@ impl Pass<'_> {
 
     /// The positive parts are complete, and the match starts to wait for its absence.
     #[inline(never)]
-    fn await_absence(
-        &mut self,
-        id: NodeId,
-        group: &Group,
-        pending: BufferId,
-        candidate: &Candidate,
-        arrival: &Arrival,
-    ) -> Result<(), Explosion> {
-        if self.finder(id, group).is_contradicted(candidate.parts, |absence| absence.gap == Gap::Around)? {
+    fn await_absence(&mut self, id: NodeId, group: &Group, found: &Candidate, arrival: &Arrival) -> Searched<()> {
+        let Some(pending) = group.pending else { return Ok(()) };
+        if self.finder(id, group).is_contradicted(found.parts, |absence| absence.gap == Gap::Around)? {
             return Ok(());
         }
 
-        let begin = candidate.parts.iter().map(|part| self.begin(*part)).min().unwrap_or(self.now);
+        let begin = found.parts.iter().map(|part| self.begin(*part)).min().unwrap_or(self.now);
         // A lone event's absence goes by the event's number, by which the opposite node's matches find it.
         let is_lone = group.spec.positives == 1 && matches!(arrival.instance, Instance::Event(_));
         let (number, time) =
             (if is_lone { arrival.number } else { self.next_number() }, expiry(group.spec.within, begin));
-        self.push(pending, Entry::new(number, candidate.numbers[0], time, candidate.parts));
+        self.push(pending, Entry::new(number, found.numbers[0], time, found.parts));
         self.set_timer(time, false, number, id);
         Ok(())
     }

@@ -53,6 +53,11 @@ pub struct BufferPlan {
 }
 
 impl Node {
+    #[inline]
+    pub fn leaf(&self) -> Option<&LeafSpec> {
+        if let NodeKind::Leaf(leaf) = &self.kind { Some(leaf) } else { None }
+    }
+
     pub fn children(&self) -> &[NodeId] {
         match &self.kind {
             NodeKind::Leaf(_) => &[],
@@ -69,11 +74,7 @@ impl Node {
 impl Graph {
     /// The graph, and each root's node.
     pub fn build(roots: &[&NodeSpec], optimise: bool) -> (Self, Vec<NodeId>) {
-        let mut builder = Builder {
-            graph: Self { is_optimised: optimise, ..Self::default() },
-            nodes: AHashMap::new(),
-            buffers: AHashMap::new(),
-        };
+        let mut builder = Builder { graph: Self { is_optimised: optimise, ..Self::default() }, ..Builder::default() };
         // An absence must come after the node whose matches cancel it.
         let mut order: Vec<usize> = (0..roots.len()).collect();
         order.sort_by_key(|rule| roots[*rule].waits());
@@ -120,6 +121,7 @@ impl Graph {
     }
 }
 
+#[derive(Default)]
 struct Builder {
     graph: Graph,
     nodes: AHashMap<String, NodeId>,
@@ -142,13 +144,8 @@ impl Builder {
                 }
             }
         };
-        self.graph.nodes.push(Node {
-            kind,
-            feeds: Vec::new(),
-            root_of: Vec::new(),
-            serves: Vec::new(),
-            upward: Vec::new(),
-        });
+        let (feeds, root_of, serves, upward) = Default::default();
+        self.graph.nodes.push(Node { kind, feeds, root_of, serves, upward });
         let id = self.graph.nodes.len() - 1;
         self.nodes.extend(signature.map(|signature| (signature, id)));
         id
@@ -229,11 +226,8 @@ impl Builder {
             node.group().is_some_and(|Group { spec, children: own, .. }| {
                 let is_same_test =
                     spec.conditions == *conditions && !conditions.is_empty() && absence.conditions.is_empty();
-                is_plain_pair(spec)
-                    && spec.positives == 2
-                    && own == children
-                    && spec.within == absence.within
-                    && is_same_test
+                let is_same_pair = is_plain_pair(spec) && spec.positives == 2 && own == children;
+                is_same_pair && spec.within == absence.within && is_same_test
             })
         })
     }

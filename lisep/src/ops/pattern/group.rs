@@ -117,14 +117,13 @@ impl Group {
             spec.using != Use::Next && spec.within.is_none() && spec.parts.iter().all(|part| part.aging.is_none());
         self.keeps_newest = spec.capacity.filter(|_| goes_by_arrival);
 
-        self.searches = (0..spec.positives)
-            .map(|place| match spec.using {
-                Use::Next => Some(self.plan_run_step(place, add_index)),
-                // In a sequence, what arrives now can only come last.
-                _ if self.is_sequence() && place + 1 < spec.positives => None,
-                _ => Some(self.plan_search(place, add_index)),
-            })
-            .collect();
+        let search = |place| match spec.using {
+            Use::Next => Some(self.plan_run_step(place, add_index)),
+            // In a sequence, what arrives now can only come last.
+            _ if self.is_sequence() && place + 1 < spec.positives => None,
+            _ => Some(self.plan_search(place, add_index)),
+        };
+        self.searches = (0..spec.positives).map(search).collect();
 
         let is_positive = |part: usize| part < spec.positives;
         for (part, own) in spec.parts.iter().enumerate().skip(spec.positives) {
@@ -133,14 +132,11 @@ impl Group {
             let read = own.conditions.iter().flat_map(parts_read).filter(|part| is_positive(*part));
             let on_pending = lookup(&own.conditions, is_positive, |other| other == part)
                 .zip(self.pending.filter(|_| gap.looks_ahead()));
-            self.absences.push(Absence {
-                part,
-                gap,
-                probe: self.probe(part, &own.conditions, is_positive, add_index),
-                pending_probe: on_pending
-                    .and_then(|((held, key), buffer)| Some(Probe { index: add_index(buffer, held)?, key })),
-                decidable_at: read.fold(last_neighbour, usize::max),
-            });
+            let probe = self.probe(part, &own.conditions, is_positive, add_index);
+            let pending_probe =
+                on_pending.and_then(|((held, key), buffer)| Some(Probe { index: add_index(buffer, held)?, key }));
+            let decidable_at = read.fold(last_neighbour, usize::max);
+            self.absences.push(Absence { part, gap, probe, pending_probe, decidable_at });
         }
         self.barrier = self.find_barrier();
         let looks_back = self.absences.iter().any(|absence| !absence.gap.looks_ahead());

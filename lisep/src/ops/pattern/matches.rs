@@ -25,15 +25,8 @@ impl Pool {
         let surroundings = Surroundings { key, initiator };
         let now =
             if let Impulse::Event(.., event) = impulse { self.workspace.arena.end(event) } else { out.step.position() };
-        let mut pass = Pass {
-            graph,
-            workspace: &mut self.workspace,
-            partition,
-            partition_id: id,
-            surroundings,
-            now,
-            eval: &mut out.eval,
-        };
+        let (workspace, eval) = (&mut self.workspace, &mut out.eval);
+        let mut pass = Pass { graph, workspace, partition, partition_id: id, surroundings, now, eval };
 
         match impulse {
             Impulse::Timer(timer) => {
@@ -79,13 +72,8 @@ impl Pool {
                     match rule.rule.hold.until(now.time) {
                         Hold::No => out.frame(rule.plan.index, FrameKind::Match { begin, ends_early: None }, start, 1),
                         Hold::Until(due) => {
-                            deferred.push(DeferredRow {
-                                rule: index,
-                                due,
-                                begin,
-                                number,
-                                row: out.batch.values.split_off(start),
-                            });
+                            let row = out.batch.values.split_off(start);
+                            deferred.push(DeferredRow { rule: index, due, begin, number, row });
                             self.next_release = self.next_release.min(due);
                         }
                         Hold::Missed => {
@@ -153,11 +141,8 @@ impl Rule {
         for expr in &self.rule.fetch {
             expr.append(found, &mut out.eval, &mut out.batch.values);
         }
-        let passes = self
-            .rule
-            .condition
-            .as_ref()
-            .is_none_or(|condition| condition.holds(&out.batch.values[start..], &mut out.eval));
+        let row = &out.batch.values[start..];
+        let passes = self.rule.condition.as_ref().is_none_or(|condition| condition.holds(row, &mut out.eval));
         if !passes {
             out.batch.values.truncate(start);
         }

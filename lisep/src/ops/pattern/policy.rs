@@ -9,13 +9,15 @@ use super::buffer::{Buffer, Entry};
 use super::detect::{Arrival, Pass, Workspace, expiry};
 use super::found::Candidate;
 use super::group::{Absence, BufferId, Group, NodeId, SearchStep};
-use super::search::{Explosion, Finder};
+use super::search::{Finder, Searched};
 use crate::value::Value;
+
+type Numbers = SmallVec<[u64; 4]>;
 
 impl Pass<'_> {
     /// Leaves the arrival's matches in `found`.
     #[inline]
-    pub fn use_and_consume(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Result<(), Explosion> {
+    pub fn use_and_consume(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Searched<()> {
         if arrival.places.iter().any(|place| self.may_complete(group, *place)) && self.choose(id, group, arrival)? {
             return Ok(());
         }
@@ -53,7 +55,7 @@ impl Pass<'_> {
 
     /// Returns whether the arrival was consumed.
     #[inline(never)]
-    fn choose(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Result<bool, Explosion> {
+    fn choose(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Searched<bool> {
         for &place in arrival.places {
             if !self.try_sole_combination(id, group, place, arrival) && self.may_complete(group, place) {
                 let mut found = std::mem::take(&mut self.workspace.found);
@@ -115,7 +117,7 @@ impl Pass<'_> {
 
     /// `USE NEXT`: the arrival joins every run that waits for it, and may start its own.
     #[inline(always)]
-    pub fn advance_runs(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Result<(), Explosion> {
+    pub fn advance_runs(&mut self, id: NodeId, group: &Group, arrival: &Arrival) -> Searched<()> {
         let is_unconditional =
             group.is_straightforward && group.spec.conditions.is_empty() && group.absences.is_empty();
         for &place in arrival.places.iter().rev() {
@@ -137,27 +139,14 @@ impl Pass<'_> {
                 }
             }
             if self.partition.buffers[waiting].len() > 0 {
-                self.extend_chosen_runs(id, group, place, waiting, arrival)?;
+                for number in self.find_runs(id, group, place, arrival.instance)? {
+                    if let Some(run) = self.partition.buffers[waiting].remove(number, &mut self.workspace.arena) {
+                        self.extend_run(group, place, run, arrival);
+                    }
+                }
             }
         }
         self.workspace.found.choose(Use::Next);
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn extend_chosen_runs(
-        &mut self,
-        id: NodeId,
-        group: &Group,
-        place: usize,
-        waiting: BufferId,
-        arrival: &Arrival,
-    ) -> Result<(), Explosion> {
-        for number in self.find_runs(id, group, place, arrival.instance)? {
-            if let Some(run) = self.partition.buffers[waiting].remove(number, &mut self.workspace.arena) {
-                self.extend_run(group, place, run, arrival);
-            }
-        }
         Ok(())
     }
 
@@ -191,13 +180,7 @@ impl Pass<'_> {
 
     /// The numbers of the runs that take `instance` in `place`. In the first place, one number for a new run.
     #[inline(never)]
-    fn find_runs(
-        &mut self,
-        id: NodeId,
-        group: &Group,
-        place: usize,
-        instance: Instance,
-    ) -> Result<SmallVec<[u64; 4]>, Explosion> {
+    fn find_runs(&mut self, id: NodeId, group: &Group, place: usize, instance: Instance) -> Searched<Numbers> {
         let mut joined = SmallVec::new();
         let Some(search) = &group.searches[place] else { return Ok(joined) };
 
@@ -268,7 +251,7 @@ fn consume(buffers: &mut [Buffer], group: &Group, candidate: &Candidate, arrival
     }
     for (part, (instance, number)) in candidate.parts.iter().zip(candidate.numbers).enumerate() {
         let holders = if group.repeats_a_type { own } else { &own[part..=part] };
-        let numbers: SmallVec<[u64; 4]> = match group.spec.parts[part].at_least {
+        let numbers: Numbers = match group.spec.parts[part].at_least {
             Some(_) => arena.events_of(*instance).map(|event| arena.event(event).number).collect(),
             None => smallvec::smallvec![*number],
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::detect::{Impulse, Workspace};
-use super::graph::{Graph, Node, NodeKind};
+use super::graph::{Graph, Node};
 use super::group::NodeId;
 use super::partition::{KeyKinds, Partition, Scope};
 use super::way::Way;
@@ -21,6 +21,7 @@ use crate::plan::{Plan, RulePlan, Scoping, Trigger, TypeId};
 use crate::time::NEVER;
 use crate::value::Value;
 
+#[derive(Default)]
 pub struct Pool {
     pub(super) scoping: Arc<Scoping>,
     pub(super) graph: Graph,
@@ -91,24 +92,15 @@ impl Pool {
             seen: vec![0; graph.nodes.len()],
             key_kinds: vec![KeyKinds::default(); graph.nodes.len() + 1],
             graph,
-            ways: Vec::new(),
-            ports: Vec::new(),
             kept,
-            kept_at: Vec::new(),
-            scopes: Keyed::default(),
-            partitions: Keyed::default(),
             workspace,
-            period: None,
-            scope_timers: Timers::default(),
-            idle_timers: Timers::default(),
             next_release: NEVER,
+            ..Self::default()
         };
         if pool.scoping.context.is_none() {
             pool.scopes.find_or_insert(&[], Scope::default);
         }
-        let kept_at = |node: &Node| {
-            if let NodeKind::Leaf(leaf) = &node.kind { pool.kept(leaf.trigger.event_type) } else { (0, false) }
-        };
+        let kept_at = |node: &Node| node.leaf().map_or((0, false), |leaf| pool.kept(leaf.trigger.event_type));
         pool.kept_at = pool.graph.nodes.iter().map(kept_at).collect();
         pool.retain(|_| true);
         pool
@@ -128,23 +120,17 @@ impl Pool {
             unused.for_each(|(buffer, _)| buffer.clear(&mut self.workspace.arena));
         }
         self.workspace.arena.sweep();
-        self.ways = (0..self.graph.nodes.len())
-            .filter(|_| self.graph.is_optimised)
-            .map(|id| Way::from(id, &self.graph))
-            .collect();
+        let with_ways = if self.graph.is_optimised { self.graph.nodes.len() } else { 0 };
+        self.ways = (0..with_ways).map(|id| Way::from(id, &self.graph)).collect();
         self.scopes.values_mut().for_each(|scope| scope.deferred.retain(|held| self.rules[held.rule].is_some()));
 
         let context = self.scoping.context.as_ref();
         let triggers =
             [context.and_then(|c| c.terminator.as_ref()).map(|_| Port::Terminator), context.map(|_| Port::Initiator)];
-        let is_leaf_in_use = |id: &NodeId| {
-            matches!(self.graph.nodes[*id].kind, NodeKind::Leaf(_)) && !self.graph.nodes[*id].serves.is_empty()
-        };
-        self.ports = triggers
-            .into_iter()
-            .flatten()
-            .chain((0..self.graph.nodes.len()).filter(is_leaf_in_use).map(Port::Leaf))
-            .collect();
+        let is_leaf_in_use =
+            |id: &NodeId| self.graph.nodes[*id].leaf().is_some() && !self.graph.nodes[*id].serves.is_empty();
+        let leaves = (0..self.graph.nodes.len()).filter(is_leaf_in_use).map(Port::Leaf);
+        self.ports = triggers.into_iter().flatten().chain(leaves).collect();
     }
 
     fn trigger(&self, port: Port) -> &Trigger {
@@ -152,13 +138,7 @@ impl Pool {
         let trigger = match port {
             Port::Terminator => context.and_then(|context| context.terminator.as_ref()),
             Port::Initiator => context.map(|context| &context.initiator),
-            Port::Leaf(id) => {
-                if let NodeKind::Leaf(leaf) = &self.graph.nodes[id].kind {
-                    Some(&leaf.trigger)
-                } else {
-                    None
-                }
-            }
+            Port::Leaf(id) => self.graph.nodes[id].leaf().map(|leaf| &leaf.trigger),
         };
         trigger.expect("a port is made from its trigger")
     }
@@ -176,11 +156,8 @@ impl Pool {
         let mut leaves = SmallVec::<[NodeId; 4]>::new();
         for port in ports {
             let port = self.ports[*port as usize];
-            self.note_key(
-                if let Port::Leaf(id) = port { id } else { self.graph.nodes.len() },
-                KeyKinds::of(&scope_key),
-                out,
-            );
+            let node = if let Port::Leaf(id) = port { id } else { self.graph.nodes.len() };
+            self.note_key(node, KeyKinds::of(&scope_key), out);
             match port {
                 Port::Terminator => self.scopes.find(&scope_key).into_iter().for_each(|id| self.close(id, out)),
                 Port::Initiator => self.open(&scope_key, event, out),
@@ -197,7 +174,7 @@ impl Pool {
     /// The partition that the event belongs to, which is opened if need be.
     #[inline(never)]
     fn partition_of(&mut self, leaves: &[NodeId], scope_key: &[Value], event: &Event, out: &mut Outbox) -> Option<u32> {
-        let NodeKind::Leaf(leaf) = &self.graph.nodes[leaves[0]].kind else { return None };
+        let leaf = self.graph.nodes[leaves[0]].leaf()?;
         let has_context = self.scoping.context.is_some();
         let scope = if has_context { self.scopes.find(scope_key)? } else { 0 };
         if let Some(interval) = &self.scoping.interval {
@@ -222,8 +199,7 @@ impl Pool {
     /// As [`partition_of`](Self::partition_of) without a context. It is quicker for no key or one field.
     #[inline(always)]
     fn usual_partition_of(&mut self, leaf: NodeId, event: &Event, out: &mut Outbox) -> Option<u32> {
-        let NodeKind::Leaf(spec) = &self.graph.nodes[leaf].kind else { return None };
-        match &spec.key[..] {
+        match &self.graph.nodes[leaf].leaf()?.key[..] {
             _ if self.scoping.interval.is_some() => {}
             [] if self.partitions.len() == 1 => return Some(0),
             [Expr::Column(column)] if !event.get(*column).is_null() => {
@@ -291,10 +267,8 @@ impl Operator for Pool {
     fn next_deadline(&self) -> Deadline {
         let absence = self.workspace.timers.peek().map_or(NEVER, |Reverse(timer)| timer.time);
         let period_end = self.period.map_or(NEVER, |(_, end)| end);
-        (
-            absence.min(period_end).min(self.next_release).min(self.scope_timers.next()).min(self.idle_timers.next()),
-            Phase::Deadline,
-        )
+        let other = self.next_release.min(self.scope_timers.next()).min(self.idle_timers.next());
+        (absence.min(period_end).min(other), Phase::Deadline)
     }
 
     fn fire(&mut self, out: &mut Outbox) {
@@ -332,11 +306,8 @@ impl Operator for Pool {
     }
 
     fn finish(&mut self, only: Option<u32>, out: &mut Outbox) {
-        let chosen: Vec<bool> = self
-            .rules
-            .iter()
-            .map(|rule| rule.as_ref().is_some_and(|rule| only.is_none_or(|index| rule.plan.index == index)))
-            .collect();
+        let is_chosen = |rule: &Rule| only.is_none_or(|index| rule.plan.index == index);
+        let chosen: Vec<bool> = self.rules.iter().map(|rule| rule.as_ref().is_some_and(is_chosen)).collect();
         for id in self.scopes.ids_by(|scope| scope.opened) {
             self.release(&[id], |held| chosen[held.rule], out);
         }

@@ -7,44 +7,30 @@ use super::pool::Rule;
 use crate::model::{OperandStats, StatementStats};
 use crate::plan::Outline;
 
+/// Takes a node, its outline, the buffer that its instances are held in, and its depth.
+type Visitor<'a> = &'a mut dyn FnMut(NodeId, &Outline, Option<BufferId>, usize);
+
 impl Pool {
     pub(super) fn add_figures(&mut self, now: i64, stats: &mut [StatementStats]) {
         debug_assert!(self.counts_its_holders());
-        let mut held = vec![0; self.graph.buffers.len()];
-        for partition in self.partitions.values_mut() {
+        let (mut held, mut counts, mut keys) = (vec![0; self.graph.buffers.len()], self.workspace.counts.clone(), 0);
+        for (_, partition) in self.partitions.iter() {
+            keys += u64::from(!partition.done.is_empty() || partition.buffers.iter().any(|buffer| buffer.len() > 0));
             for (id, buffer) in partition.buffers.iter().enumerate() {
                 held[id] += buffer.iter().filter(|entry| entry.expires > now).count() as u64;
+                counts[id].expired += buffer.len() as u64;
             }
-        }
-        let mut counts = self.workspace.counts.clone();
-        for (_, partition) in self.partitions.iter() {
-            partition
-                .buffers
-                .iter()
-                .zip(&mut counts)
-                .for_each(|(buffer, counts)| counts.expired += buffer.len() as u64);
         }
         for (index, rule) in self.rules.iter().enumerate() {
             let Some(rule) = rule else { continue };
             let own = &mut stats[rule.plan.index as usize];
-            own.keys += self
-                .partitions
-                .iter()
-                .filter(|(_, p)| !p.done.is_empty() || p.buffers.iter().any(|buffer| buffer.len() > 0))
-                .count() as u64;
+            own.keys += keys;
             own.dropped += rule.dropped;
-            own.held +=
-                self.scopes.iter().flat_map(|(_, scope)| &scope.deferred).filter(|held| held.rule == index).count()
-                    as u64;
+            let deferred = self.scopes.iter().flat_map(|(_, scope)| &scope.deferred);
+            own.held += deferred.filter(|held| held.rule == index).count() as u64;
             let is_own = |node: &NodeId| self.graph.nodes[*node].serves.contains(&index);
-            own.held += self
-                .graph
-                .buffers
-                .iter()
-                .zip(&held)
-                .filter(|(buffer, _)| buffer.readers.iter().any(is_own))
-                .map(|(_, held)| held)
-                .sum::<u64>();
+            let read = self.graph.buffers.iter().zip(&held).filter(|(buffer, _)| buffer.readers.iter().any(is_own));
+            own.held += read.map(|(_, held)| held).sum::<u64>();
             let groups = (0..self.graph.nodes.len()).filter(is_own).filter_map(|node| self.graph.nodes[node].group());
             own.pending +=
                 groups.filter_map(|group| group.watched.or(group.pending)).map(|buffer| held[buffer]).sum::<u64>();
@@ -53,27 +39,15 @@ impl Pool {
                     let (held, counts) = buffer.map_or_else(Default::default, |buffer| (held[buffer], counts[buffer]));
                     let (name, seen) = (outline.name.clone(), self.seen[node]);
                     own.events += seen;
-                    own.operands.push(OperandStats {
-                        name,
-                        seen,
-                        held,
-                        expired: counts.expired - held,
-                        evicted: counts.evicted,
-                    });
+                    let (expired, evicted) = (counts.expired - held, counts.evicted);
+                    own.operands.push(OperandStats { name, seen, held, expired, evicted });
                 }
             });
         }
     }
 
-    /// Visits a rule's nodes as they are written, each with the buffer that its instances are held in.
-    fn visit(
-        &self,
-        id: NodeId,
-        outline: &Outline,
-        buffer: Option<BufferId>,
-        depth: usize,
-        each: &mut impl FnMut(NodeId, &Outline, Option<BufferId>, usize),
-    ) {
+    /// Visits a rule's nodes as they are written.
+    fn visit(&self, id: NodeId, outline: &Outline, buffer: Option<BufferId>, depth: usize, each: Visitor) {
         each(id, outline, buffer, depth);
         let node = &self.graph.nodes[id];
         for (part, outline) in &outline.parts {
@@ -85,11 +59,8 @@ impl Pool {
 
     /// The lines of `explain` that show a rule's tree.
     pub fn explain(&self, statement: u32) -> Vec<String> {
-        let Some(own) =
-            self.rules.iter().position(|rule| rule.as_ref().is_some_and(|rule| rule.plan.index == statement))
-        else {
-            return Vec::new();
-        };
+        let is_it = |rule: &Option<Rule>| rule.as_ref().is_some_and(|rule| rule.plan.index == statement);
+        let Some(own) = self.rules.iter().position(is_it) else { return Vec::new() };
         let Some(Rule { root, rule, .. }) = &self.rules[own] else { return Vec::new() };
         let others = |rules: &mut dyn Iterator<Item = usize>| {
             let mut rules: Vec<usize> = rules.filter(|rule| *rule != own).collect();
@@ -110,18 +81,13 @@ impl Pool {
             if let Some(buffer) = buffer.map(|buffer| &self.graph.buffers[buffer]) {
                 let mut readers =
                     buffer.readers.iter().flat_map(|reader| self.graph.nodes[*reader].serves.iter().copied());
-                notes.extend(
-                    others(&mut readers)
-                        .filter(|_| buffer.readers.len() > 1)
-                        .map(|rules| format!("its instances also serve {rules}")),
-                );
+                let others = others(&mut readers).filter(|_| buffer.readers.len() > 1);
+                notes.extend(others.map(|rules| format!("its instances also serve {rules}")));
                 notes.extend((!buffer.indexes.is_empty()).then(|| "indexed by equality".to_owned()));
             }
             if let Some(opposite) = node.group().and_then(|group| group.opposite) {
-                notes.extend(
-                    others(&mut self.graph.nodes[opposite].serves.iter().copied())
-                        .map(|rules| format!("cancelled by the matches of {rules}")),
-                );
+                let others = others(&mut self.graph.nodes[opposite].serves.iter().copied());
+                notes.extend(others.map(|rules| format!("cancelled by the matches of {rules}")));
             }
             let notes = if notes.is_empty() { String::new() } else { format!("  [{}]", notes.join("; ")) };
             lines.push(format!("{}{}{notes}", "  ".repeat(depth), outline.label));

@@ -43,13 +43,8 @@ impl Pool {
             let Some(pending) = group.pending.filter(|_| group.spec.within.is_none()) else { continue };
             for &partition in partitions {
                 let waiting = self.partitions[partition].buffers[pending].iter();
-                timers.extend(waiting.map(|entry| Timer {
-                    time: out.now,
-                    is_watch: false,
-                    number: entry.number,
-                    node,
-                    partition,
-                }));
+                let timer = |number| Timer { time: out.now, is_watch: false, number, node, partition };
+                timers.extend(waiting.map(|entry| timer(entry.number)));
             }
         }
         timers.sort_unstable();
@@ -70,11 +65,9 @@ impl Pool {
 
     pub(super) fn forget(&mut self, id: u32) {
         let mut partition = self.partitions.remove(id);
-        partition
-            .buffers
-            .iter()
-            .zip(&mut self.workspace.counts)
-            .for_each(|(buffer, counts)| counts.expired += buffer.len() as u64);
+        for (buffer, counts) in partition.buffers.iter().zip(&mut self.workspace.counts) {
+            counts.expired += buffer.len() as u64;
+        }
         partition.clear_buffers(&mut self.workspace.arena);
         self.scopes[partition.scope].partitions.remove(&id);
     }

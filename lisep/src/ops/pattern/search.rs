@@ -15,6 +15,8 @@ use crate::plan::Gap;
 /// An event gave rise to more work than the limit allows.
 pub struct Explosion;
 
+pub type Searched<T> = Result<T, Explosion>;
+
 /// A node's view of one partition.
 pub struct Finder<'a> {
     pub group: &'a Group,
@@ -66,7 +68,7 @@ impl<'a> Finder<'a> {
     }
 
     #[inline]
-    pub fn spend(&mut self, tries: usize) -> Result<(), Explosion> {
+    pub fn spend(&mut self, tries: usize) -> Searched<()> {
         self.tries = self.tries.checked_sub(tries).ok_or(Explosion)?;
         Ok(())
     }
@@ -77,7 +79,7 @@ impl<'a> Finder<'a> {
     }
 
     /// Appends the candidates that have `arrival` in `place`. Under `USE FIRST` and `LAST` it may stop at that one.
-    pub fn search(&mut self, place: usize, number: u64, arrival: Instance, found: &mut Found) -> Result<(), Explosion> {
+    pub fn search(&mut self, place: usize, number: u64, arrival: Instance, found: &mut Found) -> Searched<()> {
         let group = self.group;
         let Some(search) = &group.searches[place] else { return Ok(()) };
 
@@ -118,7 +120,7 @@ impl<'a> Finder<'a> {
         Some(bounds)
     }
 
-    fn extend(&mut self, steps: &[SearchStep], progress: &mut Progress) -> Result<Flow, Explosion> {
+    fn extend(&mut self, steps: &[SearchStep], progress: &mut Progress) -> Searched<Flow> {
         let Some((step, rest)) = steps.split_first() else { return self.complete(progress) };
         let (group, part) = (self.group, step.part);
         let Some(buffer) = group.buffers[part] else { return Ok(Flow::GoOn) };
@@ -147,7 +149,7 @@ impl<'a> Finder<'a> {
     }
 
     /// All single parts are bound: gathers the repetitions, and checks what is left.
-    fn complete(&mut self, progress: &mut Progress) -> Result<Flow, Explosion> {
+    fn complete(&mut self, progress: &mut Progress) -> Searched<Flow> {
         let spec = &self.group.spec;
         let mut parts = Parts::from_slice(&progress.parts);
         for (part, own) in spec.parts[..spec.positives].iter().enumerate() {
@@ -170,7 +172,7 @@ impl<'a> Finder<'a> {
         Ok(if spec.using == Use::Each || spec.has_repetition() { Flow::GoOn } else { Flow::Done })
     }
 
-    fn gather(&mut self, part: usize, at_least: usize, progress: &Progress) -> Result<Option<Instance>, Explosion> {
+    fn gather(&mut self, part: usize, at_least: usize, progress: &Progress) -> Searched<Option<Instance>> {
         let spec = &self.group.spec;
         let mut parts = Parts::from_slice(&progress.parts);
         let after = self.end_of(parts[..part].last());
@@ -199,11 +201,7 @@ impl<'a> Finder<'a> {
 
     /// Whether a held instance of one of the chosen negated parts counts against the match.
     #[inline]
-    pub fn is_contradicted(
-        &mut self,
-        parts: &[Instance],
-        is_chosen: impl Fn(&Absence) -> bool,
-    ) -> Result<bool, Explosion> {
+    pub fn is_contradicted(&mut self, parts: &[Instance], is_chosen: impl Fn(&Absence) -> bool) -> Searched<bool> {
         for absence in self.group.absences.iter().filter(|absence| is_chosen(absence)) {
             let Some(buffer) = self.group.buffers[absence.part] else { continue };
             let (after, before) = match absence.gap {

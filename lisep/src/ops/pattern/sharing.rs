@@ -15,12 +15,10 @@ const MOST_RULES: usize = 128;
 /// Pools for rules that run at one depth and start with the same event. Rules go together if they have equal
 /// scoping and some operator over the same operands, since they can then share that node or its instances.
 pub fn pools_of(plans: &[Arc<Plan>], config: &Config) -> Vec<Pool> {
-    let rules: Vec<_> = plans
-        .iter()
-        .filter_map(|plan| {
-            if let Source::Rule(rule) = &plan.source { Some((Arc::clone(plan), Arc::clone(rule))) } else { None }
-        })
-        .collect();
+    let with_rule = |plan: &Arc<Plan>| {
+        if let Source::Rule(rule) = &plan.source { Some((Arc::clone(plan), Arc::clone(rule))) } else { None }
+    };
+    let rules: Vec<_> = plans.iter().filter_map(with_rule).collect();
     let mut leaders: Vec<usize> = (0..rules.len()).collect();
     let mut first_with = AHashMap::new();
     for (index, (_, rule)) in rules.iter().enumerate().filter(|_| config.optimise_patterns) {

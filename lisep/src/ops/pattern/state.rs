@@ -94,12 +94,10 @@ impl Pool {
         });
         self.scopes.save_with(out, |scope, out| {
             out.put(&(scope.opened, scope.closes, scope.alarm)).put(&scope.initiator).put(&scope.partitions);
-            out.list(
-                scope.deferred.iter().filter_map(|held| Some((number_in(&order.rules, held.rule)?, held))),
-                |(rule, held), out| {
-                    out.put(&rule).put(&(held.due, held.begin, held.number)).put(&held.row);
-                },
-            );
+            let deferred = scope.deferred.iter().filter_map(|held| Some((number_in(&order.rules, held.rule)?, held)));
+            out.list(deferred, |(rule, held), out| {
+                out.put(&rule).put(&(held.due, held.begin, held.number)).put(&held.row);
+            });
         });
         self.partitions.save_with(out, |partition, out| {
             out.put(&(partition.scope, partition.idle_at, partition.alarm));

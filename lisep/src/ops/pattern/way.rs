@@ -69,13 +69,11 @@ impl Waiting {
     fn of(group: &Group, places: &[usize], graph: &Graph) -> Option<Self> {
         let (&[place], spec) = (places, &group.spec) else { return None };
         let is_watched = group.watched.is_some() && place == 0;
-        (spec.using != Use::Next && !is_watched && spec.capacity == group.keeps_newest).then(|| Self {
-            place,
-            needed: group.searches[place]
-                .as_ref()
-                .and_then(|search| search.steps.iter().map(|step| group.buffers[step.part]).collect()),
-            buffer: group.buffers[place].filter(|buffer| !graph.buffers[*buffer].is_shared),
-            keeps_newest: group.keeps_newest,
-        })
+        let needed = group.searches[place]
+            .as_ref()
+            .and_then(|search| search.steps.iter().map(|step| group.buffers[step.part]).collect());
+        let buffer = group.buffers[place].filter(|buffer| !graph.buffers[*buffer].is_shared);
+        let just_waits = spec.using != Use::Next && !is_watched && spec.capacity == group.keeps_newest;
+        just_waits.then_some(Self { place, needed, buffer, keeps_newest: group.keeps_newest })
     }
 }

@@ -78,15 +78,8 @@ struct Summaries<S> {
 impl<S: Summary> Summaries<S> {
     fn new(plan: &Arc<Plan>, rfid: &Arc<RfidPlan>, config: &Config) -> Self {
         let (open, timers) = Default::default();
-        Self {
-            plan: Arc::clone(plan),
-            rfid: Arc::clone(rfid),
-            open,
-            timers,
-            max_size: config.max_instances,
-            seen: 0,
-            dropped: 0,
-        }
+        let (plan, rfid) = (Arc::clone(plan), Arc::clone(rfid));
+        Self { plan, rfid, open, timers, max_size: config.max_instances, seen: 0, dropped: 0 }
     }
 
     #[cold]
@@ -117,12 +110,8 @@ impl<S: Summary> Summaries<S> {
     fn emit(&mut self, id: u32, end: Option<Position>, out: &mut Outbox) {
         let key = self.open.key(id)[0].clone();
         let Open { summary, began, traces, is_dropped: false, .. } = self.open.remove(id) else { return };
-        out.emit(
-            self.plan.index,
-            began,
-            end,
-            summary.into_fields(key, began).into_iter().chain([list_of_traces(traces)]),
-        );
+        let row = summary.into_fields(key, began).into_iter().chain([list_of_traces(traces)]);
+        out.emit(self.plan.index, began, end, row);
     }
 }
 

@@ -72,12 +72,8 @@ impl Bucket for Gathered {
             // A join goes on to its next frame, as after a release.
             return setting.evict(bucket, u64::MAX, out);
         }
-        let release = Release {
-            bucket,
-            keep_from: u64::MAX,
-            bounds: (self.first_time, self.deadline(setting)),
-            ..Release::default()
-        };
+        let bounds = (self.first_time, self.deadline(setting));
+        let release = Release { bucket, keep_from: u64::MAX, bounds, ..Release::default() };
         let start = out.batch.values.len();
         out.batch.values.append(&mut self.rows);
         setting.release(release, start, self.gathered, out);

@@ -6,47 +6,16 @@ use epl::ast::{AGGREGATES, Call, ExprKind};
 use epl::{Diagnostic, Span};
 
 use super::{Binder, Fetches, Typed, compiled};
-use crate::expr::{Aggregate, AggregateFunction, Aspect, Column, Expr, Function, TextPattern};
-use crate::planner::Planned;
-use crate::time::Calendar;
+use crate::expr::{Aggregate, AggregateFunction, Aspect, BUILT_IN, Column, Expr, Function, TextPattern};
+use crate::planner::{Planned, refuse};
+
 use crate::value::{Type, Value, same_name};
 
-const FUNCTIONS: &str = "ABS ROUND FLOOR CEIL SQRT POWER LN EXP DISTANCE LEAST GREATEST LOWER UPPER TRIM LENGTH SUBSTR \
-    REGEXP_EXTRACT JOIN_TEXT PARSE_TIME HOUR WEEKDAY COALESCE PREV ROLLUP WINDOW_START WINDOW_END TB TE";
+/// Those that are not in [`BUILT_IN`], since they read more than their arguments or take any number.
+const SPECIAL: &str = "LEAST GREATEST COALESCE PREV ROLLUP WINDOW_START WINDOW_END TB TE";
 
 pub fn is_aggregate(call: &Call) -> bool {
     AGGREGATES.into_iter().any(|name| call.name.is(name))
-}
-
-/// A function, the types of its arguments, how many of those are required, and its result's type.
-type Signature = (Function, &'static [&'static [Type]], usize, Type);
-
-fn built_in(name: &str, calendar: &Calendar) -> Option<Signature> {
-    use Type::{Float, List, Text, Timestamp};
-    const NUMBER: &[Type] = &[Float];
-    const TEXT: &[Type] = &[Text];
-    Some(match name {
-        "ABS" => (Function::Abs, &[NUMBER], 1, Float),
-        "ROUND" => (Function::Round, &[NUMBER, NUMBER], 1, Float),
-        "FLOOR" => (Function::Floor, &[NUMBER], 1, Float),
-        "CEIL" => (Function::Ceil, &[NUMBER], 1, Float),
-        "SQRT" => (Function::Sqrt, &[NUMBER], 1, Float),
-        "POWER" => (Function::Power, &[NUMBER, NUMBER], 2, Float),
-        "LN" => (Function::Ln, &[NUMBER], 1, Float),
-        "EXP" => (Function::Exp, &[NUMBER], 1, Float),
-        "DISTANCE" => (Function::Distance, &[NUMBER; 4], 4, Float),
-        "LOWER" => (Function::Lower, &[TEXT], 1, Text),
-        "UPPER" => (Function::Upper, &[TEXT], 1, Text),
-        "TRIM" => (Function::Trim, &[TEXT], 1, Text),
-        "LENGTH" => (Function::Length, &[&[Text, List]], 1, Float),
-        "SUBSTR" => (Function::Substr, &[TEXT, NUMBER, NUMBER], 2, Text),
-        "REGEXP_EXTRACT" => (Function::RegexpExtract(None), &[TEXT, TEXT, NUMBER], 2, Text),
-        "JOIN_TEXT" => (Function::JoinText, &[&[List], TEXT], 2, Text),
-        "PARSE_TIME" => (Function::ParseTime(calendar.clone()), &[&[Text, Float], TEXT], 2, Timestamp),
-        "HOUR" => (Function::Hour(calendar.clone()), &[&[Timestamp]], 1, Float),
-        "WEEKDAY" => (Function::Weekday(calendar.clone()), &[&[Timestamp]], 1, Float),
-        _ => return None,
-    })
 }
 
 fn check_arity(call: &Call, fewest: usize, most: usize, span: Span) -> Planned<()> {
@@ -59,14 +28,14 @@ fn check_arity(call: &Call, fewest: usize, most: usize, span: Span) -> Planned<(
         _ => format!("{fewest} or {most}"),
     };
     let noun = if wanted.ends_with('1') { "argument" } else { "arguments" };
-    Err(Diagnostic::error(span, format!("{} takes {wanted} {noun}, not {}", call.name.text, call.args.len())))
+    refuse(span, format!("{} takes {wanted} {noun}, not {}", call.name.text, call.args.len()))
 }
 
 impl Binder<'_, '_> {
     pub(super) fn call(&mut self, call: &Call, span: Span) -> Planned<Typed> {
         let name = call.name.text.to_uppercase();
         if (call.star && name != "COUNT") || (call.distinct && name != "COUNT" && name != "COLLECT") {
-            return Err(Diagnostic::error(span, "`*` is for COUNT only, and DISTINCT for COUNT and COLLECT"));
+            return refuse(span, "`*` is for COUNT only, and DISTINCT for COUNT and COLLECT");
         }
         let arity = |fewest, most| check_arity(call, fewest, most, span);
         match name.as_str() {
@@ -81,18 +50,15 @@ impl Binder<'_, '_> {
             }
             "T" | "TE" | "TB" => {
                 arity(1, 1)?;
-                Ok(Typed::of(
-                    self.event(&call.args[0], if name == "TB" { Aspect::Begin } else { Aspect::End })?,
-                    Type::Timestamp,
-                ))
+                let aspect = if name == "TB" { Aspect::Begin } else { Aspect::End };
+                Ok(Typed::of(self.event(&call.args[0], aspect)?, Type::Timestamp))
             }
             "WINDOW_START" | "WINDOW_END" if self.has_window_bounds => arity(0, 0).map(|()| {
                 Typed::of(if name == "WINDOW_START" { Expr::WindowStart } else { Expr::WindowEnd }, Type::Timestamp)
             }),
-            "WINDOW_START" | "WINDOW_END" => Err(Diagnostic::error(
-                span,
-                format!("{name} needs a TUMBLE, HOP or SESSION window, and stands after it"),
-            )),
+            "WINDOW_START" | "WINDOW_END" => {
+                refuse(span, format!("{name} needs a TUMBLE, HOP or SESSION window, and stands after it"))
+            }
             "PREV" => arity(1, 2).and_then(|()| self.previous(call, span)),
             "ROLLUP" => arity(2, 2).and_then(|()| self.rollup(call)),
             _ => self.function(call, &name, span),
@@ -105,32 +71,29 @@ impl Binder<'_, '_> {
         if let Some(host) = catalog.config.functions.iter().rev().find(|host| same_name(&host.name, name)) {
             return Ok(Typed::unknown(Expr::Call(Function::Host(Arc::clone(host)), self.exprs(&call.args)?)));
         }
-        let Some((mut function, parameters, required, result)) = built_in(name, &catalog.calendar) else {
-            let known = AGGREGATES
-                .into_iter()
-                .chain(FUNCTIONS.split_whitespace())
-                .chain(catalog.config.functions.iter().map(|host| &*host.name));
-            return Err(Diagnostic::error(call.name.span, format!("there is no function `{}`", call.name.text))
-                .suggest(name, known));
+        let Some(entry) = BUILT_IN.iter().find(|entry| entry.name == name) else {
+            let hosts = catalog.config.functions.iter().map(|host| &*host.name);
+            let known = AGGREGATES.into_iter().chain(BUILT_IN.iter().map(|entry| entry.name)).chain(SPECIAL.split(' '));
+            let error = Diagnostic::error(call.name.span, format!("there is no function `{}`", call.name.text));
+            return Err(error.suggest(name, known.chain(hosts)));
         };
-        check_arity(call, required, parameters.len(), span)?;
-        let arguments = call
-            .args
-            .iter()
-            .zip(parameters)
-            .map(|(argument, allowed)| self.typed(argument)?.expecting(allowed, argument.span));
+        check_arity(call, entry.required, entry.parameters.len(), span)?;
+        let arguments = call.args.iter().zip(entry.parameters);
+        let arguments = arguments.map(|(argument, allowed)| self.typed(argument)?.expecting(allowed, argument.span));
         let arguments = arguments.collect::<Planned<Vec<_>>>()?;
-        if let Function::RegexpExtract(pattern) = &mut function {
-            *pattern = compiled(&call.args[1], TextPattern::regex)?;
-            if let (Some(pattern), Some(group)) = (pattern, call.args.get(2))
+        let mut function = Function::BuiltIn(entry, catalog.calendar.clone());
+        if name == "REGEXP_EXTRACT" {
+            let pattern = compiled(&call.args[1], TextPattern::regex)?;
+            if let (Some(pattern), Some(group)) = (&pattern, call.args.get(2))
                 && matches!(group.kind, ExprKind::Int(number) if !(0..pattern.0.captures_len() as i64).contains(&number))
             {
-                return Err(Diagnostic::error(group.span, "the pattern has no group of this number"));
+                return refuse(group.span, "the pattern has no group of this number");
             }
+            function = Function::RegexpExtract(pattern);
         }
         let is_declared = arguments.iter().any(|argument| argument.is_declared);
         let expr = Expr::Call(function, arguments.into_iter().map(|argument| argument.expr).collect());
-        Ok(Typed { expr, value_type: Some(result), is_declared })
+        Ok(Typed { expr, value_type: Some(entry.result), is_declared })
     }
 
     fn aggregate(&mut self, call: &Call, name: &str, span: Span) -> Planned<Typed> {
@@ -138,20 +101,10 @@ impl Binder<'_, '_> {
         let arguments = if name == "PERCENTILE" { 2 } else { usize::from(!call.star) };
         check_arity(call, arguments, arguments, span)?;
         let function = match name {
-            "COUNT" => {
-                if call.distinct {
-                    CountDistinct
-                } else {
-                    Count
-                }
-            }
-            "COLLECT" => {
-                if call.distinct {
-                    CollectDistinct
-                } else {
-                    Collect
-                }
-            }
+            "COUNT" if call.distinct => CountDistinct,
+            "COUNT" => Count,
+            "COLLECT" if call.distinct => CollectDistinct,
+            "COLLECT" => Collect,
             "SUM" => Sum,
             "AVG" => Avg,
             "MIN" => Min,
@@ -222,12 +175,10 @@ impl Binder<'_, '_> {
         let distance = match call.args.get(1) {
             None => 1,
             Some(epl::ast::Expr { kind: ExprKind::Int(distance @ 1..), .. }) => *distance as usize,
-            Some(other) => return Err(Diagnostic::error(other.span, "expected a whole number from 1 up")),
+            Some(other) => return refuse(other.span, "expected a whole number from 1 up"),
         };
-        let outer = std::mem::replace(
-            &mut self.previous,
-            Err("PREV cannot stand inside another; PREV(x, 2) looks further back"),
-        );
+        let nested = Err("PREV cannot stand inside another; PREV(x, 2) looks further back");
+        let outer = std::mem::replace(&mut self.previous, nested);
         let mut calls = outer.map_err(|why| Diagnostic::error(span, why))?;
         let aggregates = std::mem::replace(&mut self.aggregates, Err("an aggregate cannot stand inside PREV"));
         let columns = std::mem::take(&mut self.columns);
@@ -241,14 +192,9 @@ impl Binder<'_, '_> {
 
     fn rollup(&mut self, call: &Call) -> Planned<Typed> {
         let target = &call.args[0];
-        let (name, level) = match &target.kind {
-            ExprKind::Path(path) if path.len() == 2 => (&path[0], &path[1]),
-            _ => {
-                return Err(Diagnostic::error(
-                    target.span,
-                    "expected a hierarchy and a level, such as `location.floor`",
-                ));
-            }
+        let path = if let ExprKind::Path(path) = &target.kind { &path[..] } else { &[] };
+        let [name, level] = path else {
+            return refuse(target.span, "expected a hierarchy and a level, such as `location.floor`");
         };
         let Some((hierarchy, _)) = self.draft.hierarchy(name).cloned() else {
             return Err(Diagnostic::error(name.span, format!("there is no hierarchy `{}`", name.text))

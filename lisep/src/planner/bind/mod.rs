@@ -16,9 +16,9 @@ use epl::ast::{self, ExprKind, Name, Operator};
 pub use output::{Selected, is_grouped};
 pub use typed::{Typed, family};
 
-use super::Planned;
 use super::draft::Draft;
-use crate::expr::{Aggregate, Aspect, Column, Expr, Function, TextPattern};
+use super::{Planned, refuse};
+use crate::expr::{Aggregate, Aspect, Column, Compile, Expr, Function, TextPattern};
 use crate::plan::{ContextPlan, TypeId};
 use crate::value::{Type, Value};
 
@@ -100,13 +100,17 @@ impl<'d, 'a> Binder<'d, 'a> {
     pub fn field_expr(&mut self, expr: &ast::Expr) -> Planned<Expr> {
         let bound = self.expr(expr)?;
         if bound.contains(&|inner| matches!(inner, Expr::Aspect(..))) {
-            return Err(Diagnostic::error(expr.span, "only the event's fields can be read here"));
+            return refuse(expr.span, "only the event's fields can be read here");
         }
         Ok(bound)
     }
 
     pub fn condition(&mut self, expr: &ast::Expr) -> Planned<Expr> {
         self.typed(expr)?.expecting(&[Type::Bool], expr.span).map(|typed| typed.expr)
+    }
+
+    fn conditions(&mut self, exprs: &[ast::Expr]) -> Planned<Vec<Expr>> {
+        exprs.iter().map(|expr| self.condition(expr)).collect()
     }
 
     pub fn typed(&mut self, expr: &ast::Expr) -> Planned<Typed> {
@@ -124,12 +128,8 @@ impl<'d, 'a> Binder<'d, 'a> {
                 Typed { expr: Expr::Call(Function::Negate, vec![inner.expr]), ..inner }
             }
             ExprKind::Not(inner) => Typed::truth(Expr::Not(Box::new(self.condition(inner)?))),
-            ExprKind::And(parts) => {
-                Typed::truth(Expr::And(parts.iter().map(|part| self.condition(part)).collect::<Planned<_>>()?))
-            }
-            ExprKind::Or(parts) => {
-                Typed::truth(Expr::Or(parts.iter().map(|part| self.condition(part)).collect::<Planned<_>>()?))
-            }
+            ExprKind::And(parts) => Typed::truth(Expr::And(self.conditions(parts)?)),
+            ExprKind::Or(parts) => Typed::truth(Expr::Or(self.conditions(parts)?)),
             ExprKind::IsNull(inner) => Typed::truth(Expr::IsNull(boxed(self.typed(inner)?))),
             ExprKind::Binary(left, operator, right) => self.binary(left, *operator, right)?,
             ExprKind::In(value, choices) => {
@@ -145,20 +145,15 @@ impl<'d, 'a> Binder<'d, 'a> {
                 let value = self.typed(value)?;
                 let mut bound = |limit: &ast::Expr, operator| -> Planned<Expr> {
                     let bound = self.typed(limit)?;
-                    Ok(Expr::Compare(
-                        Box::new(value.expr.clone()),
-                        operator,
-                        Box::new(self.comparable(bound, limit.span, &value)?),
-                    ))
+                    let bound = self.comparable(bound, limit.span, &value)?;
+                    Ok(Expr::Compare(Box::new(value.expr.clone()), operator, Box::new(bound)))
                 };
                 let both = Expr::And(vec![bound(low, Operator::GreaterOrEqual)?, bound(high, Operator::LessOrEqual)?]);
                 Typed::truth(within_size(both, expr.span)?)
             }
             ExprKind::Case(arms, otherwise) => {
-                let arms = arms
-                    .iter()
-                    .map(|(condition, result)| Ok((self.condition(condition)?, self.expr(result)?)))
-                    .collect::<Planned<_>>()?;
+                let arms = arms.iter().map(|(condition, result)| Ok((self.condition(condition)?, self.expr(result)?)));
+                let arms = arms.collect::<Planned<_>>()?;
                 let otherwise =
                     otherwise.as_ref().map_or(Ok(Expr::Constant(Value::Null)), |otherwise| self.expr(otherwise))?;
                 Typed::unknown(Expr::Case(arms, Box::new(otherwise)))
@@ -176,32 +171,22 @@ impl<'d, 'a> Binder<'d, 'a> {
         let compare = |left, operator, right| Expr::Compare(Box::new(left), operator, Box::new(right));
         match operator {
             Before => {
-                return Ok(Typed::truth(compare(
-                    self.event(left, Aspect::End)?,
-                    Less,
-                    self.event(right, Aspect::Begin)?,
-                )));
+                let (end, begin) = (self.event(left, Aspect::End)?, self.event(right, Aspect::Begin)?);
+                return Ok(Typed::truth(compare(end, Less, begin)));
             }
             Overlaps => {
-                let (begin, end, other) = (
-                    self.event(left, Aspect::Begin)?,
-                    self.event(left, Aspect::End)?,
-                    self.event(right, Aspect::Begin)?,
-                );
-                return Ok(Typed::truth(Expr::And(vec![
-                    compare(begin, Less, other.clone()),
-                    compare(other, LessOrEqual, end),
-                ])));
+                let (begin, end) = (self.event(left, Aspect::Begin)?, self.event(left, Aspect::End)?);
+                let other = self.event(right, Aspect::Begin)?;
+                let both = vec![compare(begin, Less, other.clone()), compare(other, LessOrEqual, end)];
+                return Ok(Typed::truth(Expr::And(both)));
             }
             Causes | CausesIndirectly => {
                 self.uses_causes = true;
                 self.uses_ancestry =
                     self.uses_ancestry.or((operator == CausesIndirectly).then_some(left.span.to(right.span)));
                 let function = if operator == Causes { Function::Causes } else { Function::CausesIndirectly };
-                return Ok(Typed::truth(Expr::Call(
-                    function,
-                    vec![self.event(left, Aspect::Trace)?, self.event(right, Aspect::Trace)?],
-                )));
+                let traces = vec![self.event(left, Aspect::Trace)?, self.event(right, Aspect::Trace)?];
+                return Ok(Typed::truth(Expr::Call(function, traces)));
             }
             _ => {}
         }
@@ -227,14 +212,10 @@ impl<'d, 'a> Binder<'d, 'a> {
                     let warning = Diagnostic::warning(left.span.to(right.span), "a comparison with NULL is never true");
                     self.draft.warnings.push(warning.help("write `IS NULL` or `IS NOT NULL`"));
                 }
-                let first = if matches!(a.expr, Expr::Constant(_)) {
-                    self.comparable(a.clone(), left.span, &b)?
-                } else {
-                    a.expr.clone()
-                };
-                let second =
-                    if matches!(a.expr, Expr::Constant(_)) { b.expr } else { self.comparable(b, right.span, &a)? };
-                Typed::truth(compare(first, operator, second))
+                Typed::truth(match a.expr {
+                    Expr::Constant(_) => compare(self.comparable(a, left.span, &b)?, operator, b.expr),
+                    _ => compare(a.expr.clone(), operator, self.comparable(b, right.span, &a)?),
+                })
             }
         })
     }
@@ -249,24 +230,19 @@ fn within_size(expr: Expr, span: epl::Span) -> Planned<Expr> {
         total
     }
     if size(&expr) > LARGEST {
-        Err(Diagnostic::error(span, format!("this test is larger than the limit of {LARGEST} terms")))
+        refuse(span, format!("this test is larger than the limit of {LARGEST} terms"))
     } else {
         Ok(expr)
     }
 }
 
 /// The pattern, if it is a literal.
-fn compiled(
-    pattern: &ast::Expr,
-    compile: fn(&str) -> Result<TextPattern, regex::Error>,
-) -> Planned<Option<Box<TextPattern>>> {
+fn compiled(pattern: &ast::Expr, compile: Compile) -> Planned<Option<Box<TextPattern>>> {
     let ExprKind::Text(text) = &pattern.kind else { return Ok(None) };
     compile(text).map(|pattern| Some(Box::new(pattern))).map_err(|error| {
         let reason = error.to_string();
-        Diagnostic::error(
-            pattern.span,
-            format!("this pattern is invalid: {}", reason.rsplit("error: ").next().unwrap_or(&reason)),
-        )
+        let reason = reason.rsplit("error: ").next().unwrap_or(&reason);
+        Diagnostic::error(pattern.span, format!("this pattern is invalid: {reason}"))
     })
 }
 

@@ -8,18 +8,15 @@ use epl::ast::{self, ExprKind, Name};
 use super::{Binder, Typed};
 use crate::expr::{Aspect, Column, Expr};
 use crate::plan::{Path, TypeId};
-use crate::planner::Planned;
 use crate::planner::draft::TypedSlot;
+use crate::planner::{Planned, refuse};
 use crate::value::{Text, Type, same_name};
 
 /// Follows the rest of a path into records.
 fn descend(start: Typed, path: &[Name]) -> Planned<Typed> {
     let Some(first) = path.first() else { return Ok(start) };
     if path.len() > epl::MAX_NESTING as usize {
-        return Err(Diagnostic::error(
-            first.span,
-            format!("this path is longer than the limit of {} names", epl::MAX_NESTING),
-        ));
+        return refuse(first.span, format!("this path is longer than the limit of {} names", epl::MAX_NESTING));
     }
     let start = start.expecting(&[Type::Record, Type::List], first.span)?.expr;
     Ok(Typed::unknown(Expr::Member(Box::new(start), texts(path))))
@@ -74,7 +71,7 @@ impl Binder<'_, '_> {
     fn visible(&self, member: usize, name: &Name) -> Planned<usize> {
         match &self.hidden {
             Some((_, why)) if !self.is_visible(member) => {
-                Err(Diagnostic::error(name.span, format!("`{}` cannot be read here: {why}", name.text)))
+                refuse(name.span, format!("`{}` cannot be read here: {why}", name.text))
             }
             _ => Ok(member),
         }
@@ -103,7 +100,7 @@ impl Binder<'_, '_> {
     pub(super) fn event(&mut self, expr: &ast::Expr, aspect: Aspect) -> Planned<Expr> {
         match &expr.kind {
             ExprKind::Path(path) => Ok(Expr::aspect(self.member_named(path)?, aspect)),
-            _ => Err(Diagnostic::error(expr.span, "expected the alias of an event")),
+            _ => refuse(expr.span, "expected the alias of an event"),
         }
     }
 

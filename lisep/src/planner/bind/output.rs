@@ -6,8 +6,8 @@ use epl::{Diagnostic, Span};
 use super::{Binder, Typed};
 use crate::expr::{Aspect, Expr};
 use crate::plan::{Columns, Label, NamedField, OutputPlan, TypeId};
-use crate::planner::Planned;
 use crate::planner::draft::positive;
+use crate::planner::{Planned, refuse};
 use crate::value::{Shape, Text};
 
 /// A column before collisions are settled.
@@ -54,7 +54,7 @@ impl Binder<'_, '_> {
                 Item::All(Some(source), span) => {
                     let member = self.member_named(std::slice::from_ref(source))?;
                     if self.members[member].is_run {
-                        return Err(Diagnostic::error(*span, "a repetition is a list; select it by its alias alone"));
+                        return refuse(*span, "a repetition is a list; select it by its alias alone");
                     }
                     selected.extend(self.all_fields(member, *span));
                 }
@@ -96,7 +96,7 @@ impl Binder<'_, '_> {
                 );
             }
             if ["_type", "_time"].contains(&&**name) {
-                return Err(Diagnostic::error(*span, format!("`{name}` describes a row, and cannot name a column")));
+                return refuse(*span, format!("`{name}` describes a row, and cannot name a column"));
             }
             self.columns.push((name.to_string(), value.clone()));
         }

@@ -78,18 +78,9 @@ impl Binder<'_, '_> {
             None if text.parse::<f64>().is_err() => {
                 match TimeReader::plain(self.draft.catalog.calendar.zone.clone(), None).read(literal) {
                     Ok(time) => Typed::unknown(Expr::DateText(literal.clone(), time)),
-                    Err(_)
-                        if text.contains(':')
-                            && text
-                                .split(['-', '/'])
-                                .next()
-                                .is_some_and(|year| year.len() == 4 && year.parse::<u16>().is_ok()) =>
-                    {
-                        self.draft.warnings.extend(
-                            parse_date_literal(text)
-                                .err()
-                                .map(|reason| Diagnostic::warning(span, reason).help("it is compared as text")),
-                        );
+                    Err(_) if text.contains(':') && text.split(['-', '/']).next().is_some_and(is_year) => {
+                        let doubt = parse_date_literal(text).err().map(|reason| Diagnostic::warning(span, reason));
+                        self.draft.warnings.extend(doubt.map(|doubt| doubt.help("it is compared as text")));
                         value
                     }
                     Err(_) => value,
@@ -124,4 +115,8 @@ impl Binder<'_, '_> {
         let value_type = first.zip(second).map(|(first, second)| if first == second { Float } else { Timestamp });
         Ok(Typed { expr: Expr::Arithmetic(Box::new(a.expr), operator, Box::new(b.expr)), value_type, is_declared })
     }
+}
+
+fn is_year(text: &str) -> bool {
+    text.len() == 4 && text.parse::<u16>().is_ok()
 }

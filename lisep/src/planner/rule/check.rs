@@ -3,7 +3,7 @@
 use epl::Diagnostic;
 use epl::ast::{Combinator, Consume, Node, NodeKind, Pattern, Policy, Report, Use};
 
-use crate::planner::Planned;
+use crate::planner::{Planned, refuse};
 
 pub fn parts(node: &Node) -> &[Node] {
     if let NodeKind::Group(_, parts) = &node.kind { parts } else { &[] }
@@ -30,10 +30,10 @@ pub fn pattern(pattern: &Pattern, is_definition: bool, warnings: &mut Vec<Diagno
             || matches!(root.kind, NodeKind::Group(Combinator::Or, _))
             || first.is_none_or(is_repeated)
         {
-            return Err(Diagnostic::error(
+            return refuse(
                 root.span,
                 "UNMATCHED needs a SEQ or an AND whose first part is not a repetition, and a WITHIN",
-            ));
+            );
         }
     }
     let is_scoped = pattern.context.is_some() || pattern.interval.is_some();
@@ -46,11 +46,11 @@ pub fn pattern(pattern: &Pattern, is_definition: bool, warnings: &mut Vec<Diagno
 }
 
 fn node(node: &Node, is_root: bool, is_bounded: bool, warnings: &mut Vec<Diagnostic>) -> Planned<()> {
-    let refuse = |message: &str| Err(Diagnostic::error(node.span, message));
+    let refuse_node = |message: &str| refuse(node.span, message);
     let (policy, is_bounded) = (&node.policy, is_bounded || node.within.is_some());
     let NodeKind::Group(combinator @ (Combinator::Seq | Combinator::And), parts) = &node.kind else {
         if *policy != Policy::default() {
-            return refuse("USE, CONSUME and CAPACITY are for SEQ and AND, which hold instances");
+            return refuse_node("USE, CONSUME and CAPACITY are for SEQ and AND, which hold instances");
         }
         if let Some(part) = parts(node).iter().find(|part| part.negated || is_repeated(part)) {
             return Err(Diagnostic::error(part.span, "an OR cannot hold a NOT or a repetition directly")
@@ -61,26 +61,23 @@ fn node(node: &Node, is_root: bool, is_bounded: bool, warnings: &mut Vec<Diagnos
     let is_sequence = *combinator == Combinator::Seq;
     let positives: Vec<&Node> = parts.iter().filter(|part| !part.negated).collect();
     let (Some(first), Some(last)) = (parts.first(), parts.last().filter(|_| !positives.is_empty())) else {
-        return refuse("a pattern needs at least one part that is not negated");
+        return refuse_node("a pattern needs at least one part that is not negated");
     };
     let misplaced = parts.iter().find(|part| is_repeated(part) && (part.negated || !is_sequence));
     let adjacent = positives.windows(2).find(|pair| pair.iter().all(|part| is_repeated(part))).map(|pair| pair[1]);
     if let Some(part) = misplaced.or(adjacent) {
-        return Err(Diagnostic::error(
-            part.span,
-            "a repetition stands only in a SEQ, not negated, and not next to another",
-        ));
+        return refuse(part.span, "a repetition stands only in a SEQ, not negated, and not next to another");
     }
     if let Some(part) =
         parts.iter().find(|part| matches!(&part.kind, NodeKind::Operand(operand) if operand.at_least == Some(0)))
     {
-        return Err(Diagnostic::error(part.span, "a repetition needs at least one event"));
+        return refuse(part.span, "a repetition needs at least one event");
     }
     if policy.using == Some(Use::Next) && (!is_sequence || policy.consume.is_some() || parts.iter().any(is_repeated)) {
-        return refuse("USE NEXT is for SEQ only, with no CONSUME and no repetition");
+        return refuse_node("USE NEXT is for SEQ only, with no CONSUME and no repetition");
     }
     if policy.capacity == Some(0) {
-        return refuse("a CAPACITY must be at least 1");
+        return refuse_node("a CAPACITY must be at least 1");
     }
 
     let looks_ahead = if is_sequence { last.negated } else { positives.len() < parts.len() };
@@ -101,20 +98,12 @@ fn node(node: &Node, is_root: bool, is_bounded: bool, warnings: &mut Vec<Diagnos
         );
     }
     if policy.using.is_none_or(|using| using == Use::Each) && policy.consume != Some(Consume::Delete) {
-        let types: Vec<_> = positives
-            .iter()
-            .filter_map(|part| {
-                if let NodeKind::Operand(operand) = &part.kind { Some(&operand.trigger.event_type) } else { None }
-            })
-            .collect();
+        let operands =
+            positives.iter().filter_map(|part| if let NodeKind::Operand(own) = &part.kind { Some(own) } else { None });
+        let types: Vec<_> = operands.map(|operand| &operand.trigger.event_type).collect();
         if let Some(name) = types.iter().find(|name| types.iter().filter(|other| other.is(&name.text)).count() >= 3) {
-            let warning = Diagnostic::warning(
-                node.span,
-                format!(
-                    "`{}` stands in three or more places, and every combination of its events is a match",
-                    name.text
-                ),
-            );
+            let doubt = "stands in three or more places, and every combination of its events is a match";
+            let warning = Diagnostic::warning(node.span, format!("`{}` {doubt}", name.text));
             warnings.push(warning.help(format!(
                 "a repetition such as `{}{{3,}}`, USE NEXT or CONSUME DELETE gives far fewer",
                 name.text

@@ -9,10 +9,10 @@ use epl::ast::{self, Action, Mode, Name, NodeKind, Pattern, Report};
 use epl::{Diagnostic, Span};
 use tree::{Compiler, Condition};
 
-use super::Planned;
 use super::bind::{Binder, Fetches, Member, PatternNames, Selected, Typed};
 use super::draft::{Draft, date, date_range, positive};
 use super::keys::of_rule;
+use super::{Planned, refuse};
 use crate::expr::{Column, Expr};
 use crate::model::{HostFunction, Stage};
 use crate::plan::{Holding, Interval, Needs, OutputPlan, Plan, RulePlan, Scoping, Source};
@@ -33,10 +33,7 @@ fn plan(draft: &mut Draft, rule: &ast::Rule, defines: Option<&Name>) -> Planned<
     let pattern = &rule.pattern;
     let operands = tree::operands(&pattern.root);
     if operands.len() > MOST_OPERANDS {
-        return Err(Diagnostic::error(
-            pattern.root.span,
-            format!("this pattern has more operands than the limit of {MOST_OPERANDS}"),
-        ));
+        return refuse(pattern.root.span, format!("this pattern has more operands than the limit of {MOST_OPERANDS}"));
     }
     check::pattern(pattern, defines.is_some(), &mut draft.warnings)?;
     draft.warnings.extend(operands.iter().filter_map(|(operand, _)| check::split_name(operand)));
@@ -69,7 +66,7 @@ fn plan(draft: &mut Draft, rule: &ast::Rule, defines: Option<&Name>) -> Planned<
     output.exprs_mut().chain(&mut condition).for_each(|expr| row.flatten(expr));
     let ancestry = match (binder.uses_ancestry, pattern.root.within) {
         (Some(span), None) => {
-            return Err(Diagnostic::error(span, "`->>` needs a WITHIN, which says how far back it looks"));
+            return refuse(span, "`->>` needs a WITHIN, which says how far back it looks");
         }
         (used, within) => used.and(within).map_or(0, |within| within.micros),
     };
@@ -77,39 +74,19 @@ fn plan(draft: &mut Draft, rule: &ast::Rule, defines: Option<&Name>) -> Planned<
     reads.extend(scoping.context.iter().flat_map(|context| context.triggers()).map(|trigger| trigger.event_type));
     reads.sort_unstable();
     reads.dedup();
-    let kept = reads
-        .iter()
-        .map(|id| binder.draft.layout(*id))
-        .map(|layout| (layout.id, layout.fields.len(), layout.keeps_whole))
-        .collect();
+    let layouts = reads.iter().map(|id| binder.draft.layout(*id));
+    let kept = layouts.map(|layout| (layout.id, layout.fields.len(), layout.keeps_whole)).collect();
 
-    let has_timing = scoping.context.is_some()
-        || scoping.interval.is_some()
-        || pattern.at.is_some()
-        || pattern.root.within.is_some();
+    let has_period = scoping.context.is_some() || scoping.interval.is_some();
+    let has_timing = has_period || pattern.at.is_some() || pattern.root.within.is_some();
     let uses_time = defines.is_none() || has_timing || matches!(pattern.root.kind, NodeKind::Group(..));
     let needs = Needs { time: false, causes: binder.uses_causes, ancestry };
     let (notes, width) = (notes(rule, &scoping, reports_once), row.0.len());
-    let compiled = RulePlan {
-        root,
-        fetch: row.0.into_iter().map(|expr| tree::relocate(expr, &[(positives.clone(), 0)])).collect(),
-        reports_once,
-        condition: condition.take_if(|_| reports_once),
-        hold: holding(draft, pattern)?,
-        kept,
-        outline,
-        scoping,
-    };
-    Ok(Plan {
-        produces,
-        condition,
-        action,
-        uses_time,
-        needs,
-        partitioning,
-        notes,
-        ..Plan::new(Source::Rule(Arc::new(compiled)), reads, width, output)
-    })
+    let fetch = row.0.into_iter().map(|expr| tree::relocate(expr, &[(positives.clone(), 0)])).collect();
+    let (early, hold) = (condition.take_if(|_| reports_once), holding(draft, pattern)?);
+    let compiled = RulePlan { root, fetch, reports_once, condition: early, hold, kept, outline, scoping };
+    let plain = Plan::new(Source::Rule(Arc::new(compiled)), reads, width, output);
+    Ok(Plan { produces, condition, action, uses_time, needs, partitioning, notes, ..plain })
 }
 
 fn notes(rule: &ast::Rule, scoping: &Scoping, reports_once: bool) -> Vec<(Stage, String)> {
@@ -121,11 +98,8 @@ fn notes(rule: &ast::Rule, scoping: &Scoping, reports_once: bool) -> Vec<(Stage,
     let interval = rule.pattern.interval.as_ref().map(|interval| format!("state per period of INTERVAL {interval}"));
     let mut notes: Vec<_> =
         [partitions, context, interval].into_iter().flatten().map(|note| (Stage::From, note)).collect();
-    notes.extend(
-        rule.condition
-            .as_ref()
-            .map(|condition| (if reports_once { Stage::From } else { Stage::Where }, format!("IF {condition}"))),
-    );
+    let tested_in = if reports_once { Stage::From } else { Stage::Where };
+    notes.extend(rule.condition.as_ref().map(|condition| (tested_in, format!("IF {condition}"))));
     notes.extend(rule.once.as_ref().map(|once| (Stage::Select, format!("ONCE {once}"))));
     if let Some(Action::Call(call)) = &rule.action {
         notes.push((Stage::Listeners, format!("calls {call}")));
@@ -157,10 +131,8 @@ fn scoping(draft: &Draft, pattern: &Pattern) -> Planned<Scoping> {
         None => None,
     };
     let fields: Vec<&str> = key.iter().map(|field| field.text.as_str()).collect();
-    let signature = format!(
-        "{:?}",
-        (context.as_ref().map(|context| &context.text), fields, pattern.interval.as_ref().map(ToString::to_string))
-    );
+    let period = pattern.interval.as_ref().map(ToString::to_string);
+    let signature = format!("{:?}", (context.as_ref().map(|context| &context.text), fields, period));
     Ok(Scoping { context, key, interval, signature })
 }
 
@@ -189,11 +161,9 @@ fn members(draft: &mut Draft, operands: &[(&ast::Operand, bool)]) -> Planned<Vec
             !is_nameless(other, *other_is_negated) && other.name().is(&member.name().text)
         };
         if !is_nameless(&member, *is_negated) && members.iter().zip(operands).any(collides) {
-            return Err(Diagnostic::error(
-                member.name().span,
-                format!("two operands are named `{}`", member.name().text),
-            )
-            .help("give each its own alias"));
+            let error =
+                Diagnostic::error(member.name().span, format!("two operands are named `{}`", member.name().text));
+            return Err(error.help("give each its own alias"));
         }
         members.push(member);
     }
@@ -210,17 +180,9 @@ fn conditions(binder: &mut Binder, pattern: &Pattern, operands: &[(&ast::Operand
         binder.own = owner;
         for conjunct in written.conjuncts() {
             let expr = binder.condition(conjunct)?;
-            let read = expr
-                .columns()
-                .into_iter()
-                .filter(|column| column.is_operand())
-                .map(|column| usize::from(column.member));
-            conditions.push(Condition {
-                operands: read.chain(owner).collect(),
-                expr,
-                text: conjunct.to_string(),
-                span: conjunct.span,
-            });
+            let read = expr.columns().into_iter().filter(|column| column.is_operand());
+            let operands = read.map(|column| usize::from(column.member)).chain(owner).collect();
+            conditions.push(Condition { operands, expr, text: conjunct.to_string(), span: conjunct.span });
             warn_of_unquoted_text(binder, conjunct, owner);
         }
     }

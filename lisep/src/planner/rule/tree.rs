@@ -3,16 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use epl::Span;
 use epl::ast::{self, Combinator, Consume, Name, Node, NodeKind, Use};
-use epl::{Diagnostic, Span};
 
 use super::check::parts;
 use crate::expr::{Aspect, Column, Expr};
 use crate::plan::{Gap, GroupSpec, LeafSpec, NodeSpec, Outline, PartSpec, Trigger};
-use crate::planner::Planned;
 use crate::planner::bind::{Binder, family};
 use crate::planner::draft::positive;
 use crate::planner::notes::filter_note;
+use crate::planner::{Planned, refuse};
 use crate::value::Type;
 
 /// A condition over logical columns. Operands are numbered as they are written, negated ones too.
@@ -63,6 +63,11 @@ fn note_on(conditions: &[Condition], lead: &str) -> Option<String> {
     (!texts.is_empty()).then(|| format!("{lead} {}", texts.join(" AND ")))
 }
 
+/// How often a repetition must come.
+fn at_least(node: &Node) -> Option<u64> {
+    if let NodeKind::Operand(operand) = &node.kind { operand.at_least } else { None }
+}
+
 fn reads_a_run(expr: &Expr) -> bool {
     expr.contains(&|inner| matches!(inner, Expr::OverRun { .. } | Expr::Aspect(_, Aspect::Run)))
 }
@@ -89,16 +94,10 @@ impl Compiler<'_, '_, '_> {
         };
         let within = own_bound.into_iter().chain(bound).min();
         let (mut parts, conditions) = self.distribute(node, first, conditions)?;
-        let mut outline = Outline {
-            name: String::new(),
-            label: format!("{negation}{combinator}"),
-            notes: Vec::new(),
-            parts: Vec::new(),
-        };
+        let mut outline = Outline { label: format!("{negation}{combinator}"), ..Outline::default() };
         let pushed = if within == own_bound { "" } else { ", pushed down" };
-        outline
-            .notes
-            .extend(within.map(|micros| format!("WITHIN {}{pushed}", ast::Duration { micros, span: node.span })));
+        let duration = within.map(|micros| ast::Duration { micros, span: node.span });
+        outline.notes.extend(duration.map(|duration| format!("WITHIN {duration}{pushed}")));
         outline.notes.extend(note_on(&conditions, "tests"));
 
         let places: Vec<(Vec<usize>, usize)> = parts.iter().map(|part| (part.members.clone(), part.place)).collect();
@@ -119,22 +118,11 @@ impl Compiler<'_, '_, '_> {
                 self.node(part.node, part.operands.start, within, std::mem::take(&mut part.inner), false)?;
             inner.notes.extend(note_on(&part.own, "counts if"));
             outline.parts.push((part.place, inner));
-            let at_least = if let NodeKind::Operand(operand) = &part.node.kind {
-                operand.at_least.map(|least| least as usize)
-            } else {
-                None
-            };
-            let aging = node
-                .policy
-                .aging
-                .as_ref()
-                .filter(|_| gap.is_none())
-                .map(|field| self.aging(field, &part.members))
-                .transpose()?;
-            specs.push((
-                part.place,
-                PartSpec { node: spec, gap, at_least, conditions: relocate(std::mem::take(&mut part.own)), aging },
-            ));
+            let at_least = at_least(part.node).map(|least| least as usize);
+            let aging = node.policy.aging.as_ref().filter(|_| gap.is_none());
+            let aging = aging.map(|field| self.aging(field, &part.members)).transpose()?;
+            let conditions = relocate(std::mem::take(&mut part.own));
+            specs.push((part.place, PartSpec { node: spec, gap, at_least, conditions, aging }));
         }
         specs.sort_by_key(|(place, _)| *place);
         let group = GroupSpec {
@@ -164,39 +152,30 @@ impl Compiler<'_, '_, '_> {
         let describe = |node: &'n Node| {
             let (operands, place) = (start..start + operands(node).len(), &mut next_place[usize::from(node.negated)]);
             (start, *place) = (operands.end, *place + 1);
-            Part {
-                node,
-                members: members(node, operands.start),
-                operands,
-                place: *place - 1,
-                inner: Vec::new(),
-                own: Vec::new(),
-            }
+            let (members, place) = (members(node, operands.start), *place - 1);
+            Part { node, members, operands, place, inner: Vec::new(), own: Vec::new() }
         };
         let mut parts: Vec<Part> = parts(node).iter().map(describe).collect();
         let mut staying = Vec::new();
         for condition in conditions {
             let is_read = |part: &Part| condition.operands.iter().any(|operand| part.operands.contains(operand));
             let read: Vec<usize> = (0..parts.len()).filter(|part| is_read(&parts[*part])).collect();
-            let is_run = |part: usize| matches!(&parts[part].node.kind, NodeKind::Operand(operand) if operand.at_least.is_some());
+            let is_run = |part: usize| at_least(parts[part].node).is_some();
             let is_special =
                 |part: &&usize| parts[**part].node.negated || (is_run(**part) && !reads_a_run(&condition.expr));
             let is_hidden = |operand: &usize| !parts.iter().any(|part| part.members.contains(operand));
             match (&read[..], &read.iter().filter(is_special).collect::<Vec<_>>()[..]) {
                 (&[only], _) if !(is_run(only) && reads_a_run(&condition.expr)) => parts[only].inner.push(condition),
                 (_, [] | [_]) if condition.operands.iter().any(is_hidden) => {
-                    return Err(Diagnostic::error(
+                    return refuse(
                         condition.span,
                         "a condition on a negated alias may read only the positive parts of its own node",
-                    ));
+                    );
                 }
                 (_, []) => staying.push(condition),
                 (_, &[&special]) => parts[special].own.push(condition),
                 _ => {
-                    return Err(Diagnostic::error(
-                        condition.span,
-                        "a condition can read only one negated alias or repetition",
-                    ));
+                    return refuse(condition.span, "a condition can read only one negated alias or repetition");
                 }
             }
         }
@@ -209,37 +188,25 @@ impl Compiler<'_, '_, '_> {
             let Some(own) = self.binder.draft.field(event_type, field)?.1 else { continue };
             let first = *first.get_or_insert(own);
             if family(first) != family(own) {
-                let message = format!(
-                    "the key `{}` is declared {first} in one type and {own} in another, so they never match",
-                    field.text
-                );
-                return Err(Diagnostic::error(field.span, message));
+                let clash = format!("is declared {first} in one type and {own} in another, so they never match");
+                return refuse(field.span, format!("the key `{}` {clash}", field.text));
             }
         }
-        let mut slots = |fields: &[Name]| {
-            fields
-                .iter()
-                .map(|field| Ok(Expr::slot(self.binder.draft.field(event_type, field)?.0)))
-                .collect::<Planned<Vec<_>>>()
-        };
-        let (key, scope_key) = (slots(self.key)?, slots(self.scope_key)?);
+        let mut slot = |field| Ok(Expr::slot(self.binder.draft.field(event_type, field)?.0));
+        let key = self.key.iter().map(&mut slot).collect::<Planned<_>>()?;
+        let scope_key = self.scope_key.iter().map(slot).collect::<Planned<_>>()?;
+
         let exprs = conditions.into_iter().map(|condition| relocate(condition.expr, &[(vec![operand], 0)]));
         let (filter, scoped) = exprs.partition(|expr| expr.columns().iter().all(|column| column.is_operand()));
-        Ok(LeafSpec {
-            trigger: Trigger { event_type, filter: Expr::all(filter), scope_key },
-            scoped: Expr::all(scoped),
-            key,
-            within,
-        })
+        let trigger = Trigger { event_type, filter: Expr::all(filter), scope_key };
+        Ok(LeafSpec { trigger, scoped: Expr::all(scoped), key, within })
     }
 
     /// A nested match goes by the first of its events that has the field.
     fn aging(&mut self, field: &Name, members: &[usize]) -> Planned<Expr> {
         let choices = members.iter().enumerate().map(|(member, operand)| {
-            Ok(Expr::Column(Column::of(
-                member,
-                self.binder.draft.field(self.binder.members[*operand].event_type, field)?.0,
-            )))
+            let (slot, _) = self.binder.draft.field(self.binder.members[*operand].event_type, field)?;
+            Ok(Expr::Column(Column::of(member, slot)))
         });
         Ok(Expr::Coalesce(choices.collect::<Planned<_>>()?))
     }

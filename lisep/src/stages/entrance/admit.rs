@@ -11,65 +11,53 @@ use crate::plan::TypeId;
 use crate::time::NO_TIME;
 use crate::value::{Origin, Record, Value, to_value};
 
+/// Or why the event was rejected.
+type Admitted = Result<(), String>;
+
 impl Gate<'_> {
     #[inline(always)]
-    pub fn send<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), Error> {
-        if self.has_room() {
-            self.send_now::<true, T>(event_type, event, how)
-        } else {
-            self.send_any(event_type, event, how)
-        }
+    pub fn send<T: Serialize + ?Sized>(&mut self, event: &T, how: Submission) -> Result<(), Error> {
+        if self.has_room() { self.send_now::<true, T>(event, how) } else { self.send_any(event, how) }
     }
 
     #[inline(never)]
-    fn send_any<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T, how: Submission) -> Result<(), Error> {
+    fn send_any<T: Serialize + ?Sized>(&mut self, event: &T, how: Submission) -> Result<(), Error> {
         self.make_room(how.patience)?;
         match self.journal() {
-            Some(journal) => self.send_journaled(journal, event_type, event, how),
-            None => self.send_now::<false, T>(event_type, event, how),
+            Some(journal) => self.send_journaled(journal, event, how),
+            None => self.send_now::<false, T>(event, how),
         }
     }
 
-    /// `IS_CALM` promises [`is_calm`](Self::is_calm), so that the compiler drops what a calm entrance never does.
+    /// `CALM` promises [`is_calm`](Self::is_calm), so that the compiler drops what a calm entrance never does.
     #[inline(always)]
-    fn send_now<const IS_CALM: bool, T: Serialize + ?Sized>(
-        &mut self,
-        id: TypeId,
-        event: &T,
-        how: Submission,
-    ) -> Result<(), Error> {
-        debug_assert!(!IS_CALM || self.is_calm());
+    fn send_now<const CALM: bool, T: Serialize + ?Sized>(&mut self, event: &T, how: Submission) -> Result<(), Error> {
+        debug_assert!(!CALM || self.is_calm());
         let start = self.state.open.values.len();
-        let whole = !IS_CALM && (self.state.needs.causes || self.entrance.reorders);
-        self.admit::<IS_CALM, T>(id, event, how, whole).map_err(|reason| self.reject(id, start, event, how.tag, reason))
+        let whole = !CALM && (self.state.needs.causes || self.entrance.reorders);
+        self.admit::<CALM, T>(event, how, whole).map_err(|reason| self.reject(start, event, how, reason))
     }
 
     #[inline(always)]
-    fn admit<const IS_CALM: bool, T: Serialize + ?Sized>(
-        &mut self,
-        id: TypeId,
-        event: &T,
-        how: Submission,
-        whole: bool,
-    ) -> Result<(), String> {
+    fn admit<const CALM: bool, T: Serialize + ?Sized>(&mut self, event: &T, how: Submission, whole: bool) -> Admitted {
         let State { open, intakes, needs, newest, counts, is_announced, frozen, .. } = &mut *self.state;
-        let intake = intakes.get(id).expect("a type gets its intake with its id");
+        let intake = intakes.get(how.event_type).expect("a type gets its intake with its id");
         let has_event_clock = self.entrance.clock == Clock::Event;
         let needs_time = has_event_clock && needs.time && intake.layout.is_read_as_stream();
         let start = open.values.len();
         intake.write(event, whole, open)?;
         let item = intake.finish(start, needs_time, open)?;
         if needs_time && item.time < *newest && !whole {
-            return self.admit_late(id, event, how, start);
+            return self.admit_late(event, how, start);
         } else if !has_event_clock {
             // Where no statement uses time, a chunk's events share the reading of the clock.
-            let reads_clock = needs.time || (!IS_CALM && (!*is_announced || frozen.is_some()));
+            let reads_clock = needs.time || (!CALM && (!*is_announced || frozen.is_some()));
             item.time = if reads_clock { present(*frozen).max(*newest) } else { *newest };
         }
         *newest = item.time.max(*newest);
         (item.kind, item.tag) = (how.kind, how.tag);
         counts.accepted += 1;
-        if !IS_CALM {
+        if !CALM {
             if self.entrance.reorders {
                 open.last_extra().arrival = Some(counts.accepted - 1);
             }
@@ -83,16 +71,10 @@ impl Gate<'_> {
 
     /// A late event is reported with all its fields, so it is written again.
     #[cold]
-    fn admit_late<T: Serialize + ?Sized>(
-        &mut self,
-        id: TypeId,
-        event: &T,
-        how: Submission,
-        start: usize,
-    ) -> Result<(), String> {
+    fn admit_late<T: Serialize + ?Sized>(&mut self, event: &T, how: Submission, start: usize) -> Admitted {
         self.state.open.items.pop();
         self.state.open.values.truncate(start);
-        self.admit::<false, T>(id, event, how, true)
+        self.admit::<false, T>(event, how, true)
     }
 
     /// Gives the last event its trace.
@@ -106,32 +88,17 @@ impl Gate<'_> {
             .map_or_else(|| Vec::from_iter(Some(causes.clone()).filter(|one| !one.is_null())), <[_]>::to_vec);
         let ancestors = lineage.ancestors(&id, &named_causes, item.time, needs.ancestry);
         let event_type = intake.layout.name.clone();
-        let origin = Origin {
-            event_type,
-            time: item.time,
-            tag: item.tag,
-            is_input: true,
-            id,
-            causes: Vec::new(),
-            named_causes,
-            ancestors,
-        };
+        let (time, tag, causes) = (item.time, item.tag, Vec::new());
+        let origin = Origin { event_type, time, tag, is_input: true, id, causes, named_causes, ancestors };
         open.last_extra().trace = Record::traced(shape, values, origin).into();
     }
 
     #[cold]
-    fn reject<T: Serialize + ?Sized>(
-        &mut self,
-        event_type: TypeId,
-        start: usize,
-        event: &T,
-        tag: u64,
-        reason: String,
-    ) -> Error {
-        let name = self.state.intakes.get(event_type).map(|intake| intake.layout.name.clone());
+    fn reject<T: Serialize + ?Sized>(&mut self, start: usize, event: &T, how: Submission, reason: String) -> Error {
+        let name = self.state.intakes.get(how.event_type).map(|intake| intake.layout.name.clone());
         let record = to_value(event).ok().as_ref().and_then(Value::as_record).cloned();
         self.state.open.values.truncate(start);
-        self.state.open.notices.push(Notice::new(NoticeKind::Rejected, reason.clone()).of_event(name, record, tag));
+        self.state.open.notices.push(Notice::new(NoticeKind::Rejected, reason.clone()).of_event(name, record, how.tag));
         // An item that does nothing, so that notices take room in a chunk too.
         self.state.push(Item::new(ItemKind::Advance, NO_TIME));
         Error::Rejected(reason)
@@ -151,7 +118,6 @@ impl Gate<'_> {
     fn send_journaled<T: Serialize + ?Sized>(
         &mut self,
         journal: &Journal,
-        id: TypeId,
         event: &T,
         how: Submission,
     ) -> Result<(), Error> {
@@ -162,13 +128,14 @@ impl Gate<'_> {
             Err(unfit) => Err(unfit.to_string()),
         };
         let start = self.state.open.values.len();
-        let fields = fields.map_err(|reason| self.reject(id, start, event, how.tag, reason))?;
-        let event_type = self.state.intakes.get(id).expect("a type gets its intake with its id").layout.name.clone();
+        let fields = fields.map_err(|reason| self.reject(start, event, how, reason))?;
+        let event_type =
+            self.state.intakes.get(how.event_type).expect("a type gets its intake with its id").layout.name.clone();
         let identity = Journal::identity(&event_type, &fields).filter(|_| how.kind == ItemKind::Event);
         if !journal.admits(identity, how.patience == Patience::Wait)? {
             return Ok(());
         }
-        let outcome = self.send_now::<false, _>(id, &fields, how);
+        let outcome = self.send_now::<false, _>(&fields, how);
         let time = self.state.open.items.last().map_or(NO_TIME, |item| item.time);
         journal.add_input(&match how.kind {
             _ if outcome.is_err() => Input::Rejected { event_type, fields },

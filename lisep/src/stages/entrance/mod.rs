@@ -53,6 +53,7 @@ struct Sealed {
     spares: Vec<Events>,
 }
 
+#[derive(Default)]
 struct State {
     open: Events,
     /// From has been told of the open chunk.
@@ -74,8 +75,9 @@ struct State {
     flushes: usize,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Default)]
 pub enum Admission {
+    #[default]
     Open,
     /// The engine is draining, and only its listeners may add to the work.
     ListenersOnly,
@@ -99,37 +101,24 @@ pub enum Patience {
 /// How an event is to be sent.
 #[derive(Clone, Copy)]
 pub struct Submission {
+    pub event_type: TypeId,
     pub kind: ItemKind,
     pub tag: u64,
     pub patience: Patience,
 }
 
 impl Submission {
-    pub const EVENT: Self = Self { kind: ItemKind::Event, tag: 0, patience: Patience::Wait };
+    #[inline]
+    pub fn of(event_type: TypeId) -> Self {
+        Self { event_type, kind: ItemKind::Event, tag: 0, patience: Patience::Wait }
+    }
 }
 
 impl Entrance {
-    pub fn new(
-        Catalog { config, type_names, .. }: &Catalog,
-        reader: TimeReader,
-        journal: Option<Arc<Journal>>,
-    ) -> Self {
-        let state = State {
-            open: Events::default(),
-            is_announced: false,
-            chunk_size: config.chunk,
-            room: 0,
-            from: None,
-            admission: Admission::Open,
-            intakes: Intakes::for_input(config, reader),
-            by_spelling: AHashMap::new(),
-            needs: Needs::of(config),
-            lineage: Lineage::default(),
-            newest: NO_TIME,
-            frozen: None,
-            counts: Counts::default(),
-            flushes: 0,
-        };
+    pub fn new(catalog: &Catalog, reader: TimeReader, journal: Option<Arc<Journal>>) -> Self {
+        let Catalog { config, type_names, .. } = catalog;
+        let (intakes, needs) = (Intakes::for_input(config, reader), Needs::of(config));
+        let state = State { chunk_size: config.chunk, intakes, needs, newest: NO_TIME, ..State::default() };
         Self {
             state: Mutex::new(state),
             sealed: Mutex::default(),

@@ -36,6 +36,7 @@ pub struct Round<'a> {
     pub max_derived_events: usize,
 }
 
+#[derive(Default)]
 pub struct Level {
     pub nodes: Nodes,
     next_item: usize,
@@ -54,17 +55,8 @@ pub struct Level {
 
 impl Level {
     pub fn new(depth: usize) -> Self {
-        Self {
-            nodes: Nodes::default(),
-            next_item: 0,
-            next_derived: vec![0; depth],
-            frame_budget: MOST_FRAMES,
-            sweeps: BTreeMap::new(),
-            next_sweep: NEVER,
-            with_once: BTreeSet::new(),
-            now: NO_TIME,
-            scratch: Scratch::default(),
-        }
+        let next_derived = vec![0; depth];
+        Self { next_derived, frame_budget: MOST_FRAMES, next_sweep: NEVER, now: NO_TIME, ..Self::default() }
     }
 
     /// Takes out the node that serves this statement, with all that it serves.

@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::journal::{Journal, Medium, Recovery, Snapshots, Storage, Stream};
 use crate::model::{Config, Settings, StatementId};
 use crate::plan::TypeId;
-use crate::stages::Submission;
+use crate::stages::{Patience, Submission};
 
 impl Pipeline {
     /// Its clock is still frozen.
@@ -109,27 +109,25 @@ impl<'a> Replay<'a> {
 
     fn apply(&mut self, input: &Input) -> Result<(), Error> {
         let engine = self.engine;
-        let send = |name: &str, time, fields, how| {
+        let send = |name: &str, time, fields, kind, tag| {
             engine.through_entrance(|gate| {
                 gate.freeze_clock(Some(time));
-                gate.type_id(name).and_then(|id| gate.send(id, fields, how))
+                gate.type_id(name).and_then(|id| gate.send(fields, Submission { kind, tag, ..Submission::of(id) }))
             })
         };
         match input {
             Input::Event { event_type, time, tag, fields } => {
                 let identity = Journal::identity(event_type, fields);
                 identity.into_iter().for_each(|identity| self.journal.remember(identity));
-                send(event_type, *time, fields, Submission { tag: *tag, ..Submission::EVENT })
+                send(event_type, *time, fields, ItemKind::Event, *tag)
             }
-            Input::Deletion { table, time, key } => {
-                send(table, *time, key, Submission { kind: ItemKind::Delete, ..Submission::EVENT })
-            }
+            Input::Deletion { table, time, key } => send(table, *time, key, ItemKind::Delete, 0),
             Input::Rejected { event_type, fields } => {
                 engine.through_entrance(|gate| gate.type_id(event_type).map(|id| drop(gate.time_of(id, fields))))
             }
             Input::Advance(time) => engine.through_entrance(|gate| {
                 gate.freeze_clock(Some(*time));
-                gate.make_room(Submission::EVENT.patience).map(|()| gate.advance(ItemKind::Advance, *time))
+                gate.make_room(Patience::Wait).map(|()| gate.advance(ItemKind::Advance, *time))
             }),
             Input::Script { request, last_serial } => {
                 engine.catalog.lock().last_serial = *last_serial;

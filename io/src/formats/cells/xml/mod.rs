@@ -61,12 +61,8 @@ fn record_kind(source: &mut Source, options: &Options, types: &Types) -> Result<
     let Some(chosen) = candidates.choose(&types.fields_read(), &types.time_fields()) else {
         return Ok((RecordKind::default(), false));
     };
-    let kind = RecordKind {
-        name: chosen.name.clone(),
-        fields: chosen.fields.clone(),
-        parents: chosen.parents.clone(),
-        is_given: false,
-    };
+    let (name, fields, parents) = (chosen.name.clone(), chosen.fields.clone(), chosen.parents.clone());
+    let kind = RecordKind { name, fields, parents, is_given: false };
     Ok((kind, candidates.alike(chosen).any(|candidate| types.is_named_input(&candidate.name))))
 }
 

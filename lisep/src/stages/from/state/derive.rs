@@ -90,24 +90,12 @@ impl FromState {
             let trace = self.needs.causes.then(|| events.fields(&item)).flatten().map(|(shape, fields)| {
                 let causes = plan.heading.causes_of(row).iter().filter_map(Value::as_record).cloned().collect();
                 let (named_causes, ancestors) = Default::default();
-                let origin = Origin {
-                    event_type: name(),
-                    time: item.time,
-                    tag: 0,
-                    is_input: false,
-                    id: Value::Null,
-                    causes,
-                    named_causes,
-                    ancestors,
-                };
+                let (event_type, time, id) = (name(), item.time, Value::Null);
+                let origin = Origin { event_type, time, tag: 0, is_input: false, id, causes, named_causes, ancestors };
                 Record::traced(shape, fields, origin)
             });
-            *events.last_extra() = Extra {
-                trace: trace.into(),
-                span: Some(span),
-                is_early: ends_early || intake.layout.table_key().is_some(),
-                arrival: None,
-            };
+            let is_early = ends_early || intake.layout.table_key().is_some();
+            *events.last_extra() = Extra { trace: trace.into(), span: Some(span), is_early, arrival: None };
             events.steps.push(step);
         }
     }

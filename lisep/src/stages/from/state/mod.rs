@@ -19,6 +19,7 @@ use crate::plan::{Layout, Needs, Plan, Schema, TypeId, missing_fields};
 use crate::stages::per_statement::PerStatement;
 use crate::value::{Record, TimeReader, Value};
 
+#[derive(Default)]
 pub struct FromState {
     config: Arc<Config>,
     clock: EventClock,
@@ -53,28 +54,8 @@ pub struct FromState {
 
 impl FromState {
     pub fn new(config: &Arc<Config>, reader: TimeReader) -> Self {
-        Self {
-            config: Arc::clone(config),
-            clock: EventClock::new(config),
-            intakes: Intakes::for_timed(reader),
-            layouts: BTreeMap::new(),
-            needs: Needs::of(config),
-            first_arrival: 0,
-            plans: PerStatement::default(),
-            routes: Vec::new(),
-            ranks: Vec::new(),
-            depths: Depths::default(),
-            levels: Vec::new(),
-            rounds: 0,
-            level_of: PerStatement::default(),
-            tables: AHashMap::new(),
-            new_rules: BTreeMap::new(),
-            is_arranged: true,
-            derived: Vec::new(),
-            first_item: 0,
-            late: Vec::new(),
-            notices: Vec::new(),
-        }
+        let (clock, intakes, needs) = (EventClock::new(config), Intakes::for_timed(reader), Needs::of(config));
+        Self { config: Arc::clone(config), clock, intakes, needs, is_arranged: true, ..Self::default() }
     }
 
     pub fn change_schema(&mut self, schema: &Schema) {
