@@ -186,3 +186,16 @@ fn a_circle_is_found_behind_braces_and_re_exports() {
         ["in src/: high uses low uses high", "in src/: low uses high uses low"]
     );
 }
+
+#[test]
+fn the_manual_names_only_files_that_exist() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    for page in ["architecture.md", "papers.md"] {
+        let text = std::fs::read_to_string(root.join("docs").join(page)).unwrap();
+        let prose: String = text.split("```").step_by(2).collect();
+        let is_path = |code: &&str| !code.contains(' ') && (code.contains('/') || code.ends_with(".rs"));
+        for path in prose.split('`').skip(1).step_by(2).filter(is_path) {
+            assert!(root.join(path).exists() || root.join("lisep/src").join(path).exists(), "{page} names `{path}`");
+        }
+    }
+}
