@@ -101,7 +101,7 @@ fn print_rows(
         Some(Format::Csv) => lisep_io::Format::Csv,
         Some(Format::Table) => lisep_io::Format::Table,
         None if std::io::stdout().is_terminal() => lisep_io::Format::Table,
-        _ => lisep_io::Format::JsonLines,
+        Some(Format::Jsonl) | None => lisep_io::Format::JsonLines,
     };
     let printer = Arc::new(Mutex::new(Printer::new(Writer::new(format, shown, args.why.then_some(inputs)))));
     let (for_rows, for_pauses, stop) = (Arc::clone(&printer), Arc::clone(&printer), Arc::clone(stop));

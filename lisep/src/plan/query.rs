@@ -56,16 +56,29 @@ impl SourcePlan {
         matches!(self.window, WindowKind::Table(_))
     }
 
+    /// `WINDOW_START` and `WINDOW_END` can be read.
     pub fn has_bounds(&self) -> bool {
         matches!(self.window, WindowKind::Periodic { .. } | WindowKind::Session(_))
     }
 
+    /// It releases each event as it comes, and serves `PREV` and `EXCLUDING CURRENT`.
     pub fn slides(&self) -> bool {
         matches!(self.window, WindowKind::LastCount(_) | WindowKind::LastTime(_))
     }
 
+    /// The order of arrival says what it holds, so a file that runs backward draws a warning.
+    pub fn counts_events(&self) -> bool {
+        matches!(self.window, WindowKind::LastCount(_))
+    }
+
+    /// Each event leaves at a time of its own, which a left join waits for before it says that there was no partner.
+    pub fn ages_events(&self) -> bool {
+        matches!(self.window, WindowKind::LastTime(_))
+    }
+
+    /// Its events need times, and late ones are skipped.
     pub fn uses_time(&self) -> bool {
         let is_timed_range = self.range.as_ref().is_some_and(|range| range.using.is_none());
-        self.has_bounds() || matches!(self.window, WindowKind::LastTime(_)) || self.idle.is_some() || is_timed_range
+        self.has_bounds() || self.ages_events() || self.idle.is_some() || is_timed_range
     }
 }

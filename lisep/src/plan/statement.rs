@@ -3,10 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::{
-    Columns, JoinPlan, NamedField, OutputPlan, Partitioning, QueryPlan, RulePlan, SharedName, Sought, SourcePlan,
-    TypeId, WindowKind,
-};
+use super::{Columns, JoinPlan, NamedField, OutputPlan, Partitioning, QueryPlan, RulePlan, SharedName, Sought, TypeId};
 use crate::expr::Expr;
 use crate::model::{Config, Heading, HostFunction, Route, Stage, StatementId, StatementInfo};
 use crate::value::Text;
@@ -129,7 +126,6 @@ impl Plan {
     }
 
     pub fn describe(&self, name_of: impl Fn(TypeId) -> Text) -> StatementInfo {
-        let counts_events = |source: &Arc<SourcePlan>| matches!(source.window, WindowKind::LastCount(_));
         StatementInfo {
             id: self.id.clone(),
             is_named: self.role == Role::Named,
@@ -137,7 +133,7 @@ impl Plan {
             produces: self.produces.as_ref().map(|(_, name)| name.clone()),
             columns: self.output.shape().map(|shape| shape.names.clone()),
             uses_time: self.needs.time,
-            counts_events: matches!(&self.source, Source::Query(query) if query.sources.iter().any(counts_events)),
+            counts_events: matches!(&self.source, Source::Query(query) if query.sources.iter().any(|own| own.counts_events())),
             text: Arc::clone(&self.written),
             route: self.route(),
             warnings: Vec::new(),

@@ -7,7 +7,7 @@ use super::bind::{Binder, Member};
 use super::draft::Draft;
 use super::{Planned, refuse};
 use crate::expr::Expr;
-use crate::plan::{JoinOrder, JoinPlan, JoinSource, JoinStep, SourcePlan, Unmatched, WindowKind};
+use crate::plan::{JoinOrder, JoinPlan, JoinSource, JoinStep, SourcePlan, Unmatched};
 
 const MOST_SOURCES: usize = 32;
 
@@ -129,7 +129,7 @@ impl Joins<'_> {
             }
             let others = on.iter().fold(0, |read, condition| read | sources_read(condition)) & !(1 << clause.right);
             let left = clause.left.unwrap_or(if others == 0 { 0 } else { others.trailing_zeros() as usize });
-            let waits = matches!(sources[left].window, WindowKind::LastTime(_)) && !sources[clause.right].is_table();
+            let waits = sources[left].ages_events() && !sources[clause.right].is_table();
             plan.sources[left].reports_when_leaving |= waits;
             let unmatched = if waits { Unmatched::WhenItLeaves(left) } else { Unmatched::AtOnce };
             if outers[clause.right].replace(Outer { on, needs: others | 1 << left, unmatched }).is_some() {

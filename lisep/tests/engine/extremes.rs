@@ -52,3 +52,13 @@ fn a_zone_setting_follows_the_database_and_a_date_its_abbreviation() {
 fn the_zone_database_is_built_in() {
     assert!(jiff::tz::TimeZoneDatabase::bundled().get("Europe/Rome").is_ok());
 }
+
+/// In a debug build the search also asserts that it keeps no repetition but those of its matches.
+#[test]
+fn repetitions_that_fail_are_freed_and_the_one_that_passes_is_whole() {
+    let types = ["A"; 30].into_iter().chain(["B"; 30]).chain(["C", "C", "D"]);
+    let events: Vec<_> = types.zip(1..).map(|(name, n)| json!({"_type": name, "ts": n, "n": n})).collect();
+    let rule = "EACH SEQ(A a, B b, C{1,} c, D) WHERE SUM(c.n) = a.n + b.n + 91 WITHIN 1 s DO SELECT a.n, b.n, c.n";
+    let rows: Vec<_> = run(threadless(), rule, &events).into_iter().map(|(_, row)| row).collect();
+    assert_eq!(rows, [[json!(1), json!(31), json!([61, 62])]]);
+}

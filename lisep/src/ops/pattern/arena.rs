@@ -256,8 +256,24 @@ impl Arena {
         self.events.all.iter().map(|cell| cell.0).eq(events) && self.matches.all.iter().map(|cell| cell.0).eq(matches)
     }
 
+    /// How much waits for the next sweep.
+    pub fn unswept(&self) -> usize {
+        self.let_go.len()
+    }
+
     #[inline(always)]
     pub fn sweep(&mut self) {
+        self.sweep_down_to(0);
+        // Every match has an event, so with none of those left, all is free.
+        let Self { events, matches, .. } = self;
+        if events.free.len() == events.all.len() && events.all.len() + matches.all.len() > 1024 {
+            *self = Self::default();
+        }
+    }
+
+    /// Sweeps only what has come since [`unswept`](Self::unswept) gave this.
+    #[inline(always)]
+    pub fn sweep_down_to(&mut self, unswept: usize) {
         let Self { events, matches, let_go } = self;
         let mut let_go_of_event = |index| {
             let has_spares = events.free.len() >= MOST_SPARES;
@@ -265,7 +281,9 @@ impl Arena {
                 *own = Occurrence::default();
             }
         };
-        while let Some(instance) = let_go.pop() {
+        while let_go.len() > unswept
+            && let Some(instance) = let_go.pop()
+        {
             if let Instance::Event(index) = instance {
                 let_go_of_event(index);
             } else if let Instance::Match(index) = instance
@@ -274,10 +292,6 @@ impl Arena {
                 own.members.iter().flat_map(Member::events).for_each(|event| let_go_of_event(*event));
                 own.members.clear();
             }
-        }
-        // Every match has an event, so with none of those left, all is free.
-        if events.free.len() > 1024 && events.free.len() == events.all.len() {
-            *self = Self::default();
         }
     }
 }

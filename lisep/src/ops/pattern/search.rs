@@ -95,8 +95,9 @@ impl<'a> Finder<'a> {
             return Ok(());
         };
         if self.passes(&search.checks, &parts) {
-            let numbers = SmallVec::from_elem(number, group.spec.positives);
+            let (numbers, unswept) = (SmallVec::from_elem(number, group.spec.positives), self.arena.unswept());
             self.extend(&search.steps, &mut Progress { search, place, parts, numbers, bounds, found })?;
+            debug_assert!(self.arena.unswept() <= unswept + found.len() * group.spec.positives);
         }
         Ok(())
     }
@@ -121,7 +122,15 @@ impl<'a> Finder<'a> {
     }
 
     fn extend(&mut self, steps: &[SearchStep], progress: &mut Progress) -> Searched<Flow> {
-        let Some((step, rest)) = steps.split_first() else { return self.complete(progress) };
+        let Some((step, rest)) = steps.split_first() else {
+            let (unswept, candidates) = (self.arena.unswept(), progress.found.len());
+            let flow = self.complete(progress);
+            // A search may try millions of repetitions, so those that fail are freed at once.
+            if progress.found.len() == candidates {
+                self.arena.sweep_down_to(unswept);
+            }
+            return flow;
+        };
         let (group, part) = (self.group, step.part);
         let Some(buffer) = group.buffers[part] else { return Ok(Flow::GoOn) };
         let after =

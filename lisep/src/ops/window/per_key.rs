@@ -27,7 +27,7 @@ pub trait Bucket: Default + Send + Stored {
     fn unreleased_since(&self) -> Option<u64>;
     /// Releases the oldest unfinished window.
     fn release_partial(&mut self, setting: &Setting, id: u32, out: &mut Outbox);
-    /// The events that it, or a later stage for it, holds.
+    /// The events that it, or a later stage for it, holds. At 0 a key's bucket is dropped.
     fn held(&self) -> usize;
     /// Whether it is past the windows that have lost events.
     fn is_whole(&self, now: i64) -> bool;

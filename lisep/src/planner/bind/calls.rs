@@ -113,7 +113,7 @@ impl Binder<'_, '_> {
             "FIRST" => First,
             "LAST" => Last,
             "MEDIAN" => Percentile(0.5),
-            _ => match call.args[1].kind {
+            "PERCENTILE" => match call.args[1].kind {
                 ExprKind::Int(end @ (0 | 1)) => Percentile(end as f64),
                 ExprKind::Float(fraction @ 0.0..=1.0) => Percentile(fraction),
                 _ => {
@@ -121,6 +121,7 @@ impl Binder<'_, '_> {
                         .help("the 95th percentile is 0.95"));
                 }
             },
+            _ => return refuse(span, format!("there is no aggregate `{name}`")),
         };
         if self.pattern.is_some() {
             return self.over_run(call, function, span);

@@ -56,8 +56,9 @@ impl Pump {
         }
         self.last_take = (Instant::now(), chunk.items.len());
         let has_input = chunk.items.iter().any(|item| item.kind == ItemKind::Event);
+        let idle_clock = self.idle_clock();
         let clock = self.from.run(&mut chunk, &mut |route, message| self.router.send(route, message));
-        if self.config.idle.is_some() && (has_input || clock > self.idle_clock()) {
+        if self.config.idle.is_some() && (has_input || clock > idle_clock) {
             self.last_input = (self.last_take.0, clock);
         }
         self.tuner.iter_mut().for_each(|tuner| tuner.after_chunk(&self.config, &self.entrance, &chunk));
