@@ -34,6 +34,8 @@ def library(package: str, name: str) -> Iterator[str]:
         if not re.search(
             r"^impl.* !|Freeze|UnwindSafe|Unpin|StructuralPartialEq|::(fmt|clone|eq|cmp|partial_cmp|hash)\b[(<]", line
         ):
+            # Another crate's item is named by its private path, which may move.
+            line = line if name == "lisep" else re.sub(r"\blisep::([a-z_]+::)*", "lisep::", line)
             yield re.sub(r"\b(core|alloc|std|serde_core)::([a-z_]+::)*", "", line)
 
 

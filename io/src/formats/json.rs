@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead};
 
-use anyhow::Result;
 use jiter::{Jiter, NumberAny, NumberInt, Peek};
 use lisep::{Text, Value};
 
@@ -201,7 +200,7 @@ impl Scan {
 }
 
 impl Reader for JsonReader {
-    fn next(&mut self, record: &mut Event, _: &mut Types) -> Result<bool> {
+    fn next(&mut self, record: &mut Event, _: &mut Types) -> anyhow::Result<bool> {
         Ok(self.read(record)?)
     }
 
