@@ -167,7 +167,7 @@ impl Handle {
     pub fn send_event<T: Serialize + ?Sized>(&self, event_type: &str, event: &T) -> Result<(), Error> {
         self.pipeline.through_entrance(|gate| {
             let how = Submission::of(gate.type_id(event_type)?);
-            gate.send(event, how)
+            gate.send(event, &how)
         })
     }
 
@@ -175,7 +175,7 @@ impl Handle {
     pub fn try_send_event<T: Serialize + ?Sized>(&self, event_type: &str, event: &T) -> Result<(), Error> {
         self.pipeline.through_entrance(|gate| {
             let how = Submission { patience: Patience::None, ..Submission::of(gate.type_id(event_type)?) };
-            gate.send(event, how)
+            gate.send(event, &how)
         })
     }
 

@@ -171,7 +171,7 @@ fn recovery_writes_rows_as_it_makes_them() {
     // The events reach the disk, and none of their rows.
     engine.pipeline.through_entrance(|gate| {
         let id = gate.type_id("A").unwrap();
-        (0..1000).for_each(|_| gate.send(&json!({"note": note}), Submission::of(id)).unwrap());
+        (0..1000).for_each(|_| gate.send(&json!({"note": note}), &Submission::of(id)).unwrap());
         engine.sync().unwrap();
     });
     let crashed = {

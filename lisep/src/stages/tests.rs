@@ -59,7 +59,7 @@ fn a_statement_and_its_events_pass_each_stage_in_turn() {
 
     for (name, n) in ["A", "B"].into_iter().flat_map(|name| [(name, 1), (name, 2), (name, 3)]) {
         let mut gate = entrance.lock();
-        gate.type_id(name).and_then(|id| gate.send(&json!({"n": n}), Submission::of(id))).unwrap();
+        gate.type_id(name).and_then(|id| gate.send(&json!({"n": n}), &Submission::of(id))).unwrap();
     }
     inbox.sender().run_queued();
 

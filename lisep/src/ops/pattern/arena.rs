@@ -10,9 +10,6 @@ use smallvec::SmallVec;
 use crate::data::{Event, Position};
 use crate::value::Value;
 
-/// A free event beyond so many gives up its values at once. The others keep theirs until they are used again.
-const MOST_SPARES: usize = 32;
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Instance {
     Event(u32),
@@ -95,8 +92,21 @@ impl<T: Default> Cells<T> {
     }
 }
 
+impl Cells<Occurrence> {
+    #[inline(always)]
+    fn let_go_of(&mut self, index: u32) {
+        let Some(own) = self.let_go(index) else { return };
+        while let Some(value) = own.values.pop() {
+            value.discard();
+        }
+        own.whole.set(Value::Null);
+        own.trace.set(Value::Null);
+    }
+}
+
 #[derive(Default)]
 pub struct Arena {
+    /// A free one has no values.
     events: Cells<Occurrence>,
     /// A free one has no members.
     matches: Cells<Match>,
@@ -144,27 +154,23 @@ impl Arena {
         self.events_of(a).any(|own| self.events_of(b).any(|other| own == other))
     }
 
-    /// A new event, with whatever the cell's last one left in it.
-    #[inline(always)]
+    /// A new event with no values, which lasts until the next sweep.
     pub fn claim_event(&mut self) -> (u32, &mut Occurrence) {
         let (index, own) = self.events.claim();
         self.let_go.push(Instance::Event(index));
         (index, own)
     }
 
-    /// The event with its first `slots` slots.
+    /// The event with its first `slots` slots. The caller is its holder.
     #[inline(always)]
     pub fn add_event(&mut self, number: u64, event: &Event, slots: usize, keeps_record: bool) -> Instance {
-        let (index, own) = self.claim_event();
+        let (index, own) = self.events.claim();
         (own.number, (own.begin, own.end)) = (number, event.span());
-        if keeps_record || !own.whole.is_null() {
-            own.whole = if keeps_record { event.whole() } else { Value::Null };
+        if keeps_record {
+            own.whole = event.whole();
         }
         own.trace.assign(event.borrow_trace());
-        (slots..own.values.len()).for_each(|_| own.values.pop().into_iter().for_each(Value::discard));
-        let (first, more) = event.slots[..slots].split_at(own.values.len());
-        own.values.iter_mut().zip(first).for_each(|(slot, value)| slot.assign(value));
-        more.iter().for_each(|value| own.values.push(value.clone()));
+        event.slots[..slots].iter().for_each(|value| own.values.push(value.clone()));
         Instance::Event(index)
     }
 
@@ -275,21 +281,17 @@ impl Arena {
     #[inline(always)]
     pub fn sweep_down_to(&mut self, unswept: usize) {
         let Self { events, matches, let_go } = self;
-        let mut let_go_of_event = |index| {
-            let has_spares = events.free.len() >= MOST_SPARES;
-            if let Some(own) = events.let_go(index).filter(|_| has_spares) {
-                *own = Occurrence::default();
-            }
-        };
         while let_go.len() > unswept
             && let Some(instance) = let_go.pop()
         {
             if let Instance::Event(index) = instance {
-                let_go_of_event(index);
+                events.let_go_of(index);
             } else if let Instance::Match(index) = instance
                 && let Some(own) = matches.let_go(index)
             {
-                own.members.iter().flat_map(Member::events).for_each(|event| let_go_of_event(*event));
+                for member in &own.members {
+                    member.events().iter().for_each(|event| events.let_go_of(*event));
+                }
                 own.members.clear();
             }
         }
@@ -305,7 +307,8 @@ mod tests {
     fn a_narrow_event_keeps_nothing_of_a_wider_one_alive() {
         let (items, values) = (vec![Item::new(ItemKind::Event, 0)], vec![1.into(), "payload".into()]);
         let (events, mut arena) = (Events { items, values, ..Events::default() }, Arena::default());
-        arena.add_event(0, &events.event(0, 0), 2, false);
+        let wide = arena.add_event(0, &events.event(0, 0), 2, false);
+        arena.let_go(&[wide]);
         arena.sweep();
         assert!(arena.add_event(1, &events.event(0, 0), 1, false) == Instance::Event(0));
         assert_eq!(arena.event(0).values[..], [Value::Int(1)]);

@@ -219,6 +219,7 @@ impl Pool {
         let number = self.workspace.last_number;
         let instance = self.workspace.arena.add_event(number, event, slots, keeps_record);
         self.detect(id, Impulse::Event(leaves, number, instance), out);
+        self.workspace.arena.let_go(&[instance]);
         let has_key = || self.scoping.context.is_some() || !self.scoping.key.is_empty();
         if self.graph.horizon == NEVER && has_key() && self.is_spent(id) {
             self.forget(id);

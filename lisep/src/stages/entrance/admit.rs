@@ -16,12 +16,12 @@ type Admitted = Result<(), String>;
 
 impl Gate<'_> {
     #[inline(always)]
-    pub fn send<T: Serialize + ?Sized>(&mut self, event: &T, how: Submission) -> Result<(), Error> {
+    pub fn send<T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission) -> Result<(), Error> {
         if self.has_room() { self.send_now::<true, T>(event, how) } else { self.send_any(event, how) }
     }
 
     #[inline(never)]
-    fn send_any<T: Serialize + ?Sized>(&mut self, event: &T, how: Submission) -> Result<(), Error> {
+    fn send_any<T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission) -> Result<(), Error> {
         self.make_room(how.patience)?;
         match self.journal() {
             Some(journal) => self.send_journaled(journal, event, how),
@@ -31,7 +31,7 @@ impl Gate<'_> {
 
     /// `CALM` promises [`is_calm`](Self::is_calm), so that the compiler drops what a calm entrance never does.
     #[inline(always)]
-    fn send_now<const CALM: bool, T: Serialize + ?Sized>(&mut self, event: &T, how: Submission) -> Result<(), Error> {
+    fn send_now<const CALM: bool, T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission) -> Result<(), Error> {
         debug_assert!(!CALM || self.is_calm());
         let start = self.state.open.values.len();
         let whole = !CALM && (self.state.needs.causes || self.entrance.reorders);
@@ -39,7 +39,7 @@ impl Gate<'_> {
     }
 
     #[inline(always)]
-    fn admit<const CALM: bool, T: Serialize + ?Sized>(&mut self, event: &T, how: Submission, whole: bool) -> Admitted {
+    fn admit<const CALM: bool, T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission, whole: bool) -> Admitted {
         let State { open, intakes, needs, newest, counts, is_announced, frozen, .. } = &mut *self.state;
         let intake = intakes.get(how.event_type).expect("a type gets its intake with its id");
         let has_event_clock = self.entrance.clock == Clock::Event;
@@ -71,7 +71,7 @@ impl Gate<'_> {
 
     /// A late event is reported with all its fields, so it is written again.
     #[cold]
-    fn admit_late<T: Serialize + ?Sized>(&mut self, event: &T, how: Submission, start: usize) -> Admitted {
+    fn admit_late<T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission, start: usize) -> Admitted {
         self.state.open.items.pop();
         self.state.open.values.truncate(start);
         self.admit::<false, T>(event, how, true)
@@ -94,7 +94,7 @@ impl Gate<'_> {
     }
 
     #[cold]
-    fn reject<T: Serialize + ?Sized>(&mut self, start: usize, event: &T, how: Submission, reason: String) -> Error {
+    fn reject<T: Serialize + ?Sized>(&mut self, start: usize, event: &T, how: &Submission, reason: String) -> Error {
         let name = self.state.intakes.get(how.event_type).map(|intake| intake.layout.name.clone());
         let record = to_value(event).ok().as_ref().and_then(Value::as_record).cloned();
         self.state.open.values.truncate(start);
@@ -119,7 +119,7 @@ impl Gate<'_> {
         &mut self,
         journal: &Journal,
         event: &T,
-        how: Submission,
+        how: &Submission,
     ) -> Result<(), Error> {
         let fields = match to_value(event) {
             Ok(Value::Record(fields)) => Ok(fields),

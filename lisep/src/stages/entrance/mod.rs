@@ -98,8 +98,7 @@ pub enum Patience {
     None,
 }
 
-/// How an event is to be sent.
-#[derive(Clone, Copy)]
+/// How an event is to be sent. It goes by reference: a copy would read it whole, and stall on its fresh parts.
 pub struct Submission {
     pub event_type: TypeId,
     pub kind: ItemKind,

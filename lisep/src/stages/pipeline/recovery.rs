@@ -112,7 +112,7 @@ impl<'a> Replay<'a> {
         let send = |name: &str, time, fields, kind, tag| {
             engine.through_entrance(|gate| {
                 gate.freeze_clock(Some(time));
-                gate.type_id(name).and_then(|id| gate.send(fields, Submission { kind, tag, ..Submission::of(id) }))
+                gate.type_id(name).and_then(|id| gate.send(fields, &Submission { kind, tag, ..Submission::of(id) }))
             })
         };
         match input {
