@@ -62,8 +62,9 @@ impl Member {
 
 #[derive(Default)]
 struct Cells<T> {
-    /// Each with the number of its holders.
-    all: Vec<(u32, T)>,
+    all: Vec<T>,
+    /// How many each has. Apart from the cells, they stay in the cache.
+    holders: Vec<u32>,
     free: Vec<u32>,
 }
 
@@ -72,23 +73,22 @@ impl<T: Default> Cells<T> {
     #[inline(always)]
     fn claim(&mut self) -> (u32, &mut T) {
         let index = self.free.pop().unwrap_or_else(|| self.grow());
-        let (holders, own) = &mut self.all[index as usize];
-        *holders = 1;
-        (index, own)
+        self.holders[index as usize] = 1;
+        (index, &mut self.all[index as usize])
     }
 
     #[inline(never)]
     fn grow(&mut self) -> u32 {
-        self.all.push(Default::default());
+        self.all.push(T::default());
+        self.holders.push(0);
         u32::try_from(self.all.len() - 1).expect("memory ends long before the indices do")
     }
 
     /// Gives the cell if that was its last holder.
     #[inline(always)]
     fn let_go(&mut self, index: u32) -> Option<&mut T> {
-        let (holders, own) = &mut self.all[index as usize];
-        *holders -= 1;
-        (*holders == 0).then(|| (self.free.push(index), own).1)
+        self.holders[index as usize] -= 1;
+        (self.holders[index as usize] == 0).then(|| (self.free.push(index), &mut self.all[index as usize]).1)
     }
 }
 
@@ -117,12 +117,12 @@ pub struct Arena {
 impl Arena {
     #[inline(always)]
     pub fn event(&self, index: u32) -> &Occurrence {
-        &self.events.all[index as usize].1
+        &self.events.all[index as usize]
     }
 
     #[inline(always)]
     pub fn found(&self, index: u32) -> &Match {
-        &self.matches.all[index as usize].1
+        &self.matches.all[index as usize]
     }
 
     #[inline(always)]
@@ -175,7 +175,7 @@ impl Arena {
     }
 
     pub fn add_match(&mut self, found: Match) -> Instance {
-        found.members.iter().flat_map(Member::events).for_each(|event| self.events.all[*event as usize].0 += 1);
+        found.members.iter().flat_map(Member::events).for_each(|event| self.events.holders[*event as usize] += 1);
         let (index, own) = self.matches.claim();
         *own = found;
         self.let_go.push(Instance::Match(index));
@@ -190,7 +190,7 @@ impl Arena {
             begin = self.begin(*part).min(begin);
             self.append_members(index, *part);
         }
-        let own = &mut self.matches.all[index as usize].1;
+        let own = &mut self.matches.all[index as usize];
         (own.begin, own.end) = (begin, end);
         self.let_go.push(Instance::Match(index));
         Instance::Match(index)
@@ -198,15 +198,15 @@ impl Arena {
 
     #[inline(always)]
     fn append_members(&mut self, to: u32, part: Instance) {
-        let (events, matches) = (&mut self.events.all, &mut self.matches.all);
+        let (events, matches) = (&mut self.events.holders, &mut self.matches.all);
         if let Instance::Event(event) = part {
-            events[event as usize].0 += 1;
-            matches[to as usize].1.members.push(Member::One(event));
+            events[event as usize] += 1;
+            matches[to as usize].members.push(Member::One(event));
         } else if let Instance::Match(from) = part
-            && let Ok([(_, to), (_, from)]) = matches.get_disjoint_mut([to as usize, from as usize])
+            && let Ok([to, from]) = matches.get_disjoint_mut([to as usize, from as usize])
         {
             for member in &from.members {
-                member.events().iter().for_each(|event| events[*event as usize].0 += 1);
+                member.events().iter().for_each(|event| events[*event as usize] += 1);
                 to.members.push(member.clone());
             }
         }
@@ -218,7 +218,7 @@ impl Arena {
         let padded = self.add_match(Match { begin: self.begin(instance), end, members });
         if let Instance::Match(index) = padded {
             self.append_members(index, instance);
-            self.matches.all[index as usize].1.members.resize(width, Member::Absent);
+            self.matches.all[index as usize].members.resize(width, Member::Absent);
         }
         padded
     }
@@ -232,8 +232,8 @@ impl Arena {
     pub fn hold(&mut self, parts: &[Instance]) {
         for part in parts {
             match *part {
-                Instance::Event(index) => self.events.all[index as usize].0 += 1,
-                Instance::Match(index) => self.matches.all[index as usize].0 += 1,
+                Instance::Event(index) => self.events.holders[index as usize] += 1,
+                Instance::Match(index) => self.matches.holders[index as usize] += 1,
                 Instance::Unbound => {}
             }
         }
@@ -243,8 +243,8 @@ impl Arena {
     pub fn let_go(&mut self, parts: &[Instance]) {
         for part in parts {
             match *part {
-                Instance::Event(index) if self.events.all[index as usize].0 > 1 => {
-                    self.events.all[index as usize].0 -= 1
+                Instance::Event(index) if self.events.holders[index as usize] > 1 => {
+                    self.events.holders[index as usize] -= 1
                 }
                 _ => self.let_go.push(*part),
             }
@@ -259,7 +259,7 @@ impl Arena {
             *count += 1;
             self.events_of(instance).filter(|_| *count == 1).for_each(|event| events[event as usize] += 1);
         }
-        self.events.all.iter().map(|cell| cell.0).eq(events) && self.matches.all.iter().map(|cell| cell.0).eq(matches)
+        self.events.holders == events && self.matches.holders == matches
     }
 
     /// How much waits for the next sweep.
@@ -269,6 +269,9 @@ impl Arena {
 
     #[inline(always)]
     pub fn sweep(&mut self) {
+        if self.let_go.is_empty() {
+            return;
+        }
         self.sweep_down_to(0);
         // Every match has an event, so with none of those left, all is free.
         let Self { events, matches, .. } = self;

@@ -17,7 +17,7 @@ const MOST_SCANNED: usize = 8;
 /// The expiry of a removed entry, which keeps its place until the buffer is compacted.
 const REMOVED: i64 = i64::MIN;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Entry {
     /// Ascending within a buffer.
     pub number: u64,
@@ -31,16 +31,6 @@ pub struct Entry {
 }
 
 impl Entry {
-    #[inline]
-    pub fn new(number: u64, first: u64, expires: i64, parts: &[Instance]) -> Self {
-        Self { number, first, expires, parts: SmallVec::from_slice(parts), hashes: None }
-    }
-
-    #[inline(always)]
-    pub fn single(number: u64, expires: i64, instance: Instance) -> Self {
-        Self { number, first: number, expires, parts: smallvec::smallvec![instance], hashes: None }
-    }
-
     #[inline]
     fn is_live(&self) -> bool {
         self.expires != REMOVED
@@ -105,14 +95,23 @@ impl Buffer {
         self.live
     }
 
+    /// The entry is written over an empty one. Put together on the stack, it would stall the read that moves it.
     #[inline(always)]
-    pub fn push(&mut self, entry: Entry, arena: &mut Arena) {
-        arena.hold(&entry.parts);
+    pub fn push(&mut self, [number, first]: [u64; 2], expires: i64, parts: &[Instance], arena: &mut Arena) {
+        arena.hold(parts);
         if self.entries.capacity() == 0 {
             // Most buffers never hold a second entry.
             self.entries.reserve_exact(1);
         }
-        self.entries.push_back(entry);
+        self.entries.push_back(Entry::default());
+        if let Some(entry) = self.entries.back_mut() {
+            let parts = match *parts {
+                [one] => SmallVec::from_buf_and_len([one; 2], 1),
+                [one, two] => SmallVec::from_buf([one, two]),
+                _ => SmallVec::from_slice(parts),
+            };
+            std::mem::forget(std::mem::replace(entry, Entry { number, first, expires, parts, hashes: None }));
+        }
         self.live += 1;
     }
 
@@ -152,7 +151,7 @@ impl Buffer {
     pub fn expire_all(&mut self, now: i64, arena: &mut Arena) -> u64 {
         let expired: SmallVec<[u64; 4]> =
             self.iter().filter(|entry| entry.expires <= now).map(|entry| entry.number).collect();
-        expired.iter().for_each(|number| drop(self.remove(*number, arena)));
+        expired.iter().for_each(|number| self.discard(*number, arena));
         expired.len() as u64
     }
 
@@ -194,6 +193,14 @@ impl Buffer {
     #[inline(always)]
     pub fn remove(&mut self, number: u64, arena: &mut Arena) -> Option<Entry> {
         self.remove_first_if(arena, |first, _| first.number == number).or_else(|| self.search_and_remove(number, arena))
+    }
+
+    /// As [`remove`](Self::remove), without moving the entry out.
+    #[inline(always)]
+    pub fn discard(&mut self, number: u64, arena: &mut Arena) {
+        if self.remove_first_if(arena, |first, _| first.number == number).is_none() {
+            self.search_and_remove(number, arena);
+        }
     }
 
     #[inline(never)]

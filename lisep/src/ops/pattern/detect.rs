@@ -225,7 +225,7 @@ impl Pass<'_> {
         let expires = expiry(plan.within, if plan.is_negated { self.end(instance) } else { self.begin(instance) });
         self.expire(buffer);
         if expires > self.now.time {
-            self.push(buffer, Entry::single(number, expires, instance));
+            self.push(buffer, [number; 2], expires, &[instance]);
         }
     }
 
@@ -238,9 +238,9 @@ impl Pass<'_> {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, buffer: BufferId, entry: Entry) {
+    pub fn push(&mut self, buffer: BufferId, numbers: [u64; 2], expires: i64, parts: &[Instance]) {
         let own = &mut self.partition.buffers[buffer];
-        own.push(entry, &mut self.workspace.arena);
+        own.push(numbers, expires, parts, &mut self.workspace.arena);
         if own.len() > self.workspace.max_instances {
             self.drop_buffer(buffer);
         }
@@ -350,7 +350,7 @@ impl Pass<'_> {
             };
             cancelled
                 .into_iter()
-                .for_each(|number| drop(self.partition.buffers[pending].remove(number, &mut self.workspace.arena)));
+                .for_each(|number| self.partition.buffers[pending].discard(number, &mut self.workspace.arena));
         }
         if let Some(buffer) = group.buffers[absence.part].filter(|buffer| !self.graph.buffers[*buffer].is_shared) {
             self.hold(buffer, number, instance);
@@ -376,7 +376,7 @@ impl Pass<'_> {
         let spec = &group.spec;
         if let Some(watched) = group.watched.filter(|_| arrival.places[0] == 0) {
             let time = expiry(spec.within, self.begin(arrival.instance));
-            self.push(watched, Entry::single(arrival.number, time, arrival.instance));
+            self.push(watched, [arrival.number; 2], time, &[arrival.instance]);
             self.set_timer(time, true, arrival.number, id);
         }
         if spec.using == Use::Next {
@@ -419,7 +419,7 @@ impl Pass<'_> {
         let is_lone = group.spec.positives == 1 && matches!(arrival.instance, Instance::Event(_));
         let (number, time) =
             (if is_lone { arrival.number } else { self.next_number() }, expiry(group.spec.within, begin));
-        self.push(pending, Entry::new(number, found.numbers[0], time, found.parts));
+        self.push(pending, [number, found.numbers[0]], time, found.parts);
         self.set_timer(time, false, number, id);
         Ok(())
     }
@@ -433,7 +433,7 @@ impl Pass<'_> {
     #[inline(always)]
     fn matched(&mut self, id: NodeId, group: &Group, first: u64, parts: &[Instance], end: Position) {
         match group.watched {
-            Some(watched) => drop(self.partition.buffers[watched].remove(first, &mut self.workspace.arena)),
+            Some(watched) => self.partition.buffers[watched].discard(first, &mut self.workspace.arena),
             None => {
                 let joined = self.workspace.arena.join(parts, end);
                 self.make(id, joined);

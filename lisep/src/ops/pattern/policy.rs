@@ -40,7 +40,7 @@ impl Pass<'_> {
                 return;
             }
             let oldest = own.iter().next().map(|oldest| oldest.number);
-            oldest.and_then(|oldest| own.remove(oldest, arena));
+            oldest.into_iter().for_each(|oldest| own.discard(oldest, arena));
         }
         self.hold(buffer, number, instance);
     }
@@ -158,21 +158,21 @@ impl Pass<'_> {
         };
         let (number, expires) = (self.next_number(), expiry(group.spec.within, self.begin(arrival.instance)));
         self.expire(buffer);
-        self.push(buffer, Entry::new(number, arrival.number, expires, &[arrival.instance]));
+        self.push(buffer, [number, arrival.number], expires, &[arrival.instance]);
     }
 
     #[inline(always)]
-    fn extend_run(&mut self, group: &Group, place: usize, run: Entry, arrival: &Arrival) {
-        let Entry { first, expires, mut parts, .. } = run;
+    fn extend_run(&mut self, group: &Group, place: usize, mut run: Entry, arrival: &Arrival) {
+        let first = run.first;
         if let Some(buffer) = group.buffers[place] {
             let number = self.next_number();
             self.expire(buffer);
-            parts.push(arrival.instance);
-            self.push(buffer, Entry::new(number, first, expires, &parts));
+            run.parts.push(arrival.instance);
+            self.push(buffer, [number, first], run.expires, &run.parts);
         } else {
             // Runs are ordered by their first parts alone.
             let found = &mut self.workspace.found;
-            parts.iter().for_each(|part| found.push(first, *part));
+            run.parts.iter().for_each(|part| found.push(first, *part));
             found.push(first, arrival.instance);
             found.accept();
         }
@@ -231,7 +231,7 @@ impl Pass<'_> {
                 }
             };
             let Some(number) = least.map(|entry| entry.number) else { break };
-            buffer.remove(number, arena);
+            buffer.discard(number, arena);
             counts.evicted += 1;
         }
     }
@@ -244,7 +244,7 @@ fn consume(buffers: &mut [Buffer], group: &Group, candidate: &Candidate, arrival
     if group.is_straightforward && !group.repeats_a_type {
         for (buffer, &number) in own.iter().zip(candidate.numbers) {
             if let Some(buffer) = buffer.filter(|_| number != arrival) {
-                buffers[buffer].remove(number, arena);
+                buffers[buffer].discard(number, arena);
             }
         }
         return;
@@ -256,7 +256,7 @@ fn consume(buffers: &mut [Buffer], group: &Group, candidate: &Candidate, arrival
             None => smallvec::smallvec![*number],
         };
         for number in numbers {
-            holders.iter().flatten().for_each(|buffer| _ = buffers[*buffer].remove(number, arena));
+            holders.iter().flatten().for_each(|buffer| buffers[*buffer].discard(number, arena));
         }
     }
 }

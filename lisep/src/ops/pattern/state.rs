@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::Pool;
 use super::arena::{Arena, Instance, Match, Member, Occurrence, Parts};
-use super::buffer::{Buffer, Entry};
+use super::buffer::Buffer;
 use super::detect::{BufferCounts, Timer};
 use super::group::{BufferId, NodeId};
 use super::partition::{DeferredRow, Dropped, Partition, Scope};
@@ -153,7 +153,7 @@ impl Pool {
                 for _ in 0..input.number()? {
                     let (number, first, expires) = input.get()?;
                     let parts: Parts = input.list(|input| load_instance(arena, &mut events, input))?;
-                    partition.buffers[*buffer].push(Entry::new(number, first, expires, &parts), arena);
+                    partition.buffers[*buffer].push([number, first], expires, &parts, arena);
                 }
             }
             Ok(Partition { done, dropped, idle_at, alarm, ..partition })
