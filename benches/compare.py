@@ -52,7 +52,7 @@ def build() -> None:
         (ROOT, ["cargo", "build", "--release", "--bins", "--features", "lisep-cli/kafka"]),
         (varpulis, ["cargo", "build", "--release", "--target-dir", str(PEERS)]),
         (esper, ["mvn", "-q", "dependency:copy-dependencies", f"-DoutputDirectory={PEERS}/esper"]),
-        (esper, ["javac", "-cp", f"{PEERS}/esper/*", "-d", f"{PEERS}/esper", "Driver.java"]),
+        (esper, ["javac", "-cp", f"{PEERS}/esper/*", "-d", f"{PEERS}/esper", "Driver.java", "Everyday.java"]),
     ]:
         subprocess.run(command, cwd=folder, check=True)
 

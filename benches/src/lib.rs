@@ -3,6 +3,7 @@
 //! Events are made beforehand and sent from one thread. The clock stops when the last row has been delivered.
 #![allow(missing_docs, reason = "nothing here is published")]
 
+pub mod everyday;
 pub mod loops;
 mod random;
 pub mod workloads;
@@ -34,6 +35,11 @@ impl Run {
 
 /// Times `send` and the delivery of its rows, to a listener that counts them and sums their first column.
 pub fn run(config: Config, rules: &str, send: impl FnOnce(&Engine)) -> Run {
+    run_prepared(config, rules, |_| {}, send)
+}
+
+/// As [`run`], after `prepare`, which is not timed.
+pub fn run_prepared(config: Config, rules: &str, prepare: impl FnOnce(&Engine), send: impl FnOnce(&Engine)) -> Run {
     let engine = Engine::init(config).expect("the settings are valid");
     let rows = Arc::new(AtomicU64::new(0));
     let (counter, mut count, mut sum) = (Arc::clone(&rows), 0, 0.0);
@@ -46,6 +52,7 @@ pub fn run(config: Config, rules: &str, send: impl FnOnce(&Engine)) -> Run {
         counter.store(count, Ordering::Relaxed);
     });
     engine.create_statements(rules, [tally]).expect("the rules are valid");
+    prepare(&engine);
     engine.flush().expect("the engine runs");
     let started = Instant::now();
     send(&engine);
@@ -54,10 +61,14 @@ pub fn run(config: Config, rules: &str, send: impl FnOnce(&Engine)) -> Run {
 }
 
 /// The median of five timings, with its rows.
-pub fn median(mut once: impl FnMut() -> (Duration, u64)) -> (Duration, u64) {
-    let mut runs: Vec<_> = (0..5).map(|_| once()).collect();
+pub fn median(once: impl FnMut() -> (Duration, u64)) -> (Duration, u64) {
+    median_of(5, once)
+}
+
+pub fn median_of(count: usize, mut once: impl FnMut() -> (Duration, u64)) -> (Duration, u64) {
+    let mut runs: Vec<_> = (0..count).map(|_| once()).collect();
     runs.sort();
-    runs[2]
+    runs[count / 2]
 }
 
 pub fn timed(work: impl FnOnce() -> u64) -> (Duration, u64) {

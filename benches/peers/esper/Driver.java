@@ -21,7 +21,7 @@ import java.util.stream.IntStream;
  * <p>Esper gets plain objects, an EventSender per type, external time, no locks or ordering latches, and a warm JVM.
  */
 public class Driver {
-    static final long CAP_NANOS = 30_000_000_000L;
+    static long capNanos = 30_000_000_000L;
     static final int TYPES = 20;
 
     public static class Order {
@@ -106,7 +106,7 @@ public class Driver {
         var configuration = new Configuration();
         var common = configuration.getCommon();
         common.addEventType("Purchase", Order.class);
-        for (var type : List.of(Payment.class, Reading.class, Signal.class, Tick.class)) common.addEventType(type);
+        for (var type : List.of(Payment.class, Reading.class, Signal.class, Tick.class, Everyday.Visit.class, Everyday.Account.class)) common.addEventType(type);
         for (int number = 1; number <= TYPES; number++) common.addEventType("E" + number, Signal.class);
         var threading = configuration.getRuntime().getThreading();
         threading.setInternalTimerEnabled(false);
@@ -130,7 +130,7 @@ public class Driver {
     static void tally(EPStatement[] statements, String field) {
         for (var statement : statements) {
             var getter = statement.getEventType().getGetter(field);
-            if (getter == null) continue;
+            if (getter == null || statement.getName().startsWith("inner")) continue;
             statement.addListener((frame, old, source, runtime) -> {
                 if (frame == null) return;
                 for (var row : frame) {
@@ -150,7 +150,7 @@ public class Driver {
         String more = "";
         var runs = new ArrayList<long[]>();
         EPRuntime runtime = null;
-        for (long spent = 0, run = 0; run <= 5 && spent < CAP_NANOS / 2; run++) {
+        for (long spent = 0, run = 0; run <= 5 && spent < capNanos / 2; run++) {
             if (runtime == null || keepsState) {
                 if (runtime != null) runtime.destroy();
                 runtime = start();
@@ -164,7 +164,7 @@ public class Driver {
             int sent = 0, most = run == 0 ? events / 2 : events;
             rows = 0;
             long started = System.nanoTime();
-            while (sent < most && (sent % 10_000 != 0 || System.nanoTime() - started < CAP_NANOS)) send.accept(sent++);
+            while (sent < most && (sent % 10_000 != 0 || System.nanoTime() - started < capNanos)) send.accept(sent++);
             long elapsed = System.nanoTime() - started;
             if (run > 0) {
                 runs.add(new long[] {elapsed, sent, rows});
@@ -276,7 +276,7 @@ public class Driver {
                     }).toArray()));
             }
             case "latency" -> latency(events);
-            default -> throw new IllegalArgumentException("there is no workload " + args[0]);
+            default -> Everyday.measure(args[0], events, args[2]);
         }
         System.exit(0);
     }

@@ -3,10 +3,11 @@
 //! `drive (lisep | loop) WORKLOAD EVENTS [NUMBER]…`
 
 mod durable;
+mod everyday;
 mod latency;
 mod shifting;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lisep::{Config, Engine, Stage};
 use lisep_benches::workloads::*;
@@ -19,8 +20,10 @@ struct Driver {
 
 impl Driver {
     fn measure(&self, config: Config, rules: &str, send: impl Fn(&Engine), plain: impl Fn() -> u64) {
-        let (elapsed, rows) =
-            median(|| if self.is_loop { timed(&plain) } else { run(config.clone(), rules, &send).outcome() });
+        self.print(median(|| if self.is_loop { timed(&plain) } else { run(config.clone(), rules, &send).outcome() }));
+    }
+
+    fn print(&self, (elapsed, rows): (Duration, u64)) {
         println!(r#"{{"events": {}, "rows": {rows}, "seconds": {}}}"#, self.events, elapsed.as_secs_f64());
     }
 }
@@ -116,6 +119,11 @@ fn main() {
                 r#"{{"_type":"Order","id":{id},"customerCode":"{customer_code}","dept":"{dept}","amount":{amount:?}}}"#
             );
         }),
-        other => panic!("there is no workload {other}"),
+        "write-everyday" => everyday::write(events).expect("the output is open"),
+        other => {
+            let rules = lisep_benches::everyday::rules(other, number(4, u64::MAX) as usize);
+            let rules = rules.unwrap_or_else(|| panic!("there is no workload {other}"));
+            everyday::measure(&driver, other, &rules, number(3, 1) > 0, number(5, 3) as usize);
+        }
     }
 }
