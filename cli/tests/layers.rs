@@ -10,9 +10,9 @@ use std::path::Path;
 type Module = Vec<String>;
 
 /// The engine's layers, from the top. The architecture page lists them in the same order.
-const ENGINE: [&str; 14] = [
+const ENGINE: [&str; 15] = [
     "api", "stages", "journal", "ops", "data", "planner", "plan", "expr", "model", "keyed", "codec", "value", "time",
-    "error",
+    "error", "prefetch",
 ];
 
 /// Each module's code, without comments and unit tests.

@@ -47,6 +47,7 @@ mod model;
 mod ops;
 mod plan;
 mod planner;
+mod prefetch;
 mod stages;
 mod time;
 mod value;

@@ -165,7 +165,7 @@ impl Handle {
 
     /// Sends a struct or a map as an event of a type, as [`EventSender::send`] does.
     pub fn send_event<T: Serialize + ?Sized>(&self, event_type: &str, event: &T) -> Result<(), Error> {
-        self.pipeline.through_entrance(|gate| {
+        self.pipeline.with_one_event(|gate| {
             let how = Submission::of(gate.type_id(event_type)?);
             gate.send(event, &how)
         })
@@ -173,7 +173,7 @@ impl Handle {
 
     /// As [`send_event`](Self::send_event), but fails with [`Error::Full`] rather than wait for room.
     pub fn try_send_event<T: Serialize + ?Sized>(&self, event_type: &str, event: &T) -> Result<(), Error> {
-        self.pipeline.through_entrance(|gate| {
+        self.pipeline.with_one_event(|gate| {
             let how = Submission { patience: Patience::None, ..Submission::of(gate.type_id(event_type)?) };
             gate.send(event, &how)
         })

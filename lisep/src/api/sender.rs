@@ -32,14 +32,14 @@ impl EventSender {
     /// As [`send`](Self::send), but fails with [`Error::Full`] rather than wait.
     pub fn try_send<T: Serialize + ?Sized>(&self, event: &T) -> Result<(), Error> {
         let how = Submission { patience: Patience::None, ..Submission::of(self.event_type) };
-        self.pipeline.through_entrance(|gate| gate.send(event, &how))
+        self.pipeline.with_one_event(|gate| gate.send(event, &how))
     }
 
     /// As [`send`](Self::send), with a number of the caller's own, such as a line or an offset, that comes back in
     /// [`Notice::tag`](crate::Notice::tag) and [`Cause::tag`](crate::Cause::tag).
     #[inline]
     pub fn send_tagged<T: Serialize + ?Sized>(&self, event: &T, tag: u64) -> Result<(), Error> {
-        self.pipeline.through_entrance(|gate| gate.send(event, &Submission { tag, ..Submission::of(self.event_type) }))
+        self.pipeline.with_one_event(|gate| gate.send(event, &Submission { tag, ..Submission::of(self.event_type) }))
     }
 
     /// Sends the events in order, quicker than one by one. A rejected event does not stop the rest; the first
@@ -72,7 +72,7 @@ impl EventSender {
 
     pub(super) fn delete<T: Serialize + ?Sized>(&self, key: &T) -> Result<(), Error> {
         let how = Submission { kind: ItemKind::Delete, ..Submission::of(self.event_type) };
-        self.pipeline.through_entrance(|gate| gate.send(key, &how))
+        self.pipeline.with_one_event(|gate| gate.send(key, &how))
     }
 }
 

@@ -6,8 +6,7 @@
 mod seal;
 mod values;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use ahash::AHashMap;
@@ -107,6 +106,10 @@ impl<'a> Decoder<'a> {
 
     pub fn of_version(version: u32, bytes: &'a [u8]) -> Self {
         Self { bytes, version, ..Self::default() }
+    }
+
+    pub fn version(&self) -> u32 {
+        self.version
     }
 
     pub fn is_at_end(&self) -> bool {
@@ -269,7 +272,7 @@ macro_rules! lists {
     )*};
 }
 
-lists! { Vec<T>; VecDeque<T>; Box<[T]>; BTreeSet<T>: Ord; }
+lists! { Vec<T>; VecDeque<T>; Box<[T]>; BTreeSet<T>: Ord; smallvec::SmallVec<[T; 4]>; }
 
 impl<T: Stored> Stored for Option<T> {
     fn put(&self, out: &mut Encoder) {
@@ -308,18 +311,5 @@ impl<K: Stored + Ord, V: Stored> Stored for BTreeMap<K, V> {
 
     fn get(input: &mut Decoder) -> Decoded<Self> {
         input.list(Decoder::get::<(K, V)>)
-    }
-}
-
-/// Earliest first.
-impl<T: Stored + Ord> Stored for BinaryHeap<Reverse<T>> {
-    fn put(&self, out: &mut Encoder) {
-        let mut items: Vec<&T> = self.iter().map(|Reverse(item)| item).collect();
-        items.sort_unstable();
-        out.all(items.into_iter());
-    }
-
-    fn get(input: &mut Decoder) -> Decoded<Self> {
-        input.list(|input| input.get().map(Reverse))
     }
 }

@@ -50,6 +50,8 @@ pub struct Frame {
 
 #[derive(Debug, Clone, Copy)]
 pub enum FrameKind {
+    /// Rows that need nothing said of them.
+    Rows,
     Release(Release),
     /// Only evicts: the events of the bucket before number `keep_from` have left the window.
     Evict {
@@ -81,8 +83,6 @@ pub struct Release {
     /// The bucket's earlier events before this number are no longer held.
     pub keep_from: u64,
     pub bounds: (i64, i64),
-    /// The window lacks events. An aggregate takes these in, and gives no row.
-    pub is_partial: bool,
 }
 
 impl Frame {
@@ -150,15 +150,23 @@ impl<'a> Outbox<'a> {
     }
 
     /// Ends a frame whose rows were pushed onto the batch's values from `start` on.
-    #[inline]
+    #[inline(always)]
     pub fn frame(&mut self, statement: u32, kind: FrameKind, start: usize, rows: usize) {
-        let (end, step) = (self.batch.values.len(), self.step);
-        self.batch.frames.push(Frame { statement, rows: rows as u32, start, end, step, kind });
+        let (end, step) = (self.batch.values.len(), &self.step);
+        // As `push_with` does, this writes it in place.
+        self.batch.frames.extend(std::iter::once_with(|| Frame {
+            statement,
+            rows: rows as u32,
+            start,
+            end,
+            step: *step,
+            kind,
+        }));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn signal(&mut self, statement: u32, kind: FrameKind) {
-        self.batch.frames.push(Frame { statement, rows: 0, start: 0, end: 0, step: self.step, kind });
+        self.frame(statement, kind, self.batch.values.len(), 0);
     }
 
     /// Emits one defined event.

@@ -98,6 +98,17 @@ impl Events {
         }
     }
 
+    /// Fetches the text of the items in this range from the senders' cores.
+    #[inline]
+    pub fn prefetch_text(&self, items: std::ops::Range<usize>) {
+        let start_of = |index: usize| self.items.get(index).map_or(self.values.len(), |item| item.start as usize);
+        self.values
+            .get(start_of(items.start)..start_of(items.end))
+            .unwrap_or_default()
+            .iter()
+            .for_each(Value::prefetch);
+    }
+
     #[inline(always)]
     pub fn whole_number(&mut self, whole: &Arc<Whole>) -> u32 {
         match self.wholes.last() {
@@ -144,6 +155,31 @@ impl Events {
     }
 }
 
+/// The slots of the next few events of one type.
+#[derive(Clone)]
+pub struct Upcoming<'a> {
+    items: std::slice::Iter<'a, Item>,
+    values: &'a [Value],
+    pub event_type: TypeId,
+}
+
+impl Upcoming<'_> {
+    #[inline(always)]
+    pub fn is_one(&self) -> bool {
+        self.items.len() == 1
+    }
+}
+
+impl<'a> Iterator for Upcoming<'a> {
+    type Item = &'a [Value];
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<&'a [Value]> {
+        let item = self.items.find(|item| item.event_type == self.event_type && item.kind == ItemKind::Event)?;
+        Some(&self.values[item.start as usize..])
+    }
+}
+
 /// One event, as an operator takes it.
 #[derive(Clone, Copy)]
 pub struct Event<'a> {
@@ -156,10 +192,29 @@ pub struct Event<'a> {
     step_item: u64,
 }
 
-impl Event<'_> {
+impl<'a> Event<'a> {
+    /// Its place in its chunk.
+    #[inline(always)]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// Those of its type among the next so many, itself included.
+    #[inline]
+    pub fn upcoming(&self, most: usize) -> Upcoming<'a> {
+        let items = &self.events.items[self.index..];
+        let (items, values) = (items[..most.min(items.len())].iter(), &self.events.values);
+        Upcoming { items, values, event_type: self.item.event_type }
+    }
+
     #[inline]
     fn extra(&self) -> Option<&Extra> {
         self.events.extras.get(self.index)
+    }
+
+    #[inline(always)]
+    pub fn has_extra(&self) -> bool {
+        self.extra().is_some()
     }
 
     /// Where it starts and ends.
@@ -194,12 +249,19 @@ impl Row for Event<'_> {
         &self.slots[column.slot as usize]
     }
 
+    #[inline(always)]
+    fn is_traced(&self) -> bool {
+        !self.borrow_trace().is_null()
+    }
+
     fn aspect(&self, _: Column, aspect: Aspect) -> Value {
         match aspect {
             Aspect::Whole => self.whole(),
             Aspect::Begin => Value::instant(self.span().0.time),
             Aspect::End => Value::instant(self.span().1.time),
             Aspect::Trace => self.trace(),
+            Aspect::Causes if self.borrow_trace().is_null() => Value::Null,
+            Aspect::Causes => [self.trace()].into_iter().collect(),
             Aspect::Run | Aspect::Sequence | Aspect::Previous => Value::Null,
         }
     }

@@ -8,7 +8,7 @@ mod message;
 mod step;
 
 pub use batch::{Batch, Frame, FrameKind, Outbox, Release, Returned, Spares};
-pub use events::{Event, Events, Extra, Item, ItemKind};
+pub use events::{Event, Events, Extra, Item, ItemKind, Upcoming};
 pub use input::Input;
 pub use intake::Intakes;
 pub use message::{ClauseManagerMessage, Payload, Reply, Snapshot, StatementBuilderMessage, StatementManagerMessage};

@@ -51,10 +51,13 @@ impl Step {
 }
 
 impl Ord for Step {
-    #[inline]
+    #[inline(always)]
     fn cmp(&self, other: &Self) -> Ordering {
+        if self.item != other.item {
+            return self.item.cmp(&other.item);
+        }
         // A late event's time is before the deadlines that precede it.
-        let rank = |step: &Self| (step.item, step.phase == Phase::Input, step.time, step.phase);
+        let rank = |step: &Self| (step.phase == Phase::Input, step.time, step.phase);
         rank(self).cmp(&rank(other))
     }
 }

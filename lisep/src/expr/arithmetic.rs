@@ -57,6 +57,19 @@ fn on_floats(a: f64, operator: Operator, b: f64) -> Result<Value, Faults> {
     })
 }
 
+/// `None` for whatever [`apply`] must judge.
+#[inline(always)]
+pub fn quietly_on_floats(a: f64, operator: Operator, b: f64) -> Option<f64> {
+    let result = match operator {
+        Operator::Add => a + b,
+        Operator::Subtract => a - b,
+        Operator::Multiply => a * b,
+        Operator::Divide => a / b,
+        _ => return None,
+    };
+    result.is_finite().then_some(result)
+}
+
 fn shift(time: Timestamp, millis: &Value, sign: i64) -> Result<Value, Faults> {
     let micros = match millis {
         Value::Int(whole) => whole.saturating_mul(1000),

@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use smallvec::SmallVec;
 
 use super::{Accumulator, Aggregate, Aspect, Column, Eval, Expr, Faults, Operator, arithmetic};
-use crate::value::{Value, push_clone};
+use crate::value::{Value, push_clone, push_with};
 
 pub trait Row {
     fn get(&self, column: Column) -> &Value;
@@ -14,6 +14,11 @@ pub trait Row {
     /// Flat rows have none: the planner has turned their aspects into columns.
     fn aspect(&self, _: Column, _: Aspect) -> Value {
         Value::Null
+    }
+
+    /// Whether it may have a trace.
+    fn is_traced(&self) -> bool {
+        true
     }
 }
 
@@ -56,14 +61,22 @@ impl Expr {
 
     #[inline(never)]
     pub fn append_computed<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval, out: &mut Vec<Value>) {
-        out.push(self.compute(row, eval));
+        match self.float(row) {
+            Some(float) => push_with(out, || Value::Float(float)),
+            None if matches!(self, Self::Aspect(_, Aspect::Causes)) && !row.is_traced() => {
+                push_with(out, || Value::Null)
+            }
+            None => out.push(self.compute(row, eval)),
+        }
     }
 
-    /// The value, kept in `computed` unless it is a column's. One `computed` can serve a whole loop.
+    /// The value, kept in `computed` unless it is a column's or a constant. One `computed` can serve a whole loop.
     #[inline(always)]
-    pub fn lend<'a, R: Row + ?Sized>(&self, row: &'a R, eval: &mut Eval, computed: &'a mut Value) -> &'a Value {
+    pub fn lend<'a, R: Row + ?Sized>(&'a self, row: &'a R, eval: &mut Eval, computed: &'a mut Value) -> &'a Value {
         if let Self::Column(column) = self {
             return row.get(*column);
+        } else if let Self::Constant(value) = self {
+            return value;
         }
         computed.set(self.compute(row, eval));
         computed
@@ -101,8 +114,43 @@ impl Expr {
         eval.compare(left, right)
     }
 
+    /// Its value, if that is a float that it takes only arithmetic on numbers to find. So no `Value` is built on the way.
+    #[inline(always)]
+    fn float<R: Row + ?Sized>(&self, row: &R) -> Option<f64> {
+        match self {
+            Self::Column(column) => {
+                if let Value::Float(float) = row.get(*column) {
+                    Some(*float)
+                } else {
+                    None
+                }
+            }
+            Self::Constant(Value::Float(float)) => Some(*float),
+            Self::Arithmetic(left, operator, right) => left.float_with(*operator, right, row),
+            _ => None,
+        }
+    }
+
+    fn float_with<R: Row + ?Sized>(&self, operator: Operator, other: &Expr, row: &R) -> Option<f64> {
+        let whole = |expr: &Expr| match expr {
+            Self::Column(column) => row.get(*column).as_f64(),
+            Self::Constant(value) => value.as_f64(),
+            _ => None,
+        };
+        let (left, right) = match (self.float(row), other.float(row)) {
+            (None, None) => return None,
+            (left, right) => (left.or_else(|| whole(self))?, right.or_else(|| whole(other))?),
+        };
+        arithmetic::quietly_on_floats(left, operator, right)
+    }
+
     #[inline(never)]
     fn computed_order<R: Row + ?Sized>(&self, other: &Expr, row: &R, eval: &mut Eval) -> Option<Ordering> {
+        if let Some(left) = self.float(row)
+            && let Some(right) = other.float(row)
+        {
+            return left.partial_cmp(&right);
+        }
         let (left, right) = (self.borrowed(row, eval), other.borrowed(row, eval));
         let (left, right) = (self.beside(&left, &right, eval), other.beside(&right, &left, eval));
         eval.compare(&left, &right)
@@ -125,22 +173,40 @@ impl Expr {
     fn compound_truth<R: Row + ?Sized>(&self, row: &R, eval: &mut Eval) -> Option<bool> {
         match self {
             Self::Not(inner) => inner.truth(row, eval).map(|truth| !truth),
-            Self::And(parts) => any(parts.iter().map(|part| part.truth(row, eval).map(|truth| !truth))).map(|any| !any),
-            Self::Or(parts) => any(parts.iter().map(|part| part.truth(row, eval))),
+            Self::And(parts) | Self::Or(parts) => {
+                let decisive = matches!(self, Self::Or(_));
+                let mut outcome = Some(!decisive);
+                for part in parts {
+                    match part.truth(row, eval) {
+                        Some(truth) if truth == decisive => return Some(decisive),
+                        Some(_) => {}
+                        None => outcome = None,
+                    }
+                }
+                outcome
+            }
             Self::IsNull(inner) => Some(inner.borrowed(row, eval).is_null()),
             Self::In(value, choices) => {
                 let value = value.borrowed(row, eval);
                 any(choices.iter().map(|choice| {
+                    if let (Self::Constant(Value::Text(choice)), Value::Text(text)) = (choice, &*value) {
+                        return Some(choice == text);
+                    }
                     let candidate = choice.borrowed(row, eval);
                     let candidate = choice.beside(&candidate, &value, eval);
                     eval.compare(&value, &candidate).map(Ordering::is_eq)
                 }))
             }
-            _ => match &*self.borrowed(row, eval) {
-                Value::Bool(truth) => Some(*truth),
-                Value::Null => None,
-                _ => eval.fail(Faults::MISMATCH).as_bool(),
-            },
+            _ => {
+                let (pattern, operand) =
+                    self.matching().map_or((None, self), |(operand, pattern)| (Some(pattern), operand));
+                match (&*operand.borrowed(row, eval), pattern) {
+                    (Value::Bool(truth), None) => Some(*truth),
+                    (Value::Text(text), Some(pattern)) => Some(pattern.is_match(text)),
+                    (Value::Null, _) => None,
+                    _ => eval.fail(Faults::MISMATCH).as_bool(),
+                }
+            }
         }
     }
 
@@ -215,7 +281,7 @@ fn one_of<R: Row + ?Sized>(choices: &[Expr], row: &R, eval: &mut Eval) -> Value 
 fn over_run<R: Row + ?Sized>(aggregate: &Aggregate, lists: &[Expr], row: &R, eval: &mut Eval) -> Value {
     let lists: Vec<Value> = lists.iter().map(|list| list.value(row, eval)).collect();
     let length = lists.iter().filter_map(Value::as_list).map(<[Value]>::len).max().unwrap_or(0);
-    let mut accumulator = Accumulator::new(aggregate.function);
+    let mut accumulator = Accumulator::default();
     for position in 0..length {
         eval.elements.clear();
         // What is not a list is the same for the whole run.
@@ -224,6 +290,7 @@ fn over_run<R: Row + ?Sized>(aggregate: &Aggregate, lists: &[Expr], row: &R, eva
         eval.elements.extend(lists.iter().map(element));
         accumulator.push(aggregate.function, &aggregate.argument.value(&[][..], eval), None, eval);
     }
-    accumulator.append_result(aggregate.function, None, eval);
-    eval.aggregates.pop().into()
+    let mut result = Vec::new();
+    accumulator.append_result(aggregate.function, false, eval, &mut result);
+    result.pop().into()
 }

@@ -114,7 +114,7 @@ impl Function {
     /// The planner has checked the number of arguments.
     pub fn call(&self, args: &[Value]) -> Result<Value, Faults> {
         let first = args.first().unwrap_or(&NULL);
-        let is_match = |compiled, compile| Ok(pattern(compiled, &args[1], compile)?.0.is_match(text(first)?).into());
+        let is_match = |compiled, compile| Ok(pattern(compiled, &args[1], compile)?.is_match(text(first)?).into());
         Ok(match self {
             Self::BuiltIn(function, calendar) => (function.body)(args, calendar)?,
             Self::Negate => with_sign(first, i64::checked_neg, |float| -float)?,
@@ -164,8 +164,7 @@ fn join_text(parts: &[Value], separator: &str) -> Result<Value, Faults> {
 
 fn extract(compiled: Option<&TextPattern>, args: &[Value]) -> Result<Value, Faults> {
     let group = usize::try_from(args.get(2).map_or(Ok(0), whole)?).map_err(|_| Faults::OVERFLOW)?;
-    let found = pattern(compiled, &args[1], TextPattern::regex)?.0.captures(text(&args[0])?);
-    Ok(found.and_then(|groups| groups.get(group)).map(|found| found.as_str()).into())
+    Ok(pattern(compiled, &args[1], TextPattern::regex)?.group(text(&args[0])?, group).into())
 }
 
 fn local(value: &Value, calendar: &Calendar) -> Result<jiff::civil::DateTime, Faults> {

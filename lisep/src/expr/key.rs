@@ -2,7 +2,17 @@
 
 use super::{Eval, Expr, Row};
 use crate::keyed::Key;
-use crate::value::Value;
+use crate::value::{Value, hash_values};
+
+/// The hash of a key whose parts are all columns, for fetching its state ahead.
+#[inline(always)]
+pub fn hash_of_columns(exprs: &[Expr], slots: &[Value]) -> Option<u64> {
+    let part = |expr: &Expr| if let Expr::Column(column) = expr { slots.get(column.slot as usize) } else { None };
+    match exprs {
+        [only] => Some(hash_values([part(only)?])),
+        _ => exprs.iter().all(|expr| part(expr).is_some()).then(|| hash_values(exprs.iter().filter_map(part))),
+    }
+}
 
 #[inline(never)]
 pub fn key_of<R: Row + ?Sized>(exprs: &[Expr], row: &R, eval: &mut Eval) -> Key {

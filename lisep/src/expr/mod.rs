@@ -17,8 +17,8 @@ pub use eval::Row;
 pub use faults::{Eval, Faults};
 pub use function::{BUILT_IN, Function, Hierarchy};
 pub use indexable::{Indexable, Test};
-pub use key::{key_of, with_key};
-pub use pattern::{Compile, TextPattern};
+pub use key::{hash_of_columns, key_of, with_key};
+pub use pattern::{Compile, Needles, TextPattern};
 
 use crate::time::{Calendar, Timestamp};
 use crate::value::{Text, Type, Value};
@@ -58,6 +58,8 @@ pub enum Aspect {
     End,
     /// Its record with its causality vector, if causes are being tracked.
     Trace,
+    /// A list of its trace alone, if it has one.
+    Causes,
     /// The list of the column's values over a repetition.
     Run,
     /// Its number in its window's order of arrival.
@@ -172,6 +174,20 @@ impl Expr {
         }
     }
 
+    /// The operand and the pattern, if this is a `LIKE` or a `REGEXP` with a literal.
+    #[inline]
+    fn matching(&self) -> Option<(&Expr, &TextPattern)> {
+        let Self::Call(Function::Like(Some(pattern)) | Function::Regexp(Some(pattern)), arguments) = self else {
+            return None;
+        };
+        Some((&arguments[0], pattern))
+    }
+
+    /// The same where the operand is a column, with its slot.
+    pub fn text_test(&self) -> Option<(u32, &TextPattern)> {
+        if let (Self::Column(column), pattern) = self.matching()? { Some((column.slot, pattern)) } else { None }
+    }
+
     /// The column that this expression is.
     pub fn column(&self) -> Option<Column> {
         match self {
@@ -204,6 +220,15 @@ impl Expr {
             return replace(self);
         }
         let mut visit = |child: &mut Expr| child.rewrite_leaves(replace);
+        for_each_child!(self, &mut visit, iter_mut);
+    }
+
+    /// Puts what `replacement` gives in the place of this expression, or else of those inside it.
+    pub fn rewrite(&mut self, replacement: &mut impl FnMut(&Expr) -> Option<Expr>) {
+        if let Some(new) = replacement(self) {
+            return *self = new;
+        }
+        let mut visit = |child: &mut Expr| child.rewrite(replacement);
         for_each_child!(self, &mut visit, iter_mut);
     }
 

@@ -166,7 +166,7 @@ impl Config {
         track_causes: bool;
         /// The sharing and indexing of patterns; on by default. Results are the same without.
         optimise_patterns: bool;
-        /// The most events in the window of one key; by default 10,000,000.
+        /// The most events that the window of one key keeps values of; by default 10,000,000.
         max_window_events: usize;
         /// The most rows in one frame of a join; by default 1,000,000.
         max_join_rows: usize;

@@ -61,8 +61,10 @@ impl FromStr for Stage {
 pub struct Route(u8);
 
 impl Route {
-    pub fn with(self, stage: Stage, is_needed: bool) -> Self {
-        Self(self.0 | u8::from(is_needed) << stage as u8)
+    pub const NONE: Self = Self(0);
+
+    pub const fn with(self, stage: Stage, is_needed: bool) -> Self {
+        Self(self.0 | (is_needed as u8) << stage as u8)
     }
 
     #[inline]

@@ -63,7 +63,7 @@ pub struct StatementStats {
     pub events: u64,
     /// Rows delivered.
     pub rows: u64,
-    /// Events, rows and partial matches that it holds now.
+    /// Events, rows and partial matches that it holds now. An aggregate over `HOP` counts its panes.
     pub held: u64,
     /// The windows, groups, partitions and `ONCE` keys that it holds now.
     pub keys: u64,

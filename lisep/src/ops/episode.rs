@@ -73,6 +73,7 @@ impl Operator for Episodes {
                     self.emit(id, false, out);
                 }
                 self.open.remove(id);
+                self.timers.tidy(&self.open, |episode| episode.alarm);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! What the From stage asks of a source of frames.
 
 use crate::codec::{Decoded, Decoder, Encoder};
-use crate::data::{Event, Outbox, Phase};
+use crate::data::{Event, Outbox, Phase, Upcoming};
 use crate::expr::Expr;
 use crate::model::StatementStats;
 use crate::plan::TypeId;
@@ -23,8 +23,19 @@ pub struct Interest {
 pub trait Operator: Send + std::any::Any {
     fn interests(&self) -> Vec<Interest>;
 
+    /// For an operator with one interest and no filter: events that fail this give nothing, and may be left out.
+    fn wish(&self) -> Option<Expr> {
+        None
+    }
+
+    /// Tells an operator with a wish of so many events, taken or left out.
+    fn count_events(&mut self, _: u64) {}
+
     /// Takes an event, once, with all the ports whose filter it passed, in ascending order.
     fn take(&mut self, event: &Event, ports: &[u32], out: &mut Outbox);
+
+    /// Fetches from memory what it would need to take these events. It changes nothing.
+    fn anticipate(&self, _: Upcoming) {}
 
     /// Nothing is due before this.
     fn next_deadline(&self) -> Deadline {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::window::{self, Window};
+use super::window::Window;
 use super::{Deadline, Interest, NO_DEADLINE, Operator};
 use crate::codec::{Decoded, Decoder, Encoder};
-use crate::data::{Event, FrameKind, Outbox, Phase};
-use crate::model::{Config, StatementStats};
+use crate::data::{Event, FrameKind, Outbox, Phase, Upcoming};
+use crate::model::StatementStats;
 use crate::plan::{Plan, QueryPlan, WindowKind};
 
 pub struct Query {
@@ -19,11 +19,10 @@ pub struct Query {
 }
 
 impl Query {
-    pub fn new(plan: &Arc<Plan>, query: &Arc<QueryPlan>, config: &Config) -> Self {
-        let windows = query.sources.iter().enumerate().map(|(index, source)| window::new(plan, index, source, config));
+    pub fn new(plan: &Arc<Plan>, query: &Arc<QueryPlan>, windows: Vec<Box<dyn Window>>) -> Self {
         let sums_up = plan.output.grouping.is_some() || plan.output.limit.is_some();
         let needs_whole_windows = plan.join.as_ref().is_some_and(|join| sums_up || join.has_left_join());
-        Self { plan: Arc::clone(plan), query: Arc::clone(query), windows: windows.collect(), needs_whole_windows }
+        Self { plan: Arc::clone(plan), query: Arc::clone(query), windows, needs_whole_windows }
     }
 
     /// Lets all windows act, and then has a join combine what they released, as one frame. Tells whether any did.
@@ -64,6 +63,12 @@ impl Operator for Query {
         } else if !self.windows.is_empty() {
             self.together(out, |windows, out| ports.iter().for_each(|port| windows[*port as usize].take(event, out)));
         }
+    }
+
+    fn anticipate(&self, upcoming: Upcoming) {
+        let of_the_type =
+            self.windows.iter().zip(&self.query.sources).filter(|(_, source)| source.event_type == upcoming.event_type);
+        of_the_type.for_each(|(window, _)| window.anticipate(upcoming.clone()));
     }
 
     fn next_deadline(&self) -> Deadline {

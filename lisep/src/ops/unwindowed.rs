@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 
 use super::{Interest, Operator};
 use crate::codec::saves;
-use crate::data::{Event, FrameKind, Outbox, Release};
+use crate::data::{Event, FrameKind, Outbox};
 use crate::expr::{Aspect, Expr};
 use crate::model::StatementStats;
-use crate::plan::{Plan, QueryPlan, SourcePlan, WindowKind};
+use crate::plan::{Plan, QueryPlan, SourcePlan};
 use crate::time::NEVER;
 
 pub struct Unwindowed {
@@ -19,6 +19,8 @@ pub struct Unwindowed {
     source: Arc<SourcePlan>,
     /// The source's, here to save a fetch from memory.
     fetch: SmallVec<[Expr; 1]>,
+    has_condition: bool,
+    has_wish: bool,
     uses_time: bool,
     seen: u64,
 }
@@ -26,13 +28,20 @@ pub struct Unwindowed {
 impl Unwindowed {
     pub fn new(plan: &Plan, query: &QueryPlan) -> Option<Self> {
         let [source] = &query.sources[..] else { return None };
-        let is_plain = matches!(source.window, WindowKind::Batch { size: 1, .. })
-            && source.per.is_empty()
-            && source.range.is_none()
+        let is_plain = source.is_unwindowed()
             && query.expires == NEVER
             && !source.fetch.iter().any(|expr| matches!(expr, Expr::Aspect(_, Aspect::Sequence)));
+        let (has_condition, has_wish) = (source.condition.is_some(), source.wish.is_some() && !plan.uses_time);
         let (source, fetch) = (Arc::clone(source), source.fetch[..].iter().cloned().collect());
-        is_plain.then_some(Self { statement: plan.index, source, fetch, uses_time: plan.uses_time, seen: 0 })
+        is_plain.then_some(Self {
+            statement: plan.index,
+            source,
+            fetch,
+            has_condition,
+            has_wish,
+            uses_time: plan.uses_time,
+            seen: 0,
+        })
     }
 }
 
@@ -44,13 +53,24 @@ impl Operator for Unwindowed {
         vec![Interest { event_type, filter, statement: self.statement, uses_time: self.uses_time }]
     }
 
+    fn wish(&self) -> Option<Expr> {
+        self.source.wish.clone().filter(|_| self.has_wish)
+    }
+
+    fn count_events(&mut self, events: u64) {
+        self.seen += events;
+    }
+
     fn take(&mut self, event: &Event, _: &[u32], out: &mut Outbox) {
-        self.seen += 1;
+        self.seen += u64::from(!self.has_wish);
+        if self.has_condition && self.source.condition.as_ref().is_some_and(|own| !own.holds(event, &mut out.eval)) {
+            return out.charge(self.statement);
+        }
         let start = out.batch.values.len();
         for expr in &self.fetch {
             expr.append(event, &mut out.eval, &mut out.batch.values);
         }
-        out.frame(self.statement, FrameKind::Release(Release::default()), start, 1);
+        out.frame(self.statement, FrameKind::Rows, start, 1);
         out.charge(self.statement);
     }
 

@@ -11,6 +11,7 @@ mod partitioning;
 mod pattern;
 mod query;
 mod statement;
+mod summary;
 mod tally;
 mod watch;
 
@@ -20,7 +21,7 @@ pub use join::{JoinOrder, JoinPlan, JoinSource, JoinStep, Unmatched};
 pub use key_proof::check_partition_key;
 pub use layout::{Declared, Layout, NamedField, SharedName, TypeId, TypeNames};
 pub use missing::{missing_fields, missing_names};
-pub use output::{Columns, Grouping, GroupingMode, Label, OutputPlan};
+pub use output::{Columns, Grouping, Label, OutputPlan};
 pub use partitioning::{Demand, KeyField, Partitioning};
 pub use pattern::{
     ContextPlan, Gap, GroupSpec, Hold, Holding, Interval, LeafSpec, NodeSpec, Outline, PartSpec, RulePlan, Scoping,
@@ -28,5 +29,6 @@ pub use pattern::{
 };
 pub use query::{QueryPlan, Range, SourcePlan, WindowKind};
 pub use statement::{EpisodePlan, Needs, Plan, RfidKind, RfidPlan, Role, Source};
+pub use summary::Summary;
 pub use tally::Tally;
 pub use watch::{Path, Sought, Watch};

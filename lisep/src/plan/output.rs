@@ -10,6 +10,7 @@ use crate::value::{Shape, Text};
 pub struct OutputPlan {
     pub items: Vec<Expr>,
     pub columns: Columns,
+    /// Of each frame on its own.
     pub grouping: Option<Grouping>,
     pub having: Option<Expr>,
     pub distinct: bool,
@@ -19,6 +20,8 @@ pub struct OutputPlan {
     pub limit: Option<usize>,
     /// Traces, or lists of them.
     pub causes: Vec<Expr>,
+    /// From writes the rows as they are delivered.
+    pub is_made_by_from: bool,
 }
 
 #[derive(PartialEq)]
@@ -48,32 +51,10 @@ impl Label {
     }
 }
 
+#[derive(Clone)]
 pub struct Grouping {
-    pub mode: GroupingMode,
     pub keys: Vec<Expr>,
     pub aggregates: Vec<Aggregate>,
-    /// The row's sequence number, unless the mode is `Frame`.
-    pub sequence: Expr,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum GroupingMode {
-    /// Each frame is grouped on its own.
-    Frame,
-    /// A row per arriving event, over what the window holds with it or before it.
-    Sliding { excluding_current: bool },
-    /// A row per group, over overlapping windows whose events come only once.
-    Hopping,
-}
-
-impl Grouping {
-    pub fn slides(&self) -> bool {
-        self.mode != GroupingMode::Frame
-    }
-
-    pub fn hops(&self) -> bool {
-        self.mode == GroupingMode::Hopping
-    }
 }
 
 impl OutputPlan {
@@ -88,16 +69,8 @@ impl OutputPlan {
         Self { causes: vec![Expr::slot(width)], ..Self::new(items, Columns::Fixed(shape)) }
     }
 
-    /// Whether every row gives one output row, of the items and nothing else.
-    #[inline(always)]
-    pub fn is_items_alone(&self) -> bool {
-        matches!(self.columns, Columns::Fixed(_)) && self.keeps_all_and_adds_nothing()
-    }
-
-    #[inline(always)]
-    pub fn keeps_all_and_adds_nothing(&self) -> bool {
-        let keeps_all = self.having.is_none() && !self.distinct && self.once.is_none();
-        keeps_all && self.sort_keys.is_empty() && self.causes.is_empty()
+    pub fn keeps_all(&self) -> bool {
+        self.having.is_none() && !self.distinct && self.once.is_none()
     }
 
     pub fn shape(&self) -> Option<&Arc<Shape>> {
@@ -119,7 +92,7 @@ impl OutputPlan {
     pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         let grouping = self.grouping.iter_mut().flat_map(|grouping| {
             let arguments = grouping.aggregates.iter_mut().map(|aggregate| &mut aggregate.argument);
-            grouping.keys.iter_mut().chain(arguments).chain([&mut grouping.sequence])
+            grouping.keys.iter_mut().chain(arguments)
         });
         let once = self.once.iter_mut().flat_map(|(keys, _)| keys);
         let hidden = self.sort_keys.iter_mut().chain(&mut self.causes);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use epl::ast::{Combinator, Name, Use};
 
 use super::TypeId;
-use crate::expr::Expr;
+use crate::expr::{Aspect, Expr};
 use crate::time::{Calendar, NEVER};
 use crate::value::Value;
 
@@ -22,6 +22,38 @@ pub struct RulePlan {
     /// Per type, how many of its slots the rule may read, and whether it reads the whole record.
     pub kept: Vec<(TypeId, usize, bool)>,
     pub outline: Outline,
+}
+
+impl RulePlan {
+    /// The slots that it reads of the events that it holds, of whichever type.
+    pub fn slots_read(&self) -> Vec<usize> {
+        fn add(expr: &Expr, slots: &mut Vec<usize>) {
+            match expr {
+                Expr::Column(column) | Expr::Aspect(column, Aspect::Run) if column.is_operand() => {
+                    slots.push(column.slot as usize)
+                }
+                _ => expr.for_each_child(|child| add(child, slots)),
+            }
+        }
+        let (mut exprs, mut nodes, mut slots) = (Vec::from_iter(&self.fetch), vec![&self.root], Vec::new());
+        while let Some(node) = nodes.pop() {
+            match node {
+                NodeSpec::Leaf(leaf) => exprs.extend(&leaf.scoped),
+                NodeSpec::Group(group) => {
+                    exprs.extend(
+                        group
+                            .parts
+                            .iter()
+                            .flat_map(|part| part.conditions.iter().chain(&part.aging))
+                            .chain(&group.conditions),
+                    );
+                    nodes.extend(group.parts.iter().map(|part| &part.node));
+                }
+            }
+        }
+        exprs.into_iter().for_each(|expr| add(expr, &mut slots));
+        slots
+    }
 }
 
 /// What divides a rule's events.

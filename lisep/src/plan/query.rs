@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::TypeId;
+use super::{Summary, TypeId};
 use crate::expr::Expr;
 use crate::time::Calendar;
 
@@ -23,8 +23,13 @@ pub struct SourcePlan {
     pub excluding_current: bool,
     /// The argument of each `PREV`, and how far back it looks.
     pub previous: Vec<(Expr, usize)>,
-    /// The row that an event becomes.
+    /// The row that an event becomes. With a summary, only version 1 of the stored format has such rows.
     pub fetch: Vec<Expr>,
+    /// The `WHERE` of a statement with no window, if From tests it.
+    pub condition: Option<Expr>,
+    /// The same wherever it is tested, for the filter index, if the source has no `FILTER`.
+    pub wish: Option<Expr>,
+    pub summary: Option<Arc<Summary>>,
 }
 
 pub enum WindowKind {
@@ -54,6 +59,37 @@ pub struct Range {
 impl SourcePlan {
     pub fn is_table(&self) -> bool {
         matches!(self.window, WindowKind::Table(_))
+    }
+
+    /// Each event is a frame of its own, and nothing is held.
+    pub fn is_unwindowed(&self) -> bool {
+        matches!(self.window, WindowKind::Batch { size: 1, .. })
+            && self.per.is_empty()
+            && self.range.is_none()
+            && self.summary.is_none()
+    }
+
+    pub fn is_periodic(&self) -> bool {
+        matches!(self.window, WindowKind::Periodic { .. })
+    }
+
+    /// The calendar, length and hop of a window that [is periodic](Self::is_periodic).
+    #[inline]
+    pub fn period(&self) -> (&Calendar, i64, i64) {
+        match &self.window {
+            WindowKind::Periodic { calendar, length, every } => (calendar, *length, *every),
+            _ => unreachable!("a window is built for its own kind"),
+        }
+    }
+
+    /// The events and the time that a window which [slides](Self::slides) goes by. The other is 0.
+    #[inline]
+    pub fn extent(&self) -> (u64, i64) {
+        match self.window {
+            WindowKind::LastCount(count) => (count, 0),
+            WindowKind::LastTime(length) => (0, length),
+            _ => unreachable!("a window is built for its own kind"),
+        }
     }
 
     /// `WINDOW_START` and `WINDOW_END` can be read.

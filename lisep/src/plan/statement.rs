@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::{Columns, JoinPlan, NamedField, OutputPlan, Partitioning, QueryPlan, RulePlan, SharedName, Sought, TypeId};
+use super::{
+    Columns, JoinPlan, NamedField, OutputPlan, Partitioning, QueryPlan, RulePlan, SharedName, Sought, SourcePlan,
+    TypeId,
+};
 use crate::expr::Expr;
 use crate::model::{Config, Heading, HostFunction, Route, Stage, StatementId, StatementInfo};
 use crate::value::Text;
@@ -156,19 +159,48 @@ impl Plan {
         let output = &self.output;
         // Only a join or a pattern can leave a whole event out, and Select makes an empty record of that.
         let is_one_event = self.width == 1 && self.join.is_none() && matches!(self.source, Source::Query(_));
-        (is_one_event || matches!(output.columns, Columns::Fixed(_)))
-            && output.grouping.is_none()
-            && output.keeps_all_and_adds_nothing()
-            && output.items.iter().cloned().eq((0..self.width).map(Expr::slot))
+        let adds_nothing = output.grouping.is_none() && output.sort_keys.is_empty() && output.causes.is_empty();
+        output.is_made_by_from
+            || ((is_one_event || matches!(output.columns, Columns::Fixed(_)))
+                && adds_nothing
+                && output.keeps_all()
+                && output.items.iter().cloned().eq((0..self.width).map(Expr::slot)))
+    }
+
+    /// Its source, if it has only one.
+    pub fn lone_source(&self) -> Option<&Arc<SourcePlan>> {
+        let Source::Query(query) = &self.source else { return None };
+        query.sources.first().filter(|_| query.sources.len() == 1)
+    }
+
+    /// Its only source if that slides, and its expiry.
+    pub fn sliding_source(&self) -> Option<(&Arc<SourcePlan>, i64)> {
+        let Source::Query(query) = &self.source else { return None };
+        Some((self.lone_source().filter(|source| source.slides())?, query.expires))
+    }
+
+    fn has_condition_in_from(&self) -> bool {
+        let has_one =
+            |own: &Arc<SourcePlan>| own.condition.is_some() || own.summary.iter().any(|own| own.condition.is_some());
+        self.lone_source().is_some_and(has_one)
+    }
+
+    /// The stages of its route that From has left work for.
+    pub fn stages_with_work(&self) -> Route {
+        let has_work = |stage: &Stage| match stage {
+            Stage::Where => self.condition.is_some(),
+            Stage::Select => !self.selects_verbatim(),
+            _ => true,
+        };
+        self.route().stages().filter(has_work).fold(Route::default(), |route, stage| route.with(stage, true))
     }
 
     /// The routing table.
-    #[inline]
     pub fn route(&self) -> Route {
         Route::default()
             .with(Stage::From, true)
             .with(Stage::Join, self.join.is_some())
-            .with(Stage::Where, self.condition.is_some())
+            .with(Stage::Where, self.condition.is_some() || self.has_condition_in_from())
             .with(Stage::Select, true)
             .with(Stage::Order, !self.output.descending.is_empty() || self.output.limit.is_some())
             .with(Stage::Listeners, true)

@@ -8,6 +8,7 @@ mod draft;
 mod join;
 mod keys;
 mod notes;
+mod pushdown;
 mod rule;
 mod script;
 mod select;

@@ -9,15 +9,15 @@ use super::bind::{Binder, Fetches, Member, is_aggregate, is_grouped};
 use super::draft::{Draft, date, date_range, positive};
 use super::keys::{Selection, of_select};
 use super::notes::{clause_notes, filter_note};
+use super::pushdown::{fuse, summarise};
 use super::{Planned, join, refuse};
 use crate::expr::{Aggregate, AggregateFunction, Aspect, Column, Expr};
 use crate::model::Stage;
 use crate::plan::{
-    Columns, Grouping, GroupingMode, JoinPlan, Needs, OutputPlan, Plan, QueryPlan, Range, Source, SourcePlan,
-    WindowKind,
+    Columns, Grouping, JoinPlan, Needs, OutputPlan, Plan, QueryPlan, Range, Source, SourcePlan, WindowKind,
 };
 use crate::time::NEVER;
-use crate::value::{Type, Value};
+use crate::value::Type;
 
 /// Each event is in this many windows at most.
 const MOST_HOPS: i64 = 100_000;
@@ -39,7 +39,7 @@ pub fn plan(draft: &mut Draft, select: &ast::Select) -> Planned<Plan> {
         };
     }
     let mut condition = select.condition.as_ref().map(|condition| binder.condition(condition)).transpose()?;
-    let mut output = plan_output(&mut binder, select, &written, &sources, condition.as_ref())?;
+    let mut output = plan_output(&mut binder, select, &written, &sources)?;
     let produces = select.projection.into.as_ref().map(|into| binder.target(into)).transpose()?;
     if let Some(span) = binder.uses_ancestry {
         return refuse(span, "`->>` needs a rule with WITHIN, which says how far back it looks");
@@ -59,11 +59,26 @@ pub fn plan(draft: &mut Draft, select: &ast::Select) -> Planned<Plan> {
     let mut join = (sources.len() > 1).then(|| joins.plan(conditions, condition.as_ref(), &sources)).transpose()?;
     let searches = join.iter().flat_map(|join| join::describe_join(join, &binder.members));
     notes.extend(searches.map(|note| (Stage::Join, note)));
-    notes.extend(clause_notes(select, &output));
-    let uses_event_time = output.exprs_mut().chain(&mut condition).any(|expr| expr.contains(&is_event_time));
-    let width = lay_out(&mut sources, join.as_mut(), output.exprs_mut().chain(&mut condition).collect());
 
+    let uses_event_time = output.exprs_mut().chain(&mut condition).any(|expr| expr.contains(&is_event_time));
     let expires = select.expires_on.as_ref().map_or(Ok(NEVER), date)?;
+    let (is_grouped, mut width) = (output.grouping.is_some(), None);
+    if let [only] = &mut sources[..] {
+        width = summarise(only, &mut condition, &mut output);
+        if width.is_none() && expires == NEVER {
+            let config = &binder.draft.catalog.config;
+            // The reorder buffer may hold events from before the statement, which it would count.
+            only.wish =
+                condition.clone().filter(|_| only.is_unwindowed() && only.filter.is_none() && !config.reorders());
+            if condition.is_none() || produces.is_some() {
+                width = fuse(only, &mut condition, &mut output, config);
+            }
+        }
+    }
+    let width = width
+        .unwrap_or_else(|| lay_out(&mut sources, join.as_mut(), output.exprs_mut().chain(&mut condition).collect()));
+    notes.extend(clause_notes(select, is_grouped, condition.is_some(), &output));
+
     let uses_time = sources.iter().any(SourcePlan::uses_time) || output.once.is_some();
     let mut reads: Vec<_> = sources.iter().map(|source| source.event_type).collect();
     reads.sort_unstable();
@@ -100,6 +115,9 @@ fn plan_source(binder: &mut Binder, index: usize, source: &ast::Source) -> Plann
         excluding_current: false,
         previous: Vec::new(),
         fetch: Vec::new(),
+        condition: None,
+        wish: None,
+        summary: None,
     };
     if let Some(window) = &source.window {
         if plan.is_table() {
@@ -161,27 +179,16 @@ fn first_aggregation(select: &ast::Select) -> Option<Span> {
     aggregate.or(select.group_by.first()).map(|expr| expr.span)
 }
 
-fn grouping_mode(
-    span: Span,
-    written: &[&ast::Source],
-    sources: &[SourcePlan],
-    reads_bounds: bool,
-) -> Planned<GroupingMode> {
+fn check_grouping(span: Span, written: &[&ast::Source], sources: &[SourcePlan]) -> Planned<()> {
     if written.iter().zip(sources).any(|(written, source)| written.window.is_none() && !source.is_table()) {
         let help = "add one after the source: `LAST 10 min` gives a running figure per event, `TUMBLE 1 h` one per hour, `BATCH 100` one per batch";
         return Err(Diagnostic::error(span, "aggregates and GROUP BY need a window").help(help));
     }
-    match sources {
-        [only] if only.slides() => Ok(GroupingMode::Sliding { excluding_current: only.excluding_current }),
-        [SourcePlan { window: WindowKind::Periodic { length, every, .. }, .. }] if length > every && !reads_bounds => {
-            Ok(GroupingMode::Hopping)
-        }
-        _ if sources.iter().any(SourcePlan::slides) => {
-            Err(Diagnostic::error(span, "an aggregate over a LAST window takes one source")
-                .help("INSERT the join INTO a type, and aggregate that"))
-        }
-        _ => Ok(GroupingMode::Frame),
+    if sources.len() > 1 && sources.iter().any(SourcePlan::slides) {
+        return Err(Diagnostic::error(span, "an aggregate over a LAST window takes one source")
+            .help("INSERT the join INTO a type, and aggregate that"));
     }
+    Ok(())
 }
 
 fn plan_output(
@@ -189,7 +196,6 @@ fn plan_output(
     select: &ast::Select,
     written: &[&ast::Source],
     sources: &[SourcePlan],
-    condition: Option<&Expr>,
 ) -> Planned<OutputPlan> {
     let aggregation = first_aggregation(select);
     let group_keys = select.group_by.iter().map(|key| binder.expr(labelled(binder.draft, key, select)));
@@ -211,11 +217,8 @@ fn plan_output(
 
     let mut aggregates = std::mem::replace(&mut binder.aggregates, Err("")).unwrap_or_default();
     let Some(span) = aggregation else { return Ok(output) };
-    let is_bound = |expr: &Expr| matches!(expr, Expr::WindowStart | Expr::WindowEnd);
-    let mut per_event =
-        group_keys.iter().chain(aggregates.iter().map(|aggregate| &aggregate.argument)).chain(condition);
-    let mode = grouping_mode(span, written, sources, per_event.any(|expr| expr.contains(&is_bound)))?;
-    if !matches!(mode, GroupingMode::Sliding { .. }) {
+    check_grouping(span, written, sources)?;
+    if !sources[0].slides() {
         let keys: Vec<&Expr> = group_keys.iter().chain(sources.iter().flat_map(|source| &source.per)).collect();
         let once = select.once.iter().flat_map(|once| &once.per);
         spans.extend(
@@ -232,9 +235,8 @@ fn plan_output(
             aggregates.push(Aggregate { function: AggregateFunction::Collect, argument });
         }
     }
-    let sequence =
-        if mode == GroupingMode::Frame { Expr::Constant(Value::Null) } else { Expr::aspect(0, Aspect::Sequence) };
-    output.grouping = Some(Grouping { mode, keys: group_keys, aggregates, sequence });
+
+    output.grouping = Some(Grouping { keys: group_keys, aggregates });
     Ok(output)
 }
 

@@ -13,11 +13,15 @@ use super::per_statement::PerStatement;
 use crate::codec::{Decoded, Decoder, Malformed};
 use crate::data::{Batch, ClauseManagerMessage, Frame, FrameKind, Payload, Release, Spares, Step};
 use crate::expr::Eval;
+use crate::keyed::LOOK_AHEAD;
 use crate::model::{Config, Notice, NoticeKind, StatementStats};
 use crate::ops::{FrozenSides, Join};
 use crate::plan::{JoinPlan, Plan};
+use crate::value::Value;
 
 const MOST_VALUES_IN_A_PIECE: usize = 1 << 17;
+/// An event is a release and a combination.
+const FRAMES_AHEAD: usize = 2 * LOOK_AHEAD;
 
 pub struct JoinClauseManager {
     config: Arc<Config>,
@@ -101,6 +105,27 @@ impl ClauseManager for JoinClauseManager {
     }
 }
 
+/// Lets the joins that have frames from `first` on fetch what those will need.
+#[inline(never)]
+fn anticipate(joins: &PerStatement<(Arc<Plan>, Join)>, input: &Batch, first: usize) {
+    let frames = &input.frames[first..input.frames.len().min(first + FRAMES_AHEAD)];
+    let source_of = |frame: &Frame| match frame.kind {
+        FrameKind::Release(release) if frame.rows == 1 => Some((frame.statement, usize::from(release.source))),
+        _ => None,
+    };
+    let mut seen = smallvec::SmallVec::<[_; 8]>::new();
+    for frame in frames {
+        input.values[frame.start..frame.end].iter().take(8).for_each(Value::prefetch);
+        seen.extend(source_of(frame).filter(|own| seen.len() < 8 && !seen.contains(own)));
+    }
+    for (statement, source) in seen {
+        if let Some((Some(plan), join)) = joins.get(statement).map(|(plan, join)| (&plan.join, join)) {
+            let own = frames.iter().filter(|frame| source_of(frame) == Some((statement, source)));
+            join.anticipate(plan, source, own.map(|frame| &input.values[frame.start..frame.end]));
+        }
+    }
+}
+
 impl Piece<'_> {
     /// Takes the input's frames from `next` on until the piece is full, and returns where it stopped.
     fn fill(&mut self, input: &mut Batch, next: usize) -> usize {
@@ -110,6 +135,9 @@ impl Piece<'_> {
         for (index, frame) in input.frames.iter().enumerate().skip(next) {
             if self.out.values.len() + self.rows_detached > MOST_VALUES_IN_A_PIECE {
                 return index;
+            }
+            if index % FRAMES_AHEAD == 0 && input.frames.len() > 8 {
+                anticipate(&joins, input, index);
             }
             let start = self.out.values.len();
             let rows = &mut input.values[frame.start..frame.end];

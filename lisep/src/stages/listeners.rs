@@ -51,6 +51,9 @@ impl ListenersManager {
 
     pub fn handle(&mut self, message: ClauseManagerMessage) {
         self.act(message);
+        if self.called.is_empty() {
+            return;
+        }
         for listener in std::mem::take(&mut self.called) {
             self.guard(None, || listener.pause());
         }
@@ -121,14 +124,14 @@ impl ListenersManager {
             drop(way_back.send(self.derived_rows(&batch)));
         }
         if batch.is_deepest {
-            let mut locked = None;
+            let (mut locked, has_held) = (None, !self.held.is_empty());
             for frame in &batch.frames {
-                if !self.held.is_empty() {
-                    self.deliver_held(frame.step, &mut locked);
+                if has_held {
+                    self.deliver_held(&frame.step, &mut locked);
                 }
                 self.deliver(frame, &batch, &mut locked);
             }
-            batch.reached.into_iter().for_each(|reached| self.deliver_held(reached, &mut locked));
+            batch.reached.iter().filter(|_| has_held).for_each(|reached| self.deliver_held(reached, &mut locked));
             self.spares.give(batch);
         } else if !batch.frames.is_empty() {
             self.held.resize_with(self.held.len().max(batch.depth + 1), Default::default);
@@ -153,19 +156,26 @@ impl ListenersManager {
     }
 
     #[inline]
-    fn deliver_held(&mut self, up_to: Step, locked: &mut Option<LockedListener>) {
-        let earliest = |held: &[(VecDeque<Box<Batch>>, usize)]| {
-            held.iter()
-                .enumerate()
-                .filter_map(|(depth, (batches, next))| Some((batches.front()?.frames[*next].step, depth)))
-                .min()
-        };
-        while let Some((_, depth)) = earliest(&self.held).filter(|(step, _)| *step <= up_to) {
-            let (Some(batch), next) = (self.held[depth].0.pop_front(), self.held[depth].1) else { return };
-            self.deliver(&batch.frames[next], &batch, locked);
-            self.held[depth].1 = (next + 1) % batch.frames.len();
-            if next + 1 < batch.frames.len() { self.held[depth].0.push_front(batch) } else { self.spares.give(batch) }
+    fn deliver_held(&mut self, up_to: &Step, locked: &mut Option<LockedListener>) {
+        let mut held = std::mem::take(&mut self.held);
+        loop {
+            let (mut earliest, mut bound) = (None, up_to);
+            // The shallowest wins a tie.
+            for (depth, (batches, next)) in held.iter().enumerate().rev() {
+                if let Some(step) = batches.front().map(|batch| &batch.frames[*next].step).filter(|step| *step <= bound)
+                {
+                    (earliest, bound) = (Some(depth), step);
+                }
+            }
+            let Some((batches, next)) = earliest.map(|depth| &mut held[depth]) else { break };
+            self.deliver(&batches[0].frames[*next], &batches[0], locked);
+            *next += 1;
+            if *next == batches[0].frames.len() {
+                *next = 0;
+                batches.pop_front().into_iter().for_each(|batch| self.spares.give(batch));
+            }
         }
+        self.held = held;
     }
 
     /// No listener stays locked while other code of the host runs.

@@ -1,8 +1,6 @@
-//! Equality, order and hashing as statements see them. Numbers go by exact value, so `1` and `1.0` are one key.
+//! Equality and order as statements see them. Numbers go by exact value, so `1` and `1.0` are one key.
 
 use std::cmp::Ordering;
-use std::hash::{BuildHasher, Hasher};
-use std::sync::LazyLock;
 
 use super::{Record, Text, Value};
 
@@ -32,6 +30,7 @@ impl Value {
             (Self::Int(a), Self::Int(b)) => Some(a.cmp(b)),
             (Self::Int(a), Self::Float(b)) => Some(int_with_float(*a, *b)),
             (Self::Float(a), Self::Int(b)) => Some(int_with_float(*b, *a).reverse()),
+            (Self::Text(a), Self::Text(b)) if a == b => Some(Ordering::Equal),
             _ => self.compare_other_than_numbers(other),
         }
     }
@@ -91,31 +90,10 @@ impl Value {
     fn is_same_rarer_key(&self, other: &Self) -> bool {
         self.sort_order(other).is_eq()
     }
-
-    #[inline(always)]
-    fn feed(&self, hasher: &mut ahash::AHasher) {
-        match self {
-            Self::Int(int) => hasher.write_i64(*int),
-            Self::Text(text) => text.feed(hasher),
-            _ => self.feed_rarer_key(hasher),
-        }
-    }
-
-    #[inline(never)]
-    fn feed_rarer_key(&self, hasher: &mut ahash::AHasher) {
-        match self {
-            Self::Float(float) => hasher.write_i64(exact_int(*float).unwrap_or(float.to_bits() as i64)),
-            Self::Timestamp(time) => hasher.write_i64(time.as_micros()),
-            Self::Bool(truth) => hasher.write_u8(u8::from(*truth)),
-            Self::List(list) => list.iter().for_each(|element| element.feed(hasher)),
-            Self::Record(record) => sorted_fields(record).into_iter().for_each(|(_, value)| value.feed(hasher)),
-            _ => hasher.write_u8(2),
-        }
-    }
 }
 
 /// The order of a record's fields means nothing, and neither does a field that is `NULL`.
-fn sorted_fields(record: &Record) -> Vec<(&Text, &Value)> {
+pub fn sorted_fields(record: &Record) -> Vec<(&Text, &Value)> {
     let mut fields: Vec<_> = record.shape().names.iter().zip(record.values()).filter(|(_, v)| !v.is_null()).collect();
     fields.sort_by_key(|(name, _)| name.bytes());
     fields
@@ -129,29 +107,4 @@ pub fn same_values(a: &[Value], b: &[Value]) -> bool {
 #[inline(never)]
 fn same_longer_keys(a: &[Value], b: &[Value]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_same(b))
-}
-
-/// Randomly keyed, since keys come from outside. The order of hashes must never reach a result.
-static KEYS: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
-
-#[inline(always)]
-pub fn hash_values(values: &[Value]) -> u64 {
-    // The usual keys get the same hash as they would below, with the hasher in registers.
-    match values {
-        [Value::Int(int)] => hash_with(|hasher| hasher.write_i64(*int)),
-        [Value::Text(text)] if !text.is_shared() => hash_with(|hasher| text.feed(hasher)),
-        _ => hash_any_values(values),
-    }
-}
-
-#[inline(never)]
-fn hash_any_values(values: &[Value]) -> u64 {
-    hash_with(|hasher| values.iter().for_each(|value| value.feed(hasher)))
-}
-
-#[inline(always)]
-fn hash_with(feed: impl FnOnce(&mut ahash::AHasher)) -> u64 {
-    let mut hasher = KEYS.build_hasher();
-    feed(&mut hasher);
-    hasher.finish()
 }

@@ -3,8 +3,11 @@
 mod compare;
 mod convert;
 mod de;
+mod digest;
+mod hash;
 mod json;
 mod path;
+mod pooled;
 mod record;
 mod ser;
 mod text;
@@ -13,8 +16,9 @@ mod time_reader;
 use std::fmt;
 use std::sync::Arc;
 
-pub use compare::{hash_values, same_values};
+pub use compare::same_values;
 pub use de::Fields;
+pub use hash::hash_values;
 pub use path::after_name;
 pub use record::Record;
 pub(crate) use record::{Origin, Shape};
@@ -64,7 +68,10 @@ impl Clone for Value {
     #[allow(unsafe_code)]
     fn clone(&self) -> Self {
         if self.is_counted() {
-            self.add_reference();
+            match self {
+                Self::Text(text) if text.is_pooled() => std::mem::forget(text.clone()),
+                _ => self.add_reference(),
+            }
         }
         // SAFETY: a value is plain bytes, or one reference-counted pointer whose clone has the same bytes. In the
         // second case the count has just been raised, and the copy owns that reference.
@@ -85,7 +92,7 @@ pub(crate) fn push_clone(values: &mut Vec<Value>, value: &Value) {
 }
 
 /// As `Vec::clear`, which is several times slower on numbers and short text.
-#[inline]
+#[inline(always)]
 pub(crate) fn clear_values(values: &mut Vec<Value>) {
     if values.iter().any(Value::is_counted) {
         return values.clear();
@@ -98,7 +105,7 @@ pub(crate) fn clear_values(values: &mut Vec<Value>) {
 impl Value {
     /// Whether it holds a reference-counted pointer. Otherwise it is plain bytes.
     #[inline(always)]
-    fn is_counted(&self) -> bool {
+    pub(crate) fn is_counted(&self) -> bool {
         matches!(self, Self::Text(text) if text.is_shared())
             | matches!(self, Self::List(_))
             | matches!(self, Self::Record(_))
@@ -134,6 +141,14 @@ impl Value {
             *self = Self::Null;
         }
         std::mem::forget(std::mem::replace(self, other.clone()));
+    }
+
+    /// Fetches its text from memory ahead of its use.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        if let Self::Text(text) = self {
+            text.prefetch();
+        }
     }
 
     /// Whether this is `NULL`.

@@ -2,38 +2,105 @@ use std::fmt;
 
 use arcstr::ArcStr;
 
+use super::digest::{digest_of, quarters};
+use super::pooled::{LONGEST, PooledText};
+
 const INLINE: usize = 14;
 
 /// Immutable text that dereferences to `str`. Short text needs no allocation.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Text(Storage);
 
-/// Text that fits inline always is, and is padded with zeros, so equal texts have equal storage.
-#[derive(Clone, PartialEq, Eq)]
+/// Its length says where text is. Inline it is padded with zeros, and elsewhere it has its digest beside it.
+#[derive(Clone)]
 #[repr(u8)]
 enum Storage {
     Inline(u8, [u8; INLINE]) = 0,
     // With 1, the compiler reads the tag as four bytes, which stalls after it was written as one.
-    Shared(ArcStr) = 2,
+    Pooled(PooledText) = 2,
+    Long([u8; 6], ArcStr) = 3,
+}
+
+impl PartialEq for Text {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Storage::Inline(own_length, own), Storage::Inline(length, other)) => {
+                (own_length == length) & (own == other)
+            }
+            (Storage::Pooled(own), Storage::Pooled(other)) => {
+                own.digest == other.digest && same_bytes(own.as_str().as_bytes(), other.as_str().as_bytes())
+            }
+            (Storage::Long(own_digest, own), Storage::Long(digest, other)) => own_digest == digest && own == other,
+            _ => false,
+        }
+    }
+}
+
+impl Eq for Text {}
+
+#[inline(always)]
+fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    if std::ptr::eq(a, b) {
+        return true;
+    }
+    match (quarters(a), quarters(b)) {
+        (Some(own), Some(other)) if a.len() == b.len() => {
+            own.iter().zip(other).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0
+        }
+        _ => a == b,
+    }
 }
 
 impl Text {
     #[inline(always)]
-    pub(crate) fn is_shared(&self) -> bool {
-        matches!(self.0, Storage::Shared(_))
+    fn long(text: &str) -> Self {
+        if text.len() > LONGEST {
+            return Self::very_long(text);
+        }
+        Self(Storage::Pooled(PooledText::new(text)))
+    }
+
+    #[inline(never)]
+    fn very_long(text: &str) -> Self {
+        let [digest @ .., _, _] = digest_of(text).to_le_bytes();
+        Self(Storage::Long(digest, text.into()))
     }
 
     #[inline(always)]
-    pub(crate) fn feed(&self, hasher: &mut impl std::hash::Hasher) {
-        match &self.0 {
-            // A fixed length needs no branch.
-            Storage::Inline(_, padded) => {
-                let mut wide = [0; 16];
-                wide[..INLINE].copy_from_slice(padded);
-                hasher.write_u128(u128::from_le_bytes(wide));
-            }
-            Storage::Shared(text) => hasher.write(text.as_bytes()),
+    pub(crate) fn is_shared(&self) -> bool {
+        !matches!(self.0, Storage::Inline(..))
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_pooled(&self) -> bool {
+        matches!(self.0, Storage::Pooled(_))
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        if let Storage::Pooled(text) = &self.0 {
+            text.prefetch();
         }
+    }
+
+    /// What stands for it in a hash. Its low byte is 0 or 1.
+    #[inline(always)]
+    pub(crate) fn word(&self) -> u128 {
+        let (low, high) = match &self.0 {
+            Storage::Inline(length, padded) => {
+                let (first, last) = (
+                    padded.first_chunk().map_or(0, |own| u64::from_le_bytes(*own)),
+                    padded.last_chunk().map_or(0, |own| u64::from_le_bytes(*own)),
+                );
+                (first << 16 | u64::from(*length) << 8, last)
+            }
+            Storage::Pooled(PooledText { digest, .. }) | Storage::Long(digest, _) => {
+                let [a, b, c, d, e, f] = *digest;
+                (1, u64::from(u32::from_le_bytes([a, b, c, d])) << 16 | u64::from(u16::from_le_bytes([e, f])))
+            }
+        };
+        u128::from(high) << 64 | u128::from(low)
     }
 
     /// For short text it is quicker than comparing as `str`.
@@ -46,7 +113,8 @@ impl Text {
     pub(crate) fn bytes(&self) -> &[u8] {
         match &self.0 {
             Storage::Inline(length, bytes) => &bytes[..usize::from(*length)],
-            Storage::Shared(text) => text.as_bytes(),
+            Storage::Pooled(text) => text.as_str().as_bytes(),
+            Storage::Long(_, text) => text.as_bytes(),
         }
     }
 }
@@ -55,7 +123,7 @@ impl From<&str> for Text {
     #[inline(always)]
     fn from(text: &str) -> Self {
         if text.len() > INLINE {
-            return Self(Storage::Shared(text.into()));
+            return Self::long(text);
         }
         let [bytes @ .., _, _] = padded(text.as_bytes()).to_le_bytes();
         Self(Storage::Inline(text.len() as u8, bytes))
@@ -94,7 +162,8 @@ impl std::ops::Deref for Text {
             // SAFETY: inline text is made only by `From<&str>`, which copies all of a `str`, and it never changes.
             // Checking it again took a sixth of the time of reading JSON.
             Storage::Inline(..) => unsafe { str::from_utf8_unchecked(self.bytes()) },
-            Storage::Shared(text) => text,
+            Storage::Pooled(text) => text.as_str(),
+            Storage::Long(_, text) => text,
         }
     }
 }
@@ -113,6 +182,6 @@ impl fmt::Display for Text {
 
 #[test]
 fn text_of_every_length_keeps_its_bytes() {
-    let letters = "abcdefghijklmnopqrst";
+    let letters = "abcdefghijklmnopqrst".repeat(15);
     (0..letters.len()).for_each(|length| assert_eq!(&*Text::from(&letters[..length]), &letters[..length]));
 }

@@ -47,7 +47,7 @@ fn an_exploding_partition_is_dropped_and_other_keys_and_rules_go_on() {
 #[test]
 fn each_limit_names_its_setting() {
     let limited = [
-        ("SELECT COUNT(*) FROM A TUMBLE 1 h PER k", "max_window_events"),
+        ("SELECT MEDIAN(k) FROM A TUMBLE 1 h PER k", "max_window_events"),
         ("SELECT a.k FROM A a BATCH 4 PER k, A b BATCH 4 PER k", "max_join_rows"),
         ("EACH SEQ(A, B) WHERE [k] WITHIN 1 h", "max_instances"),
     ];

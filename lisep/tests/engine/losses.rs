@@ -38,10 +38,10 @@ fn at(times: impl IntoIterator<Item = i64>) -> Vec<Json> {
 fn an_oversized_window_gives_no_row_and_the_next_one_is_whole() {
     let events = at((0..9).chain([100, 101, 300]));
     let expected = [
-        ("SELECT COUNT(*) FROM A TUMBLE 100 ms", json!([[2], [1]])),
-        ("SELECT COUNT(*) FROM A TUMBLE 100 ms PER k", json!([[2], [1]])),
-        ("SELECT COUNT(*) FROM A SESSION 50 ms PER k", json!([[2], [1]])),
-        ("SELECT FIRST(v), COUNT(*) FROM A BATCH 10", json!([[101, 2]])),
+        ("SELECT LENGTH(COLLECT(v)) FROM A TUMBLE 100 ms", json!([[2], [1]])),
+        ("SELECT COUNT(DISTINCT v) FROM A TUMBLE 100 ms PER k", json!([[2], [1]])),
+        ("SELECT LENGTH(COLLECT(v)) FROM A SESSION 50 ms PER k", json!([[2], [1]])),
+        ("SELECT FIRST(v), MEDIAN(v) FROM A BATCH 10", json!([[101, 200.5]])),
         ("SELECT COUNT(*) FROM A LAST 50 ms", json!([[1], [2], [3], [4], [5], [1], [2], [1]])),
         ("SELECT COUNT(*) FROM A LAST 6", json!([[1], [2], [3], [4], [5]])),
     ];
@@ -55,13 +55,30 @@ fn an_oversized_window_gives_no_row_and_the_next_one_is_whole() {
 #[test]
 fn a_window_of_exactly_the_limit_is_whole() {
     for window in ["LAST 5", "LAST 5 EXCLUDING CURRENT", "LAST 5 ms", "BATCH 5", "TUMBLE 5 ms", "HOP 5 ms EVERY 1 ms"] {
-        let statement = format!("SELECT COUNT(*) FROM A {window}");
+        let statement = format!("SELECT MEDIAN(v) FROM A {window}");
         let run = |config: Config| outcome(&config, &statement, &at(0..20), None);
         assert_eq!(run(threadless().max_window_events(5)), run(threadless()), "{window}");
     }
 }
 
-const STATEMENTS: [&str; 44] = [
+#[test]
+fn aggregates_that_keep_no_values_never_meet_the_limit() {
+    for window in ["BATCH 30", "TUMBLE 30 ms", "HOP 30 ms EVERY 2 ms", "SESSION 5 ms PER k"] {
+        let statement =
+            format!("SELECT COUNT(*), COUNT(DISTINCT k), AVG(v), MAX(v), STDDEV(v), LAST(v) FROM A {window}");
+        let run = |config: Config| outcome(&config, &statement, &at(0..70), None);
+        let limited = run(threadless().max_window_events(if window.starts_with("HOP") { 15 } else { 2 }));
+        assert!(!limited.0.is_empty() && limited.1.is_empty(), "{window}: {limited:?}");
+        assert_eq!(limited, run(threadless()), "{window}");
+    }
+}
+
+const STATEMENTS: [&str; 49] = [
+    "SELECT k, MEDIAN(v) FROM A TUMBLE 10 ms GROUP BY k",
+    "SELECT COLLECT(v), WINDOW_END() FROM A HOP 12 ms EVERY 3 ms",
+    "SELECT k, MEDIAN(v), WINDOW_END() FROM A HOP 12 ms EVERY 5 ms WHERE v % 4 > 0 GROUP BY k",
+    "SELECT k, COUNT(DISTINCT v), WINDOW_END() FROM A HOP 8 ms EVERY 12 ms PER k",
+    "SELECT k, COUNT(DISTINCT v) FROM A SESSION 3 ms PER k",
     "SELECT COUNT(*), MIN(v) FROM A TUMBLE 10 ms",
     "SELECT k, COUNT(*), SUM(v) FROM A TUMBLE 20 ms PER k",
     "SELECT v FROM A TUMBLE 10 ms ORDER BY v DESC LIMIT 1",

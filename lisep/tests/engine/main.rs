@@ -11,9 +11,11 @@ mod losses;
 mod matcher;
 mod papers;
 mod paths;
+mod sharing;
 mod shortcuts;
 mod stress;
 mod twins;
+mod upgrade;
 
 use std::sync::mpsc;
 

@@ -133,6 +133,7 @@ impl Intake {
             known.keeps_whole == keeps_whole && (Arc::ptr_eq(&known.shape, shape) || known.shape == *shape)
         };
         match self.mappings.iter().position(fits) {
+            Some(0) => {}
             Some(rank) => self.mappings[..=rank].rotate_right(1),
             None => {
                 self.mappings.truncate(SHAPES_REMEMBERED - 1);
@@ -143,7 +144,7 @@ impl Intake {
         events.values.resize_with(start + mapping.width, || Value::Null);
         for (target, value) in mapping.targets.iter().zip(values) {
             if let Some(place) = target.place() {
-                events.values[start + place] = value.clone();
+                events.values[start + place].assign(value);
             }
         }
     }

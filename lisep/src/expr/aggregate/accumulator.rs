@@ -1,221 +1,357 @@
 //! One aggregate's state over values that arrive, and may leave, in order.
 //!
-//! It is small, since a window may have many groups: values that must be taken out again wait in the window's
-//! queue, which is read in order, and not here.
+//! A window may have millions of groups, so it is small, and while it has few values it needs no allocation. Values
+//! that must be taken out again wait in the window, and not here.
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
 use super::AggregateFunction as Function;
-use super::spread::Spread;
-use super::sum::Sum;
-use crate::codec::{Decoded, Decoder, Encoder, Malformed, Stored};
+use super::distinct::Distinct;
+use super::spread::{Moments, Spread};
+use super::sum::{Plain, Sum};
 use crate::expr::{Eval, Faults};
 use crate::keyed::Keyed;
+use crate::prefetch::prefetch_ends;
 use crate::value::{Value, push_clone, push_with};
 
-#[derive(Clone)]
+/// The window's name for a value that will leave again.
+pub type Place = u32;
+
+#[derive(Clone, Default)]
 #[repr(u8)]
 pub enum Accumulator {
+    #[default]
+    Empty,
     Count(i64),
-    Distinct(Box<Keyed<usize>>),
-    Sum(Sum),
-    Spread(Box<Spread>),
+    /// So many numbers, all of one kind.
+    Ints(u32, Plain),
+    Floats(u32, Plain),
+    Sum(Box<Sum>),
+    /// The values that can still be in the result, oldest first.
+    Candidate(Place, Value),
+    /// With the first one's place, which every eviction asks for.
+    #[allow(clippy::box_collection, reason = "it keeps an accumulator small")]
+    Candidates(Place, Box<VecDeque<(Place, Value)>>),
+    /// One value, so many times.
+    Repeated(u32, Value),
+    Distinct(Box<Distinct>),
+    Spread(Box<Spread<f64>>),
+    SpreadOfPanes(Box<Spread<Moments>>),
     /// Kept sorted while sliding.
-    Numbers(Vec<f64>),
-    /// The values that can still be in the result, oldest first, each with its place among the group's events.
-    Candidates(VecDeque<(u64, Value)>),
+    #[allow(clippy::box_collection, reason = "it keeps an accumulator small")]
+    Numbers(Box<Vec<f64>>),
 }
 
+const _: () = assert!(size_of::<Accumulator>() == 24, "every group has one for each aggregate");
+
 impl Accumulator {
-    pub fn new(function: Function) -> Self {
-        match function {
-            Function::Count => Self::Count(0),
-            Function::CountDistinct => Self::Distinct(Box::default()),
-            Function::Sum | Function::Avg => Self::Sum(Sum::default()),
-            Function::Stddev => Self::Spread(Box::default()),
-            Function::Percentile(_) => Self::Numbers(Vec::new()),
-            _ => Self::Candidates(VecDeque::new()),
-        }
-    }
-
-    /// Whether a value that leaves a window must be shown to it again.
+    /// `place` is given if the value will leave again. Tells whether the state has grown by the value.
     #[inline(always)]
-    pub fn evicts_by_value(&self) -> bool {
-        !matches!(self, Self::Candidates(_))
-    }
-
-    /// `place` is given if the value will leave again.
-    #[inline(always)]
-    pub fn push(&mut self, function: Function, value: &Value, place: Option<u64>, eval: &mut Eval) {
-        match self {
-            _ if value.is_null() => {}
-            Self::Count(count) => *count += 1,
-            Self::Sum(sum) => {
-                if !sum.change(value, 1) {
-                    eval.fail(Faults::MISMATCH);
-                }
+    pub fn push(&mut self, function: Function, value: &Value, place: Option<Place>, eval: &mut Eval) -> bool {
+        match (&mut *self, value) {
+            (_, Value::Null) => {}
+            (Self::Count(count), _) => *count += 1,
+            (Self::Floats(count, sum), Value::Float(float)) if *count < Plain::MOST && Plain::takes(*float) => {
+                sum.change_by_float(*float, 1);
+                *count += 1
             }
-            Self::Candidates(held) => {
-                match function {
-                    Function::Min => drop_beaten(held, value, Ordering::Less, eval),
-                    Function::Max => drop_beaten(held, value, Ordering::Greater, eval),
-                    Function::Last => held.clear(),
-                    _ => {}
-                }
-                if place.is_some()
-                    || held.is_empty()
-                    || matches!(function, Function::Collect | Function::CollectDistinct)
+            (Self::Ints(count, sum), Value::Int(int)) if *count < Plain::MOST => {
+                sum.change((*int).into());
+                *count += 1;
+            }
+            (Self::Candidate(_, Value::Float(best)), Value::Float(float))
+                if place.is_none() && matches!(function, Function::Min | Function::Max) =>
+            {
+                let wins = if matches!(function, Function::Min) { float < best } else { float > best };
+                *best = if wins { *float } else { *best };
+            }
+            (Self::Candidates(first, held), &Value::Float(float))
+                if matches!(function, Function::Min | Function::Max) =>
+            {
+                // The newest are tried while they are floats too, which needs no call.
+                let sign = if matches!(function, Function::Min) { -1.0 } else { 1.0 };
+                while let Some(&(_, Value::Float(newest))) = held.back()
+                    && newest * sign < float * sign
                 {
-                    held.push_back((place.unwrap_or(0), value.clone()));
+                    std::mem::forget(held.pop_back());
                 }
+                if !matches!(held.back(), None | Some((_, Value::Float(_)))) {
+                    return self.push_any(function, value, place, eval);
+                }
+                *first = if held.is_empty() { place.unwrap_or(0) } else { *first };
+                held.push_back((place.unwrap_or(0), Value::Float(float)));
             }
-            _ => self.push_rarer(value, place.is_some(), eval),
+            _ => return self.push_any(function, value, place, eval),
         }
+        false
     }
 
     #[inline(never)]
-    fn push_rarer(&mut self, value: &Value, slides: bool, eval: &mut Eval) {
-        match (self, value.as_f64()) {
-            (Self::Distinct(counts), _) => {
-                let id = counts.find_or_insert(std::slice::from_ref(value), || 0);
-                counts[id] += 1;
-            }
-            (Self::Spread(spread), Some(number)) => spread.push(number, slides),
-            (Self::Numbers(sorted), Some(number)) if slides => {
-                sorted.insert(sorted.partition_point(|other| *other < number), number);
-            }
-            (Self::Numbers(unsorted), Some(number)) => unsorted.push(number),
-            _ => drop(eval.fail(Faults::MISMATCH)),
-        }
-    }
-
-    /// Takes out the oldest value that is still in, if it [evicts by value](Self::evicts_by_value).
-    #[inline(always)]
-    pub fn evict(&mut self, oldest: &Value) {
-        match self {
-            _ if oldest.is_null() => {}
-            Self::Count(count) => *count -= 1,
-            Self::Sum(sum) => _ = sum.change(oldest, -1),
-            _ => self.evict_rarer(oldest),
-        }
-    }
-
-    #[inline(never)]
-    fn evict_rarer(&mut self, oldest: &Value) {
-        match (self, oldest.as_f64()) {
-            (Self::Distinct(counts), _) => {
-                if let Some(id) = counts.find(std::slice::from_ref(oldest)) {
-                    counts[id] -= 1;
-                    if counts[id] == 0 {
-                        counts.remove(id);
+    fn push_any(&mut self, function: Function, value: &Value, place: Option<Place>, eval: &mut Eval) -> bool {
+        match (function, value.as_f64()) {
+            (Function::Count, _) => *self = Self::Count(1),
+            (Function::CountDistinct, _) => return self.push_distinct(value, place.is_some()),
+            (Function::Sum | Function::Avg, Some(_)) => self.change_sum(value, 1),
+            (Function::Stddev, Some(number)) => match self {
+                Self::Spread(spread) => spread.push(number, place.is_some()),
+                _ => *self = Self::Spread(Spread::of(number, place.is_some())),
+            },
+            (Function::Percentile(_), Some(number)) => {
+                match self {
+                    Self::Numbers(sorted) if place.is_some() => {
+                        sorted.insert(sorted.partition_point(|other| *other < number), number);
                     }
+                    Self::Numbers(unsorted) => unsorted.push(number),
+                    _ => *self = Self::Numbers(Box::new(vec![number])),
+                }
+                return true;
+            }
+            (Function::Sum | Function::Avg | Function::Stddev | Function::Percentile(_), None) => {
+                drop(eval.fail(Faults::MISMATCH))
+            }
+            _ => return self.push_candidate(function, value, place, eval),
+        }
+        false
+    }
+
+    fn change_sum(&mut self, number: &Value, sign: i64) {
+        if let Self::Sum(sum) = self {
+            sum.change(number, sign);
+            return;
+        }
+        let mut sum = self.sum();
+        sum.change(number, sign);
+        self.set_sum(sum);
+    }
+
+    fn sum(&self) -> Sum {
+        match self {
+            Self::Ints(count, sum) => Sum::of_ints(*count, *sum),
+            Self::Floats(count, sum) => Sum::of_floats(*count, *sum),
+            Self::Sum(sum) => (**sum).clone(),
+            _ => Sum::default(),
+        }
+    }
+
+    fn set_sum(&mut self, sum: Sum) {
+        *self = match sum.as_plain() {
+            Some((0, ..)) => Self::Empty,
+            Some((count, plain, true)) => Self::Floats(count, plain),
+            Some((count, plain, false)) => Self::Ints(count, plain),
+            None => Self::Sum(Box::new(sum)),
+        }
+    }
+
+    #[inline]
+    fn push_distinct(&mut self, value: &Value, slides: bool) -> bool {
+        match self {
+            Self::Distinct(all) => return all.add(value, slides.into()),
+            Self::Repeated(count, only) if only.is_same(value) => {
+                *count += u32::from(slides);
+                return false;
+            }
+            Self::Repeated(count, only) => {
+                *self = Self::Distinct(Distinct::of([(std::mem::take(only), *count), (value.clone(), 1)]))
+            }
+            _ => *self = Self::Repeated(1, value.clone()),
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn push_candidate(&mut self, function: Function, value: &Value, place: Option<Place>, eval: &mut Eval) -> bool {
+        let collects = matches!(function, Function::Collect | Function::CollectDistinct);
+        let own = || (place.unwrap_or(0), value.clone());
+        match self {
+            Self::Candidates(first, held) => {
+                while held.back().is_some_and(|(_, newest)| displaces(function, value, newest, eval)) {
+                    held.pop_back().into_iter().for_each(|(_, beaten)| beaten.discard());
+                }
+                held.push_back(own());
+                *first = held[0].0;
+            }
+            Self::Candidate(at, only) if !displaces(function, value, only, eval) => {
+                if collects || place.is_some() {
+                    *self = Self::Candidates(*at, Box::new([(*at, std::mem::take(only)), own()].into()));
                 }
             }
+            _ => *self = Self::Candidate(place.unwrap_or(0), value.clone()),
+        }
+        collects
+    }
+
+    /// Takes out the oldest value that is still in. Only a function that [evicts by
+    /// value](Function::evicts_by_value) reads `oldest`.
+    #[inline(always)]
+    pub fn evict(&mut self, oldest: &Value, place: Place) {
+        match (&mut *self, oldest) {
+            (Self::Candidates(first, held), _) if *first == place => {
+                while held.front().is_some_and(|(own, _)| *own == place) {
+                    held.pop_front();
+                }
+                *first = held.front().map_or(place, |(next, _)| *next);
+            }
+            (Self::Candidate(own, _), _) if *own == place => *self = Self::Empty,
+            (Self::Candidate(..) | Self::Candidates(..), _) | (_, Value::Null) => {}
+            (Self::Count(count), _) => *count -= 1,
+            (Self::Floats(count, sum), Value::Float(float)) if *count > 1 && Plain::takes(*float) => {
+                sum.change_by_float(*float, -1);
+                *count -= 1
+            }
+            _ => self.evict_any(oldest),
+        }
+    }
+
+    #[inline(never)]
+    fn evict_any(&mut self, oldest: &Value) {
+        match (&mut *self, oldest.as_f64()) {
+            (Self::Repeated(1, _), _) => *self = Self::Empty,
+            (Self::Repeated(count, _), _) => *count -= 1,
+            (Self::Distinct(all), _) => all.remove(oldest),
+            (Self::Ints(..) | Self::Floats(..) | Self::Sum(_), Some(_)) => self.change_sum(oldest, -1),
             (Self::Spread(spread), Some(_)) => spread.evict(),
             (Self::Numbers(sorted), Some(number)) => _ = sorted.remove(sorted.partition_point(|other| *other < number)),
             _ => {}
         }
     }
 
-    /// Appends the result. `first_place` is that of the oldest value that is still in, if values leave.
-    #[inline(always)]
-    pub fn append_result(&mut self, function: Function, first_place: Option<u64>, eval: &mut Eval) {
-        match (self, function) {
-            (Self::Count(count), _) => push_with(&mut eval.aggregates, || Value::Int(*count)),
-            (Self::Sum(sum), _) if sum.is_empty() => eval.aggregates.push(Value::Null),
-            (Self::Sum(sum), Function::Avg) => match sum.mean() {
-                mean if mean.is_finite() => push_with(&mut eval.aggregates, || Value::Float(mean)),
-                _ => append_checked(Value::Null, eval),
-            },
-            (Self::Sum(sum), _) => append_checked(sum.total(), eval),
-            (Self::Candidates(held), _) => {
-                while held.front().is_some_and(|(place, _)| Some(*place) < first_place) {
-                    held.pop_front();
-                }
-                match (held.front(), function) {
-                    (Some(_), Function::Collect | Function::CollectDistinct) => {
-                        eval.aggregates.push(collect(held, function))
-                    }
-                    (Some((_, best)), _) => push_clone(&mut eval.aggregates, best),
-                    (None, _) => eval.aggregates.push(Value::Null),
-                }
+    /// Takes in all that a pane of a hopping window has.
+    pub fn enter(&mut self, function: Function, pane: &Self, place: Place, eval: &mut Eval) {
+        match (&mut *self, pane) {
+            (Self::Count(count), Self::Count(more)) => *count += more,
+            (_, Self::Count(_)) => *self = pane.clone(),
+            (_, Self::Ints(..) | Self::Floats(..) | Self::Sum(_)) => self.set_sum(self.sum().with(&pane.sum(), 1)),
+            (Self::SpreadOfPanes(spread), Self::Spread(more)) => spread.push(more.moments(), true),
+            (_, Self::Spread(first)) => *self = Self::SpreadOfPanes(Spread::of(first.moments(), true)),
+            (Self::Numbers(sorted), Self::Numbers(more)) => {
+                sorted.extend(more.iter());
+                sorted.sort_by(f64::total_cmp);
             }
-            (Self::Distinct(counts), _) => eval.aggregates.push(Value::Int(counts.len() as i64)),
-            (Self::Spread(spread), _) => match spread.sample_deviation() {
-                Some(deviation) => append_checked(deviation.into(), eval),
-                None => eval.aggregates.push(Value::Null),
-            },
-            (Self::Numbers(numbers), _) => {
-                eval.aggregates.push(percentile(numbers, function, first_place.is_some()).into())
+            (_, Self::Numbers(_)) => {
+                *self = Self::Numbers(Box::default());
+                self.enter(function, pane, place, eval);
             }
+            _ => pane.for_each_value(|value| _ = self.push(function, value, Some(place), eval)),
         }
     }
-}
 
-impl Stored for Accumulator {
-    fn put(&self, out: &mut Encoder) {
+    /// Takes out the oldest pane that has [entered](Self::enter).
+    pub fn leave(&mut self, pane: &mut Self, place: Place) {
+        match (&mut *self, &mut *pane) {
+            (Self::Count(count), Self::Count(fewer)) => *count -= *fewer,
+            (_, Self::Ints(..) | Self::Floats(..) | Self::Sum(_)) => self.set_sum(self.sum().with(&pane.sum(), -1)),
+            (Self::SpreadOfPanes(spread), Self::Spread(_)) => spread.evict(),
+            (Self::Numbers(sorted), Self::Numbers(leaving)) => {
+                leaving.sort_unstable_by(f64::total_cmp);
+                let mut leaving = leaving.iter().peekable();
+                sorted.retain(|number| leaving.next_if_eq(&number).is_none());
+            }
+            _ => pane.for_each_value(|value| self.evict(value, place)),
+        }
+    }
+
+    fn for_each_value(&self, mut each: impl FnMut(&Value)) {
         match self {
-            Self::Count(count) => out.number(0).put(count),
-            Self::Distinct(counts) => out.number(1).put(counts),
-            Self::Sum(sum) => out.number(2).put(sum),
-            Self::Spread(spread) => out.number(3).put(spread),
-            Self::Numbers(numbers) => out.number(4).put(numbers),
-            Self::Candidates(held) => out.number(5).put(held),
-        };
-    }
+            Self::Candidate(_, only) | Self::Repeated(_, only) => each(only),
+            Self::Candidates(_, held) => held.iter().for_each(|(_, value)| each(value)),
+            Self::Distinct(all) => all.for_each(each),
 
-    fn get(input: &mut Decoder) -> Decoded<Self> {
-        match input.number()? {
-            0 => input.get().map(Self::Count),
-            1 => input.get().map(Self::Distinct),
-            2 => input.get().map(Self::Sum),
-            3 => input.get().map(Self::Spread),
-            4 => input.get().map(Self::Numbers),
-            5 => input.get().map(Self::Candidates),
-            _ => Err(Malformed),
+            _ => {}
         }
     }
-}
 
-#[inline(always)]
-fn drop_beaten(held: &mut VecDeque<(u64, Value)>, value: &Value, winning: Ordering, eval: &mut Eval) {
-    while let Some((_, newest)) = held.back() {
-        let wins = match (value, newest) {
-            (Value::Float(own), Value::Float(other)) if winning.is_lt() => own < other,
-            (Value::Float(own), Value::Float(other)) => own > other,
-            // Text among other values is a stray, such as `#DIV/0!`, and must not hide them.
-            (Value::Text(_), other) | (other, Value::Text(_)) if other.as_str().is_none() => {
-                eval.fail(Faults::MISMATCH);
-                newest.as_str().is_some()
+    /// Appends the result. `slides` is whether values leave.
+    #[inline(always)]
+    pub fn append_result(&mut self, function: Function, slides: bool, eval: &mut Eval, out: &mut Vec<Value>) {
+        match (&*self, function) {
+            (Self::Count(count), _) => push_with(out, || Value::Int(*count)),
+            (Self::Floats(count, sum), Function::Avg) => {
+                push_with(out, || Value::Float(sum.of_floats() / f64::from(*count)))
             }
-            _ => value.sort_order(newest) == winning,
+            (Self::Floats(_, sum), _) => push_with(out, || Value::Float(sum.of_floats())),
+            (Self::Candidate(_, best), Function::Min | Function::Max | Function::First | Function::Last) => {
+                push_clone(out, best)
+            }
+            (Self::Candidates(_, held), Function::Min | Function::Max | Function::First) if !held.is_empty() => {
+                push_clone(out, &held[0].1)
+            }
+            (Self::Spread(spread), _) => match spread.moments().sample_deviation().filter(|own| own.is_finite()) {
+                Some(deviation) => push_with(out, || Value::Float(deviation)),
+                None => self.append_any_result(function, slides, eval, out),
+            },
+            (Self::Distinct(all), _) => push_with(out, || Value::Int(all.len() as i64)),
+            _ => self.append_any_result(function, slides, eval, out),
+        }
+    }
+
+    #[inline(never)]
+    fn append_any_result(&mut self, function: Function, slides: bool, eval: &mut Eval, out: &mut Vec<Value>) {
+        let mut checked = |result: Value| if result.is_null() { eval.fail(Faults::OVERFLOW) } else { result };
+        let mut of_sum = |sum: &Sum| match function {
+            _ if sum.is_empty() => Value::Null,
+            Function::Avg => checked(sum.mean().into()),
+            _ => checked(sum.total()),
         };
-        if !wins {
-            return;
-        }
-        if let Some((_, beaten)) = held.pop_back() {
-            beaten.discard();
+        out.push(match self {
+            Self::Empty if matches!(function, Function::Count | Function::CountDistinct) => Value::Int(0),
+            Self::Empty => Value::Null,
+            Self::Count(count) => Value::Int(*count),
+            Self::Sum(sum) => of_sum(sum),
+            Self::Ints(..) | Self::Floats(..) => of_sum(&self.sum()),
+            Self::Repeated(..) => Value::Int(1),
+            Self::Distinct(all) => Value::Int(all.len() as i64),
+            Self::Spread(spread) => spread.moments().sample_deviation().map(|own| checked(own.into())).into(),
+            Self::SpreadOfPanes(spread) => spread.moments().sample_deviation().map(|own| checked(own.into())).into(),
+            Self::Numbers(numbers) => percentile(numbers, function, slides).into(),
+            Self::Candidate(..) | Self::Candidates(..) => self.collect(function),
+        });
+    }
+
+    fn collect(&self, function: Function) -> Value {
+        let (mut seen, mut all) = (Keyed::default(), Vec::new());
+        self.for_each_value(|value| {
+            if function == Function::Collect || seen.is_new(std::slice::from_ref(value)) {
+                all.push(value.clone());
+            }
+        });
+        if all.is_empty() { Value::Null } else { all.into_iter().collect() }
+    }
+
+    /// Fetches from memory what it points to.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        match self {
+            Self::Candidate(_, only) | Self::Repeated(_, only) => only.prefetch(),
+            Self::Candidates(_, held) => prefetch_ends(std::slice::from_ref(&**held)),
+            Self::Distinct(all) => prefetch_ends(std::slice::from_ref(&**all)),
+            Self::Spread(spread) => spread.prefetch(),
+            Self::Sum(sum) => prefetch_ends(std::slice::from_ref(&**sum)),
+            _ => {}
         }
     }
 }
 
+/// Whether a newer value puts an older one out of the running.
 #[inline(always)]
-fn append_checked(result: Value, eval: &mut Eval) {
-    if result.is_null() {
-        eval.fail(Faults::OVERFLOW);
+fn displaces(function: Function, newer: &Value, older: &Value, eval: &mut Eval) -> bool {
+    let winning = match function {
+        Function::Min => Ordering::Less,
+        Function::Max => Ordering::Greater,
+        _ => return matches!(function, Function::Last),
+    };
+    match (newer, older) {
+        (Value::Float(own), Value::Float(other)) if winning.is_lt() => own < other,
+        (Value::Float(own), Value::Float(other)) => own > other,
+        // Text among other values is a stray, such as `#DIV/0!`, and must not hide them.
+        (Value::Text(_), other) | (other, Value::Text(_)) if other.as_str().is_none() => {
+            eval.fail(Faults::MISMATCH);
+            older.as_str().is_some()
+        }
+        _ => newer.sort_order(older) == winning,
     }
-    eval.aggregates.push(result);
 }
 
-#[inline(never)]
-fn collect(held: &VecDeque<(u64, Value)>, function: Function) -> Value {
-    let mut seen = Keyed::default();
-    let is_kept = |value: &&Value| function == Function::Collect || seen.is_new(std::slice::from_ref(value));
-    held.iter().map(|(_, value)| value).filter(is_kept).cloned().collect()
-}
-
-#[inline(never)]
 fn percentile(numbers: &mut [f64], function: Function, are_sorted: bool) -> Option<f64> {
     let Function::Percentile(fraction) = function else { return None };
     if !are_sorted {

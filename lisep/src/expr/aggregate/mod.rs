@@ -1,7 +1,9 @@
 //! The aggregate functions, and their state over values that come and go.
 
 mod accumulator;
+mod distinct;
 mod spread;
+mod stored;
 mod sum;
 
 pub use accumulator::Accumulator;
@@ -20,4 +22,11 @@ pub enum AggregateFunction {
     Last,
     Collect,
     CollectDistinct,
+}
+
+impl AggregateFunction {
+    /// Whether a value that leaves a window must be shown to it again.
+    pub fn evicts_by_value(self) -> bool {
+        !matches!(self, Self::Min | Self::Max | Self::First | Self::Last | Self::Collect | Self::CollectDistinct)
+    }
 }

@@ -4,33 +4,41 @@
 //! part one total. When the older part runs out, the newer is totalled again to take its place: amortized O(1).
 
 use crate::codec::stored;
+use crate::prefetch::prefetch;
 
 /// Below this, a square has lost digits.
 const LEAST_EXACT_SQUARE: f64 = 1e-290;
 
-#[derive(Clone, Default)]
-pub struct Spread {
+/// Of numbers, or of the moments of whole panes.
+#[derive(Clone)]
+pub struct Spread<Part> {
     /// Oldest last.
     older: Vec<Moments>,
     newer: Moments,
     /// The values in `newer`, if they are to leave again.
-    newer_values: Vec<f64>,
+    newer_values: Vec<Part>,
 }
 
-stored!(Spread { older, newer, newer_values });
+stored!(Spread<Part> { older, newer, newer_values });
 stored!(Moments { count, mean, spread });
 
-impl Spread {
-    pub fn push(&mut self, number: f64, slides: bool) {
-        self.newer = self.newer.merge(Moments::of(number));
-        self.newer_values.extend(slides.then_some(number));
+impl<Part: Copy + Into<Moments>> Spread<Part> {
+    pub fn of(first: Part, slides: bool) -> Box<Self> {
+        Box::new(Self { older: Vec::new(), newer: first.into(), newer_values: Vec::from_iter(slides.then_some(first)) })
     }
 
+    #[inline]
+    pub fn push(&mut self, part: Part, slides: bool) {
+        self.newer = self.newer.merge(part.into());
+        self.newer_values.extend(slides.then_some(part));
+    }
+
+    #[inline]
     pub fn evict(&mut self) {
         if self.older.is_empty() {
             let mut total = Moments::default();
-            self.older.extend(self.newer_values.drain(..).rev().map(|number| {
-                total = Moments::of(number).merge(total);
+            self.older.extend(self.newer_values.drain(..).rev().map(|part| {
+                total = part.into().merge(total);
                 total
             }));
             self.newer = Moments::default();
@@ -38,29 +46,45 @@ impl Spread {
         self.older.pop();
     }
 
-    pub fn sample_deviation(&self) -> Option<f64> {
-        let all = self.older.last().map_or(self.newer, |older| older.merge(self.newer));
-        (all.count > 1.0).then(|| match all.spread {
-            0.0.. => (all.spread / (all.count - 1.0)).sqrt(),
-            _ => -all.spread * (all.count / (all.count - 1.0)).sqrt(),
-        })
+    #[inline]
+    pub fn moments(&self) -> Moments {
+        self.older.last().map_or(self.newer, |older| older.merge(self.newer))
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch(self.older.as_ptr_range().end.wrapping_sub(1));
+        prefetch(self.older.as_ptr_range().end.wrapping_sub(2));
+        prefetch(self.newer_values.as_ptr_range().end);
     }
 }
 
 #[derive(Clone, Copy, Default)]
-struct Moments {
+pub struct Moments {
     count: f64,
     mean: f64,
     /// The sum of squared deviations. Where a float cannot hold that, it is minus the population's deviation instead.
     spread: f64,
 }
 
-impl Moments {
-    fn of(mean: f64) -> Self {
+impl From<f64> for Moments {
+    #[inline(always)]
+    fn from(mean: f64) -> Self {
         Self { count: 1.0, mean, spread: 0.0 }
+    }
+}
+
+impl Moments {
+    #[inline]
+    pub fn sample_deviation(self) -> Option<f64> {
+        (self.count > 1.0).then(|| match self.spread {
+            0.0.. => (self.spread / (self.count - 1.0)).sqrt(),
+            _ => -self.spread * (self.count / (self.count - 1.0)).sqrt(),
+        })
     }
 
     /// By Chan's formula.
+    #[inline]
     fn merge(self, other: Self) -> Self {
         if self.count == 0.0 || other.count == 0.0 {
             return if self.count == 0.0 { other } else { self };

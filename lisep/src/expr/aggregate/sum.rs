@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::codec::stored;
+use crate::codec::{Decoded, Decoder, Encoder, Stored, stored};
 use crate::value::Value;
 
-/// 53 bits of mantissa, shifted by less than this, leave room for 2^31 values and a sign.
+/// 53 bits of mantissa, shifted by less than this, leave room for 2^31 values and a sign. More carry into the next band.
 const BAND_WIDTH: i32 = 42;
 /// The usual band holds the floats from 2^-12 up to 2^30.
 const USUAL_EXPONENT: i32 = -64;
@@ -25,7 +25,76 @@ pub struct Sum {
 
 stored!(Sum { ints, usual, other_bands, count, floats });
 
+/// The sum of integers alone, or of floats that are all in the usual band. It is not aligned as an `i128` is.
+#[derive(Clone, Copy)]
+#[repr(Rust, packed(8))]
+pub struct Plain(i128);
+
+impl Stored for Plain {
+    fn put(&self, out: &mut Encoder) {
+        out.put(&{ self.0 });
+    }
+
+    fn get(input: &mut Decoder) -> Decoded<Self> {
+        input.get().map(Self)
+    }
+}
+
+impl Plain {
+    /// So many numbers cannot overflow it.
+    pub const MOST: u32 = 1 << 30;
+
+    #[inline(always)]
+    pub fn change(&mut self, by: i128) {
+        self.0 += by;
+    }
+
+    /// Whether the float is in the usual band.
+    #[inline(always)]
+    pub fn takes(float: f64) -> bool {
+        (0..BAND_WIDTH).contains(&(split(float).1 - USUAL_EXPONENT)) || float == 0.0
+    }
+
+    #[inline(always)]
+    pub fn change_by_float(&mut self, float: f64, sign: i64) {
+        let (mantissa, exponent) = split(float);
+        self.0 += i128::from(mantissa * sign) << ((exponent - USUAL_EXPONENT) & 63);
+    }
+
+    #[inline(always)]
+    pub fn of_floats(self) -> f64 {
+        self.0 as f64 * 2_f64.powi(USUAL_EXPONENT)
+    }
+}
+
 impl Sum {
+    pub fn of_ints(count: u32, sum: Plain) -> Self {
+        Self { ints: sum.0, count: count.into(), ..Self::default() }
+    }
+
+    pub fn of_floats(count: u32, sum: Plain) -> Self {
+        Self { usual: sum.0, count: count.into(), floats: count.into(), ..Self::default() }
+    }
+
+    /// Its count and its sum if that is plain, and whether it is of floats.
+    pub fn as_plain(&self) -> Option<(u32, Plain, bool)> {
+        let count =
+            u32::try_from(self.count).ok().filter(|count| *count < Plain::MOST && self.other_bands.is_none())?;
+        match self.floats {
+            0 => Some((count, Plain(self.ints), false)),
+            floats => (floats == self.count).then_some((count, Plain(self.usual), true)),
+        }
+    }
+
+    /// With the other's values added by `sign` 1, or taken out by -1.
+    pub fn with(mut self, other: &Self, sign: i64) -> Self {
+        self.ints += other.ints * i128::from(sign);
+        for (band, total) in other.other_bands.iter().flat_map(|bands| bands.iter()).chain([(&0, &other.usual)]) {
+            self.change_band(*band, total * i128::from(sign));
+        }
+        Self { count: self.count + other.count * sign, floats: self.floats + other.floats * sign, ..self }
+    }
+
     /// Adds the value with `sign` 1, and takes it out with -1. Returns whether it is a number.
     #[inline(always)]
     pub fn change(&mut self, value: &Value, sign: i64) -> bool {
@@ -34,11 +103,7 @@ impl Sum {
             Value::Float(float) => {
                 let (mantissa, exponent) = split(float);
                 let (signed, shift) = (i128::from(mantissa * sign), exponent - USUAL_EXPONENT);
-                if (0..BAND_WIDTH).contains(&shift) {
-                    self.usual += signed << shift;
-                } else if signed != 0 {
-                    self.change_other_band(signed, shift);
-                }
+                self.change_band(shift.div_euclid(BAND_WIDTH), signed << shift.rem_euclid(BAND_WIDTH));
                 self.floats += sign;
             }
             _ => return false,
@@ -47,12 +112,20 @@ impl Sum {
         true
     }
 
-    fn change_other_band(&mut self, mantissa: i128, shift: i32) {
-        let (bands, band) = (self.other_bands.get_or_insert_default(), shift.div_euclid(BAND_WIDTH));
-        let total = bands.entry(band).or_default();
-        *total += mantissa << shift.rem_euclid(BAND_WIDTH);
-        if *total == 0 {
-            bands.remove(&band);
+    #[inline]
+    fn change_band(&mut self, band: i32, by: i128) {
+        if by == 0 {
+            return;
+        }
+        let total =
+            if band == 0 { &mut self.usual } else { self.other_bands.get_or_insert_default().entry(band).or_default() };
+        *total += by;
+        if total.unsigned_abs() >= 1 << 126 {
+            let carry = *total >> BAND_WIDTH;
+            *total -= carry << BAND_WIDTH;
+            self.change_band(band + 1, carry);
+        } else if *total == 0 && band != 0 {
+            self.other_bands.iter_mut().for_each(|bands| _ = bands.remove(&band));
             self.other_bands.take_if(|bands| bands.is_empty());
         }
     }
@@ -129,6 +202,14 @@ mod tests {
         for float in [0.0, 5e-324, -2.5e-310, f64::MIN_POSITIVE, 1e-5, 0.1, -7.25, 1e9, 3e18, f64::MAX, f64::MIN] {
             assert_eq!(sum(&[float], &[]), Value::Float(float));
         }
+    }
+
+    #[test]
+    fn more_values_than_a_band_holds_carry_into_the_next() {
+        let mut sum = Sum::default();
+        sum.change(&Value::Float(1e9), 1);
+        (0..40).for_each(|_| sum = sum.clone().with(&sum, 1));
+        assert_eq!((sum.total(), sum.mean()), (Value::Float(1e9 * 2_f64.powi(40)), 1e9));
     }
 
     #[test]

@@ -16,6 +16,9 @@ pub const ABSENT: u32 = u32::MAX;
 /// A row's place for each source.
 pub type Combination = SmallVec<[u32; 4]>;
 
+/// Most frames have a few at most.
+pub type Combinations = SmallVec<[Combination; 2]>;
+
 /// A row that a search starts from.
 #[derive(Clone, Copy)]
 pub struct Start {
@@ -40,7 +43,7 @@ struct Search<'a> {
     start: Start,
     places: Combination,
     rows: SmallVec<[&'a [Value]; 4]>,
-    found: Vec<Combination>,
+    found: Combinations,
     limit: usize,
 }
 
@@ -53,11 +56,11 @@ impl Row for Search<'_> {
 
 impl FrozenSides {
     /// The combinations in order, or `None` if there are more than `limit`.
-    pub fn combinations(&self, plan: &JoinPlan, limit: usize, eval: &mut Eval) -> Option<Vec<Combination>> {
-        let Some(&start) = self.starts.first() else { return Some(Vec::new()) };
+    pub fn combinations(&self, plan: &JoinPlan, limit: usize, eval: &mut Eval) -> Option<Combinations> {
+        let Some(&start) = self.starts.first() else { return Some(Combinations::new()) };
         let sources = self.sides.len();
         let (places, rows) = (SmallVec::from_elem(ABSENT, sources), SmallVec::from_elem(&[][..], sources));
-        let mut search = Search { frozen: self, start, places, rows, found: Vec::new(), limit };
+        let mut search = Search { frozen: self, start, places, rows, found: Combinations::new(), limit };
         for &start in &self.starts {
             search.start = start;
             search.bind(start.source, start.place);

@@ -11,7 +11,7 @@ use side::Side;
 
 use crate::codec::{Decoded, Decoder, Encoder};
 use crate::data::Release;
-use crate::expr::Eval;
+use crate::expr::{Eval, Expr, hash_of_columns};
 use crate::plan::JoinPlan;
 use crate::value::Value;
 
@@ -66,6 +66,17 @@ impl Join {
             }
         }
         side.shrink_if_empty();
+    }
+
+    /// Fetches from memory what these rows of a source will meet first, and where they will be indexed.
+    pub fn anticipate<'a>(&self, plan: &'a JoinPlan, source: usize, rows: impl Iterator<Item = &'a [Value]> + Clone) {
+        let hashes = |key: &'a [Expr]| rows.clone().filter_map(move |row| hash_of_columns(key, row));
+        if let Some(step) = plan.orders[source].steps.first() {
+            self.current.sides[step.source].anticipate(step.index, hashes(&step.probe));
+        }
+        for (index, key) in plan.sources[source].indexes.iter().enumerate() {
+            self.current.sides[source].anticipate(index, hashes(key));
+        }
     }
 
     /// Moves a window's release in.

@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use hashbrown::HashTable;
-
 use crate::codec::{Decoded, Decoder, Encoder, Malformed, stored};
 use crate::expr::{Eval, Expr, Faults, with_key};
-use crate::value::{Value, clear_values, hash_values};
+use crate::keyed::{FEWEST_WORTH_PREFETCHING, LOOK_AHEAD, Slots, hash_key};
+use crate::prefetch::prefetch_ends;
+use crate::value::{Value, clear_values};
 
 /// Rows are known by their place, which is reused after they leave.
 #[derive(Clone, Default)]
@@ -32,7 +32,8 @@ pub struct RowState {
 /// Rows whose keys hash alike form a ring. With no key, all rows form one.
 #[derive(Clone, Default)]
 struct Index {
-    rings: HashTable<(u64, u32)>,
+    /// The first row of each.
+    rings: Slots,
     /// `None` for a row whose key has a `NULL`, which joins nothing.
     links: Vec<Option<Link>>,
     /// A bit for each kind of value that the key's first part has had.
@@ -115,13 +116,21 @@ impl Side {
         let queue = self.buckets.get_mut(bucket as usize)?;
         let place = queue.front().copied().filter(|place| self.rows[*place as usize].number < keep_from)?;
         queue.pop_front();
+        if queue.len() > FEWEST_WORTH_PREFETCHING {
+            let (sooner, later) = (queue[4], queue[8]);
+            self.prefetch(later);
+            self.row(sooner).iter().for_each(Value::prefetch);
+            for index in &self.indexes {
+                index.links[sooner as usize].iter().for_each(|link| index.rings.prefetch(link.hash));
+            }
+        }
         self.indexes.iter_mut().for_each(|index| index.unlink(place));
         Some(place)
     }
 
     #[inline]
     pub fn free(&mut self, place: u32) {
-        self.values[place as usize * self.width..][..self.width].fill(Value::Null);
+        self.values[place as usize * self.width..][..self.width].iter_mut().for_each(|value| value.set(Value::Null));
         self.free.push(place);
     }
 
@@ -147,6 +156,28 @@ impl Side {
         }
     }
 
+    #[inline(always)]
+    fn prefetch(&self, place: u32) {
+        prefetch_ends(self.row(place));
+        prefetch_ends(&self.rows[place as usize..][..1]);
+        self.indexes.iter().for_each(|index| prefetch_ends(&index.links[place as usize..][..1]));
+    }
+
+    /// Fetches from memory the first row for each of these hashes, all side by side.
+    pub fn anticipate(&self, index: usize, hashes: impl Iterator<Item = u64>) {
+        let rings = &self.indexes[index].rings;
+        if rings.len() >= FEWEST_WORTH_PREFETCHING {
+            let (mut all, mut count) = ([0; LOOK_AHEAD], 0);
+            for (own, hash) in all.iter_mut().zip(hashes) {
+                rings.prefetch(hash);
+                (*own, count) = (hash, count + 1);
+            }
+            let firsts = || all[..count].iter().filter_map(|hash| rings.find(*hash, |_| true));
+            firsts().for_each(|place| self.prefetch(place));
+            firsts().for_each(|place| self.row(place).iter().for_each(Value::prefetch));
+        }
+    }
+
     /// The rows that may have this key.
     #[inline]
     pub fn candidates(&self, index: usize, key: &[Value], eval: &mut Eval) -> impl Iterator<Item = u32> + use<'_> {
@@ -155,8 +186,14 @@ impl Side {
         if key.first().is_some_and(|part| !part.is_null() && index.ranks_seen & !(1 << part.rank()) != 0) {
             eval.fail(Faults::MISMATCH);
         }
-        let hash = hash_values(key);
-        let first = index.rings.find(hash, |ring| ring.0 == hash).map(|ring| ring.1);
+        let hash = hash_key(key);
+        // The row is fetched while its link is awaited.
+        let first = index.rings.find(hash, |place| {
+            if self.rows.len() >= FEWEST_WORTH_PREFETCHING {
+                self.prefetch(place);
+            }
+            index.has_hash(place, hash)
+        });
         std::iter::successors(first, move |place| {
             index.links[*place as usize].map(|link| link.next).filter(|next| Some(*next) != first)
         })
@@ -164,6 +201,11 @@ impl Side {
 }
 
 impl Index {
+    #[inline(always)]
+    fn has_hash(&self, place: u32, hash: u64) -> bool {
+        self.links[place as usize].is_some_and(|link| link.hash == hash)
+    }
+
     fn link_mut(&mut self, place: u32) -> &mut Link {
         self.links[place as usize].as_mut().expect("a ring holds only linked rows")
     }
@@ -177,8 +219,11 @@ impl Index {
             return;
         }
         self.ranks_seen |= key.first().map_or(0, |part| 1 << part.rank());
-        let hash = hash_values(key);
-        let first = self.rings.entry(hash, |ring| ring.0 == hash, |ring| ring.0).or_insert((hash, place)).get().1;
+        let hash = hash_key(key);
+        let first = self.rings.find(hash, |place| self.has_hash(place, hash)).unwrap_or_else(|| {
+            self.rings.insert(hash, place);
+            place
+        });
         let last = self.links[first as usize].map_or(place, |link| link.previous);
         self.links[place as usize] = Some(Link { hash, previous: last, next: first });
         if first != place {
@@ -190,14 +235,10 @@ impl Index {
     #[inline]
     fn unlink(&mut self, place: u32) {
         let Some(Link { hash, previous, next }) = self.links[place as usize].take() else { return };
-        let Ok(mut ring) = self.rings.find_entry(hash, |ring| ring.0 == hash) else { return };
         if next == place {
-            ring.remove();
-            return;
+            return self.rings.remove(hash, place);
         }
-        if ring.get().1 == place {
-            ring.get_mut().1 = next;
-        }
+        self.rings.replace(hash, place, next);
         self.link_mut(previous).next = next;
         self.link_mut(next).previous = previous;
     }

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::data::{Event, Position};
-use crate::value::Value;
+use crate::keyed::{Strided, make_room};
+use crate::prefetch::prefetch;
+use crate::value::{NULL, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Instance {
@@ -26,9 +28,14 @@ pub type Parts = SmallVec<[Instance; 6]>;
 pub struct Occurrence {
     /// In the pool's order of arrival.
     pub number: u64,
-    pub begin: Position,
     pub end: Position,
-    pub values: SmallVec<[Value; 3]>,
+}
+
+/// What few events have.
+#[derive(Default)]
+pub struct Rare {
+    /// If it is not its end.
+    pub begin: Option<Position>,
     pub whole: Value,
     pub trace: Value,
 }
@@ -79,6 +86,8 @@ impl<T: Default> Cells<T> {
 
     #[inline(never)]
     fn grow(&mut self) -> u32 {
+        make_room(&mut self.all, 1);
+        make_room(&mut self.holders, 1);
         self.all.push(T::default());
         self.holders.push(0);
         u32::try_from(self.all.len() - 1).expect("memory ends long before the indices do")
@@ -92,22 +101,34 @@ impl<T: Default> Cells<T> {
     }
 }
 
-impl Cells<Occurrence> {
+#[derive(Default)]
+struct Occurrences {
+    cells: Cells<Occurrence>,
+    /// Those of the slots that the pool reads.
+    values: Strided<Value>,
+    /// As far as the last event that has had any.
+    rare: Vec<Rare>,
+}
+
+impl Occurrences {
     #[inline(always)]
     fn let_go_of(&mut self, index: u32) {
-        let Some(own) = self.let_go(index) else { return };
-        while let Some(value) = own.values.pop() {
-            value.discard();
+        if self.cells.let_go(index).is_none() {
+            return;
         }
-        own.whole.set(Value::Null);
-        own.trace.set(Value::Null);
+        self.values[index].iter_mut().filter(|value| value.is_counted()).for_each(|value| value.set(Value::Null));
+        if let Some(rare) = self.rare.get_mut(index as usize) {
+            *rare = Rare::default();
+        }
     }
 }
 
 #[derive(Default)]
 pub struct Arena {
-    /// A free one has no values.
-    events: Cells<Occurrence>,
+    events: Occurrences,
+    /// The slots that the pool reads, ascending, and by slot its place among those.
+    slots: Vec<usize>,
+    places: Vec<usize>,
     /// A free one has no members.
     matches: Cells<Match>,
     /// Each loses a holder at the next sweep.
@@ -115,9 +136,42 @@ pub struct Arena {
 }
 
 impl Arena {
+    /// For a pool that reads these slots of its events, which are ascending.
+    pub fn new(slots: Vec<usize>) -> Self {
+        let places =
+            (0..slots.last().map_or(0, |last| last + 1)).map(|slot| slots.binary_search(&slot).unwrap_or(usize::MAX));
+        let events = Occurrences { values: Strided::new(slots.len()), ..Occurrences::default() };
+        Self { events, places: places.collect(), slots, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn value(&self, index: u32, slot: u32) -> &Value {
+        self.places.get(slot as usize).and_then(|place| self.events.values[index].get(*place)).unwrap_or(&NULL)
+    }
+
+    /// By slot, as far as the last that is read.
+    pub fn values(&self, index: u32) -> impl ExactSizeIterator<Item = &Value> {
+        (0..self.places.len() as u32).map(move |slot| self.value(index, slot))
+    }
+
+    #[inline(always)]
+    pub fn rare(&self, index: u32) -> &Rare {
+        static NOTHING: Rare = Rare { begin: None, whole: Value::Null, trace: Value::Null };
+        self.events.rare.get(index as usize).unwrap_or(&NOTHING)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, instance: Instance) {
+        if let Instance::Event(index) = instance {
+            prefetch(self.events.cells.all.as_ptr().wrapping_add(index as usize));
+            prefetch(self.events.cells.holders.as_ptr().wrapping_add(index as usize));
+            self.events.values.prefetch(index);
+        }
+    }
+
     #[inline(always)]
     pub fn event(&self, index: u32) -> &Occurrence {
-        &self.events.all[index as usize]
+        &self.events.cells.all[index as usize]
     }
 
     #[inline(always)]
@@ -126,22 +180,23 @@ impl Arena {
     }
 
     #[inline(always)]
-    fn span(&self, instance: Instance) -> (&Position, &Position) {
+    pub fn begin(&self, instance: Instance) -> Position {
         match instance {
-            Instance::Event(index) => (&self.event(index).begin, &self.event(index).end),
-            Instance::Match(index) => (&self.found(index).begin, &self.found(index).end),
-            Instance::Unbound => unreachable!("only a part that is bound is asked for its time"),
+            Instance::Match(index) => self.found(index).begin,
+            Instance::Event(index) if (index as usize) < self.events.rare.len() => {
+                self.rare(index).begin.unwrap_or(self.event(index).end)
+            }
+            _ => self.end(instance),
         }
     }
 
     #[inline(always)]
-    pub fn begin(&self, instance: Instance) -> Position {
-        *self.span(instance).0
-    }
-
-    #[inline(always)]
     pub fn end(&self, instance: Instance) -> Position {
-        *self.span(instance).1
+        match instance {
+            Instance::Event(index) => self.event(index).end,
+            Instance::Match(index) => self.found(index).end,
+            Instance::Unbound => unreachable!("only a part that is bound is asked for its time"),
+        }
     }
 
     pub fn events_of(&self, instance: Instance) -> impl Iterator<Item = u32> {
@@ -154,28 +209,47 @@ impl Arena {
         self.events_of(a).any(|own| self.events_of(b).any(|other| own == other))
     }
 
-    /// A new event with no values, which lasts until the next sweep.
-    pub fn claim_event(&mut self) -> (u32, &mut Occurrence) {
-        let (index, own) = self.events.claim();
+    /// A stored event, which lasts until the next sweep.
+    pub fn restore_event(&mut self, own: Occurrence, slots: &[Value], rare: Rare) -> u32 {
+        let index = self.claim_event(own.number, own.end, slots);
+        self.set_rare(index, rare);
         self.let_go.push(Instance::Event(index));
-        (index, own)
+        index
     }
 
-    /// The event with its first `slots` slots. The caller is its holder.
+    #[inline(always)]
+    fn claim_event(&mut self, number: u64, end: Position, slots: &[Value]) -> u32 {
+        let (index, own) = self.events.cells.claim();
+        (own.number, own.end) = (number, end);
+        for (value, slot) in self.events.values.reach(index).iter_mut().zip(&self.slots) {
+            value.assign(slots.get(*slot).unwrap_or(&NULL));
+        }
+        index
+    }
+
+    #[inline(never)]
+    fn set_rare(&mut self, index: u32, rare: Rare) {
+        if rare.begin.is_some() || !rare.whole.is_null() || !rare.trace.is_null() {
+            let all = &mut self.events.rare;
+            all.resize_with(all.len().max(index as usize + 1), Rare::default);
+            all[index as usize] = rare;
+        }
+    }
+
+    /// The event, whose type has at least `slots` slots. The caller is its holder.
     #[inline(always)]
     pub fn add_event(&mut self, number: u64, event: &Event, slots: usize, keeps_record: bool) -> Instance {
-        let (index, own) = self.events.claim();
-        (own.number, (own.begin, own.end)) = (number, event.span());
-        if keeps_record {
-            own.whole = event.whole();
+        let (begin, end) = event.span();
+        let index = self.claim_event(number, end, &event.slots[..slots]);
+        if keeps_record || event.has_extra() {
+            let whole = keeps_record.then(|| event.whole()).into();
+            self.set_rare(index, Rare { begin: (begin != end).then_some(begin), whole, trace: event.trace() });
         }
-        own.trace.assign(event.borrow_trace());
-        event.slots[..slots].iter().for_each(|value| own.values.push(value.clone()));
         Instance::Event(index)
     }
 
     pub fn add_match(&mut self, found: Match) -> Instance {
-        found.members.iter().flat_map(Member::events).for_each(|event| self.events.holders[*event as usize] += 1);
+        found.members.iter().flat_map(Member::events).for_each(|event| self.events.cells.holders[*event as usize] += 1);
         let (index, own) = self.matches.claim();
         *own = found;
         self.let_go.push(Instance::Match(index));
@@ -198,7 +272,7 @@ impl Arena {
 
     #[inline(always)]
     fn append_members(&mut self, to: u32, part: Instance) {
-        let (events, matches) = (&mut self.events.holders, &mut self.matches.all);
+        let (events, matches) = (&mut self.events.cells.holders, &mut self.matches.all);
         if let Instance::Event(event) = part {
             events[event as usize] += 1;
             matches[to as usize].members.push(Member::One(event));
@@ -224,7 +298,8 @@ impl Arena {
     }
 
     pub fn add_run(&mut self, events: Vec<u32>) -> Option<Instance> {
-        let (begin, end) = (events.iter().map(|own| self.event(*own).begin).min()?, self.event(*events.last()?).end);
+        let (begin, end) =
+            (events.iter().map(|own| self.begin(Instance::Event(*own))).min()?, self.event(*events.last()?).end);
         Some(self.add_match(Match { begin, end, members: smallvec::smallvec![Member::Run(Arc::new(events))] }))
     }
 
@@ -232,7 +307,7 @@ impl Arena {
     pub fn hold(&mut self, parts: &[Instance]) {
         for part in parts {
             match *part {
-                Instance::Event(index) => self.events.holders[index as usize] += 1,
+                Instance::Event(index) => self.events.cells.holders[index as usize] += 1,
                 Instance::Match(index) => self.matches.holders[index as usize] += 1,
                 Instance::Unbound => {}
             }
@@ -243,8 +318,8 @@ impl Arena {
     pub fn let_go(&mut self, parts: &[Instance]) {
         for part in parts {
             match *part {
-                Instance::Event(index) if self.events.holders[index as usize] > 1 => {
-                    self.events.holders[index as usize] -= 1
+                Instance::Event(index) if self.events.cells.holders[index as usize] > 1 => {
+                    self.events.cells.holders[index as usize] -= 1
                 }
                 _ => self.let_go.push(*part),
             }
@@ -253,13 +328,13 @@ impl Arena {
 
     /// Whether these holders, and the matches that they keep, account for every count.
     pub fn is_held_by(&self, held: impl Iterator<Item = Instance>) -> bool {
-        let (mut events, mut matches) = (vec![0; self.events.all.len()], vec![0; self.matches.all.len()]);
+        let (mut events, mut matches) = (vec![0; self.events.cells.all.len()], vec![0; self.matches.all.len()]);
         for instance in held {
             let count = if let Instance::Match(index) = instance { &mut matches[index as usize] } else { &mut 0 };
             *count += 1;
             self.events_of(instance).filter(|_| *count == 1).for_each(|event| events[event as usize] += 1);
         }
-        self.events.holders == events && self.matches.holders == matches
+        self.events.cells.holders == events && self.matches.holders == matches
     }
 
     /// How much waits for the next sweep.
@@ -275,15 +350,15 @@ impl Arena {
         self.sweep_down_to(0);
         // Every match has an event, so with none of those left, all is free.
         let Self { events, matches, .. } = self;
-        if events.free.len() == events.all.len() && events.all.len() + matches.all.len() > 1024 {
-            *self = Self::default();
+        if events.cells.free.len() == events.cells.all.len() && events.cells.all.len() + matches.all.len() > 1024 {
+            *self = Self::new(std::mem::take(&mut self.slots));
         }
     }
 
     /// Sweeps only what has come since [`unswept`](Self::unswept) gave this.
     #[inline(always)]
     pub fn sweep_down_to(&mut self, unswept: usize) {
-        let Self { events, matches, let_go } = self;
+        let Self { events, matches, let_go, .. } = self;
         while let_go.len() > unswept
             && let Some(instance) = let_go.pop()
         {
@@ -309,11 +384,11 @@ mod tests {
     #[test]
     fn a_narrow_event_keeps_nothing_of_a_wider_one_alive() {
         let (items, values) = (vec![Item::new(ItemKind::Event, 0)], vec![1.into(), "payload".into()]);
-        let (events, mut arena) = (Events { items, values, ..Events::default() }, Arena::default());
+        let (events, mut arena) = (Events { items, values, ..Events::default() }, Arena::new(vec![0, 1]));
         let wide = arena.add_event(0, &events.event(0, 0), 2, false);
         arena.let_go(&[wide]);
         arena.sweep();
         assert!(arena.add_event(1, &events.event(0, 0), 1, false) == Instance::Event(0));
-        assert_eq!(arena.event(0).values[..], [Value::Int(1)]);
+        assert!(arena.values(0).eq(&[Value::Int(1), Value::Null]));
     }
 }

@@ -1,6 +1,6 @@
 //! How expressions read the instances in a node's parts.
 
-use super::arena::{Arena, Instance, Member, Occurrence, Parts};
+use super::arena::{Arena, Instance, Member, Parts};
 use crate::expr::{Aspect, Column, Row};
 use crate::value::{NULL, Value};
 
@@ -27,7 +27,7 @@ pub struct Binding<'a> {
 
 impl Binding<'_> {
     /// A member's events, and whether they are a repetition.
-    #[inline]
+    #[inline(always)]
     fn member(&self, column: Column) -> (&[u32], bool) {
         match self.parts.get(usize::from(column.part)) {
             Some(Instance::Event(event)) => (std::slice::from_ref(event), false),
@@ -41,28 +41,30 @@ impl Binding<'_> {
 }
 
 impl Row for Binding<'_> {
-    #[inline]
+    #[inline(always)]
     fn get(&self, column: Column) -> &Value {
         let slots = match column.member {
             Column::KEY => self.surroundings.key,
             Column::INITIATOR => self.surroundings.initiator,
-            _ => self.member(column).0.first().map_or(&[][..], |event| &self.arena.event(*event).values),
+            _ => return self.member(column).0.first().map_or(&NULL, |event| self.arena.value(*event, column.slot)),
         };
         slots.get(column.slot as usize).unwrap_or(&NULL)
     }
 
     fn aspect(&self, column: Column, aspect: Aspect) -> Value {
         let (events, is_run) = self.member(column);
-        let mut events = events.iter().map(|event| self.arena.event(*event));
-        let read = |event: &Occurrence| match aspect {
-            Aspect::Whole => event.whole.clone(),
-            Aspect::Trace => event.trace.clone(),
-            _ => event.values[column.slot as usize].clone(),
+        let (mut events, arena) = (events.iter().copied(), self.arena);
+        let read = |event: u32| match aspect {
+            Aspect::Whole => arena.rare(event).whole.clone(),
+            Aspect::Trace => arena.rare(event).trace.clone(),
+            _ => arena.value(event, column.slot).clone(),
         };
         match aspect {
-            Aspect::Begin => events.map(|event| event.begin.time).min().map(Value::instant).into(),
-            Aspect::End => events.next_back().map(|event| Value::instant(event.end.time)).into(),
-            Aspect::Trace if events.clone().all(|event| event.trace.is_null()) => Value::Null,
+            Aspect::Begin => {
+                events.map(|event| arena.begin(Instance::Event(event)).time).min().map(Value::instant).into()
+            }
+            Aspect::End => events.next_back().map(|event| Value::instant(arena.event(event).end.time)).into(),
+            Aspect::Trace if events.clone().all(|event| arena.rare(event).trace.is_null()) => Value::Null,
             _ if is_run => events.map(read).collect(),
             _ => events.next().map(read).into(),
         }

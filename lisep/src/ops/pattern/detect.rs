@@ -1,37 +1,27 @@
 //! One event's or deadline's way up through the nodes, within one partition.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use epl::ast::Use;
 use smallvec::SmallVec;
 
 use super::arena::{Arena, Instance};
 use super::binding::{Surroundings, alone_in};
-use super::buffer::Entry;
+use super::buffer::Buffer;
+use super::entry::Entry;
 use super::found::{Candidate, Found};
 use super::graph::{Graph, NodeKind};
 use super::group::{Absence, BufferId, Group, NodeId};
-use super::partition::{Dropped, Partition};
+use super::partition::{Dropped, Partition, clear_buffers_of};
 use super::search::{Finder, Searched};
+use super::timer::Timer;
 use super::way::{StopKind, Way};
 use crate::data::Position;
 use crate::expr::{Eval, Faults};
+use crate::ops::timers::Agenda;
 use crate::plan::{Gap, GroupSpec};
 use crate::time::NEVER;
 
 /// How many instances may be tried for each match that `max_matches` allows.
 const TRIES_PER_MATCH: usize = 100;
-
-/// Ordered as they fire: an `UNMATCHED` instance gets its last chance from the absences of its instant.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Timer {
-    pub time: i64,
-    pub is_watch: bool,
-    pub number: u64,
-    pub node: NodeId,
-    pub partition: u32,
-}
 
 #[derive(Clone, Copy, Default)]
 pub struct BufferCounts {
@@ -52,7 +42,9 @@ pub struct Workspace {
     pub made: Vec<Vec<(u64, Instance)>>,
     /// The nodes that have made any.
     pub makers: Vec<NodeId>,
-    pub timers: BinaryHeap<Reverse<Timer>>,
+    pub timers: Agenda<Timer>,
+    /// At so many timers, those that have been cancelled are dropped.
+    pub most_timers: usize,
     pub last_number: u64,
     pub counts: Vec<BufferCounts>,
     pub exceeded: Vec<(NodeId, Limit)>,
@@ -67,7 +59,7 @@ pub struct Workspace {
 pub struct Pass<'a> {
     pub graph: &'a Graph,
     pub workspace: &'a mut Workspace,
-    pub partition: &'a mut Partition,
+    pub partition: Partition<'a>,
     pub partition_id: u32,
     pub surroundings: Surroundings<'a>,
     pub now: Position,
@@ -123,7 +115,9 @@ impl Pass<'_> {
                 }
                 StopKind::Waiting(waiting) => {
                     let are_held = |needed: &[BufferId]| {
-                        needed.iter().fold(true, |all, buffer| all & (self.partition.buffers[*buffer].len() > 0))
+                        let buffers = || needed.iter().map(|buffer| &self.partition.buffers[*buffer]);
+                        buffers().fold(true, |all, buffer| all & !matches!(buffer, Buffer::Empty))
+                            && buffers().all(|buffer| buffer.len() > 0)
                     };
                     if !waiting.needed.as_deref().is_some_and(are_held) {
                         if let Some(buffer) = waiting.buffer {
@@ -211,7 +205,7 @@ impl Pass<'_> {
     #[cold]
     fn drop_state(&mut self, id: NodeId, limit: Limit) {
         let Some(group) = self.graph.nodes[id].group() else { return };
-        self.partition.clear_buffers_of(id, self.graph, &mut self.workspace.arena);
+        clear_buffers_of(id, self.partition.buffers, self.graph, &mut self.workspace.arena);
         let (floor, until) = (self.next_number(), self.now.time + group.spec.within.unwrap_or(0));
         self.partition.dropped.retain(|dropped| dropped.node != id);
         self.partition.dropped.push(Dropped { node: id, floor, until });
@@ -323,7 +317,7 @@ impl Pass<'_> {
         Finder {
             group,
             floor: self.dropped(id).map_or(0, |dropped| dropped.floor),
-            buffers: &self.partition.buffers,
+            buffers: self.partition.buffers,
             surroundings: self.surroundings,
             arena: &mut self.workspace.arena,
             now: self.now.time,
@@ -357,8 +351,14 @@ impl Pass<'_> {
         }
     }
 
-    fn contradicted_by(&mut self, id: NodeId, group: &Group, absence: &Absence, instance: Instance) -> Vec<u64> {
-        let Some(pending) = group.pending else { return Vec::new() };
+    fn contradicted_by(
+        &mut self,
+        id: NodeId,
+        group: &Group,
+        absence: &Absence,
+        instance: Instance,
+    ) -> SmallVec<[u64; 4]> {
+        let Some(pending) = group.pending else { return SmallVec::new() };
         self.refresh(pending);
         let mut finder = self.finder(id, group);
         let alone = alone_in(absence.part, group.children.len(), instance);
@@ -426,7 +426,7 @@ impl Pass<'_> {
 
     fn set_timer(&mut self, time: i64, is_watch: bool, number: u64, node: NodeId) {
         if time != NEVER {
-            self.workspace.timers.push(Reverse(Timer { time, is_watch, number, node, partition: self.partition_id }));
+            self.workspace.timers.push(Timer::new(time, is_watch, number, node, self.partition_id));
         }
     }
 
@@ -443,14 +443,16 @@ impl Pass<'_> {
 
     /// The deadline of an absence or of an `UNMATCHED` instance has come, unless it was cancelled.
     pub fn ring(&mut self, timer: Timer) {
-        let Some(group) = self.graph.nodes[timer.node].group() else { return };
-        let buffer = if timer.is_watch { group.watched } else { group.pending };
-        match buffer.and_then(|buffer| self.partition.buffers[buffer].remove(timer.number, &mut self.workspace.arena)) {
-            Some(entry) if timer.is_watch => {
+        let Some(group) = self.graph.nodes[timer.node()].group() else { return };
+        match timer
+            .buffer(self.graph)
+            .and_then(|buffer| self.partition.buffers[buffer].remove(timer.number(), &mut self.workspace.arena))
+        {
+            Some(entry) if timer.is_watch() => {
                 let padded = self.workspace.arena.pad(entry.parts[0], 0, group.spec.members, self.now);
-                self.make(timer.node, padded);
+                self.make(timer.node(), padded);
             }
-            Some(entry) => self.matched(timer.node, group, entry.first, &entry.parts, self.now),
+            Some(entry) => self.matched(timer.node(), group, entry.first, &entry.parts, self.now),
             None => {}
         }
     }

@@ -6,7 +6,7 @@ use super::binding::{Binding, Surroundings};
 use super::detect::{Impulse, Pass, Workspace};
 use super::graph::NodeKind;
 use super::group::NodeId;
-use super::partition::{DeferredRow, Scope};
+use super::partition::{DeferredRow, Marks, Partition, Scope};
 use super::pool::Rule;
 use crate::data::{FrameKind, Outbox};
 use crate::expr::Expr;
@@ -16,12 +16,13 @@ use crate::time::NEVER;
 impl Pool {
     pub(super) fn detect(&mut self, id: u32, impulse: Impulse, out: &mut Outbox) {
         let graph = &self.graph;
-        let (key, partition) = self.partitions.key_and_mut(id);
-        let is_done = |rule: usize| self.rules[rule].is_none() || partition.done.contains(&rule);
-        if !partition.done.is_empty() && (0..self.rules.len()).all(is_done) {
-            return partition.clear_buffers(&mut self.workspace.arena);
+        let ((key, row), mut unmarked) = (self.partitions.table.key_and_mut(id), Marks::default());
+        let Marks { done, dropped } = self.partitions.marks.get_mut(id as usize).unwrap_or(&mut unmarked);
+        if !done.is_empty() && (0..self.rules.len()).all(|rule| self.rules[rule].is_none() || done.contains(&rule)) {
+            return self.partitions.clear_buffers(id, &mut self.workspace.arena);
         }
-        let Scope { initiator, deferred, .. } = &mut self.scopes[partition.scope];
+        let partition = Partition { buffers: &mut self.partitions.buffers[id], dropped };
+        let Scope { initiator, deferred, .. } = &mut self.scopes[row.scope()];
         let surroundings = Surroundings { key, initiator };
         let now =
             if let Impulse::Event(.., event) = impulse { self.workspace.arena.end(event) } else { out.step.position() };
@@ -31,7 +32,7 @@ impl Pool {
         match impulse {
             Impulse::Timer(timer) => {
                 pass.ring(timer);
-                pass.rise(&graph.nodes[timer.node].upward);
+                pass.rise(&graph.nodes[timer.node()].upward);
             }
             Impulse::Event(&[leaf], number, instance) if !self.ways.is_empty() => {
                 let way = &self.ways[leaf];
@@ -53,11 +54,10 @@ impl Pool {
             for (number, instance) in made[node].drain(..) {
                 let found = surroundings.bind(std::slice::from_ref(&instance), arena);
                 for &index in &graph.nodes[node].root_of {
-                    let Some(rule) = self.rules[index].as_mut().filter(|_| !partition.done.contains(&index)) else {
+                    let Some(rule) = self.rules[index].as_mut().filter(|_| !done.contains(&index)) else {
                         continue;
                     };
-                    if !partition.dropped.is_empty() && graph.is_in_doubt(index, &partition.dropped, exceeded, now.time)
-                    {
+                    if !dropped.is_empty() && graph.is_in_doubt(index, dropped, exceeded, now.time) {
                         rule.dropped += 1;
                         continue;
                     }
@@ -66,7 +66,7 @@ impl Pool {
                         continue;
                     }
                     if rule.rule.reports_once {
-                        partition.done.push(index);
+                        done.push(index);
                     }
                     let begin = arena.begin(instance);
                     match rule.rule.hold.until(now.time) {
@@ -87,9 +87,11 @@ impl Pool {
 
         if graph.horizon != NEVER {
             // What a node would have made during its rest is missed for as long as it would have been held.
-            partition.idle_at =
-                partition.dropped.iter().fold(now.time, |last, own| last.max(own.until)) + graph.horizon;
-            self.idle_timers.set(&mut partition.alarm, id, partition.idle_at);
+            row.idle_at = dropped.iter().fold(now.time, |last, own| last.max(own.until)) + graph.horizon;
+            self.partitions.sweep_later(id, graph.horizon);
+        }
+        if !unmarked.is_empty() {
+            self.partitions.set_marks(id, unmarked);
         }
         let holds_too_many = deferred.len() > self.workspace.max_instances;
         if !self.workspace.faults.is_empty() {

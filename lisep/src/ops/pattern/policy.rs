@@ -5,8 +5,9 @@ use smallvec::SmallVec;
 
 use super::arena::{Arena, Instance};
 use super::binding::alone_in;
-use super::buffer::{Buffer, Entry};
+use super::buffer::Buffer;
 use super::detect::{Arrival, Pass, Workspace, expiry};
+use super::entry::Entry;
 use super::found::Candidate;
 use super::group::{Absence, BufferId, Group, NodeId, SearchStep};
 use super::search::{Finder, Searched};
@@ -69,7 +70,7 @@ impl Pass<'_> {
         if is_consumed {
             found
                 .iter()
-                .for_each(|candidate| consume(&mut self.partition.buffers, group, &candidate, arrival.number, arena));
+                .for_each(|candidate| consume(self.partition.buffers, group, &candidate, arrival.number, arena));
         }
         Ok(is_consumed)
     }

@@ -1,19 +1,21 @@
 //! RTE-CEP's shared pool: some rules, their graph, and its state per context instance and partition.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::arena::Arena;
 use super::detect::{Impulse, Workspace};
 use super::graph::{Graph, Node};
 use super::group::NodeId;
-use super::partition::{KeyKinds, Partition, Scope};
+use super::partition::{KeyKinds, Partitions, Scope};
 use super::way::Way;
 use crate::codec::{Decoded, Decoder, Encoder};
-use crate::data::{Event, Outbox, Phase};
-use crate::expr::{Expr, Faults, Row, key_of};
-use crate::keyed::{Key, Keyed};
+use crate::data::{Event, Outbox, Phase, Upcoming};
+use crate::expr::{Expr, Faults, Row, hash_of_columns, key_of};
+use crate::keyed::{Key, Keyed, Strided};
 use crate::model::{Config, StatementStats};
 use crate::ops::timers::Timers;
 use crate::ops::{Deadline, Interest, Operator};
@@ -35,8 +37,7 @@ pub struct Pool {
     /// The same per leaf.
     kept_at: Vec<(usize, bool)>,
     pub(super) scopes: Keyed<Scope>,
-    /// By the partition's key, followed under a context by the instance's id.
-    pub(super) partitions: Keyed<Partition>,
+    pub(super) partitions: Partitions,
     pub(super) workspace: Workspace,
     /// Per leaf, its instances so far.
     pub(super) seen: Vec<u64>,
@@ -45,7 +46,7 @@ pub struct Pool {
     /// The bounds of the `INTERVAL` period that has had an event.
     pub(super) period: Option<(i64, i64)>,
     pub(super) scope_timers: Timers,
-    pub(super) idle_timers: Timers,
+
     pub(super) next_release: i64,
 }
 
@@ -81,6 +82,9 @@ impl Pool {
             counts: vec![Default::default(); graph.buffers.len()],
             max_matches: config.max_matches,
             max_instances: config.max_instances,
+            arena: Arena::new(
+                BTreeSet::from_iter(rules.iter().flat_map(|(_, rule)| rule.slots_read())).into_iter().collect(),
+            ),
             ..Workspace::default()
         };
         let to_rule = |((plan, rule), root): (&(Arc<Plan>, Arc<RulePlan>), _)| {
@@ -97,6 +101,7 @@ impl Pool {
             next_release: NEVER,
             ..Self::default()
         };
+        pool.partitions.buffers = Strided::new(pool.graph.buffers.len());
         if pool.scoping.context.is_none() {
             pool.scopes.find_or_insert(&[], Scope::default);
         }
@@ -114,9 +119,11 @@ impl Pool {
     pub fn retain(&mut self, keep: impl Fn(&Plan) -> bool) {
         self.rules.iter_mut().for_each(|rule| drop(rule.take_if(|rule| !keep(&rule.plan))));
         self.graph.link(self.rules.iter().map(|rule| rule.as_ref().map(|rule| rule.root)));
-        for partition in self.partitions.values_mut() {
-            let unused =
-                partition.buffers.iter_mut().zip(&self.graph.buffers).filter(|(_, plan)| plan.readers.is_empty());
+        for (id, _) in self.partitions.table.iter() {
+            let unused = self.partitions.buffers[id]
+                .iter_mut()
+                .zip(&self.graph.buffers)
+                .filter(|(_, plan)| plan.readers.is_empty());
             unused.for_each(|(buffer, _)| buffer.clear(&mut self.workspace.arena));
         }
         self.workspace.arena.sweep();
@@ -189,7 +196,7 @@ impl Pool {
         let kinds = KeyKinds::of(&key);
         leaves.iter().for_each(|leaf| self.note_key(*leaf, kinds, out));
         key.extend(has_context.then(|| Value::Int(scope.into())));
-        let id = self.partitions.find_or_insert(&key, || Partition::new(scope, self.graph.buffers.len()));
+        let id = self.partitions.find_or_open(&key, scope);
         if has_context {
             self.scopes[scope].partitions.insert(id);
         }
@@ -201,11 +208,11 @@ impl Pool {
     fn usual_partition_of(&mut self, leaf: NodeId, event: &Event, out: &mut Outbox) -> Option<u32> {
         match &self.graph.nodes[leaf].leaf()?.key[..] {
             _ if self.scoping.interval.is_some() => {}
-            [] if self.partitions.len() == 1 => return Some(0),
+            [] if self.partitions.table.len() == 1 => return Some(0),
             [Expr::Column(column)] if !event.get(*column).is_null() => {
                 let key = std::slice::from_ref(event.get(*column));
                 self.note_key(leaf, KeyKinds::of(key), out);
-                return Some(self.partitions.find_or_insert(key, || Partition::new(0, self.graph.buffers.len())));
+                return Some(self.partitions.find_or_open(key, 0));
             }
             _ => {}
         }
@@ -214,6 +221,9 @@ impl Pool {
 
     #[inline(always)]
     fn take_operand(&mut self, id: u32, leaves: &[NodeId], event: &Event, out: &mut Outbox) {
+        if self.partitions.table[id].idle_at <= out.now {
+            self.empty_idle(id);
+        }
         let (slots, keeps_record) = self.kept_at[leaves[0]];
         self.workspace.last_number += 1;
         let number = self.workspace.last_number;
@@ -227,10 +237,27 @@ impl Pool {
     }
 
     fn is_spent(&self, id: u32) -> bool {
-        let partition = &self.partitions[id];
-        partition.done.is_empty()
-            && partition.dropped.is_empty()
-            && partition.buffers.iter().all(|buffer| buffer.len() == 0)
+        self.partitions.marks_of(id).is_empty() && self.partitions.buffers[id].iter().all(|buffer| buffer.len() == 0)
+    }
+
+    /// Leaves only which rules have reported.
+    #[inline(never)]
+    fn empty_idle(&mut self, id: u32) {
+        self.expire_buffers(id);
+        self.partitions.table[id].idle_at = NEVER;
+        self.partitions
+            .marks
+            .get_mut(id as usize)
+            .into_iter()
+            .filter(|marks| marks.done.is_empty())
+            .for_each(|marks| marks.dropped.clear());
+    }
+
+    /// A cancelled timer is left where it is, until such timers may be the most.
+    #[cold]
+    fn tidy_timers(&mut self) {
+        self.workspace.timers.retain(|timer| timer.is_live(&self.graph, &self.partitions));
+        self.workspace.most_timers = 2 * self.workspace.timers.len() + 64;
     }
 }
 
@@ -257,6 +284,9 @@ impl Operator for Pool {
             _ => self.take_at_ports(event, ports, out),
         }
         self.workspace.arena.sweep();
+        if self.workspace.timers.len() > self.workspace.most_timers {
+            self.tidy_timers();
+        }
         if !out.eval.faults.is_empty() {
             let faults = std::mem::take(&mut out.eval.faults);
             self.workspace.faults.extend((0..self.graph.nodes.len()).map(|node| (node, faults)));
@@ -264,11 +294,22 @@ impl Operator for Pool {
         }
     }
 
+    fn anticipate(&self, upcoming: Upcoming) {
+        let mut leaves = self.graph.nodes.iter().filter_map(Node::leaf).filter(|_| self.scoping.context.is_none());
+        let Some(leaf) = leaves.find(|leaf| leaf.trigger.event_type == upcoming.event_type) else { return };
+        let (partitions, hashes) = (&self.partitions, upcoming.filter_map(|slots| hash_of_columns(&leaf.key, slots)));
+        partitions.table.anticipate(
+            hashes,
+            |id| partitions.buffers.prefetch(id),
+            |id, _| partitions.prefetch_held(id, &self.workspace.arena),
+        );
+    }
+
     #[inline]
     fn next_deadline(&self) -> Deadline {
-        let absence = self.workspace.timers.peek().map_or(NEVER, |Reverse(timer)| timer.time);
+        let absence = self.workspace.timers.first().map_or(NEVER, |timer| timer.time);
         let period_end = self.period.map_or(NEVER, |(_, end)| end);
-        let other = self.next_release.min(self.scope_timers.next()).min(self.idle_timers.next());
+        let other = self.next_release.min(self.scope_timers.next()).min(self.partitions.next_sweep());
         (absence.min(period_end).min(other), Phase::Deadline)
     }
 
@@ -279,29 +320,44 @@ impl Operator for Pool {
             self.next_release =
                 self.scopes.iter().flat_map(|(_, scope)| &scope.deferred).map(|held| held.due).min().unwrap_or(NEVER);
         }
-        while let Some(&Reverse(timer)) = self.workspace.timers.peek().filter(|Reverse(timer)| timer.time <= now) {
-            self.workspace.timers.pop();
-            if self.partitions.get(timer.partition).is_some() {
+        while let Some(timer) = self.workspace.timers.pop_if(|timer| timer.time <= now) {
+            if let Some((later, sooner)) = self.workspace.timers.coming() {
+                self.partitions.prefetch(later.partition);
+                self.partitions.prefetch_held(sooner.partition, &self.workspace.arena);
+                self.partitions.table.prefetch_removal(sooner.partition);
+            }
+            if timer.is_live(&self.graph, &self.partitions) {
                 self.detect(timer.partition, Impulse::Timer(timer), out);
                 self.workspace.arena.sweep();
             }
         }
         if self.period.take_if(|(_, end)| *end <= now).is_some() {
-            let all = self.partitions.ids_by(|_| ());
+            let all = self.partitions.table.ids_by(|_| ());
             self.settle_absences(&all, out);
             all.into_iter().for_each(|id| self.forget(id));
         }
-        let mut closing = self.scope_timers.due(now, &mut self.scopes, |scope| (scope.closes, &mut scope.alarm));
-        closing.sort_by_key(|id| self.scopes[*id].opened);
-        closing.into_iter().for_each(|id| self.close(id, out));
-
-        for id in self.idle_timers.due(now, &mut self.partitions, |partition| (partition.idle_at, &mut partition.alarm))
-        {
-            if self.partitions[id].done.is_empty() {
+        if self.scope_timers.next() <= now {
+            let mut closing = self.scope_timers.due(now, &mut self.scopes, |scope| (scope.closes, &mut scope.alarm));
+            closing.sort_by_key(|id| self.scopes[*id].opened);
+            closing.into_iter().for_each(|id| self.close(id, out));
+        }
+        let idle = if self.partitions.next_sweep() <= now {
+            self.partitions.sweep(now, self.graph.horizon)
+        } else {
+            Vec::new()
+        };
+        for (at, &id) in idle.iter().enumerate() {
+            if let Some(&[sooner, .., later]) = idle.get(at + 4..at + 9) {
+                self.partitions.prefetch(later);
+                self.partitions.prefetch_held(sooner, &self.workspace.arena);
+                self.partitions.table.prefetch_removal(sooner);
+            }
+            if self.partitions.marks_of(id).done.is_empty() {
                 self.forget(id)
             } else {
-                self.partitions[id].clear_buffers(&mut self.workspace.arena)
+                self.empty_idle(id)
             }
+            self.workspace.arena.sweep();
         }
         self.workspace.arena.sweep();
     }

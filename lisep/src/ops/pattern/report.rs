@@ -14,9 +14,10 @@ impl Pool {
     pub(super) fn add_figures(&mut self, now: i64, stats: &mut [StatementStats]) {
         debug_assert!(self.counts_its_holders());
         let (mut held, mut counts, mut keys) = (vec![0; self.graph.buffers.len()], self.workspace.counts.clone(), 0);
-        for (_, partition) in self.partitions.iter() {
-            keys += u64::from(!partition.done.is_empty() || partition.buffers.iter().any(|buffer| buffer.len() > 0));
-            for (id, buffer) in partition.buffers.iter().enumerate() {
+        for (partition, row) in self.partitions.table.iter() {
+            let (buffers, done) = (&self.partitions.buffers[partition], &self.partitions.marks_of(partition).done);
+            keys += u64::from(!done.is_empty() || (row.idle_at > now && buffers.iter().any(|buffer| buffer.len() > 0)));
+            for (id, buffer) in buffers.iter().enumerate() {
                 held[id] += buffer.iter().filter(|entry| entry.expires > now).count() as u64;
                 counts[id].expired += buffer.len() as u64;
             }

@@ -1,8 +1,9 @@
 //! Context instances (RTE-CEP's semantic spaces), and the matches that rules hold back.
 
 use super::Pool;
-use super::detect::{Impulse, Timer};
+use super::detect::Impulse;
 use super::partition::{DeferredRow, Scope};
+use super::timer::Timer;
 use crate::data::{Event, Outbox};
 use crate::time::NEVER;
 use crate::value::Value;
@@ -34,6 +35,7 @@ impl Pool {
         for held in self.scopes.remove(id).deferred {
             self.rules[held.rule].iter_mut().for_each(|rule| rule.dropped += 1);
         }
+        self.scope_timers.tidy(&self.scopes, |scope| scope.alarm);
     }
 
     /// Reports the absences that have no deadline but the end of their period or context instance.
@@ -42,8 +44,8 @@ impl Pool {
         for (node, group) in self.graph.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.group()?))) {
             let Some(pending) = group.pending.filter(|_| group.spec.within.is_none()) else { continue };
             for &partition in partitions {
-                let waiting = self.partitions[partition].buffers[pending].iter();
-                let timer = |number| Timer { time: out.now, is_watch: false, number, node, partition };
+                let waiting = self.partitions.buffers[partition][pending].iter();
+                let timer = |number| Timer::new(out.now, false, number, node, partition);
                 timers.extend(waiting.map(|entry| timer(entry.number)));
             }
         }
@@ -64,11 +66,15 @@ impl Pool {
     }
 
     pub(super) fn forget(&mut self, id: u32) {
-        let mut partition = self.partitions.remove(id);
-        for (buffer, counts) in partition.buffers.iter().zip(&mut self.workspace.counts) {
+        self.expire_buffers(id);
+        let scope = self.partitions.remove(id).scope();
+        self.scopes[scope].partitions.remove(&id);
+    }
+
+    pub(super) fn expire_buffers(&mut self, id: u32) {
+        for (buffer, counts) in self.partitions.buffers[id].iter().zip(&mut self.workspace.counts) {
             counts.expired += buffer.len() as u64;
         }
-        partition.clear_buffers(&mut self.workspace.arena);
-        self.scopes[partition.scope].partitions.remove(&id);
+        self.partitions.clear_buffers(id, &mut self.workspace.arena);
     }
 }

@@ -3,21 +3,22 @@
 //! Node and buffer ids depend on rules that have since gone, so they are numbered anew for it: in the order in which
 //! a walk down the remaining rules first meets them.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use ahash::{AHashMap, AHashSet};
-use smallvec::SmallVec;
 
 use super::Pool;
-use super::arena::{Arena, Instance, Match, Member, Occurrence, Parts};
+use super::arena::{Arena, Instance, Match, Member, Occurrence, Parts, Rare};
 use super::buffer::Buffer;
-use super::detect::{BufferCounts, Timer};
+use super::detect::BufferCounts;
 use super::group::{BufferId, NodeId};
-use super::partition::{DeferredRow, Dropped, Partition, Scope};
+use super::partition::{DeferredRow, Dropped, Marks, Row, Scope};
+use super::timer::Timer;
 use crate::codec::{Decoded, Decoder, Encoder, Malformed, Stored, stored};
 use crate::keyed::Keyed;
 use crate::model::Config;
+use crate::ops::timers::Timers;
+use crate::time::NEVER;
 use crate::value::Value;
 
 stored!(BufferCounts { expired, evicted });
@@ -49,7 +50,7 @@ impl Pool {
     }
 
     pub(super) fn counts_its_holders(&self) -> bool {
-        let buffers = self.partitions.iter().flat_map(|(_, partition)| &partition.buffers);
+        let buffers = self.partitions.table.iter().flat_map(|(id, _)| &self.partitions.buffers[id]);
         self.workspace.arena.is_held_by(buffers.flat_map(Buffer::instances))
     }
 
@@ -81,33 +82,30 @@ impl Pool {
         out.list(self.rules.iter().flatten(), |rule, out| _ = out.put(&rule.dropped));
         out.list(&order.nodes, |node, out| _ = out.put(&self.seen[*node]));
         out.list(&order.buffers, |buffer, out| _ = out.put(&self.workspace.counts[*buffer]));
-        out.put(&(self.workspace.last_number, self.period, self.next_release))
-            .put(&self.scope_timers)
-            .put(&self.idle_timers);
+        out.put(&(self.workspace.last_number, self.period, self.next_release)).put(&self.scope_timers);
         let node_numbers: AHashMap<NodeId, usize> = order.nodes.iter().copied().zip(0..).collect();
-        let renumbered =
-            |Reverse(timer): &Reverse<Timer>| Some(Timer { node: *node_numbers.get(&timer.node)?, ..*timer });
-        let mut timers: Vec<Timer> = self.workspace.timers.iter().filter_map(renumbered).collect();
-        timers.sort_unstable();
-        out.list(timers, |timer, out| {
-            _ = out.put(&(timer.time, timer.is_watch, timer.number)).put(&timer.node).put(&timer.partition)
+        let timers =
+            self.workspace.timers.sorted().into_iter().filter(|timer| timer.is_live(&self.graph, &self.partitions));
+        out.list(timers.filter_map(|timer| Some((timer, node_numbers.get(&timer.node())?))), |(timer, node), out| {
+            _ = out.put(&(timer.time, timer.is_watch(), timer.number())).put(node).put(&timer.partition)
         });
-        self.scopes.save_with(out, |scope, out| {
+        self.scopes.save_with(out, |_, scope, out| {
             out.put(&(scope.opened, scope.closes, scope.alarm)).put(&scope.initiator).put(&scope.partitions);
             let deferred = scope.deferred.iter().filter_map(|held| Some((number_in(&order.rules, held.rule)?, held)));
             out.list(deferred, |(rule, held), out| {
                 out.put(&rule).put(&(held.due, held.begin, held.number)).put(&held.row);
             });
         });
-        self.partitions.save_with(out, |partition, out| {
-            out.put(&(partition.scope, partition.idle_at, partition.alarm));
+        self.partitions.table.save_with(out, |id, row, out| {
+            let partition = self.partitions.marks_of(id);
+            out.put(&(row.scope(), row.idle_at));
             out.list(partition.done.iter().filter_map(|rule| number_in(&order.rules, *rule)), |rule, out| {
                 rule.put(out)
             });
             let dropped =
                 partition.dropped.iter().filter_map(|own| Some((*node_numbers.get(&own.node)?, own.floor, own.until)));
             out.list(dropped, |dropped, out| dropped.put(out));
-            for buffer in order.buffers.iter().map(|buffer| &partition.buffers[*buffer]) {
+            for buffer in order.buffers.iter().map(|buffer| &self.partitions.buffers[id][*buffer]) {
                 out.put(&buffer.len());
                 for entry in buffer.iter() {
                     out.put(&(entry.number, entry.first, entry.expires)).put(&entry.parts.len());
@@ -128,13 +126,15 @@ impl Pool {
             .buffers
             .iter()
             .try_for_each(|buffer| input.get().map(|counts| self.workspace.counts[*buffer] = counts))?;
-        ((self.workspace.last_number, self.period, self.next_release), self.scope_timers, self.idle_timers) =
-            input.get()?;
+        ((self.workspace.last_number, self.period, self.next_release), self.scope_timers) = input.get()?;
+        // That version has timers for idle partitions, and an alarm in each.
+        let has_alarms = input.version() == 1;
+        has_alarms.then(|| input.get::<Timers>()).transpose()?;
         self.workspace.timers = input.list(|input| {
             let (time, is_watch, number) = input.get()?;
-            Ok(Reverse(Timer { time, is_watch, number, node: id_in(&order.nodes, input)?, partition: input.get()? }))
+            Ok(Timer::new(time, is_watch, number, id_in(&order.nodes, input)?, input.get()?))
         })?;
-        self.scopes = Keyed::load_with(input, |input| {
+        self.scopes = Keyed::load_with(input, |_, input| {
             let ((opened, closes, alarm), initiator, partitions) = input.get()?;
             let deferred = input.list(|input| {
                 let (rule, (due, begin, number)) = (id_in(&order.rules, input)?, input.get()?);
@@ -142,32 +142,40 @@ impl Pool {
             })?;
             Ok(Scope { opened, initiator, closes, alarm, partitions, deferred })
         })?;
-        self.partitions = Keyed::load_with(input, |input| {
-            let (scope, idle_at, alarm) = input.get()?;
+        self.partitions.table = Keyed::load_with(input, |id, input| {
+            let (scope, idle_at) = input.get()?;
+            let idle_at = if has_alarms && input.get::<i64>()? == NEVER { NEVER } else { idle_at };
             let done = input.list(|input| id_in(&order.rules, input))?;
             let dropped = input.list(|input| {
                 Ok(Dropped { node: id_in(&order.nodes, input)?, floor: input.get()?, until: input.get()? })
             })?;
-            let (mut partition, arena) = (Partition::new(scope, self.graph.buffers.len()), &mut self.workspace.arena);
+            self.partitions.set_marks(id, Marks { done, dropped });
+            let (buffers, arena) = (self.partitions.buffers.reach(id), &mut self.workspace.arena);
             for buffer in &order.buffers {
                 for _ in 0..input.number()? {
                     let (number, first, expires) = input.get()?;
                     let parts: Parts = input.list(|input| load_instance(arena, &mut events, input))?;
-                    partition.buffers[*buffer].push([number, first], expires, &parts, arena);
+                    buffers[*buffer].push([number, first], expires, &parts, arena);
                 }
             }
-            Ok(Partition { done, dropped, idle_at, alarm, ..partition })
+            Ok(Row::new(scope, idle_at))
         })?;
+        for id in self.partitions.table.ids_by(|_| ()) {
+            if self.partitions.table[id].idle_at != NEVER && self.graph.horizon != NEVER {
+                self.partitions.sweep_later(id, self.graph.horizon);
+            }
+        }
         self.workspace.arena.sweep();
         Ok(())
     }
 }
 
 /// An event is written in full the first time, and after that as its number.
-fn save_event(event: &Occurrence, written: &mut AHashSet<u64>, out: &mut Encoder) {
+fn save_event(index: u32, arena: &Arena, written: &mut AHashSet<u64>, out: &mut Encoder) {
+    let (event, Rare { begin, whole, trace }) = (arena.event(index), arena.rare(index));
     out.put(&event.number);
     if written.insert(event.number) {
-        out.put(&(event.begin, event.end)).all(event.values.iter()).put(&event.whole).put(&event.trace);
+        out.put(&(begin.unwrap_or(event.end), event.end)).all(arena.values(index)).put(whole).put(trace);
     }
 }
 
@@ -180,9 +188,9 @@ fn load_event(arena: &mut Arena, events: &mut Loaded, input: &mut Decoder) -> De
         return Ok(*known);
     }
     let (begin, end) = input.get()?;
-    let values: SmallVec<_> = input.list(Value::get)?;
-    let (index, own) = arena.claim_event();
-    *own = Occurrence { number, begin, end, values, whole: input.get()?, trace: input.get()? };
+    let values: Vec<Value> = input.get()?;
+    let rare = Rare { begin: (begin != end).then_some(begin), whole: input.get()?, trace: input.get()? };
+    let index = arena.restore_event(Occurrence { number, end }, &values, rare);
     events.insert(number, index);
     Ok(index)
 }
@@ -190,14 +198,14 @@ fn load_event(arena: &mut Arena, events: &mut Loaded, input: &mut Decoder) -> De
 fn save_instance(instance: Instance, arena: &Arena, written: &mut AHashSet<u64>, out: &mut Encoder) {
     match instance {
         Instance::Unbound => unreachable!("a buffer holds only bound parts"),
-        Instance::Event(event) => save_event(arena.event(event), written, out.put(&false)),
+        Instance::Event(event) => save_event(event, arena, written, out.put(&false)),
         Instance::Match(found) => {
             let found = arena.found(found);
             out.put(&true).put(&(found.begin, found.end)).list(&found.members, |member, out| match member {
                 Member::Absent => _ = out.number(0),
-                Member::One(event) => save_event(arena.event(*event), written, out.number(1)),
+                Member::One(event) => save_event(*event, arena, written, out.number(1)),
                 Member::Run(run) => {
-                    _ = out.number(2).list(run.iter(), |event, out| save_event(arena.event(*event), written, out))
+                    _ = out.number(2).list(run.iter(), |event, out| save_event(*event, arena, written, out))
                 }
             });
         }

@@ -7,7 +7,7 @@ use super::Pool;
 use super::detect::Limit;
 use super::graph::Graph;
 use super::group::NodeId;
-use super::partition::{Dropped, KeyKinds};
+use super::partition::{Dropped, KeyKinds, clear_buffers_of};
 use crate::data::Outbox;
 use crate::expr::Faults;
 use crate::keyed::describe_key;
@@ -108,11 +108,11 @@ impl Pool {
 
     #[cold]
     pub(super) fn report_limits(&mut self, id: u32, out: &mut Outbox) {
-        let key = describe_key(&self.partitions.key(id)[..self.scoping.key.len()]);
+        let key = describe_key(&self.partitions.table.key(id)[..self.scoping.key.len()]);
         let (matches, instances) = (self.workspace.max_matches, self.workspace.max_instances);
         for (node, limit) in self.workspace.exceeded.drain(..) {
             // The event has gone on through the node since, and what it left there has parts missing.
-            self.partitions[id].clear_buffers_of(node, &self.graph, &mut self.workspace.arena);
+            clear_buffers_of(node, &mut self.partitions.buffers[id], &self.graph, &mut self.workspace.arena);
             let reason = match limit {
                 Limit::Matches => format!(
                     "one event gave it too many combinations (`max_matches` is {matches}); USE NEXT or a repetition such as X{{5,}} gives fewer"
@@ -132,7 +132,7 @@ impl Pool {
                 out.report_limit(&rule.plan.id, format!("the partition{key} was dropped, and {fate}: {reason}"));
             }
         }
-        let held = &mut self.scopes[self.partitions[id].scope].deferred;
+        let held = &mut self.scopes[self.partitions.table[id].scope()].deferred;
         for (index, rule) in self.rules.iter_mut().enumerate() {
             let (Some(rule), own) = (rule, held.iter().filter(|held| held.rule == index).count()) else { continue };
             if own > instances {

@@ -152,6 +152,7 @@ impl<S: Summary> Operator for Summaries<S> {
         if is_complete {
             self.emit(id, None, out);
         }
+        self.timers.tidy(&self.open, |open| open.alarm);
         out.charge(self.plan.index);
     }
 

@@ -3,20 +3,20 @@
 use super::Setting;
 use super::per_key::{Bucket, Loss};
 use crate::codec::stored;
-use crate::data::{Event, Outbox, Phase, Release};
+use crate::data::{Event, Outbox, Release};
 use crate::plan::WindowKind;
 use crate::time::NEVER;
 use crate::value::Value;
 
 #[derive(Default)]
 pub struct Gathered {
-    rows: Vec<Value>,
-    gathered: usize,
+    pub rows: Vec<Value>,
+    pub gathered: usize,
     /// The size of the batch released last, while a join holds it.
     released: usize,
-    first_number: u64,
-    first_time: i64,
-    last_time: i64,
+    pub first_number: u64,
+    pub first_time: i64,
+    pub last_time: i64,
     /// The batch has outgrown the limit. Its events are still counted and timed, so that it ends where it would have.
     is_dropped: bool,
     /// A join should be holding a batch that was dropped.
@@ -38,10 +38,17 @@ impl Gathered {
 }
 
 impl Bucket for Gathered {
-    const PHASE: Phase = Phase::Deadline;
+    type Shared = ();
 
     #[inline]
-    fn take(&mut self, setting: &Setting, id: u32, event: &Event, number: u64, out: &mut Outbox) -> Option<Loss> {
+    fn take(&mut self, setting: &mut Setting, id: u32, event: &Event, number: u64, out: &mut Outbox) -> Option<Loss> {
+        if setting.is_joined && matches!(setting.source.window, WindowKind::Batch { size: 1, .. }) {
+            let start = out.batch.values.len();
+            setting.fetch(event, number, &mut out.batch.values, &mut out.eval);
+            setting.release(Release { bucket: id, keep_from: u64::MAX, ..Release::default() }, start, 1, out);
+            self.released = 1;
+            return None;
+        }
         if self.gathered == 0 {
             (self.first_number, self.first_time) = (number, out.now);
         }
@@ -49,7 +56,7 @@ impl Bucket for Gathered {
         self.gathered += 1;
         let loss = (self.is_dropped || self.gathered > setting.max_events).then(|| self.shed(setting, id, out));
         if loss.is_none() {
-            setting.fetch(event, number, &[], &mut self.rows, &mut out.eval);
+            setting.fetch(event, number, &mut self.rows, &mut out.eval);
         }
         if matches!(setting.source.window, WindowKind::Batch { size, .. } if self.gathered as u64 >= size) {
             self.fire(setting, id, out);
@@ -66,7 +73,7 @@ impl Bucket for Gathered {
         }
     }
 
-    fn fire(&mut self, setting: &Setting, bucket: u32, out: &mut Outbox) {
+    fn fire(&mut self, setting: &mut Setting, bucket: u32, out: &mut Outbox) {
         if std::mem::take(&mut self.is_dropped) {
             self.gathered = 0;
             // A join goes on to its next frame, as after a release.
@@ -85,7 +92,7 @@ impl Bucket for Gathered {
         (self.gathered > 0).then_some(self.first_number)
     }
 
-    fn release_partial(&mut self, setting: &Setting, id: u32, out: &mut Outbox) {
+    fn release_partial(&mut self, setting: &mut Setting, id: u32, out: &mut Outbox) {
         self.fire(setting, id, out);
     }
 

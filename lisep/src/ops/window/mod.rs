@@ -1,7 +1,7 @@
 //! Windows. Each releases events to the rest of its statement, and says which of them it no longer holds.
 //!
-//! A window keeps an event's fields only until it has released them. What must be held after that, for a join or
-//! a sliding aggregate, is held by the stage that needs it, which evicts by the events' sequence numbers.
+//! These keep an event's fields only until they have released them. What a join must hold after that, the Join stage
+//! holds, and evicts by the events' sequence numbers.
 //!
 //! A window that outgrows `max_window_events` keeps its place in time, and gives no row until it is whole again.
 
@@ -13,11 +13,14 @@ mod table;
 
 use std::sync::Arc;
 
-use per_key::PerKey;
+pub use batch::Gathered;
+pub use per_key::{Bucket, Loss, PerKey, Shared, too_many_events};
+pub use periodic::Periods;
+pub use sliding::Sliding;
 
 use super::Deadline;
 use crate::codec::{Decoded, Decoder, Encoder};
-use crate::data::{Event, FrameKind, Outbox, Release};
+use crate::data::{Event, FrameKind, Outbox, Phase, Release, Upcoming};
 use crate::expr::{Aspect, Eval, Expr, Row};
 use crate::model::{Config, StatementStats};
 use crate::plan::{Plan, SourcePlan, WindowKind};
@@ -25,6 +28,7 @@ use crate::value::{Value, push_clone, push_with};
 
 pub trait Window: Send {
     fn take(&mut self, event: &Event, out: &mut Outbox);
+    fn anticipate(&self, _: Upcoming) {}
     fn next_deadline(&self) -> Deadline;
     fn fire(&mut self, out: &mut Outbox);
     /// Releases what is unfinished. For a join it releases one window per key, and is called until none is left.
@@ -41,15 +45,7 @@ pub trait Window: Send {
 }
 
 pub fn new(plan: &Arc<Plan>, index: usize, source: &Arc<SourcePlan>, config: &Config) -> Box<dyn Window> {
-    let setting = Setting {
-        statement: plan.index,
-        index: index as u16,
-        is_joined: plan.join.is_some(),
-        is_aggregated_on_the_move: plan.output.grouping.as_ref().is_some_and(|grouping| grouping.slides()),
-        plan: Arc::clone(plan),
-        source: Arc::clone(source),
-        max_events: config.max_window_events,
-    };
+    let setting = Setting::new(plan, index, source, config);
     match source.window {
         WindowKind::Batch { .. } | WindowKind::Session(_) => Box::new(PerKey::<batch::Gathered>::new(setting)),
         WindowKind::Periodic { .. } => Box::new(PerKey::<periodic::Periods>::new(setting)),
@@ -58,33 +54,41 @@ pub fn new(plan: &Arc<Plan>, index: usize, source: &Arc<SourcePlan>, config: &Co
     }
 }
 
-/// What a window knows of its statement.
-pub struct Setting {
+/// What a window knows of its statement, and what its buckets share.
+pub struct Setting<S = ()> {
     plan: Arc<Plan>,
-    source: Arc<SourcePlan>,
+    pub source: Arc<SourcePlan>,
     statement: u32,
     index: u16,
     is_joined: bool,
-    is_aggregated_on_the_move: bool,
-    max_events: usize,
+    /// In which its buckets' deadlines fire.
+    phase: Phase,
+    pub max_events: usize,
+    pub shared: S,
 }
 
-impl Setting {
-    /// Whether a later stage holds what this window releases.
-    fn is_mirrored(&self) -> bool {
-        self.is_joined || self.is_aggregated_on_the_move
+impl<S: Shared> Setting<S> {
+    pub fn new(plan: &Arc<Plan>, index: usize, source: &Arc<SourcePlan>, config: &Config) -> Self {
+        Self {
+            statement: plan.index,
+            index: index as u16,
+            is_joined: plan.join.is_some(),
+            phase: if source.is_periodic() { Phase::PeriodEnd } else { Phase::Deadline },
+            plan: Arc::clone(plan),
+            source: Arc::clone(source),
+            max_events: config.max_window_events,
+            shared: S::new(source),
+        }
     }
 
     /// Appends the fields of the event that the statement reads.
     #[inline(always)]
-    fn fetch(&self, event: &Event, number: u64, previous: &[Value], row: &mut Vec<Value>, eval: &mut Eval) {
+    fn fetch(&self, event: &Event, number: u64, row: &mut Vec<Value>, eval: &mut Eval) {
         for expr in &self.source.fetch {
             if let Expr::Column(column) = expr {
                 push_clone(row, event.get(*column));
             } else if let Expr::Aspect(_, Aspect::Sequence) = expr {
                 push_with(row, || Value::Int(number as i64));
-            } else if let Expr::Aspect(column, Aspect::Previous) = expr {
-                row.push(previous[column.slot as usize].clone());
             } else {
                 expr.append_computed(event, eval, row);
             }
@@ -92,13 +96,13 @@ impl Setting {
     }
 
     /// Ends a release whose rows were pushed from `start` on.
-    #[inline]
-    fn release(&self, release: Release, start: usize, rows: usize, out: &mut Outbox) {
+    #[inline(always)]
+    pub fn release(&self, release: Release, start: usize, rows: usize, out: &mut Outbox) {
         out.frame(self.statement, FrameKind::Release(Release { source: self.index, ..release }), start, rows);
     }
 
     fn evict(&self, bucket: u32, keep_from: u64, out: &mut Outbox) {
-        if self.is_mirrored() {
+        if self.is_joined {
             out.signal(self.statement, FrameKind::Evict { source: self.index, bucket, keep_from });
         }
     }

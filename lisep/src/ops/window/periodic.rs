@@ -5,21 +5,21 @@ use std::collections::VecDeque;
 use super::Setting;
 use super::per_key::{Bucket, Loss};
 use crate::codec::stored;
-use crate::data::{Event, Outbox, Phase, Release};
-use crate::plan::WindowKind;
-use crate::time::{Calendar, NEVER};
+use crate::data::{Event, Outbox, Release};
+
+use crate::time::NEVER;
 use crate::value::Value;
 
 #[derive(Default)]
 pub struct Periods {
     /// Times and sequence numbers, oldest first. All are in the window that ends next.
-    events: VecDeque<(i64, u64)>,
-    /// The rows of the last `with_rows` events. An aggregate that moves along is sent each row only once.
-    rows: VecDeque<Value>,
-    with_rows: usize,
+    pub events: VecDeque<(i64, u64)>,
+    /// The rows of the last `with_rows` events. Only in version 1 of the stored format can that be fewer than all.
+    pub rows: VecDeque<Value>,
+    pub with_rows: usize,
     /// The window that ends next.
-    period: i64,
-    bounds: (i64, i64),
+    pub period: i64,
+    pub bounds: (i64, i64),
     /// The size of the window released last, while a join holds it, and when the next one ends.
     released: usize,
     released_until: i64,
@@ -29,16 +29,9 @@ pub struct Periods {
 
 stored!(Periods { events, rows, with_rows, period, bounds, released, released_until; since 2: whole_from });
 
-fn shape(setting: &Setting) -> (&Calendar, i64, i64) {
-    match &setting.source.window {
-        WindowKind::Periodic { calendar, length, every } => (calendar, *length, *every),
-        _ => unreachable!("a window is built for its own kind"),
-    }
-}
-
 impl Periods {
     fn move_to(&mut self, setting: &Setting, period: i64) {
-        let (calendar, length, every) = shape(setting);
+        let (calendar, length, every) = setting.source.period();
         (self.period, self.bounds) = (period, calendar.window(period, length, every));
     }
 
@@ -63,8 +56,6 @@ impl Periods {
         self.with_rows -= without_event;
         if setting.is_joined {
             (self.released, self.whole_from) = (0, Some(self.bounds.1));
-        }
-        if setting.is_joined || self.events.is_empty() {
             setting.evict(id, u64::MAX, out);
         }
         if self.events.is_empty() {
@@ -75,12 +66,12 @@ impl Periods {
 }
 
 impl Bucket for Periods {
-    const PHASE: Phase = Phase::PeriodEnd;
+    type Shared = ();
 
-    fn take(&mut self, setting: &Setting, id: u32, event: &Event, number: u64, out: &mut Outbox) -> Option<Loss> {
+    fn take(&mut self, setting: &mut Setting, id: u32, event: &Event, number: u64, out: &mut Outbox) -> Option<Loss> {
         let time = event.item.time;
         if self.events.is_empty() && self.is_whole(time) {
-            let (calendar, length, every) = shape(setting);
+            let (calendar, length, every) = setting.source.period();
             self.move_to(setting, calendar.first_window_after(time, length, every));
         }
         // Windows that are shorter than their hop leave gaps, and so do those that were dropped.
@@ -89,7 +80,7 @@ impl Bucket for Periods {
         }
         self.events.push_back((time, number));
         let mut rows = std::mem::take(&mut out.batch.scratch);
-        setting.fetch(event, number, &[], &mut rows, &mut out.eval);
+        setting.fetch(event, number, &mut rows, &mut out.eval);
         self.rows.extend(rows.drain(..));
         out.batch.scratch = rows;
         self.with_rows += 1;
@@ -101,7 +92,7 @@ impl Bucket for Periods {
         if self.released > 0 { own.min(self.released_until) } else { own }
     }
 
-    fn fire(&mut self, setting: &Setting, id: u32, out: &mut Outbox) {
+    fn fire(&mut self, setting: &mut Setting, id: u32, out: &mut Outbox) {
         self.whole_from.take_if(|time| *time <= out.now);
         if self.events.is_empty() || self.bounds.1 > out.now {
             self.released = 0;
@@ -115,28 +106,25 @@ impl Bucket for Periods {
         self.events.front().map(|(_, number)| *number)
     }
 
-    fn release_partial(&mut self, setting: &Setting, bucket: u32, out: &mut Outbox) {
+    fn release_partial(&mut self, setting: &mut Setting, bucket: u32, out: &mut Outbox) {
         // Its turn has not come, since the window that a join would take now was dropped.
         if setting.is_joined && self.whole_from.is_some() {
             *self = Self { whole_from: self.whole_from, ..Self::default() };
             return setting.evict(bucket, u64::MAX, out);
         }
-        let keep_from = self.unreleased_since().filter(|_| setting.is_aggregated_on_the_move).unwrap_or(u64::MAX);
-        let release = Release { bucket, keep_from, bounds: self.bounds, ..Release::default() };
+
+        let release = Release { bucket, keep_from: u64::MAX, bounds: self.bounds, ..Release::default() };
         let (start, rows) = (out.batch.values.len(), self.with_rows);
         let leaving = self.move_on(setting);
         if setting.is_joined {
             (self.released, self.released_until) = (rows, self.bounds.1);
         }
         self.whole_from = None;
-        let moved = if setting.is_aggregated_on_the_move { rows } else { leaving };
-        out.batch.values.extend(self.rows.drain(..moved * setting.source.fetch.len()));
+
+        out.batch.values.extend(self.rows.drain(..leaving * setting.source.fetch.len()));
         out.batch.values.extend(self.rows.iter().cloned());
-        self.with_rows -= moved;
+        self.with_rows -= leaving;
         setting.release(release, start, rows, out);
-        if self.events.is_empty() && setting.is_aggregated_on_the_move {
-            setting.evict(bucket, u64::MAX, out);
-        }
     }
 
     fn held(&self) -> usize {

@@ -36,7 +36,7 @@ impl Window for TableView {
         }
         self.updates += 1;
         let start = out.batch.values.len();
-        self.setting.fetch(event, self.updates, &[], &mut out.batch.values, &mut out.eval);
+        self.setting.fetch(event, self.updates, &mut out.batch.values, &mut out.eval);
         self.setting.release(Release { bucket, keep_from: u64::MAX, ..Release::default() }, start, 1, out);
     }
 

@@ -85,7 +85,7 @@ impl Binder<'_, '_> {
         if name == "REGEXP_EXTRACT" {
             let pattern = compiled(&call.args[1], TextPattern::regex)?;
             if let (Some(pattern), Some(group)) = (&pattern, call.args.get(2))
-                && matches!(group.kind, ExprKind::Int(number) if !(0..pattern.0.captures_len() as i64).contains(&number))
+                && matches!(group.kind, ExprKind::Int(number) if !(0..pattern.groups() as i64).contains(&number))
             {
                 return refuse(group.span, "the pattern has no group of this number");
             }

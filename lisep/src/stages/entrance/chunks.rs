@@ -1,5 +1,6 @@
 //! The chunks between the senders and From: making room in the open one, telling From of it, and handing it over.
 
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use parking_lot::MutexGuard;
@@ -26,7 +27,20 @@ impl Gate<'_> {
         *is_announced && *flushes == 0 && frozen.is_none() && is_plain
     }
 
+    /// Lets `enter` send one event into the empty `chunk`, of which From is not told. No other chunk may be waiting.
+    #[inline(always)]
+    pub fn unannounced<R>(&mut self, chunk: &mut Events, enter: impl FnOnce(&mut Self) -> R) -> R {
+        self.state.is_carried = true;
+        let guard = Carrying(self, chunk);
+        enter(guard.0)
+    }
+
+    #[inline]
     pub fn make_room(&mut self, patience: Patience) -> Result<(), Error> {
+        if self.state.is_carried { self.check_open() } else { self.make_room_in_turn(patience) }
+    }
+
+    fn make_room_in_turn(&mut self, patience: Patience) -> Result<(), Error> {
         if self.has_room() {
             return Ok(());
         }
@@ -89,6 +103,17 @@ impl Gate<'_> {
     }
 }
 
+/// Ends the carrying even if the event's `Serialize` panics.
+struct Carrying<'a, 'g>(&'a mut Gate<'g>, &'a mut Events);
+
+impl Drop for Carrying<'_, '_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.state.is_carried = false;
+        std::mem::swap(&mut self.0.state.open, self.1);
+    }
+}
+
 impl State {
     pub(super) fn push(&mut self, item: Item) {
         self.open.items.push(item);
@@ -97,7 +122,7 @@ impl State {
 
     #[inline]
     pub(super) fn announce(&mut self) {
-        if !self.is_announced {
+        if !self.is_announced && !self.is_carried {
             self.is_announced = true;
             self.tell_from(ClauseManagerMessage::Evaluate(Payload::Input));
         }
@@ -113,6 +138,7 @@ impl State {
     }
 
     pub(super) fn tell_from(&mut self, message: ClauseManagerMessage) {
+        self.posted.fetch_add(1, Ordering::Relaxed);
         if self.from.as_ref().is_none_or(|from| from.post(message).is_err()) {
             log::debug!("a message came after the engine had stopped");
         }

@@ -10,6 +10,7 @@ mod lineage;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use ahash::AHashMap;
@@ -32,6 +33,8 @@ pub struct Entrance {
     /// Under a lock of its own, taken second, so that From need not get in between a sender's events.
     sealed: Mutex<Sealed>,
     room: Condvar,
+    /// How many messages From has been sent. It changes only under the lock.
+    posted: Arc<AtomicU64>,
     type_names: Arc<TypeNames>,
     pub journal: Option<Arc<Journal>>,
     /// From has no thread, so it runs on the threads that call the engine.
@@ -58,6 +61,9 @@ struct State {
     open: Events,
     /// From has been told of the open chunk.
     is_announced: bool,
+    /// The sender will take the open chunk to From itself.
+    is_carried: bool,
+    posted: Arc<AtomicU64>,
     chunk_size: usize,
     /// Up to this many items the entrance stays calm, and the open chunk has room. Whatever could end that zeroes it.
     room: usize,
@@ -119,6 +125,7 @@ impl Entrance {
         let (intakes, needs) = (Intakes::for_input(config, reader), Needs::of(config));
         let state = State { chunk_size: config.chunk, intakes, needs, newest: NO_TIME, ..State::default() };
         Self {
+            posted: Arc::clone(&state.posted),
             state: Mutex::new(state),
             sealed: Mutex::default(),
             room: Condvar::new(),
@@ -134,6 +141,11 @@ impl Entrance {
 
     pub fn connect(&self, from: Option<seda::Sender<ClauseManagerMessage>>) {
         self.state.lock().from = from;
+    }
+
+    #[inline]
+    pub fn posted(&self) -> u64 {
+        self.posted.load(Ordering::Relaxed)
     }
 
     #[inline]
@@ -219,6 +231,11 @@ impl<'a> Gate<'a> {
     pub fn post(&mut self, message: ClauseManagerMessage) {
         self.state.seal(self.entrance);
         self.state.tell_from(message);
+    }
+
+    /// One that goes to From by another way than [`post`](Self::post).
+    pub fn count_a_message(&mut self) {
+        self.state.posted.fetch_add(1, Ordering::Relaxed);
     }
 
     pub fn change_schema(&mut self, layouts: Vec<Arc<Layout>>, needs: Needs) {

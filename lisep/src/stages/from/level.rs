@@ -10,13 +10,14 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::nodes::{Node, Nodes, arm};
-use super::readers::Scratch;
+use super::readers::{Readers, Scratch};
 use crate::data::{Batch, Event, Events, Frame, FrameKind, Item, ItemKind, Outbox, Phase, Step};
 use crate::model::Notice;
 use crate::ops::NO_DEADLINE;
 use crate::plan::Plan;
 use crate::stages::per_statement::PerStatement;
 use crate::time::{NEVER, NO_TIME};
+use crate::value::Value;
 
 /// A batch is to stay in the cache while the next stages read it.
 const MOST_FRAMES: usize = 512;
@@ -40,6 +41,8 @@ pub struct Round<'a> {
 pub struct Level {
     pub nodes: Nodes,
     next_item: usize,
+    /// The item at which more text is to be fetched.
+    prefetched: usize,
     /// Per shallower depth, its next event.
     next_derived: Vec<usize>,
     /// The frames that a batch may have. Where deeper statements wait, it starts small and follows the yield.
@@ -50,6 +53,7 @@ pub struct Level {
     /// The indexes of the statements that have `ONCE`.
     with_once: BTreeSet<u32>,
     now: i64,
+    derived_in_step: usize,
     scratch: Scratch,
 }
 
@@ -88,7 +92,7 @@ impl Level {
     }
 
     pub fn begin_chunk(&mut self) {
-        self.next_item = 0;
+        (self.next_item, self.prefetched) = (0, 0);
     }
 
     pub fn begin_derived(&mut self, depth: usize) {
@@ -117,13 +121,27 @@ impl Level {
         let mut out = Outbox::new(batch);
         let mut reached = round.until;
         while let Some(item) = self.next_item_of_interest(round) {
+            if self.next_item >= self.prefetched {
+                self.prefetch_text(round);
+            }
             let (number, before) = (round.first_item + self.next_item as u64, out.batch.frames.len());
             out.step = Step { item: number, time: item.time, phase: Phase::Input, is_late: item.is_late };
 
             // Most steps are an input event and nothing else.
-            if round.derived.is_empty() && item.kind == ItemKind::Event && item.time < self.next_timer() {
+            let is_plain = item.kind == ItemKind::Event && item.time < self.next_timer();
+            if is_plain && round.derived.is_empty() {
                 self.now = self.now.max(item.time);
                 self.dispatch(&round.chunk.event(self.next_item, number), round, &mut out, late);
+                self.next_item += 1;
+            } else if is_plain && let Some(source) = self.lone_source_of_events(round, &out.step) {
+                self.now = self.now.max(item.time);
+                if let Some(depth) = source {
+                    self.next_derived[depth] += 1;
+                    let event = round.derived[depth].event(self.next_derived[depth] - 1, number);
+                    out.allowance = Some(round.max_derived_events.saturating_sub(self.derived_in_step) as u32);
+                    self.dispatch_among_others(&event, round, &mut out, late);
+                    out.allowance = None;
+                }
                 self.next_item += 1;
             } else {
                 let step = self.first_step_up_to(out.step, round);
@@ -152,6 +170,20 @@ impl Level {
         reached
     }
 
+    /// Stays a stretch ahead. A chunk that starts with no long text is taken to have none.
+    #[inline(never)]
+    fn prefetch_text(&mut self, round: &Round) {
+        const STRETCH: usize = 8;
+        let Events { items, values, .. } = round.chunk;
+        if self.prefetched == 0
+            && (items.len() == 1 || !round.derived.is_empty() || !values.iter().take(32).any(Value::is_counted))
+        {
+            return self.prefetched = usize::MAX;
+        }
+        round.chunk.prefetch_text(self.next_item + STRETCH..self.next_item + 2 * STRETCH);
+        self.prefetched = self.next_item + STRETCH;
+    }
+
     /// Passes over the events that a guard turns away, as long as nothing else happens between them. The chunk's last
     /// item is always run, so that the level's clock ends where the chunk's does.
     #[inline(always)]
@@ -172,6 +204,31 @@ impl Level {
             self.next_item += before_last.iter().take_while(is_turned_away).count();
         }
         items.get(self.next_item)
+    }
+
+    /// In most steps of a deeper level it reads one derived event at most, and not the input. This then gives that event's
+    /// depth, and passes over the step's other events.
+    #[inline(always)]
+    fn lone_source_of_events(&mut self, round: &Round, step: &Step) -> Option<Option<usize>> {
+        let is_read = |item: &Item| self.nodes.readers.get(item.event_type.index()).is_some_and(Readers::has_any);
+        if is_read(&round.chunk.items[self.next_item]) || (step.item >= round.until.item && *step > round.until) {
+            return None;
+        }
+        let (mut source, mut others) = (None, SmallVec::<[usize; 8]>::new());
+        for (depth, (events, &next)) in round.derived.iter().zip(&self.next_derived).enumerate() {
+            let Some(made_in) = events.steps.get(next).filter(|own| own.item <= step.item) else { continue };
+            let has_more = events.steps.get(next + 1).is_some_and(|own| own.item == step.item);
+            if made_in.phase != Phase::Input || has_more {
+                return None;
+            } else if !is_read(&events.items[next]) {
+                others.push(depth);
+            } else if source.replace(depth).is_some() || events.event(next, 0).is_early() {
+                return None;
+            }
+        }
+        self.derived_in_step = others.len() + usize::from(source.is_some());
+        others.iter().for_each(|depth| self.next_derived[*depth] += 1);
+        Some(source)
     }
 
     /// The step of a deadline or of derived events, if there is one before the input's.
@@ -248,7 +305,8 @@ impl Level {
     /// Gives the event to each operator that has a port whose filter it passes.
     #[inline(always)]
     fn dispatch(&mut self, event: &Event, round: &Round, out: &mut Outbox, late: &mut Vec<usize>) {
-        let Some(readers) = self.nodes.readers.get(event.item.event_type.index()) else { return };
+        let Some(readers) = self.nodes.readers.get_mut(event.item.event_type.index()) else { return };
+        readers.offered += 1;
         out.now = event.item.time;
         if out.step.is_late && readers.any_uses_time() {
             late.push(self.next_item);
@@ -266,7 +324,7 @@ impl Level {
                 let Some(node) = &mut self.nodes.by_number[number] else { return };
                 let arrival = || round.chunk.arrival(self.next_item).filter(|_| out.step.phase == Phase::Input);
                 if node.since == 0 || arrival().is_none_or(|arrival| arrival >= node.since) {
-                    node.operator.take(event, ports, out);
+                    node.take(event, ports, out);
                     arm(&mut self.nodes.timers, number, node);
                 }
             },

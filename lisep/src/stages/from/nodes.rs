@@ -8,6 +8,8 @@ use std::sync::Arc;
 use ahash::AHashMap;
 
 use super::readers::{NodeKey, Readers};
+use crate::data::{Event, Outbox};
+use crate::keyed::LOOK_AHEAD;
 use crate::ops::{Deadline, NO_DEADLINE, Operator};
 use crate::plan::{Plan, TypeId};
 use crate::time::NEVER;
@@ -20,12 +22,43 @@ pub struct Node {
     /// The deadline for which it is among the timers.
     pub armed: Deadline,
     has_deadlines: bool,
+    /// If its operator has a wish: its type, and how many of that type's events it has been told of.
+    counted: Option<(TypeId, u64)>,
+    /// The events that it has taken in this stretch of the input, and the stretch's number.
+    taken: (u32, u32),
 }
 
 impl Node {
     pub fn new(operator: Box<dyn Operator>, statements: Vec<Arc<Plan>>, since: u64) -> Self {
         let has_deadlines = statements.iter().any(|plan| plan.needs.time);
-        Self { operator, statements, since, armed: NO_DEADLINE, has_deadlines }
+        Self { operator, statements, since, armed: NO_DEADLINE, has_deadlines, taken: (0, 0), counted: None }
+    }
+
+    /// At the start of each stretch of the input, an operator that was busy in the last fetches what it will need.
+    #[inline(always)]
+    pub fn take(&mut self, event: &Event, ports: &[u32], out: &mut Outbox) {
+        let stretch = (event.index() / LOOK_AHEAD) as u32;
+        if self.taken.1 != stretch || event.index() == 0 {
+            self.begin_stretch(stretch, event);
+        }
+        self.taken.0 = self.taken.0.wrapping_add(1);
+        self.operator.take(event, ports, out);
+    }
+
+    #[inline]
+    fn begin_stretch(&mut self, stretch: u32, event: &Event) {
+        let (taken, last) = std::mem::replace(&mut self.taken, (0, stretch));
+        // Even for a lone event, fetching its key's parts side by side is quicker than one after another.
+        if event.index() == 0 || (taken >= 4 && (stretch == 0 || stretch == last + 1)) {
+            self.operator.anticipate(event.upcoming(LOOK_AHEAD - event.index() % LOOK_AHEAD));
+        }
+    }
+
+    fn count_events(&mut self, readers: &[Readers]) {
+        if let Some((event_type, counted)) = &mut self.counted {
+            let offered = readers[event_type.index()].offered;
+            self.operator.count_events(offered - std::mem::replace(counted, offered));
+        }
     }
 
     pub fn rank(&self) -> u64 {
@@ -60,6 +93,11 @@ impl Nodes {
         self.by_number.iter_mut().flatten()
     }
 
+    /// Brings the operators' counts up to date, before they are read.
+    pub fn count_events(&mut self) {
+        self.by_number.iter_mut().flatten().for_each(|node| node.count_events(&self.readers));
+    }
+
     pub fn serving(&self, index: u32) -> Option<&Node> {
         self.by_number[*self.number_of_index.get(&index)?].as_ref()
     }
@@ -84,7 +122,9 @@ impl Nodes {
     /// Takes out the node that serves this statement, with all that it serves.
     pub fn remove(&mut self, index: u32) -> Option<Node> {
         let number = *self.number_of_index.get(&index)?;
-        let node = self.by_number[number].take()?;
+        let mut node = self.by_number[number].take()?;
+        node.count_events(&self.readers);
+        node.counted = None;
         self.free_numbers.push(number);
         node.statements.iter().for_each(|plan| _ = self.number_of_index.remove(&plan.index));
         if !self.unconnected.remove(&number) {
@@ -107,10 +147,13 @@ impl Nodes {
         let mut by_type: BTreeMap<_, _> = take(&mut self.thinned).into_iter().map(|id| (id, Vec::new())).collect();
         let mut statements = Vec::new();
         for number in take(&mut self.unconnected) {
-            let Some(node) = &self.by_number[number] else { continue };
+            let Some(node) = &mut self.by_number[number] else { continue };
             let key: NodeKey = (node.rank(), number as u32);
             for (input, port) in node.operator.interests().into_iter().zip(0..) {
-                by_type.entry(input.event_type).or_default().push((key, port, input));
+                let (wish, offered) =
+                    (node.operator.wish(), self.readers.get(input.event_type.index()).map_or(0, |own| own.offered));
+                node.counted = wish.is_some().then_some((input.event_type, offered));
+                by_type.entry(input.event_type).or_default().push((key, port, input, wish));
             }
             statements.extend_from_slice(&node.statements);
         }

@@ -14,12 +14,17 @@ const ALWAYS_JOINED: usize = 32;
 /// A node's rank, which readers are ordered by, and its number in its level.
 pub type NodeKey = (u64, u32);
 
+/// With its node, its port, and its operator's [wish](crate::ops::Operator::wish).
+pub type NewReader = (NodeKey, u32, Interest, Option<Expr>);
+
 #[derive(Default)]
 pub struct Readers {
     /// The largest first.
     segments: Vec<Segment>,
     pub guard: Option<Guard>,
     using_time: usize,
+    /// How many events have come, while some reader had no filter.
+    pub offered: u64,
 }
 
 struct Segment {
@@ -42,6 +47,8 @@ struct Reader {
     is_gone: bool,
     proof: Proof,
     filter: Option<Box<Expr>>,
+    /// The filter only says which events the index may leave out.
+    is_a_wish: bool,
 }
 
 /// Kept for its allocations.
@@ -53,6 +60,11 @@ pub struct Scratch {
 
 impl Readers {
     #[inline]
+    pub fn has_any(&self) -> bool {
+        !self.segments.is_empty()
+    }
+
+    #[inline]
     pub fn any_uses_time(&self) -> bool {
         self.using_time > 0
     }
@@ -63,19 +75,33 @@ impl Readers {
             let own = nodes.partition_point(|key| *key < node)..nodes.partition_point(|key| *key <= node);
             for reader in inputs[own].iter_mut().filter(|reader| !reader.is_gone) {
                 self.using_time -= usize::from(reader.uses_time);
-                (reader.is_gone, reader.proof) = (true, Proof::None);
+                (reader.is_gone, reader.proof, reader.is_a_wish) = (true, Proof::None, false);
                 reader.filter = Some(Box::new(Expr::Constant(Value::Bool(false))));
                 *gone += 1;
             }
         }
     }
 
-    /// Takes the new inputs, each with its node and port.
-    pub fn update(&mut self, new: Vec<(NodeKey, u32, Interest)>) {
-        self.using_time += new.iter().filter(|(.., input)| input.uses_time).count();
-        let to_reader = |(key, port, Interest { statement, uses_time, filter, .. }): (NodeKey, _, _)| {
-            let (filter, proof) = (filter.map(Box::new), Proof::None);
-            (key, Reader { node: key.1, port, statement, uses_time, is_alone: false, is_gone: false, proof, filter })
+    /// Takes the new inputs.
+    pub fn update(&mut self, new: Vec<NewReader>) {
+        self.using_time += new.iter().filter(|(_, _, input, _)| input.uses_time).count();
+        let to_reader = |(key, port, Interest { statement, uses_time, filter, .. }, wish): NewReader| {
+            let is_a_wish = wish.is_some();
+            let (filter, proof) = (wish.or(filter).map(Box::new), Proof::None);
+            (
+                key,
+                Reader {
+                    node: key.1,
+                    port,
+                    statement,
+                    uses_time,
+                    is_alone: false,
+                    is_gone: false,
+                    proof,
+                    filter,
+                    is_a_wish,
+                },
+            )
         };
         let mut readers: Vec<_> = new.into_iter().map(to_reader).collect();
         let worn = self.segments.iter().position(|own| own.gone * 2 >= own.inputs.len());
@@ -110,7 +136,10 @@ impl Segment {
         readers.sort_by_key(|(node, reader)| (*node, reader.port));
         let (nodes, mut inputs): (Vec<_>, Vec<_>) = readers.into_iter().unzip();
         let filters: Vec<_> = inputs.iter().map(|reader| reader.filter.as_deref()).collect();
-        let ((index, proofs), guard) = (FilterIndex::new(&filters), Guard::of(filters.iter().copied()));
+        let ((index, proofs), guard) = (
+            FilterIndex::new(&filters),
+            Guard::of(inputs.iter().map(|reader| reader.filter.as_deref().filter(|_| !reader.is_a_wish))),
+        );
         inputs.iter_mut().zip(proofs).for_each(|(reader, proof)| reader.proof = proof);
         for of_one_node in inputs.chunk_by_mut(|a, b| a.node == b.node) {
             of_one_node[0].is_alone = of_one_node.len() == 1;
@@ -159,7 +188,7 @@ impl Segment {
 impl Reader {
     #[inline(never)]
     fn evaluate(&self, event: &Event, out: &mut Outbox) -> bool {
-        let passes = self.filter.as_ref().is_none_or(|filter| filter.holds(event, &mut out.eval));
+        let passes = self.is_a_wish || self.filter.as_ref().is_none_or(|filter| filter.holds(event, &mut out.eval));
         out.charge(self.statement);
         passes
     }
@@ -186,7 +215,7 @@ mod tests {
         let (mut readers, mut entries) = (Readers::default(), 0);
         for node in 0..COUNT {
             let input = Interest { event_type: TypeId(0), filter: None, statement: node, uses_time: true };
-            entries += rebuilt(&mut readers, |readers| readers.update(vec![((node.into(), node), 0, input)]));
+            entries += rebuilt(&mut readers, |readers| readers.update(vec![((node.into(), node), 0, input, None)]));
         }
         for node in 0..COUNT {
             assert!(readers.any_uses_time());

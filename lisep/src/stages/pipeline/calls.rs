@@ -29,7 +29,7 @@ impl Pipeline {
     }
 
     /// Runs a threadless From stage. In a listener that is left to the call that the listener is inside.
-    fn drive(&self) {
+    pub(super) fn drive(&self) {
         if self.entrance.is_driven_by_callers && !self.entrance.is_called_from_inside() {
             self.to_from.run_queued();
         }

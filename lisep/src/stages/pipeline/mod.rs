@@ -4,6 +4,7 @@
 //! send goes through the entrance, which never makes them wait. So a full queue can slow the engine but not stop it.
 
 mod calls;
+mod direct;
 mod ending;
 mod pump;
 mod readings;
@@ -17,6 +18,7 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 
+use direct::{CLAUSE_STAGES, Direct};
 pub use ending::Ending;
 use parking_lot::Mutex;
 use pump::Pump;
@@ -56,7 +58,11 @@ pub struct Pipeline {
     after_from: Arc<[seda::Stage<Routed>]>,
     /// The rest are the stages themselves, for readings, a restore and the end, none of which may wait in a queue.
     from_state: Arc<Mutex<FromState>>,
+    pump: Arc<Mutex<Pump>>,
+    /// Only where no stage from From on has a thread, and there is no journal to wait for.
+    direct: Option<Direct>,
     clauses: Arc<[Arc<dyn ClauseManager>]>,
+    select: Arc<SelectClauseManager>,
     listeners: Arc<Mutex<ListenersManager>>,
     notices: Arc<[AtomicU64; NoticeKind::COUNT]>,
 }
@@ -95,13 +101,14 @@ impl Pipeline {
         })?];
         router.downstream = router.downstream.behind(Stage::Listeners, after_from[0].sender());
 
+        let select = Arc::new(SelectClauseManager::default());
         let clauses: Arc<[Arc<dyn ClauseManager>]> = Arc::new([
             Arc::new(JoinClauseManager::new(&config, &spares)),
             Arc::new(WhereClauseManager::default()),
-            Arc::new(SelectClauseManager::default()),
+            Arc::clone(&select) as _,
             Arc::new(OrderClauseManager::default()),
         ]);
-        for (name, stage) in [Stage::Join, Stage::Where, Stage::Select, Stage::Order].into_iter().zip(&*clauses).rev() {
+        for (name, stage) in CLAUSE_STAGES.into_iter().zip(&*clauses).rev() {
             stage.set_threads(config.threads_of(name));
             let (stage, engine, downstream) = (Arc::clone(stage), Arc::clone(&entrance), router.downstream.clone());
             let started = pool(name).parallel(move |(route, message), turn| {
@@ -116,7 +123,11 @@ impl Pipeline {
         let from_state = Arc::clone(&stage.state);
         let mut pump = Pump::new(Arc::clone(&config), Arc::clone(&entrance), stage, router);
         pump.tuner = config.tunes_itself().then(|| Tuner::new(Arc::clone(&after_from), Arc::clone(&clauses)));
-        let from = pool(Stage::From).serial(move |message| pump.handle(message))?;
+        let pump = Arc::new(Mutex::new(pump));
+        let stage = Arc::clone(&pump);
+        let from = pool(Stage::From).serial(move |message| stage.lock().handle(message))?;
+        let has_threads = Stage::ALL.into_iter().any(|stage| stage >= Stage::From && config.threads_of(stage) > 0);
+        let direct = (!has_threads && entrance.journal.is_none()).then(|| Direct::new(&clauses, &listeners));
         entrance.connect(Some(from.sender()));
         Ok(Self {
             to_from: from.sender(),
@@ -129,7 +140,10 @@ impl Pipeline {
             from,
             after_from,
             from_state,
+            pump,
+            direct,
             clauses,
+            select,
             listeners,
             notices,
         })
@@ -137,6 +151,13 @@ impl Pipeline {
 
     /// In the order of [`Stage::ALL`].
     fn metrics(&self) -> impl Iterator<Item = (Stage, seda::Metrics)> {
+        self.metrics_of_queues().map(|(stage, mut metrics)| {
+            self.direct.iter().for_each(|direct| direct.add_to(stage, &mut metrics));
+            (stage, metrics)
+        })
+    }
+
+    fn metrics_of_queues(&self) -> impl Iterator<Item = (Stage, seda::Metrics)> {
         let first = [self.builder.metrics(), self.manager.metrics(), self.from.metrics()];
         Stage::ALL.into_iter().zip(first.into_iter().chain(self.after_from.iter().map(seda::Stage::metrics)))
     }

@@ -33,6 +33,9 @@ impl Snapshots for Pipeline {
         beside();
         gate.save(&mut out);
         gate.post(ClauseManagerMessage::Evaluate(Payload::Snapshot(Box::new(Snapshot { plans, out, reply }))));
+        if self.entrance.is_driven_by_callers {
+            gate.count_a_message();
+        }
         drop((gate, catalog));
         if self.entrance.is_driven_by_callers {
             // Unlike `drive`, a send rings no alarm, so no row from after the snapshot is delivered within this call.
@@ -53,8 +56,10 @@ impl Pipeline {
         // The stages are at rest, and no one else has the engine yet.
         self.entrance.lock().load(input)?;
         let names = Arc::clone(&self.catalog.lock().type_names);
-        self.from_state.lock().load(&plans, &|name| names.find(name).ok_or(Malformed), input)?;
+        let old_windows = self.from_state.lock().load(&plans, &|name| names.find(name).ok_or(Malformed), input)?;
         self.clauses.iter().try_for_each(|stage| stage.load(&plans, input))?;
+        let old_groups = self.select.load(&plans, input)?;
+        self.from_state.lock().adopt(old_windows, &old_groups)?;
         ListenersManager::load(&plans, input)?;
         if !input.is_at_end() {
             return Err(Malformed.into());

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::FromState;
 use crate::data::{Batch, Events, Outbox};
 use crate::model::Route;
-use crate::ops::{Operator, Pool, Table, own_operator, pools_of};
+use crate::ops::{Operator, Pool, SlidingWindow, Table, own_operator, pools_of, sharing_windows};
 use crate::plan::{Plan, Source, TypeId};
 use crate::stages::from::level::Level;
 use crate::stages::from::nodes::Node;
@@ -22,9 +22,13 @@ fn node_of_pool(pool: Pool, since: u64) -> Node {
     Node::new(Box::new(pool), statements, since)
 }
 
-/// A pool's node with only some of its rules.
+/// A shared node with only some of its statements.
 fn narrowed(Node { mut operator, mut statements, since, .. }: Node, keep: impl Fn(&Plan) -> bool) -> Node {
     as_pool(&mut operator).into_iter().for_each(|pool| pool.retain(&keep));
+    (&mut *operator as &mut dyn Any)
+        .downcast_mut()
+        .into_iter()
+        .for_each(|window: &mut SlidingWindow| window.retain(&keep));
     statements.retain(|plan| keep(plan));
     Node::new(operator, statements, since)
 }
@@ -37,12 +41,12 @@ impl FromState {
         self.plans.set(plan.index, Some(Arc::clone(plan)));
         self.routes.resize(self.routes.len().max(index + 1), Route::default());
         self.ranks.resize(self.routes.len(), 0);
-        (self.routes[index], self.ranks[index]) = (plan.route(), plan.rank);
+        (self.routes[index], self.ranks[index]) = (plan.stages_with_work(), plan.rank);
         self.depths.add(plan, plan.produces.as_ref().is_some_and(|(made, _)| self.layouts[made].declared.is_some()));
         // A replacement also takes over the events that wait in the reorder buffer.
         let since = if plan.rank == plan.serial && self.clock.waiting() > 0 { self.first_arrival } else { 0 };
         let Some(mut operator) = own_operator(plan, &self.config) else {
-            return drop(self.new_rules.insert((plan.serial, plan.index), (Arc::clone(plan), since)));
+            return drop(self.newcomers.insert((plan.serial, plan.index), (Arc::clone(plan), since)));
         };
         match &plan.source {
             Source::Table(event_type, _) => drop(self.tables.insert(*event_type, plan.index)),
@@ -63,7 +67,7 @@ impl FromState {
         let Some(plan) = self.plans.set(index, None) else { return Route::default() };
         self.is_arranged = false;
         self.depths.remove(index);
-        self.new_rules.remove(&(plan.serial, index));
+        self.newcomers.remove(&(plan.serial, index));
         if let Source::Table(event_type, _) = &plan.source {
             self.tables.remove(event_type);
         }
@@ -126,11 +130,14 @@ impl FromState {
             }
         }
         let mut alike = BTreeMap::<_, Vec<_>>::new();
-        for (plan, since) in take(&mut self.new_rules).into_values() {
+        for (plan, since) in take(&mut self.newcomers).into_values() {
             alike.entry((self.depths.of(plan.index), since)).or_default().push(plan);
         }
-        for ((depth, since), rules) in alike {
-            pools_of(&rules, &self.config).into_iter().for_each(|pool| self.put(depth, node_of_pool(pool, since)));
+        for ((depth, since), plans) in alike {
+            pools_of(&plans, &self.config).into_iter().for_each(|pool| self.put(depth, node_of_pool(pool, since)));
+            for sharing in sharing_windows(&plans) {
+                self.put(depth, Node::new(Box::new(SlidingWindow::new(&sharing, &self.config)), sharing, since));
+            }
         }
         self.rounds = self.depths.rounds();
         self.levels.extend((self.levels.len()..self.rounds).map(Level::new));

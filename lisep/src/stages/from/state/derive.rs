@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::FromState;
-use crate::data::{Events, Extra, Frame, FrameKind, ItemKind, Phase, Returned, Step};
+use crate::data::{Events, Extra, Frame, FrameKind, ItemKind, Phase, Step};
 use crate::model::{Notice, NoticeKind};
 use crate::value::{Origin, Record, Value};
 
@@ -13,20 +13,25 @@ const DEEPEST_DERIVED_VALUE: usize = 512;
 impl FromState {
     /// Takes the rows of a depth's last batch. Of an input event's step, the frame that would exceed
     /// `max_derived_events` is left out, and so are those after it.
-    pub fn derive(&mut self, depth: usize, chunk: &Events, returned: Vec<Returned>) {
-        let rows: usize = returned.iter().map(|piece| piece.rows_held).sum();
+    pub fn derive<'a>(
+        &mut self,
+        depth: usize,
+        chunk: &Events,
+        rows: usize,
+        pieces: impl IntoIterator<Item = (&'a [Frame], &'a [Value])>,
+    ) {
         self.levels[depth].learn_yield(rows);
         self.levels[depth + 1..self.rounds].iter_mut().for_each(|level| level.begin_derived(depth));
         self.derived[depth].clear();
         let limit = self.config.max_derived_events;
         let is_near_limit = rows + self.derived[..depth].iter().map(|events| events.steps.len()).sum::<usize>() > limit;
         let mut cut_off = None;
-        for piece in returned {
-            for frame in &piece.frames {
+        for (frames, values) in pieces {
+            for frame in frames {
                 let Some(plan) = self.plans.get(frame.statement).filter(|_| cut_off != Some(frame.step)) else {
                     continue;
                 };
-                let layout = plan.produces.as_ref().and_then(|(made, _)| self.layouts.get(made));
+                let layout = plan.produces.as_ref().and_then(|(made, _)| Some(&self.intakes.get(*made)?.layout));
                 if !layout.is_some_and(|layout| layout.is_read || layout.declared.is_some()) {
                     continue;
                 }
@@ -36,7 +41,7 @@ impl FromState {
                     self.notices.push(Notice::of_too_many_derived_events(limit).about(&plan.id));
                     cut_off = Some(frame.step);
                 } else {
-                    self.derive_frame(depth, frame, &piece.values);
+                    self.derive_frame(depth, frame, values);
                 }
             }
         }
@@ -95,7 +100,12 @@ impl FromState {
                 Record::traced(shape, fields, origin)
             });
             let is_early = ends_early || intake.layout.table_key().is_some();
-            *events.last_extra() = Extra { trace: trace.into(), span: Some(span), is_early, arrival: None };
+            events.extras.extend(std::iter::once_with(|| Extra {
+                trace: trace.into(),
+                span: Some(span),
+                is_early,
+                arrival: None,
+            }));
             events.steps.push(step);
         }
     }

@@ -39,9 +39,9 @@ pub struct FromState {
     level_of: PerStatement<usize>,
     /// The indexes of the plans that keep them.
     tables: AHashMap<TypeId, u32>,
-    /// By serial number and index, the rules that have seen no event, with the first that they may see. They are
-    /// pooled when the next chunk comes.
-    new_rules: BTreeMap<(u64, u32), (Arc<Plan>, u64)>,
+    /// By serial number and index, the statements that may share an operator and have seen no event, with the first
+    /// that they may see. They get their operators when the next chunk comes.
+    newcomers: BTreeMap<(u64, u32), (Arc<Plan>, u64)>,
     is_arranged: bool,
     /// Per depth, the events that its last batch made.
     derived: Vec<Events>,
@@ -73,7 +73,9 @@ impl FromState {
 
     /// Puts the chunk in time order. Returns the number of depths, and the clock after the chunk.
     pub fn begin_chunk(&mut self, chunk: &mut Events) -> (usize, i64) {
-        self.arrange();
+        if !self.is_arranged {
+            self.arrange();
+        }
         self.clock.order(chunk, &mut self.intakes);
         self.levels[..self.rounds].iter_mut().for_each(Level::begin_chunk);
         (self.rounds, self.clock.now())
@@ -92,7 +94,11 @@ impl FromState {
     /// Returns the chunk's notices.
     pub fn end_chunk(&mut self, chunk: &mut Events) -> Vec<Notice> {
         self.first_item += chunk.items.len() as u64;
-        self.derived.iter_mut().for_each(Events::clear);
+        self.derived[..self.rounds.saturating_sub(1)].iter_mut().for_each(Events::clear);
+        let is_the_end = chunk.items.last().is_some_and(|item| item.kind == ItemKind::End);
+        if chunk.notices.is_empty() && self.late.is_empty() && self.notices.is_empty() && !is_the_end {
+            return Vec::new();
+        }
         let mut notices = std::mem::take(&mut chunk.notices);
         self.late.sort_unstable();
         self.late.dedup();
@@ -102,7 +108,7 @@ impl FromState {
             notices.push(Notice::new(NoticeKind::Late, message).of_event(name, chunk.record(item), item.tag));
         }
         notices.append(&mut self.notices);
-        if chunk.items.last().is_some_and(|item| item.kind == ItemKind::End) {
+        if is_the_end {
             notices.extend(self.plans.iter().flat_map(|plan| missing_fields(plan, &self.layouts)));
         }
         notices
@@ -119,6 +125,7 @@ impl FromState {
 
     pub fn report(&mut self) -> PerStatement<(Arc<Plan>, StatementStats)> {
         let (mut stats, mut all) = (vec![StatementStats::default(); self.routes.len()], PerStatement::default());
+        self.levels.iter_mut().for_each(|level| level.nodes.count_events());
         for node in self.levels.iter_mut().flat_map(|level| level.nodes.iter_mut()) {
             node.operator.report(self.clock.now(), &mut stats);
         }

@@ -1,0 +1,302 @@
+//! `HOP`, by panes. Time is cut wherever a window starts or ends, and a group's events between two cuts are folded
+//! into one pane. Panes enter and leave the group's totals whole, so neither memory nor work grows with the overlap.
+
+use smallvec::SmallVec;
+
+use super::groups::{Groups, accumulate};
+use super::summary_of;
+use crate::codec::stored;
+use crate::data::{Event, Outbox, Release, Upcoming};
+use crate::expr::{Accumulator, Eval, Row};
+use crate::keyed::{NONE, Slab, Strided};
+use crate::ops::window::{Bucket, Loss, Setting, Shared};
+use crate::plan::{SourcePlan, Summary};
+use crate::time::NEVER;
+
+pub struct Panes {
+    groups: Groups,
+    /// By group.
+    chains: Strided<Chain>,
+    panes: Slab<Pane>,
+    /// By pane.
+    totals: Strided<Accumulator>,
+}
+
+/// A group's panes.
+#[derive(Default)]
+struct Chain {
+    oldest: u32,
+    newest: u32,
+    /// The newest one's number.
+    number: u64,
+}
+
+struct Pane {
+    /// Of its first event.
+    time: i64,
+    number: u64,
+    /// `NONE` if that failed `WHERE`, and counts only for when the window began.
+    group: u32,
+    next_of_group: u32,
+    next_of_bucket: u32,
+    kept: u32,
+}
+
+#[derive(Default)]
+pub struct Hopping {
+    groups: SmallVec<[u32; 4]>,
+    /// All its panes are in the window that ends next.
+    panes: u32,
+    oldest: u32,
+    newest: u32,
+    /// The first of those that have not entered their groups' totals.
+    unentered: Option<u32>,
+    /// The oldest one's number.
+    first_number: u64,
+    /// Panes from this number on take events until that time.
+    open_from: u64,
+    open_until: i64,
+    /// The window that ends next.
+    period: i64,
+    bounds: (i64, i64),
+    /// The events that have left a value in some aggregate, which is what the limit counts.
+    kept: u32,
+    /// When the windows that were dropped have ended.
+    whole_from: Option<i64>,
+}
+
+stored!(Panes { groups, chains, panes, totals });
+stored!(Chain { oldest, newest, number });
+stored!(Pane { time, number, group, next_of_group, next_of_bucket, kept });
+stored!(Hopping {
+    groups,
+    panes,
+    oldest,
+    newest,
+    unentered,
+    first_number,
+    open_from,
+    open_until,
+    period,
+    bounds,
+    kept,
+    whole_from
+});
+
+impl Shared for Panes {
+    fn new(source: &SourcePlan) -> Self {
+        let totals = Strided::new(summary_of(source).aggregates().len());
+        Self { groups: Shared::new(source), chains: Strided::new(1), panes: Slab::default(), totals }
+    }
+
+    fn clear(&mut self) {
+        self.groups.clear();
+        self.chains.clear();
+        if self.panes.shrink_if_empty() {
+            self.totals.clear();
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, bucket: u32) {
+        self.chains.prefetch(bucket);
+    }
+
+    fn anticipate(&self, source: &SourcePlan, upcoming: Upcoming) {
+        let open_pane = |id| self.totals.prefetch(self.chains[id][0].newest);
+        self.groups.anticipate(summary_of(source).keys(), upcoming, |id| self.chains.prefetch(id), open_pane);
+    }
+
+    fn groups(&self) -> usize {
+        self.groups.by_key.len()
+    }
+}
+
+impl Hopping {
+    pub(super) fn move_to(&mut self, source: &SourcePlan, period: i64) {
+        let (calendar, length, every) = source.period();
+        (self.period, self.bounds) = (period, calendar.window(period, length, every));
+    }
+
+    #[inline(always)]
+    pub(super) fn fold(
+        &mut self,
+        shared: &mut Panes,
+        (source, summary): (&SourcePlan, &Summary),
+        (id, time, number): (u32, i64, u64),
+        row: &impl Row,
+        eval: &mut Eval,
+    ) {
+        if self.panes == 0 || time >= self.open_until {
+            let (calendar, _, every) = source.period();
+            (self.open_from, self.open_until) =
+                (number, calendar.period_start(calendar.period_of(time, every) + 1, every));
+        }
+        if summary.condition.as_ref().is_some_and(|condition| !condition.holds(row, eval)) {
+            if self.open_from == number {
+                self.add_pane(shared, NONE, time, number);
+            }
+            return;
+        }
+        let (group, is_new) = shared.groups.of(summary.keys(), id, self.groups.is_empty(), row, eval);
+        if is_new {
+            shared.groups.begin(group, &summary.sample, row, eval);
+            self.groups.push(group);
+            let pane = self.add_pane(shared, group, time, number);
+            shared.chains.reach(group)[0] = Chain { oldest: pane, newest: pane, number };
+        } else if shared.chains[group][0].number < self.open_from {
+            let (pane, chain) = (self.add_pane(shared, group, time, number), &mut shared.chains[group][0]);
+            shared.panes[chain.newest].next_of_group = pane;
+            (chain.newest, chain.number) = (pane, number);
+        }
+        let pane = shared.chains[group][0].newest;
+        if accumulate(&mut shared.totals[pane], summary.aggregates(), row, eval) {
+            shared.panes[pane].kept += 1;
+            self.kept += 1;
+        }
+    }
+
+    #[inline(never)]
+    fn add_pane(&mut self, shared: &mut Panes, group: u32, time: i64, number: u64) -> u32 {
+        let pane =
+            shared.panes.insert(Pane { time, number, group, next_of_group: NONE, next_of_bucket: NONE, kept: 0 });
+        shared.totals.reach(pane);
+        if self.panes == 0 {
+            (self.oldest, self.first_number) = (pane, number);
+        } else {
+            shared.panes[self.newest].next_of_bucket = pane;
+        }
+        (self.newest, self.panes, self.unentered) = (pane, self.panes + 1, self.unentered.or(Some(pane)));
+        pane
+    }
+
+    /// Closes the open panes, and brings the totals up to date.
+    fn enter_panes(&mut self, shared: &mut Panes, summary: &Summary, eval: &mut Eval) {
+        self.open_until = i64::MIN;
+        while let Some(id) = self.unentered {
+            let Pane { group, next_of_bucket, .. } = shared.panes[id];
+            if group != NONE {
+                let pairs = shared.groups.totals[group].iter_mut().zip(&shared.totals[id]);
+                pairs
+                    .zip(summary.aggregates())
+                    .for_each(|((total, pane), own)| total.enter(own.function, pane, id, eval));
+            }
+            self.unentered = Some(next_of_bucket).filter(|next| *next != NONE);
+        }
+    }
+
+    /// Lets the panes before `start` go, which must have entered.
+    fn leave_before(&mut self, shared: &mut Panes, start: i64) {
+        while self.panes > 0 && shared.panes[self.oldest].time < start {
+            let (id, Pane { group, next_of_group, next_of_bucket, kept, .. }) =
+                (self.oldest, &shared.panes[self.oldest]);
+            if *group != NONE {
+                for (total, pane) in shared.groups.totals[*group].iter_mut().zip(&mut shared.totals[id]) {
+                    total.leave(&mut std::mem::take(pane), id);
+                }
+                shared.chains[*group][0].oldest = *next_of_group;
+            }
+            (self.oldest, self.panes, self.kept) = (*next_of_bucket, self.panes - 1, self.kept - kept);
+            shared.panes.free(id);
+        }
+        if self.panes > 0 {
+            self.first_number = shared.panes[self.oldest].number;
+        }
+        self.groups.retain(|group| {
+            let stays = shared.chains[*group][0].oldest != NONE;
+            if !stays {
+                shared.groups.end(*group);
+            }
+            stays
+        });
+        if shared.panes.len() == 0 && shared.panes.shrink_if_empty() {
+            shared.totals.clear();
+        }
+    }
+
+    fn move_on(&mut self, setting: &mut Setting<Panes>) {
+        self.move_to(&setting.source, self.period + 1);
+        self.leave_before(&mut setting.shared, self.bounds.0);
+    }
+
+    /// Passes over the windows that are too large.
+    #[cold]
+    fn shed(&mut self, setting: &mut Setting<Panes>, eval: &mut Eval) -> Loss {
+        let before = self.kept;
+        self.enter_panes(&mut setting.shared, summary_of(&setting.source), eval);
+        while self.kept as usize > setting.max_events {
+            self.whole_from = Some(self.bounds.1);
+            self.move_on(setting);
+        }
+        Loss { events: (before - self.kept) as usize, is_news: true }
+    }
+}
+
+impl Bucket for Hopping {
+    type Shared = Panes;
+
+    #[inline(always)]
+    fn take(
+        &mut self,
+        setting: &mut Setting<Panes>,
+        id: u32,
+        event: &Event,
+        number: u64,
+        out: &mut Outbox,
+    ) -> Option<Loss> {
+        let (time, source) = (event.item.time, &*setting.source);
+        if self.panes == 0 && self.is_whole(time) {
+            let (calendar, length, every) = source.period();
+            self.move_to(source, calendar.first_window_after(time, length, every));
+        }
+        // Windows that are shorter than their hop leave gaps, and so do those that were dropped.
+        if time < self.bounds.0 {
+            return (!self.is_whole(time)).then_some(Loss { events: 1, is_news: false });
+        }
+        self.fold(&mut setting.shared, (source, summary_of(source)), (id, time, number), event, &mut out.eval);
+        (self.kept as usize > setting.max_events).then(|| self.shed(setting, &mut out.eval))
+    }
+
+    #[inline]
+    fn deadline(&self, _: &Setting<Panes>) -> i64 {
+        if self.panes == 0 { self.whole_from.unwrap_or(NEVER) } else { self.bounds.1 }
+    }
+
+    fn fire(&mut self, setting: &mut Setting<Panes>, id: u32, out: &mut Outbox) {
+        self.whole_from = None;
+        if self.panes > 0 {
+            self.release_partial(setting, id, out);
+        }
+    }
+
+    fn unreleased_since(&self) -> Option<u64> {
+        (self.panes > 0).then_some(self.first_number)
+    }
+
+    fn release_partial(&mut self, setting: &mut Setting<Panes>, _: u32, out: &mut Outbox) {
+        let (shared, summary, start) = (&mut setting.shared, summary_of(&setting.source), out.batch.values.len());
+        self.enter_panes(shared, summary, &mut out.eval);
+        self.groups.sort_by_cached_key(|group| shared.panes[shared.chains[*group][0].oldest].number);
+        out.eval.bounds = self.bounds;
+        let rows = shared.groups.write(summary, &self.groups, true, out);
+        if rows > 0 {
+            setting.release(Release { bounds: self.bounds, ..Release::default() }, start, rows, out);
+        }
+        self.whole_from = None;
+        self.move_on(setting);
+    }
+
+    fn discard(&mut self, shared: &mut Panes) {
+        self.leave_before(shared, NEVER);
+    }
+
+    #[inline]
+    fn held(&self) -> usize {
+        self.panes as usize
+    }
+
+    #[inline]
+    fn is_whole(&self, now: i64) -> bool {
+        self.whole_from <= Some(now)
+    }
+}

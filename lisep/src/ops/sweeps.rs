@@ -1,0 +1,51 @@
+//! When to look at keys that may have gone quiet, where only memory depends on it.
+//!
+//! Times are rounded up by a little, so that keys wait in a few long lists, at four bytes each, and need no order.
+
+use std::collections::VecDeque;
+
+use crate::codec::stored;
+use crate::time::NEVER;
+
+/// A key is looked at no later than this part of its window's length after its time.
+const LISTS: i64 = 32;
+
+#[derive(Default)]
+pub struct Sweeps {
+    /// Ascending by time.
+    lists: VecDeque<(i64, Vec<u32>)>,
+}
+
+stored!(Sweeps { lists });
+
+impl Sweeps {
+    #[inline]
+    pub fn next(&self) -> i64 {
+        self.lists.front().map_or(NEVER, |(time, _)| *time)
+    }
+
+    /// `length` is the longest that a key waits.
+    #[inline]
+    pub fn add(&mut self, id: u32, time: i64, length: i64) {
+        let step = 1 << (length / LISTS).max(1).ilog2();
+        let rounded = (time + step - 1) & -step;
+        let place = match self.lists.back() {
+            Some((last, _)) if *last == rounded => self.lists.len() - 1,
+            _ => self.lists.partition_point(|(time, _)| *time < rounded),
+        };
+        if self.lists.get(place).is_none_or(|(time, _)| *time != rounded) {
+            self.lists.insert(place, (rounded, Vec::new()));
+        }
+        self.lists[place].1.push(id);
+    }
+
+    pub fn take_due(&mut self, now: i64) -> Vec<u32> {
+        let mut due = Vec::new();
+        while self.next() <= now
+            && let Some((_, list)) = self.lists.pop_front()
+        {
+            due.extend(list);
+        }
+        due
+    }
+}
