@@ -5,7 +5,6 @@ It needs Linux, Rust, Java 17, Maven, jq, and the packages in requirements.txt. 
 """
 
 import argparse
-import json
 import os
 import re
 import statistics
@@ -15,24 +14,15 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import plots
+from drivers import DRIVE, ROOT, build, check_rows, drive, rate
+from everyday import everyday, many_statements, memory
 from on_kafka import kafka
 from serving import server
 from tables import short, table
 
-ROOT = Path(__file__).resolve().parent.parent
-PEERS = ROOT / "target" / "peers"
 PAGE = ROOT / "docs" / "performance.md"
-DRIVE = str(ROOT / "target" / "release" / "drive")
-JAVA = ["java", "-XX:+UseParallelGC", "-Xms4g", "-Xmx4g", "-cp", f"{PEERS}/esper/*:{PEERS}/esper", "Driver"]
-DRIVERS = {
-    "lisep": [DRIVE, "lisep"],
-    "loop": [DRIVE, "loop"],
-    "esper": JAVA,
-    "varpulis": [str(PEERS / "release" / "varpulis-driver")],
-}
 # Name, events, further arguments, and whether Varpulis can express it.
 WORKLOADS = [
     ("filter", 5_000_000, (), True),
@@ -43,41 +33,6 @@ WORKLOADS = [
     ("many-rules", 5_000_000, (1000,), True),
     ("many-rules", 5_000_000, (10_000,), True),
 ]
-Figures = dict[str, Any]
-
-
-def build() -> None:
-    esper, varpulis = ROOT / "benches/peers/esper", ROOT / "benches/peers/varpulis"
-    for folder, command in [
-        (ROOT, ["cargo", "build", "--release", "--bins", "--features", "lisep-cli/kafka"]),
-        (varpulis, ["cargo", "build", "--release", "--target-dir", str(PEERS)]),
-        (esper, ["mvn", "-q", "dependency:copy-dependencies", f"-DoutputDirectory={PEERS}/esper"]),
-        (esper, ["javac", "-cp", f"{PEERS}/esper/*", "-d", f"{PEERS}/esper", "Driver.java", "Everyday.java"]),
-    ]:
-        subprocess.run(command, cwd=folder, check=True)
-
-
-def drive(engine: str, *args: object) -> Figures:
-    done = subprocess.run([*DRIVERS[engine], *map(str, args)], capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"{engine} failed on {args}:\n{done.stderr}")
-    print(engine, *args, done.stdout.strip(), file=sys.stderr)
-    figures: Figures = json.loads(done.stdout)
-    return figures
-
-
-def rate(figures: Figures) -> float:
-    """In millions of events a second."""
-    return float(figures["events"] / figures["seconds"] / 1e6)
-
-
-def check_rows(engine: str, theirs: Figures, ours: Figures, name: str, extra: tuple[int, ...]) -> None:
-    if theirs["events"] != ours["events"]:
-        ours = drive("lisep", name, theirs["events"], *extra)
-    # Varpulis has no batches of rows, so it also gives those of the last, unfinished one.
-    rows = theirs["rows"] // 100 * 100 if (engine, name) == ("varpulis", "filter") else theirs["rows"]
-    if rows != ours["rows"]:
-        sys.exit(f"{name}: {engine} gave {rows} rows, and LiSEP {ours['rows']}")
 
 
 def workloads() -> str:
@@ -142,9 +97,9 @@ def file() -> str:
         }
         rows, counts = [], set()
         for name, command in commands.items():
-            seconds, memory = sorted(timed(command, output) for _ in range(3))[1]
+            seconds, peak = sorted(timed(command, output) for _ in range(3))[1]
             counts.add(count := output.read_bytes().count(b"\n"))
-            rows.append([name, f"{count:,}", f"{seconds:.2f}", f"{memory:.0f}"])
+            rows.append([name, f"{count:,}", f"{seconds:.2f}", f"{peak:.0f}"])
     if len(counts) > 1:
         sys.exit(f"file: the row counts differ: {rows}")
     return table(["Two million lines of JSON", "Rows", "Seconds", "Peak MB"], rows)
@@ -230,7 +185,21 @@ def scaling() -> str:
 
 SECTIONS: dict[str, Callable[[], str]] = {
     section.__name__: section
-    for section in [workloads, file, latency, threads, tuning, papers, durable, server, kafka, scaling]
+    for section in [
+        everyday,
+        many_statements,
+        memory,
+        workloads,
+        file,
+        latency,
+        threads,
+        tuning,
+        papers,
+        durable,
+        server,
+        kafka,
+        scaling,
+    ]
 }
 
 
@@ -241,7 +210,7 @@ def main() -> None:
     if unknown := set(chosen) - set(SECTIONS):
         parser.error(f"there is no section {', '.join(sorted(unknown))}")
     os.chdir(ROOT)
-    build()
+    build(chosen)
     for name in chosen:
         text = SECTIONS[name]()
         print(text, end="\n\n")

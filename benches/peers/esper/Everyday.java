@@ -112,7 +112,7 @@ public class Everyday {
         }
         var all = visits.toArray(Visit[]::new);
         var rules = rules(workload, conditions);
-        Driver.capNanos = 6_000_000_000L;
+        Driver.capNanos = 4_000_000_000L;
         Driver.measure(events, rules.text(), "v", true, runtime -> {
             accounts.forEach(Driver.sender(runtime, "Account")::sendEvent);
             var sender = Driver.sender(runtime, "Visit");

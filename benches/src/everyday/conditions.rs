@@ -18,7 +18,9 @@ pub enum Condition {
 pub fn rule_book() -> impl Iterator<Item = Condition> {
     let mut random = Random::default();
     (0..500).map(move |number| {
-        let [site, other] = [50, 50].map(|sites| format!("site{}", random.pick(sites)));
+        // Esper gives a row twice if `IN` lists its value twice.
+        let first = random.pick(50);
+        let [site, other] = [first, (first + 1 + random.pick(49)) % 50].map(|number| format!("site{number}"));
         let [low, high] = [0; 2].map(|_| random.pick(900) as f64 / 10.0);
         let prefix = format!("/s{:03}/", random.pick(250));
         match number % 4 {

@@ -32,7 +32,7 @@ pub struct Traffic {
 }
 
 fn texts(count: u64, make: impl FnMut(u64) -> String) -> Vec<&'static str> {
-    (0..count).map(make).map(|text| &*text.leak()).collect()
+    (0..count).map(make).map(|text| &*Box::leak(Box::<str>::from(&*text))).collect()
 }
 
 impl Traffic {

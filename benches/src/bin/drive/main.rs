@@ -5,6 +5,7 @@
 mod durable;
 mod everyday;
 mod latency;
+mod memory;
 mod shifting;
 
 use std::time::{Duration, Instant};
@@ -112,6 +113,7 @@ fn main() {
         }
         "create" => create(events),
         "durable" => durable::measure(events),
+        "memory" => memory::measure(number(3, 0) as usize, events),
         "shifting" => shifting::measure(),
         "latency" => latency::measure(if number(3, 1) == 0 { system.all_threads(0) } else { system }, events),
         "write-orders" => orders(events).iter().for_each(|Order { id, customer_code, dept, amount }| {

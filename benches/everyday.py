@@ -1,0 +1,62 @@
+"""The everyday rules beside Esper and the loops, what more statements cost, and what keys do."""
+
+import itertools
+import statistics
+import subprocess
+import tempfile
+
+from drivers import DRIVE, check_rows, drive, rate
+from tables import short, table
+
+EVENTS = 2_000_000
+WORKLOADS = [
+    *["per-minute", "hopping", "sessions", "scanner", "outlier", "moved", "unanswered", "funnel", "stream-join"],
+    *["enrich", "dedupe", "pipeline", "rule-book", "signatures", "thresholds"],
+]
+ALL_STATEMENTS, TURNS = 1000, 3
+# The loops try every filter, so a tenth of the events takes them long enough.
+SLOW_LOOPS = {"rule-book", "signatures"}
+
+
+def everyday() -> str:
+    rows, threaded, threadless = [], [], []
+    with tempfile.NamedTemporaryFile() as events:
+        subprocess.run([DRIVE, "lisep", "write-everyday", str(EVENTS)], stdout=events, check=True)
+        for name in WORKLOADS:
+            commands: list[tuple[str, *tuple[object, ...]]] = [
+                ("lisep", name, EVENTS, 1, ALL_STATEMENTS, 1),
+                ("lisep", name, EVENTS, 0, ALL_STATEMENTS, 1),
+                ("esper", name, EVENTS, events.name),
+                ("loop", name, EVENTS // 10 if name in SLOW_LOOPS else EVENTS, 0, ALL_STATEMENTS, 1),
+            ]
+            # The engines take turns, so that a noisy minute does not fall on one of them.
+            turns = [[drive(*command) for command in commands] for _ in range(TURNS)]
+            runs = [sorted(own, key=rate)[TURNS // 2] for own in zip(*turns, strict=True)]
+            for command, figures in zip(commands, runs, strict=True):
+                check_rows(command[0], figures, runs[0], name, (1, ALL_STATEMENTS, 1))
+            rates = [rate(figures) for figures in runs]
+            threaded.append(rates[0] / rates[2])
+            threadless.append(rates[1] / rates[2])
+            ratios = [f"**{short(threaded[-1])}**", short(threadless[-1])]
+            rows.append([name, f"{runs[0]['rows']:,}", *map(short, rates), *ratios])
+    means = [(statistics.geometric_mean(own), statistics.median(own), min(own)) for own in (threaded, threadless)]
+    for label, ours, alone in zip(["geometric mean", "median", "worst"], *means, strict=True):
+        rows.append([label, *[""] * 5, f"**{short(ours)}**", short(alone)])
+    engines = ["LiSEP", "No threads", "Esper", "Loop"]
+    return table(["Million events a second", "Rows", *engines, "Times Esper", "With no threads"], rows)
+
+
+def many_statements() -> str:
+    rows = []
+    for name, few, many in [("thresholds", 1, 30), ("signatures", 5, 500)]:
+        turns = [[drive("lisep", name, EVENTS, 1, count, 1) for count in (few, many)] for _ in range(TURNS)]
+        before, after = (statistics.median(1000 / rate(run) for run in own) for own in zip(*turns, strict=True))
+        rows.append([f"{name}: {few}, then {many}", short(before), short(after), short(after / before)])
+    return table(["Nanoseconds an event, by statements", "Few", "Many", "Ratio"], rows)
+
+
+def memory() -> str:
+    events, rows = 1_000_000, []
+    for run in itertools.takewhile(bool, (drive("lisep", "memory", events, case) for case in itertools.count())):
+        rows.append([f"`{run['rule']}`", f"{run['keys']:,}", short(run["bytes"] / events)])
+    return table(["A million events", "Keys", "Bytes an event"], rows)
