@@ -114,7 +114,7 @@ fn a_statement_counts_the_events_that_its_indexed_where_leaves_out() {
 #[test]
 fn a_sliding_statement_has_its_expiry_before_any_event() {
     let engine = Engine::init(threadless()).unwrap();
-    engine.create_statement("SELECT COUNT(*) FROM A LAST 5 EXPIRES_ON '2030-01-01'", [], None).unwrap();
+    engine.create_statement("SELECT COUNT(*) FROM A LAST 5 EXPIRES_ON '2030-01-01T00:00:00Z'", [], None).unwrap();
     assert!(engine.stats().next_deadline.is_some());
 }
 
