@@ -166,7 +166,16 @@ impl<'a> Outbox<'a> {
 
     #[inline(always)]
     pub fn signal(&mut self, statement: u32, kind: FrameKind) {
-        self.frame(statement, kind, self.batch.values.len(), 0);
+        // Its empty range must fit any batch, since Join moves it to a new one as it is.
+        let step = &self.step;
+        self.batch.frames.extend(std::iter::once_with(|| Frame {
+            statement,
+            rows: 0,
+            start: 0,
+            end: 0,
+            step: *step,
+            kind,
+        }));
     }
 
     /// Emits one defined event.

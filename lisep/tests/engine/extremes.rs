@@ -62,3 +62,15 @@ fn repetitions_that_fail_are_freed_and_the_one_that_passes_is_whole() {
     let rows: Vec<_> = run(threadless(), rule, &events).into_iter().map(|(_, row)| row).collect();
     assert_eq!(rows, [[json!(1), json!(31), json!([61, 62])]]);
 }
+
+#[test]
+fn a_join_with_later_clauses_expires_while_it_holds_events() {
+    let script =
+        "SELECT a.n FROM A a BATCH 3, B b BATCH 3 WHERE a.n > b.n ORDER BY a.n EXPIRES_ON '1970-01-01T00:00:01Z';
+        SELECT n FROM C";
+    let events = [json!({"_type": "A", "n": 1, "ts": 0}), json!({"_type": "C", "n": 2, "ts": 2000})];
+    for config in crate::settings() {
+        let rows = crate::run(config.time_unit(lisep::TimeUnit::Milliseconds), script, &events);
+        assert_eq!(rows, [("s2".to_owned(), vec![json!(2)])]);
+    }
+}
