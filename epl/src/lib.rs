@@ -14,6 +14,7 @@ pub mod ast;
 mod diagnostic;
 mod parse;
 mod print;
+mod size;
 
 pub use diagnostic::{Diagnostic, Span};
 pub use parse::parse;
@@ -22,4 +23,5 @@ pub use {
     ast::same_name,
     diagnostic::nearest,
     parse::{MAX_NESTING, MAX_STATEMENT_BYTES, parse_duration},
+    size::parse_size,
 };

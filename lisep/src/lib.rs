@@ -52,7 +52,7 @@ mod stages;
 mod time;
 mod value;
 
-pub use api::{Engine, EventSender, Handle, Subscription, WhenFull};
+pub use api::{Changes, Engine, EventSender, Handle, Subscription, WhenFull};
 pub use error::{Diagnostic, Error};
 #[cfg(feature = "store")]
 pub use journal::{Archive, Cursor, Entry, Feed, Storage, StorageStats, SubscriptionStats};

@@ -41,11 +41,12 @@ impl Engine {
         snapshot: &[u8],
         listeners: impl IntoIterator<Item = Listener>,
     ) -> Result<Self, Error> {
+        Self::loaded(config, |new| new.load(snapshot, listeners.into_iter().collect()))
+    }
+
+    pub(super) fn loaded(config: Config, load: impl FnOnce(&Pipeline) -> Result<(), Error>) -> Result<Self, Error> {
         let engine = Self::init(config)?;
-        engine
-            .pipeline
-            .load(snapshot, listeners.into_iter().collect())
-            .inspect_err(|_| drop(engine.stop(Ending::Abandonment)))?;
+        load(&engine.pipeline).inspect_err(|_| drop(engine.stop(Ending::Abandonment)))?;
         engine.pipeline.thaw().map(|()| engine)
     }
 
@@ -107,7 +108,7 @@ impl Engine {
     }
 
     /// Stops without ending the input: processes every accepted event and delivers its rows, but releases no partial
-    /// window. Returns a [`snapshot`](Handle::snapshot), which a data directory also keeps as its checkpoint.
+    /// window. Returns a [`snapshot`](Handle::snapshot), and a data directory writes a checkpoint.
     ///
     /// # Errors
     /// As [`clean_up`](Self::clean_up), and [`Error::Closed`] if it has already stopped.

@@ -8,7 +8,7 @@ use super::subscription::{channel, row_channel};
 use super::{EventSender, Subscription, WhenFull};
 use crate::data::{ClauseManagerMessage, ItemKind};
 use crate::error::{Diagnostic, Error};
-use crate::journal::Snapshots;
+
 #[cfg(feature = "store")]
 use crate::journal::{Cursor, Feed, Journal, StorageStats};
 use crate::model::{
@@ -266,7 +266,7 @@ impl Handle {
     /// # Errors
     /// [`Error::WouldDeadlock`] in a listener.
     pub fn snapshot(&self) -> Result<Vec<u8>, Error> {
-        self.pipeline.snapshot(false, &mut || ())
+        self.pipeline.snapshot(false)
     }
 
     /// A statement's rows from now on, through a channel of `capacity` rows.

@@ -1,5 +1,6 @@
 //! The doors: what a program calls. Nothing below knows them.
 
+mod changes;
 mod engine;
 mod handle;
 mod sender;
@@ -7,6 +8,7 @@ mod subscription;
 #[cfg(all(test, feature = "store"))]
 mod tests;
 
+pub use changes::Changes;
 pub use engine::Engine;
 pub use handle::Handle;
 pub use sender::EventSender;

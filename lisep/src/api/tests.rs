@@ -12,7 +12,7 @@ use serde_json::json;
 use super::Engine;
 use crate::error::Error;
 use crate::journal::{Feed, Medium, Memory, Storage};
-use crate::model::Config;
+use crate::model::{Config, Stage};
 use crate::stages::Submission;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +23,8 @@ enum Fault {
     /// What was not synced is then lost, as in Linux's cache.
     Sync,
     Checkpoint,
+    /// Of the keys that a checkpoint saves.
+    Attachment,
 }
 
 struct Faulty {
@@ -47,7 +49,8 @@ impl Faulty {
     }
 
     fn open(self: &Arc<Self>) -> Engine {
-        Engine::open_on(Config::default(), Storage::directory("stood in for by this medium"), self.clone()).unwrap()
+        let config = Config::default().threads(Stage::From, 3);
+        Engine::open_on(config, Storage::directory("stood in for by this medium"), self.clone()).unwrap()
     }
 
     /// What a power cut would leave: all that was synced, and a part of the rest.
@@ -73,6 +76,9 @@ impl Medium for Faulty {
     fn commit(&self, name: &str, offset: u64, bytes: &[u8], is_new: bool) -> io::Result<()> {
         let leave = |bytes: &[u8]| self.files.commit(name, offset, bytes, is_new).unwrap();
         let mut synced = self.synced.lock();
+        if name.ends_with(".state") {
+            self.fail_on(Fault::Attachment).inspect_err(|_| leave(&bytes[..bytes.len() / 2]))?;
+        }
         self.fail_on(Fault::Write).inspect_err(|_| leave(&bytes[..bytes.len() / 2]))?;
         self.fail_on(Fault::Sync).inspect_err(|_| leave(&vec![0; bytes.len()]))?;
         leave(bytes);
@@ -147,6 +153,27 @@ fn a_failed_checkpoint_leaves_the_last_one() {
     let engine = disk.after_a_power_cut().open();
     send(&engine, 3).unwrap();
     assert_eq!(totals(&engine), [1, 3, 6]);
+}
+
+#[test]
+fn the_checkpoint_after_a_failed_one_has_what_that_one_lost() {
+    for fault in [Fault::Attachment, Fault::Checkpoint] {
+        let (disk, engine) = begun();
+        engine.create_statement("SELECT COUNT(*) FROM B LAST 9 PER k", [], None).unwrap();
+        let touch = |keys: std::ops::Range<u64>| keys.for_each(|k| engine.send_event("B", &json!({"k": k})).unwrap());
+        let held = |engine: &Engine| engine.stats().statements[1].held;
+        touch(0..2000);
+        engine.checkpoint().unwrap();
+        touch(1900..2000);
+        engine.sync().unwrap();
+        *disk.fault.lock() = fault;
+        assert!(matches!(engine.checkpoint(), Err(Error::Storage(_))));
+        assert_eq!(held(&disk.after_a_power_cut().open()), 2100);
+        *disk.fault.lock() = Fault::None;
+        engine.checkpoint().unwrap();
+        assert_eq!(held(&disk.after_a_power_cut().open()), 2100);
+        assert_eq!(disk.list().unwrap().keys().filter(|name| name.ends_with(".state")).count(), 1);
+    }
 }
 
 #[test]

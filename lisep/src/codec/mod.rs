@@ -32,10 +32,9 @@ pub struct Encoder {
     pub bytes: Vec<u8>,
     shapes: Vec<Arc<Shape>>,
     /// A trace is written once, so that those who shared it still do.
-    traces: Vec<Record>,
-    trace_numbers: AHashMap<usize, usize>,
-    /// For a copy within the process, traces are not written at all.
-    lends_traces: bool,
+    trace_numbers: AHashMap<u64, usize>,
+    /// Traces are written with their identities, by which they are known in other pieces.
+    names_traces: bool,
 }
 
 #[derive(Default)]
@@ -46,16 +45,24 @@ pub struct Decoder<'a> {
     shapes: Vec<Arc<Shape>>,
     traces: Vec<Record>,
     depth: usize,
+    /// These two are of all the pieces that it has read, which then share them again.
+    recent_shapes: VecDeque<Arc<Shape>>,
+    named_traces: AHashMap<u64, Record>,
 }
 
 impl Encoder {
-    /// For state that is read back at once, by [`read_back`](Self::read_back).
-    pub fn lending_traces() -> Self {
-        Self { lends_traces: true, ..Self::default() }
+    pub fn for_state() -> Self {
+        Self { names_traces: true, ..Self::default() }
     }
 
-    pub fn read_back(&self) -> Decoder<'_> {
-        Decoder { traces: self.traces.clone(), ..Decoder::new(&self.bytes) }
+    /// Starts a piece that can be read without those before it.
+    pub fn clear(&mut self) -> &mut Self {
+        self.bytes.clear();
+        self.shapes.clear();
+        if !self.trace_numbers.is_empty() {
+            self.trace_numbers = AHashMap::new();
+        }
+        self
     }
 
     #[inline]
@@ -108,8 +115,20 @@ impl<'a> Decoder<'a> {
         Self { bytes, version, ..Self::default() }
     }
 
+    /// Goes on to another piece.
+    pub fn move_to<'b>(self, bytes: &'b [u8]) -> Decoder<'b> {
+        let Self { version, mut shapes, mut traces, recent_shapes, named_traces, .. } = self;
+        shapes.clear();
+        traces.clear();
+        Decoder { bytes, version, shapes, traces, depth: 0, recent_shapes, named_traces }
+    }
+
     pub fn version(&self) -> u32 {
         self.version
+    }
+
+    pub fn rest(&self) -> &'a [u8] {
+        self.bytes
     }
 
     pub fn is_at_end(&self) -> bool {
@@ -161,6 +180,12 @@ impl<'a> Decoder<'a> {
         (0..self.number()?).map(|_| get(self)).collect()
     }
 
+    /// Reads a list into the first of these places.
+    pub fn fill<T: Stored>(&mut self, places: &mut [T]) -> Decoded<()> {
+        let places = places.get_mut(..self.get::<usize>()?).ok_or(Malformed)?;
+        places.iter_mut().try_for_each(|place| self.get().map(|item| *place = item))
+    }
+
     /// Fails unless the next value is this one.
     pub fn expect<T: Stored + PartialEq>(&mut self, expected: T) -> Decoded<()> {
         if self.get::<T>()? == expected { Ok(()) } else { Err(Malformed) }
@@ -190,21 +215,7 @@ macro_rules! stored {
     };
 }
 
-/// The methods `save` and `load`, for something that is built from its plan and then given the listed fields.
-macro_rules! saves {
-    ($visibility:vis fields: $($field:ident),*) => {
-        $visibility fn save(&self, out: &mut $crate::codec::Encoder) {
-            $(out.put(&self.$field);)*
-        }
-
-        $visibility fn load(&mut self, input: &mut $crate::codec::Decoder) -> $crate::codec::Decoded<()> {
-            $(self.$field = input.get()?;)*
-            Ok(())
-        }
-    };
-}
-
-pub(crate) use {saves, stored};
+pub(crate) use stored;
 
 macro_rules! scalars {
     ($($kind:ty: |$value:ident, $out:ident| $put:expr, |$input:ident| $get:expr;)*) => {$(
@@ -272,7 +283,7 @@ macro_rules! lists {
     )*};
 }
 
-lists! { Vec<T>; VecDeque<T>; Box<[T]>; BTreeSet<T>: Ord; smallvec::SmallVec<[T; 4]>; }
+lists! { Vec<T>; VecDeque<T>; Box<[T]>; BTreeSet<T>: Ord;  }
 
 impl<T: Stored> Stored for Option<T> {
     fn put(&self, out: &mut Encoder) {

@@ -6,8 +6,9 @@ use crate::error::Error;
 const SNAPSHOT: &[u8; 8] = b"LiSEPsnp";
 
 /// `magic | version | contents | checksum of all that`
-pub fn seal(magic: &[u8; 8], contents: &[u8]) -> Vec<u8> {
-    let mut sealed = [magic, &FORMAT_VERSION.to_le_bytes()[..], contents].concat();
+pub fn seal(magic: &[u8; 8], contents: &[&[u8]]) -> Vec<u8> {
+    let mut sealed = Vec::with_capacity(20 + contents.iter().map(|part| part.len()).sum::<usize>());
+    [magic, &FORMAT_VERSION.to_le_bytes()[..]].iter().chain(contents).for_each(|part| sealed.extend_from_slice(part));
     sealed.extend(checksum(&sealed).to_le_bytes());
     sealed
 }
@@ -36,7 +37,7 @@ impl From<Malformed> for Error {
     }
 }
 
-pub fn seal_snapshot(contents: &[u8]) -> Vec<u8> {
+pub fn seal_snapshot(contents: &[&[u8]]) -> Vec<u8> {
     seal(SNAPSHOT, contents)
 }
 

@@ -24,6 +24,7 @@ mod tag {
     pub const RECORD: u64 = 8;
     pub const TRACE: u64 = 9;
     pub const EARLIER_TRACE: u64 = 10;
+    pub const NAMED_TRACE: u64 = 11;
 }
 
 stored!(Origin { event_type, time, tag, is_input, id, causes, named_causes, ancestors });
@@ -52,14 +53,12 @@ impl Encoder {
             self.number(tag::EARLIER_TRACE).put(&number);
             return;
         }
-        if self.lends_traces {
-            let number = self.traces.len();
-            self.number(tag::EARLIER_TRACE).put(&number);
-        } else {
-            self.number(tag::TRACE).fields(record.shape(), record.values()).put(origin);
-        }
-        self.trace_numbers.insert(record.identity(), self.traces.len());
-        self.traces.push(record.clone());
+        match self.names_traces {
+            true => self.number(tag::NAMED_TRACE).put(&record.identity()),
+            false => self.number(tag::TRACE),
+        };
+        self.fields(record.shape(), record.values()).put(origin);
+        self.trace_numbers.insert(record.identity(), self.trace_numbers.len());
     }
 }
 
@@ -67,8 +66,13 @@ impl Decoder<'_> {
     fn fields(&mut self) -> Decoded<(Arc<Shape>, Vec<Value>)> {
         let number = match self.get::<usize>()? {
             0 => {
-                let names: Vec<Text> = self.get()?;
-                self.shapes.push(Arc::new(Shape { names }));
+                let shape = Shape { names: self.get::<Vec<Text>>()? };
+                let known = self.recent_shapes.iter().find(|known| ***known == shape).cloned();
+                self.shapes.push(known.unwrap_or_else(|| {
+                    self.recent_shapes.truncate(SHAPES_SEARCHED);
+                    self.recent_shapes.push_front(Arc::new(shape));
+                    Arc::clone(&self.recent_shapes[0])
+                }));
                 self.shapes.len()
             }
             earlier => earlier,
@@ -89,6 +93,13 @@ impl Decoder<'_> {
             tag::TRACE => {
                 let (shape, values) = self.fields()?;
                 let trace = Record::traced(shape, values, self.get()?);
+                self.traces.push(trace.clone());
+                trace.into()
+            }
+            tag::NAMED_TRACE => {
+                let (identity, (shape, values), origin) = (self.get()?, self.fields()?, self.get()?);
+                let trace = || Record::traced_as(identity, shape, values.into(), origin);
+                let trace = self.named_traces.entry(identity).or_insert_with(trace).clone();
                 self.traces.push(trace.clone());
                 trace.into()
             }

@@ -6,8 +6,8 @@ use std::sync::mpsc;
 use parking_lot::Mutex;
 
 use super::{Position, Step};
-use crate::expr::{Eval, Faults};
-use crate::model::{Notice, NoticeKind, StatementId};
+use crate::expr::{Eval, Faults, KeyKinds};
+use crate::model::Notice;
 use crate::value::{Value, clear_values};
 
 #[derive(Default)]
@@ -24,8 +24,30 @@ pub struct Batch {
     pub reached: Option<Step>,
     /// The way back to From, if deeper statements wait for these rows. It is unbounded, so it never blocks.
     pub way_back: Option<mpsc::Sender<Returned>>,
-    pub faults: Vec<(u32, Faults)>,
-    pub notices: Vec<Notice>,
+    /// The nested loops that From has left for the Join stage's threads.
+    pub searches: Vec<Option<Search>>,
+    /// The rows that those keep from being freed.
+    pub rows_searched: usize,
+    /// Only in a shard's own batch.
+    pub ties: Vec<Tie>,
+    pub troubles: Vec<Trouble>,
+    pub notices: Vec<(Step, Notice)>,
+    /// No notice of an earlier step is to come.
+    pub ends_chunk: bool,
+}
+
+/// Appends a frame's rows and counts them, unless they are too many.
+pub type Search = Box<dyn FnOnce(&mut Vec<Value>, &mut Eval) -> Result<usize, Box<Notice>> + Send>;
+
+/// Orders the frames that one statement makes for different keys at once. It is made of places in the input.
+pub type Tie = (u64, Position, Position, u64);
+
+/// What may become a statement's warning.
+pub struct Trouble {
+    pub statement: u32,
+    pub step: Step,
+    pub faults: Faults,
+    pub key_kinds: KeyKinds,
 }
 
 /// Rows on their way to becoming events.
@@ -45,6 +67,10 @@ pub struct Frame {
     pub start: usize,
     pub end: usize,
     pub step: Step,
+    /// These two order the frames that different shards make in one step: the number of the event or the deadlines
+    /// among those that the step takes, and 0 or one more than a place in the batch's ties.
+    pub turn: u32,
+    pub tie: u32,
     pub kind: FrameKind,
 }
 
@@ -53,25 +79,23 @@ pub enum FrameKind {
     /// Rows that need nothing said of them.
     Rows,
     Release(Release),
-    /// Only evicts: the events of the bucket before number `keep_from` have left the window.
+    /// From a window to its join: the events of the bucket before number `keep_from` have left the window.
     Evict {
         source: u16,
         bucket: u32,
         keep_from: u64,
     },
-    /// All sources of a join have taken the event or deadline.
-    Combine {
-        /// A window lacks events that the statement's rows depend on, so there are to be none.
-        is_partial: bool,
-        allowance: Option<u32>,
+    /// Its rows are yet to be found, by the search in that place.
+    Unjoined {
+        search: usize,
+        bounds: (i64, i64),
     },
     /// A defined event, which starts at `begin` and may end earlier in its step than it was made.
     Match {
         begin: Position,
         ends_early: Option<std::num::NonZeroU64>,
     },
-    /// Lets `ONCE` forget keys on a quiet stream.
-    Sweep,
+
     Expired,
 }
 
@@ -83,6 +107,8 @@ pub struct Release {
     /// The bucket's earlier events before this number are no longer held.
     pub keep_from: u64,
     pub bounds: (i64, i64),
+    /// It makes one frame with the others of its step and bounds.
+    pub is_part: bool,
 }
 
 impl Frame {
@@ -95,13 +121,58 @@ impl Frame {
 impl Batch {
     /// Charges the trouble that `eval` has met to a statement.
     #[inline]
-    pub fn charge(faults: &mut Vec<(u32, Faults)>, statement: u32, eval: &mut Eval) {
+    pub fn charge(troubles: &mut Vec<Trouble>, statement: u32, step: &Step, eval: &mut Eval) {
         if !eval.faults.is_empty() {
-            let charge = (statement, std::mem::take(&mut eval.faults));
-            if !faults.iter().rev().take(8).any(|known| *known == charge) {
-                faults.push(charge);
+            let faults = std::mem::take(&mut eval.faults);
+            let is_known =
+                |known: &Trouble| (known.statement, known.faults) == (statement, faults) && known.step <= *step;
+            if !troubles.iter().rev().take(8).any(is_known) {
+                troubles.push(Trouble { statement, step: *step, faults, key_kinds: KeyKinds::default() });
             }
         }
+    }
+
+    /// Makes one of the last two frames, if they are parts of one.
+    #[inline]
+    pub fn join_last_parts(&mut self) {
+        if let [.., first, second] = &mut self.frames[..]
+            && let (FrameKind::Release(own), FrameKind::Release(other)) = (&first.kind, &second.kind)
+            && own.is_part
+            && (first.statement, first.step, first.end, own.bounds)
+                == (second.statement, second.step, second.start, other.bounds)
+        {
+            (first.rows, first.end) = (first.rows + second.rows, second.end);
+            self.frames.pop();
+        }
+    }
+
+    /// Moves in a frame of another batch, whose values and searches these are.
+    #[inline]
+    pub fn take_frame(&mut self, frame: &Frame, values: &mut [Value], searches: &mut [Option<Search>]) {
+        let (start, mut kind) = (self.values.len(), frame.kind);
+        self.values.extend(values[frame.start..frame.end].iter_mut().map(std::mem::take));
+        if let FrameKind::Unjoined { search, .. } = &mut kind {
+            self.searches.push(searches[*search].take());
+            *search = self.searches.len() - 1;
+        }
+        self.frames.push(Frame { start, end: self.values.len(), kind, ..*frame });
+    }
+
+    /// For its allocations. Those of windows that have all ended at once are too large.
+    pub fn is_worth_keeping(&self) -> bool {
+        self.values.capacity().max(self.scratch.capacity()) <= 1 << 18 && self.frames.capacity() <= 1 << 15
+    }
+
+    pub fn clear(&mut self) {
+        self.frames.clear();
+        clear_values(&mut self.values);
+        clear_values(&mut self.scratch);
+        self.searches.clear();
+        self.rows_searched = 0;
+        self.ties.clear();
+        self.troubles.clear();
+        self.notices.clear();
+        (self.way_back, self.reached, self.is_deepest, self.ends_chunk) = (None, None, false, false);
     }
 }
 
@@ -112,92 +183,16 @@ pub struct Spares(Mutex<Vec<Box<Batch>>>);
 
 impl Spares {
     const MOST: usize = 8;
-    const LARGEST: usize = 1 << 18;
 
     pub fn take(&self) -> Box<Batch> {
         self.0.lock().pop().unwrap_or_default()
     }
 
     pub fn give(&self, mut batch: Box<Batch>) {
-        batch.frames.clear();
-        clear_values(&mut batch.values);
-        clear_values(&mut batch.scratch);
-        batch.faults.clear();
-        batch.notices.clear();
-        (batch.way_back, batch.reached, batch.is_deepest) = (None, None, false);
+        batch.clear();
         let mut spares = self.0.lock();
-        if spares.len() < Self::MOST && batch.values.capacity().max(batch.scratch.capacity()) <= Self::LARGEST {
+        if spares.len() < Self::MOST && batch.is_worth_keeping() {
             spares.push(batch);
         }
-    }
-}
-
-/// Where an operator of the From stage puts what it makes in a step.
-pub struct Outbox<'a> {
-    pub batch: &'a mut Batch,
-    pub step: Step,
-    /// The time of the event being taken, or of the deadline being fired. It is the step's, but for the events that
-    /// the end of a period makes, which are a microsecond earlier.
-    pub now: i64,
-    /// The rows that this depth's joins may make in the step, if `max_derived_events` bounds it.
-    pub allowance: Option<u32>,
-    pub eval: Eval,
-}
-
-impl<'a> Outbox<'a> {
-    pub fn new(batch: &'a mut Batch) -> Self {
-        Self { batch, step: Step::default(), now: 0, allowance: None, eval: Eval::default() }
-    }
-
-    /// Ends a frame whose rows were pushed onto the batch's values from `start` on.
-    #[inline(always)]
-    pub fn frame(&mut self, statement: u32, kind: FrameKind, start: usize, rows: usize) {
-        let (end, step) = (self.batch.values.len(), &self.step);
-        // As `push_with` does, this writes it in place.
-        self.batch.frames.extend(std::iter::once_with(|| Frame {
-            statement,
-            rows: rows as u32,
-            start,
-            end,
-            step: *step,
-            kind,
-        }));
-    }
-
-    #[inline(always)]
-    pub fn signal(&mut self, statement: u32, kind: FrameKind) {
-        // Its empty range must fit any batch, since Join moves it to a new one as it is.
-        let step = &self.step;
-        self.batch.frames.extend(std::iter::once_with(|| Frame {
-            statement,
-            rows: 0,
-            start: 0,
-            end: 0,
-            step: *step,
-            kind,
-        }));
-    }
-
-    /// Emits one defined event.
-    pub fn emit(
-        &mut self,
-        statement: u32,
-        begin: Position,
-        end: Option<Position>,
-        row: impl IntoIterator<Item = Value>,
-    ) {
-        let start = self.batch.values.len();
-        self.batch.values.extend(row);
-        let ends_early = end.and_then(|end| end.within_step().try_into().ok());
-        self.frame(statement, FrameKind::Match { begin, ends_early }, start, 1);
-    }
-
-    #[inline]
-    pub fn charge(&mut self, statement: u32) {
-        Batch::charge(&mut self.batch.faults, statement, &mut self.eval);
-    }
-
-    pub fn report_limit(&mut self, statement: &StatementId, message: String) {
-        self.batch.notices.push(Notice::new(NoticeKind::Limit, message).about(statement));
     }
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{Position, Step};
-use crate::expr::{Aspect, Column, Row};
+use crate::expr::{Aspect, Column, Expr, Row, hash_of_columns};
 use crate::model::Notice;
 use crate::plan::TypeId;
-use crate::value::{NULL, Record, Shape, Value, clear_values};
+use crate::value::{NULL, Record, Shape, Value, clear_values, heap_bytes};
 
 #[derive(Default)]
 pub struct Events {
@@ -17,8 +17,8 @@ pub struct Events {
     pub extras: Vec<Extra>,
     /// For derived events, the step that made each item.
     pub steps: Vec<Step>,
-    /// About events that were refused among these.
-    pub notices: Vec<Notice>,
+    /// About events that were refused among these, each with the number of items before it.
+    pub notices: Vec<(usize, Notice)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,6 +61,11 @@ impl Item {
     pub fn new(kind: ItemKind, time: i64) -> Self {
         Self { kind, is_late: false, event_type: TypeId(0), start: 0, whole: Self::NONE, time, tag: 0 }
     }
+
+    #[inline]
+    pub fn has_row(&self) -> bool {
+        matches!(self.kind, ItemKind::Event | ItemKind::Delete)
+    }
 }
 
 /// What few events have.
@@ -83,6 +88,26 @@ impl Events {
         self.extras.clear();
         self.steps.clear();
         self.notices.clear();
+    }
+
+    pub fn refuse(&mut self, notice: Notice) {
+        self.notices.push((self.items.len(), notice));
+    }
+
+    /// A chunk of these input items, whose values are no longer here afterwards.
+    pub fn move_out(&mut self, range: std::ops::Range<usize>) -> Self {
+        let start_of = |first: usize| self.items[first..].iter().find(|item| item.has_row()).map(|item| item.start);
+        let [start, end] = [range.start, range.end].map(|at| start_of(at).unwrap_or(self.values.len() as u32));
+        let moved = |item: &Item| Item { start: item.start.saturating_sub(start), ..*item };
+        let notices = self.notices.extract_if(.., |(at, _)| *at < range.end);
+        Self {
+            items: self.items[range.clone()].iter().map(moved).collect(),
+            values: self.values[start as usize..end as usize].iter_mut().map(std::mem::take).collect(),
+            wholes: self.wholes.clone(),
+            extras: self.extras.iter_mut().take(range.end).skip(range.start).map(std::mem::take).collect(),
+            steps: Vec::new(),
+            notices: notices.map(|(at, notice)| (at - range.start, notice)).collect(),
+        }
     }
 
     /// Writes to the memory that the next `items` events will take. From read it last, so each cache line must come
@@ -156,27 +181,22 @@ impl Events {
 }
 
 /// The slots of the next few events of one type.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub struct Upcoming<'a> {
-    items: std::slice::Iter<'a, Item>,
-    values: &'a [Value],
+    pub rows: &'a [&'a [Value]],
     pub event_type: TypeId,
 }
 
 impl Upcoming<'_> {
     #[inline(always)]
-    pub fn is_one(&self) -> bool {
-        self.items.len() == 1
+    pub fn is_one(self) -> bool {
+        self.rows.len() == 1
     }
-}
 
-impl<'a> Iterator for Upcoming<'a> {
-    type Item = &'a [Value];
-
+    /// Of a key that is all columns. Any other gives none.
     #[inline(always)]
-    fn next(&mut self) -> Option<&'a [Value]> {
-        let item = self.items.find(|item| item.event_type == self.event_type && item.kind == ItemKind::Event)?;
-        Some(&self.values[item.start as usize..])
+    pub fn hashes(self, key: &[Expr]) -> impl Iterator<Item = u64> {
+        self.rows.iter().filter_map(|slots| hash_of_columns(key, slots))
     }
 }
 
@@ -199,12 +219,13 @@ impl<'a> Event<'a> {
         self.index
     }
 
-    /// Those of its type among the next so many, itself included.
-    #[inline]
-    pub fn upcoming(&self, most: usize) -> Upcoming<'a> {
-        let items = &self.events.items[self.index..];
-        let (items, values) = (items[..most.min(items.len())].iter(), &self.events.values);
-        Upcoming { items, values, event_type: self.item.event_type }
+    /// The slots of those of its type in these places of its chunk, which rise.
+    #[inline(always)]
+    pub fn of_its_type(&self, places: impl Iterator<Item = usize>) -> impl Iterator<Item = &'a [Value]> {
+        let (Events { items, values, .. }, event_type) = (self.events, self.item.event_type);
+        let own =
+            places.map_while(|at| items.get(at)).filter(move |item| item.event_type == event_type && item.has_row());
+        own.map(|item| &values[item.start as usize..])
     }
 
     #[inline]
@@ -230,6 +251,12 @@ impl<'a> Event<'a> {
 
     pub fn whole(&self) -> Value {
         self.events.record(self.item).into()
+    }
+
+    /// What the fields of the whole event take of the heap.
+    pub fn bytes_of_fields(&self) -> usize {
+        let places = self.events.wholes.get(self.item.whole as usize).into_iter().flat_map(|whole| &whole.places);
+        heap_bytes(places.map(|place| &self.slots[*place]))
     }
 
     #[inline]

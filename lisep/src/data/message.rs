@@ -3,7 +3,7 @@
 use std::sync::{Arc, mpsc};
 
 use super::Batch;
-use crate::codec::Encoder;
+use crate::codec::{Decoded, Encoder};
 use crate::error::Error;
 use crate::model::{DeclarationKind, Listener, StatementId, StatementInfo};
 use crate::plan::{Change, Plan, Request, Schema};
@@ -54,8 +54,32 @@ pub enum Payload {
 pub struct Snapshot {
     /// The statements and tables that it has, in order.
     pub plans: Vec<Arc<Plan>>,
-    pub out: Encoder,
-    pub reply: Reply<Vec<u8>>,
+    pub saving: Saving,
+    /// All but the state of each key.
+    pub head: Encoder,
+    /// The keys' records, unless they go to the sink.
+    pub keys: Vec<u8>,
+    pub sink: Option<KeySink>,
+    /// Its number in a chain of changes, and how many of those before it it builds on.
+    pub link: (u64, u64),
+    pub reply: Option<Reply<Box<Snapshot>>>,
+}
+
+/// Takes the keys' records, a piece at a time.
+pub type KeySink = Box<dyn FnMut(&[u8]) + Send>;
+
+/// Which keys a snapshot has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Saving {
+    /// All, and it is no part of a chain.
+    Whole,
+    /// Those that have changed since the last link of the chain.
+    Changes,
+    /// All, as the first link of a new chain.
+    NewChain,
+    /// None, so it cannot be restored.
+    #[cfg_attr(not(feature = "store"), allow(dead_code))]
+    HeadOnly,
 }
 
 impl ClauseManagerMessage {
@@ -63,4 +87,15 @@ impl ClauseManagerMessage {
     pub fn is_early_piece(&self) -> bool {
         matches!(self, Self::Evaluate(Payload::Frames(batch)) if batch.reached.is_none())
     }
+}
+
+/// Reads a piece of the keys' records.
+pub type PieceReader<'a> = &'a mut dyn FnMut(&[u8]) -> Decoded<()>;
+
+/// The keys' records that belong to a snapshot's head.
+pub struct KeyRecords<'a> {
+    /// Newest first.
+    pub for_each_piece: &'a mut dyn FnMut(PieceReader) -> Result<(), Error>,
+    /// Later changes are to build on them.
+    pub are_kept: bool,
 }

@@ -5,11 +5,18 @@ mod events;
 mod input;
 mod intake;
 mod message;
+mod outbox;
+mod share;
 mod step;
 
-pub use batch::{Batch, Frame, FrameKind, Outbox, Release, Returned, Spares};
+pub use batch::{Batch, Frame, FrameKind, Release, Returned, Search, Spares, Tie, Trouble};
 pub use events::{Event, Events, Extra, Item, ItemKind, Upcoming};
 pub use input::Input;
 pub use intake::Intakes;
-pub use message::{ClauseManagerMessage, Payload, Reply, Snapshot, StatementBuilderMessage, StatementManagerMessage};
+pub use message::{
+    ClauseManagerMessage, KeyRecords, KeySink, Payload, PieceReader, Reply, Saving, Snapshot, StatementBuilderMessage,
+    StatementManagerMessage,
+};
+pub use outbox::{Allowance, Outbox};
+pub use share::Share;
 pub use step::{Phase, Position, Step};

@@ -32,6 +32,11 @@ pub struct Step {
 impl Step {
     pub const LAST: Self = Self { item: u64::MAX, time: i64::MAX, phase: Phase::Input, is_late: false };
 
+    /// Ahead of all steps that go by this item.
+    pub fn before(item: u64) -> Self {
+        Self { item, time: i64::MIN, phase: Phase::PeriodEnd, is_late: false }
+    }
+
     /// The time of the events derived in this step. A period's are just inside it, so that minutes roll up into the
     /// right hour.
     pub fn stamp(self) -> i64 {

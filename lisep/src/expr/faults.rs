@@ -37,6 +37,10 @@ impl Faults {
         self.0 == 0
     }
 
+    pub fn with(self, more: Self) -> Self {
+        Self(self.0 | more.0)
+    }
+
     /// Adds `more`, and returns a notice for each kind that is new.
     pub fn absorb(&mut self, more: Self) -> impl Iterator<Item = Notice> + use<> {
         let new = more.0 & !self.0;
@@ -47,6 +51,30 @@ impl Faults {
                 message,
             )
         })
+    }
+}
+
+/// A byte for each of a key's first eight parts, with a bit for each kind of value but `NULL`.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct KeyKinds(u64);
+
+impl KeyKinds {
+    #[inline(always)]
+    pub fn of<'a>(key: impl IntoIterator<Item = &'a Value>) -> Self {
+        let bit = |(part, at): (&Value, u32)| u64::from(!part.is_null()) << (8 * at + u32::from(part.rank()));
+        Self(key.into_iter().zip(0..8).map(bit).sum())
+    }
+
+    /// Tells whether any kind is new.
+    #[inline(always)]
+    pub fn add(&mut self, more: Self) -> bool {
+        let before = self.0;
+        self.0 |= more.0;
+        before != self.0
+    }
+
+    pub fn is_mixed(self) -> bool {
+        self.0.to_le_bytes().iter().any(|part| part.count_ones() > 1)
     }
 }
 

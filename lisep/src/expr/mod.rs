@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use aggregate::{Accumulator, AggregateFunction};
 pub use eval::Row;
-pub use faults::{Eval, Faults};
+pub use faults::{Eval, Faults, KeyKinds};
 pub use function::{BUILT_IN, Function, Hierarchy};
 pub use indexable::{Indexable, Test};
 pub use key::{hash_of_columns, key_of, with_key};
@@ -205,6 +205,10 @@ impl Expr {
         let mut found = test(self);
         self.for_each_child(|child| found = found || child.contains(test));
         found
+    }
+
+    pub fn calls_the_host(&self) -> bool {
+        self.contains(&|inner| matches!(inner, Self::Call(Function::Host(_), _)))
     }
 
     /// The columns that this expression reads.

@@ -40,6 +40,8 @@ pub struct Inputs {
     /// The identities of the latest events that had an `_id`, oldest first.
     pub ids: VecDeque<u128>,
     known_ids: AHashSet<u128>,
+    /// How many have entered those since the journal was opened.
+    pub ids_seen: u64,
     pub duplicates: u64,
 }
 
@@ -108,6 +110,7 @@ impl Journal {
         let inputs = &mut *self.inputs.lock();
         if inputs.known_ids.insert(identity) {
             inputs.ids.push_back(identity);
+            inputs.ids_seen += 1;
         }
         if inputs.ids.len() > self.settings.remember_ids {
             inputs.ids.pop_front().into_iter().for_each(|oldest| _ = inputs.known_ids.remove(&oldest));

@@ -6,11 +6,13 @@
 //! ```text
 //! entrance ─ inputs ─┐                                      ┌─► cursor.rs    subscriptions
 //!                    ├─► buffers.rs ─► writer.rs ─► frames ─┼─► archive.rs   other processes
-//! listeners ─ rows ──┘                                      └─► recovery.rs ◄── upkeep.rs   checkpoints, retention
+//! listeners ─ rows ──┘                                      └─► recovery.rs ◄── checkpoint.rs, upkeep.rs
 //! ```
 
 mod archive;
+mod attachments;
 mod buffers;
+mod checkpoint;
 mod cursor;
 mod frame;
 mod ledger;
@@ -28,6 +30,7 @@ use std::thread::JoinHandle;
 
 pub use archive::{Archive, Entry};
 use buffers::{Inputs, Outputs, State};
+pub use checkpoint::Snapshots;
 pub use cursor::{Cursor, Feed};
 use frame::segments;
 pub use ledger::Stream;
@@ -35,7 +38,7 @@ pub use medium::{Medium, Memory};
 use parking_lot::{Condvar, Mutex};
 pub use recovery::{Recovery, open_medium};
 pub use storage::{Storage, StorageStats, SubscriptionStats};
-pub use upkeep::Snapshots;
+
 use upkeep::Upkeep;
 
 use crate::error::Error;
@@ -88,15 +91,14 @@ impl Journal {
         self.settings.directory.is_some()
     }
 
-    /// Returns the last checkpoint's snapshot, if one was asked for.
-    pub fn close(&self, engine: &dyn Snapshots, with_checkpoint: bool) -> Result<Option<Vec<u8>>, Error> {
+    pub fn close(&self, engine: &dyn Snapshots, with_checkpoint: bool) -> Result<(), Error> {
         let mut threads = std::mem::take(&mut *self.threads.lock());
         self.upkeep.stop();
         threads.drain(threads.len().min(1)..).for_each(|upkeep| drop(upkeep.join()));
         let outcome = match with_checkpoint {
-            true => self.checkpoint(engine, true).map(Some),
-            false if threads.is_empty() => Ok(None),
-            false => self.sync().map(|()| None),
+            true => self.checkpoint(engine, true),
+            false if threads.is_empty() => Ok(()),
+            false => self.sync(),
         };
         self.close_buffers();
         threads.into_iter().for_each(|writer| drop(writer.join()));

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::attachments::attachment_of;
 use super::buffers::{Inputs, State};
+use super::checkpoint::{CHECKPOINT, Checkpoint, unpack_ids};
 use super::frame::{self, Found, Scanner};
 use super::ledger::{Ledger, Place, Summary};
 use super::medium::{Directory, LOCK, UNFINISHED, segment_name, segment_of};
-use super::upkeep::{CHECKPOINT, Checkpoint, Upkeep};
+use super::upkeep::Upkeep;
 use super::{Journal, Medium, Memory, Storage, records};
 use crate::data::Input;
 use crate::error::Error;
@@ -28,7 +30,7 @@ pub fn read_checkpoint(medium: &dyn Medium) -> Result<Option<Checkpoint>, Error>
         [LOCK, "lost+found", &format!("{CHECKPOINT}{UNFINISHED}")].contains(&name) || name.starts_with('.')
     };
     match files.keys().find(|name| !is_harmless(name)) {
-        Some(name) if segment_of(name).is_some() => {
+        Some(name) if segment_of(name).or(attachment_of(name)).is_some() => {
             Err(Error::Damaged(format!("{} is missing", medium.describe(CHECKPOINT))))
         }
         Some(name) => Err(Error::Invalid(format!(
@@ -104,22 +106,23 @@ impl Journal {
         let create = || {
             let ledger = Ledger { end: Place::start_of(1), ..Ledger::default() };
             let first = Checkpoint { ledger, snapshot: empty()?, ..Checkpoint::default() };
-            medium
-                .replace(CHECKPOINT, &first.to_bytes())
-                .map_err(|error| medium.failure("write", CHECKPOINT, &error))?;
-            Ok::<_, Error>(first)
+            first.write(&*medium).map(|()| first)
         };
         let checkpoint = read_checkpoint(&*medium)?.map_or_else(create, Ok)?;
         let (ledger, bytes_cut_off) = read_tail(&medium, &checkpoint)?;
         let (frames, mut inputs) = (checkpoint.ledger.end..ledger.end, Inputs::default());
         inputs.total = ledger.inputs;
+        let files = medium.list().map_err(|error| medium.failure("read", "", &error))?.into_keys();
+        let named = checkpoint.attached.keys.iter().map(|own| own.number);
+        let next_attachment =
+            files.filter_map(|name| attachment_of(&name)).chain(named).max().map_or(1, |last| last + 1);
         let (rows, rows_taken, inputs_taken, work, committed, starved, threads) = Default::default();
         let journal = Self {
             inputs: Mutex::new(inputs),
             state: Mutex::new(State { subscribers: ledger.subscribers.clone(), ledger, ..State::default() }),
             is_stalled: true.into(),
             is_recovering: true.into(),
-            upkeep: Upkeep::new(frames.start),
+            upkeep: Upkeep::new(frames.start, checkpoint.attached.clone(), next_attachment),
             rows,
             rows_taken,
             inputs_taken,
@@ -131,6 +134,11 @@ impl Journal {
             settings,
             bytes_cut_off,
         };
+        for (ids, _) in &checkpoint.attached.ids {
+            ids.read(&*journal.medium, |piece| Ok(unpack_ids(piece).for_each(|identity| journal.remember(identity))))?;
+        }
+        let ids_filed = journal.inputs.lock().ids_seen;
+        journal.upkeep.last.lock().ids_filed = ids_filed;
         checkpoint.ids.into_iter().for_each(|identity| journal.remember(identity));
         Ok((Arc::new(journal), Recovery { snapshot: checkpoint.snapshot, inputs_seen: checkpoint.inputs, frames }))
     }

@@ -1,57 +1,25 @@
-//! Checkpoints and retention.
+//! When checkpoints are due, and retention.
 
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::Journal;
+use super::checkpoint::{Attached, Last, Snapshots};
 use super::frame::{self, Found, Scanner};
-use super::ledger::{Ledger, Place, Summary};
+use super::ledger::{Place, Summary};
 use super::medium::segment_name;
-use super::{Journal, Stream};
-use crate::codec::{Encoder, seal, unseal};
 use crate::error::Error;
 use crate::time::{Timestamp, micros};
 
-pub const CHECKPOINT: &str = "checkpoint";
-const MAGIC: &[u8; 8] = b"LiSEPchk";
-/// Recovery replays about this much at most, unless the state is larger still.
-const BYTES_BETWEEN_CHECKPOINTS: u64 = 64 << 20;
-
-/// The engine, as far as a checkpoint needs it.
-pub trait Snapshots: Send + Sync {
-    /// `beside` runs at the snapshot's place in the order of input. Only the last is taken of an engine that is closed.
-    fn snapshot(&self, is_last: bool, beside: &mut dyn FnMut()) -> Result<Vec<u8>, Error>;
-}
-
-#[derive(Default)]
-pub struct Checkpoint {
-    /// Recovery reads the journal from this ledger's end on.
-    pub ledger: Ledger,
-    /// How many inputs the snapshot has seen, which may be more than the ledger has.
-    pub inputs: u64,
-    pub ids: Vec<u128>,
-    pub snapshot: Vec<u8>,
-}
-
-impl Checkpoint {
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let (mut out, ids) = (Encoder::default(), self.ids.iter().flat_map(|id| id.to_le_bytes()));
-        seal(MAGIC, &out.put(&self.ledger).put(&self.inputs).blob(&ids.collect::<Vec<_>>()).blob(&self.snapshot).bytes)
-    }
-
-    pub fn from_bytes(what: &str, bytes: &[u8]) -> Result<Self, Error> {
-        let input = &mut unseal(MAGIC, what, bytes)?;
-        let (ledger, inputs) = input.get()?;
-        let ids = input.blob()?.as_chunks().0.iter().map(|id| u128::from_le_bytes(*id)).collect();
-        Ok(Self { ledger, inputs, ids, snapshot: input.blob()?.to_vec() })
-    }
-}
+/// Recovery replays about this much at most, unless more of the state changes. It also bounds a checkpoint's pause.
+const BYTES_BETWEEN_CHECKPOINTS: u64 = 16 << 20;
 
 pub struct Upkeep {
     signal: Mutex<Signal>,
     woken: Condvar,
     /// Locked for all of a checkpoint, so that an older one cannot take a newer one's place.
-    last: Mutex<Last>,
+    pub last: Mutex<Last>,
     pub held_back_by: Mutex<Option<String>>,
 }
 
@@ -61,16 +29,19 @@ struct Signal {
     is_stopped: bool,
 }
 
-struct Last {
-    place: Place,
-    at: Instant,
-    size: u64,
-    bytes_written: u64,
-}
-
 impl Upkeep {
-    pub fn new(place: Place) -> Self {
-        let last = Mutex::new(Last { place, at: Instant::now(), size: 0, bytes_written: 0 });
+    pub fn new(place: Place, attached: Attached, next_attachment: u64) -> Self {
+        let last = Mutex::new(Last {
+            place,
+            at: Instant::now(),
+            size: 0,
+            bytes_written: 0,
+            attached,
+            ids_filed: 0,
+            next_attachment,
+            doubtful_below: next_attachment,
+            has_failed: false,
+        });
         Self { signal: Mutex::default(), woken: Condvar::new(), last, held_back_by: Mutex::default() }
     }
 
@@ -102,7 +73,7 @@ impl Journal {
             .upkeep
             .wait(self.settings.checkpoint_every.min(self.settings.keep_for / 4).max(Duration::from_millis(1)))
         {
-            let outcome = if self.is_checkpoint_due() { self.checkpoint(engine, false).map(drop) } else { Ok(()) };
+            let outcome = if self.is_checkpoint_due() { self.checkpoint(engine, false) } else { Ok(()) };
             let failure = outcome.and(self.retain()).err().filter(|error| !matches!(error, Error::Closed));
             let complaint = failure.map(|error| error.to_string());
             complaint.iter().filter(|_| complaint != last_complaint).for_each(|complaint| log::error!("{complaint}"));
@@ -117,35 +88,6 @@ impl Journal {
         let is_due = last.at.elapsed() >= self.settings.checkpoint_every
             || state.bytes_written - last.bytes_written >= most_bytes;
         is_due && state.ledger.end > last.place && state.failure.is_none()
-    }
-
-    /// Returns its snapshot.
-    pub fn checkpoint(&self, engine: &dyn Snapshots, is_last: bool) -> Result<Vec<u8>, Error> {
-        let mut last = self.upkeep.last.lock();
-        if is_last {
-            // With all on disk first, the next start has nothing to read again.
-            self.sync()?;
-        }
-        let (mut checkpoint, mut bytes_written) = (Checkpoint::default(), 0);
-        let snapshot = engine.snapshot(is_last, &mut || {
-            let (inputs, state) = (self.inputs.lock(), self.state.lock());
-            (checkpoint.ledger, bytes_written) = (state.ledger.clone(), state.bytes_written);
-            (checkpoint.inputs, checkpoint.ids) = (inputs.total, inputs.ids.iter().copied().collect());
-        })?;
-        // Recovery will not give the snapshot's rows again, so they must be on disk before it is.
-        self.sync()?;
-        checkpoint.snapshot = snapshot;
-        let bytes = checkpoint.to_bytes();
-        self.medium.replace(CHECKPOINT, &bytes).map_err(|error| self.medium.failure("write", CHECKPOINT, &error))?;
-        *last = Last { place: checkpoint.ledger.end, at: Instant::now(), size: bytes.len() as u64, bytes_written };
-        let state = &mut *self.state.lock();
-        if state.changed_subscribers.is_empty() && state.commits_done == state.commits_begun {
-            state.ledger.prune(
-                checkpoint.ledger.closed.iter().filter(|rank| !state.readers.contains_key(&Stream::Statement(**rank))),
-            );
-            state.recent.retain(|stream, _| state.ledger.streams.contains_key(stream));
-        }
-        Ok(checkpoint.snapshot)
     }
 
     /// What came before the segment, from its first frame. `None` if that is not yet on disk.

@@ -3,6 +3,7 @@
 mod slab;
 mod slots;
 mod strided;
+mod usage;
 
 use std::ops::{Index, IndexMut};
 
@@ -10,10 +11,11 @@ pub use slab::{NONE, Slab};
 pub use slots::Slots;
 use smallvec::SmallVec;
 pub use strided::{Strided, make_room};
+pub use usage::{Register, Usage};
 
 use crate::codec::{Decoded, Decoder, Encoder, Malformed, Stored};
 use crate::prefetch::prefetch_ends;
-use crate::value::{Value, hash_values, same_values};
+use crate::value::{Value, hash_values, heap_bytes, same_values};
 
 pub type Key = SmallVec<[Value; 2]>;
 
@@ -21,6 +23,8 @@ pub type Key = SmallVec<[Value; 2]>;
 pub const LOOK_AHEAD: usize = 64;
 /// Fewer keys than this stay in the cache.
 pub const FEWEST_WORTH_PREFETCHING: usize = 2048;
+/// The same for one event, whose key and state are small.
+pub const FEWEST_WORTH_PREFETCHING_ALONE: usize = 16 * FEWEST_WORTH_PREFETCHING;
 
 /// A map from keys to entries that also have small ids, by which timers and later stages name them. Its keys are all
 /// equally long.
@@ -32,11 +36,12 @@ pub struct Keyed<T> {
     keys: Strided<Value>,
     entries: Vec<Option<T>>,
     free: Vec<u32>,
+    usage: Option<Box<Usage>>,
 }
 
 impl<T> Default for Keyed<T> {
     fn default() -> Self {
-        Self { ids: Slots::default(), keys: Strided::default(), entries: Vec::new(), free: Vec::new() }
+        Self { ids: Slots::default(), keys: Strided::default(), entries: Vec::new(), free: Vec::new(), usage: None }
     }
 }
 
@@ -99,6 +104,7 @@ impl<T> Keyed<T> {
     pub fn remove(&mut self, id: u32) -> T {
         let entry = self.entries[id as usize].take().expect("an entry is removed once");
         self.ids.remove(hash_key(&self.keys[id]), id);
+        self.usage.iter_mut().for_each(|usage| usage.note_removal(id, &self.keys[id]));
         self.keys[id].iter_mut().for_each(|part| part.set(Value::Null));
         self.free.push(id);
         if self.len() == 0 {
@@ -110,7 +116,8 @@ impl<T> Keyed<T> {
     /// Small allocations are kept for reuse, and large ones given back.
     pub fn clear(&mut self) {
         if self.entries.capacity() > 1024 {
-            *self = Self::default();
+            *self = Self { usage: self.usage.take(), ..Self::default() };
+            self.usage.iter_mut().for_each(|usage| usage.shrink());
         }
         self.ids.clear();
         self.keys.clear();
@@ -121,7 +128,7 @@ impl<T> Keyed<T> {
     /// Fetches from memory what finding the keys with these hashes will read. `beside` is to fetch what else goes by
     /// an id, and `behind` what that points to. Each pass waits for memory once, and not once for each key.
     #[inline(always)]
-    pub fn anticipate(&self, hashes: impl Iterator<Item = u64>, beside: impl Fn(u32), behind: impl Fn(u32, &T)) {
+    pub fn anticipate(&self, hashes: impl Iterator<Item = u64>, beside: impl Fn(u32), mut behind: impl FnMut(u32, &T)) {
         if self.len() < FEWEST_WORTH_PREFETCHING {
             return;
         }
@@ -148,6 +155,27 @@ impl<T> Keyed<T> {
     pub fn prefetch(&self, id: u32) {
         self.keys.prefetch(id);
         self.prefetch_entry(id);
+        self.usage.iter().for_each(|usage| usage.prefetch(id));
+    }
+
+    /// The event of this serial number has used the entry, and may have changed it.
+    #[inline(always)]
+    pub fn touch(&mut self, id: u32, serial: u64) {
+        self.usage.iter_mut().for_each(|usage| usage.touch(id, serial));
+    }
+
+    /// Something other than an event of its own has changed the entry.
+    #[inline(always)]
+    pub fn note_change(&mut self, id: u32) {
+        self.usage.iter_mut().for_each(|usage| usage.note_change(id));
+    }
+
+    /// What the key and the entry take, without what the entry points to.
+    #[inline]
+    pub fn bytes_of(&self, id: u32) -> usize {
+        /// In the hash table, on average, and in the usage.
+        const OVERHEAD: usize = 18 + 8;
+        OVERHEAD + size_of::<Option<T>>() + size_of_val(&self.keys[id]) + heap_bytes(&self.keys[id])
     }
 
     #[inline(always)]
@@ -195,18 +223,39 @@ impl<T> Keyed<T> {
         self.entries.iter_mut().flatten()
     }
 
-    /// With the same keys and ids.
-    pub fn try_map<U, E>(self, mut map: impl FnMut(u32, T) -> Result<U, E>) -> Result<Keyed<U>, E> {
-        let entries =
-            self.entries.into_iter().zip(0..).map(|(entry, id)| entry.map(|entry| map(id, entry)).transpose());
-        Ok(Keyed { ids: self.ids, keys: self.keys, entries: entries.collect::<Result<_, _>>()?, free: self.free })
-    }
-
     /// All ids, ordered by what `rank` gives.
     pub fn ids_by<K: Ord>(&self, rank: impl Fn(&T) -> K) -> Vec<u32> {
         let mut ids: Vec<_> = self.iter().map(|(id, _)| id).collect();
         ids.sort_by_key(|id| rank(&self[*id]));
         ids
+    }
+}
+
+impl<T> Register for Keyed<T> {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn end(&self) -> u32 {
+        self.entries.len() as u32
+    }
+
+    fn key_of(&self, id: u32) -> Option<&[Value]> {
+        self.get(id).map(|_| &self.keys[id])
+    }
+
+    fn last_use(&self, id: u32) -> u64 {
+        self.usage.as_ref().map_or(0, |usage| usage.last_use(id))
+    }
+
+    fn note_change_of(&mut self, id: u32) {
+        if self.get(id).is_some() {
+            self.note_change(id);
+        }
+    }
+
+    fn usage(&mut self) -> &mut Usage {
+        self.usage.get_or_insert_default()
     }
 }
 
@@ -221,28 +270,22 @@ fn hash_longer_key(key: &[Value]) -> u64 {
     hash_values(key)
 }
 
-/// Ids are kept, since timers and later stages hold them.
 impl<T> Keyed<T> {
-    pub fn save_with(&self, out: &mut Encoder, mut save: impl FnMut(u32, &T, &mut Encoder)) {
-        out.put(&self.entries.len());
-        for (entry, id) in self.entries.iter().zip(0..) {
-            out.put(&entry.is_some());
-            entry.iter().for_each(|entry| save(id, entry, out.all(self.keys[id].iter())));
-        }
-        out.put(&self.free);
-    }
-
-    pub fn load_with(input: &mut Decoder, mut load: impl FnMut(u32, &mut Decoder) -> Decoded<T>) -> Decoded<Self> {
+    /// Reads a whole map, with its ids. `load` may change an entry's key.
+    pub fn load_with(
+        input: &mut Decoder,
+        mut load: impl FnMut(u32, &mut Key, &mut Decoder) -> Decoded<T>,
+    ) -> Decoded<Self> {
         let mut keyed = Self::default();
         for id in 0..input.get()? {
-            let key: Option<Key> = input.get::<bool>()?.then(|| input.list(Value::get)).transpose()?;
+            let mut key: Option<Key> = input.get::<bool>()?.then(|| input.list(Value::get)).transpose()?;
+            keyed.entries.push(key.as_mut().map(|key| load(id, key, input)).transpose()?);
             if let Some(key) = &key {
                 if keyed.len() > 0 && key.len() != keyed.keys.width() {
                     return Err(Malformed);
                 }
                 keyed.name(id, hash_key(key), key);
             }
-            keyed.entries.push(key.map(|_| load(id, input)).transpose()?);
         }
         Ok(Self { free: input.get()?, ..keyed })
     }
@@ -250,11 +293,16 @@ impl<T> Keyed<T> {
 
 impl<T: Stored> Stored for Keyed<T> {
     fn put(&self, out: &mut Encoder) {
-        self.save_with(out, |_, entry, out| entry.put(out));
+        out.put(&self.entries.len());
+        for (entry, id) in self.entries.iter().zip(0..) {
+            out.put(&entry.is_some());
+            entry.iter().for_each(|entry| entry.put(out.all(self.keys[id].iter())));
+        }
+        out.put(&self.free);
     }
 
     fn get(input: &mut Decoder) -> Decoded<Self> {
-        Self::load_with(input, |_, input| input.get())
+        Self::load_with(input, |_, _, input| input.get())
     }
 }
 
@@ -287,4 +335,13 @@ impl<T> IndexMut<u32> for Keyed<T> {
 pub fn describe_key(key: &[Value]) -> String {
     let parts: Vec<String> = key.iter().map(|part| part.to_string().chars().take(60).collect()).collect();
     if parts.is_empty() { String::new() } else { format!(" of key `{}`", parts.join("`, `")) }
+}
+
+/// An order of keys that is the same in every process.
+pub fn compare_keys(own: &[Value], other: &[Value]) -> std::cmp::Ordering {
+    own.iter()
+        .zip(other)
+        .map(|(own, other)| own.sort_order(other))
+        .find(|order| order.is_ne())
+        .unwrap_or(std::cmp::Ordering::Equal)
 }

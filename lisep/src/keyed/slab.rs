@@ -3,7 +3,7 @@
 use std::ops::{Index, IndexMut};
 
 use super::make_room;
-use crate::codec::stored;
+
 use crate::prefetch::prefetch;
 
 /// The id of nothing.
@@ -13,8 +13,6 @@ pub struct Slab<T> {
     items: Vec<T>,
     free: Vec<u32>,
 }
-
-stored!(Slab<T> { items, free });
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {

@@ -56,7 +56,7 @@ impl Slots {
     #[inline]
     pub fn insert(&mut self, hash: u64, id: u32) {
         // Small tables stay emptier, since there a wrong guess of the processor's costs more than the memory.
-        let most = if self.slots.len() <= 1 << 15 { self.slots.len() / 4 } else { self.slots.len() / 8 * 5 };
+        let most = if self.slots.len() < 1 << 15 { self.slots.len() / 4 } else { self.slots.len() / 8 * 5 };
         if self.len >= most {
             self.grow();
         }

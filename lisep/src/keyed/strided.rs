@@ -2,7 +2,6 @@
 
 use std::ops::{Index, IndexMut};
 
-use crate::codec::stored;
 use crate::prefetch::prefetch;
 
 #[derive(Clone)]
@@ -10,8 +9,6 @@ pub struct Strided<T> {
     width: usize,
     items: Vec<T>,
 }
-
-stored!(Strided<T> { width, items });
 
 impl<T> Default for Strided<T> {
     fn default() -> Self {
@@ -22,7 +19,7 @@ impl<T> Default for Strided<T> {
 /// Grows a large array by an eighth, since state that has doubled stays half empty.
 #[inline(always)]
 pub fn make_room<T>(items: &mut Vec<T>, more: usize) {
-    if items.capacity() - items.len() < more && items.len() > 1 << 14 {
+    if items.capacity() - items.len() < more && items.len() > 256 {
         items.reserve_exact(more.max(items.len() / 8));
     }
 }

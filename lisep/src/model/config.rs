@@ -11,6 +11,9 @@ use crate::error::Error;
 use crate::value::{TimeReader, TimeUnit, Value};
 
 const MOST_THREADS: usize = 1024;
+const MAX_DERIVED_EVENTS: usize = 10_000_000;
+/// Beyond this, From's threads wait for the one that merges their rows.
+const MOST_SHARDS_BY_DEFAULT: usize = 16;
 const TIME_FIELDS: [&str; 5] = ["_time", "timestamp", "@timestamp", "time", "ts"];
 
 /// Where an event's time comes from.
@@ -63,6 +66,8 @@ pub struct Config {
     pub(crate) max_matches: usize,
     pub(crate) max_instances: usize,
     pub(crate) max_derived_events: usize,
+    #[serde(deserialize_with = "some_size")]
+    pub(crate) max_memory: Option<usize>,
     pub(crate) accept_any_action: bool,
     #[serde(skip)]
     pub(crate) functions: Vec<Arc<HostFunction>>,
@@ -92,7 +97,8 @@ impl Default for Config {
             max_join_rows: 1_000_000,
             max_matches: 10_000,
             max_instances: 1_000_000,
-            max_derived_events: 10_000_000,
+            max_derived_events: MAX_DERIVED_EVENTS,
+            max_memory: None,
             accept_any_action: false,
             functions: Vec::new(),
             actions: Vec::new(),
@@ -113,7 +119,8 @@ macro_rules! setters {
 impl Config {
     /// A stage's threads. With 0 it runs on the thread of the stage before it, or for From, of the sender.
     ///
-    /// By default From has one. From two cores up so has Join, unless From has none, and from four the ListenersManager.
+    /// From splits keyed state over its threads, and by default has one for each core but the sender's, up to 16. From
+    /// two cores up Join has one, unless From has none, and from four the ListenersManager.
     pub fn threads(mut self, stage: Stage, threads: usize) -> Self {
         self.threads.get_or_insert_default().insert(stage, threads);
         self
@@ -178,6 +185,9 @@ impl Config {
         /// The most events and rows that one input event gives rise to through statements that feed others; by default
         /// 10,000,000.
         max_derived_events: usize;
+        /// The bytes that all state may take; by default there is no bound. At 80% there is a notice, and tables stop
+        /// growing if they alone take that much. At the bound, the largest statement forgets its longest-quiet keys.
+        max_memory: usize;
         /// Lets `DO name(…)` name an action that is not registered. It then only gives its row.
         accept_any_action: bool;
     }
@@ -215,6 +225,11 @@ impl Config {
         self.clock == Clock::Event
     }
 
+    /// What [`max_memory`](Self::max_memory) has been set to.
+    pub fn memory_budget(&self) -> Option<usize> {
+        self.max_memory
+    }
+
     /// The fields in which an event's time is sought, in that order.
     pub fn time_fields(&self) -> Vec<&str> {
         self.time_field.as_deref().map_or(TIME_FIELDS.into(), |field| vec![field])
@@ -226,15 +241,28 @@ impl Config {
     }
 
     pub(crate) fn threads_of(&self, stage: Stage) -> usize {
-        let by_default = || {
-            usize::from(match stage {
-                Stage::From => true,
-                Stage::Join => cores() >= 2 && self.threads_of(Stage::From) > 0,
-                Stage::Listeners => cores() >= 4,
-                _ => false,
-            })
+        let by_default = || match stage {
+            Stage::From if self.tunes_itself() => 1,
+            Stage::From => (cores() - 1).clamp(1, MOST_SHARDS_BY_DEFAULT),
+            Stage::Join => usize::from(cores() >= 2 && self.threads_of(Stage::From) > 0),
+            Stage::Listeners => usize::from(cores() >= 4),
+            _ => 0,
         };
         self.threads.as_ref().and_then(|threads| threads.get(&stage)).copied().unwrap_or_else(by_default)
+    }
+
+    /// Into how many parts From's state is split.
+    pub(crate) fn shards(&self) -> usize {
+        match self.threads_of(Stage::From) {
+            _ if self.counts_derived_events_closely() => 1,
+            _ if self.tunes_itself() => cores().min(MOST_SHARDS_BY_DEFAULT),
+            threads => threads.max(1),
+        }
+    }
+
+    /// Each shard counts them on its own, so a limit that is there to be met takes one shard.
+    pub(crate) fn counts_derived_events_closely(&self) -> bool {
+        self.max_derived_events < MAX_DERIVED_EVENTS
     }
 
     pub(crate) fn tunes_itself(&self) -> bool {
@@ -256,6 +284,8 @@ impl Config {
             "`chunk` and `queue` must be at least 1".to_owned()
         } else if limits.iter().any(|limit| !(1..=u32::MAX as usize / 2).contains(limit)) {
             format!("a `max_…` limit must be from 1 to {}", u32::MAX / 2)
+        } else if self.max_memory.is_some_and(|bytes| bytes < 1000) {
+            "`max_memory` is in bytes, and must be at least 1,000".to_owned()
         } else if self.threads.iter().flat_map(BTreeMap::values).any(|threads| *threads > MOST_THREADS) {
             format!("a stage can have at most {MOST_THREADS} threads")
         } else if self.clock == Clock::System && (self.reorders() || self.idle.is_some()) {
@@ -306,4 +336,18 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::E
 
 fn some_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
     duration(deserializer).map(Some)
+}
+
+/// A number of bytes, or text such as `500M`.
+fn some_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a size such as \"500M\", or a number of bytes")]
+    enum Size {
+        Bytes(usize),
+        Text(String),
+    }
+    match Size::deserialize(deserializer)? {
+        Size::Bytes(bytes) => Ok(Some(bytes)),
+        Size::Text(text) => epl::parse_size(&text).map(Some).map_err(serde::de::Error::custom),
+    }
 }

@@ -49,6 +49,13 @@ impl Notice {
         Self::new(NoticeKind::Limit, message)
     }
 
+    pub(crate) fn of_too_many_joined_rows(limit: usize) -> Self {
+        Self::new(
+            NoticeKind::Limit,
+            format!("a frame was dropped: its join gave more than {limit} rows (`max_join_rows`)"),
+        )
+    }
+
     pub(crate) fn about(self, statement: &StatementId) -> Self {
         Self { statement: Some(statement.clone()), ..self }
     }

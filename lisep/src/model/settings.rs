@@ -21,6 +21,7 @@ pub struct Settings {
     time_unit: Option<TimeUnit>,
     limits: [[usize; 2]; 2],
     max_derived_events: Option<usize>,
+    max_memory: Option<usize>,
 }
 
 stored!(Settings {
@@ -34,7 +35,7 @@ stored!(Settings {
     time_format,
     time_unit,
     limits;
-    since 2: max_derived_events
+    since 2: max_derived_events, max_memory
 });
 
 #[cfg_attr(not(feature = "store"), allow(dead_code))]
@@ -52,6 +53,7 @@ impl Settings {
             time_unit: config.time_unit,
             limits: [[config.max_window_events, config.max_join_rows], [config.max_matches, config.max_instances]],
             max_derived_events: Some(config.max_derived_events),
+            max_memory: config.max_memory,
         }
     }
 
@@ -88,6 +90,7 @@ impl Settings {
         (config.time_field, config.time_format, config.time_unit) = (self.time_field, self.time_format, self.time_unit);
         [[config.max_window_events, config.max_join_rows], [config.max_matches, config.max_instances]] = self.limits;
         config.max_derived_events = self.max_derived_events.unwrap_or(config.max_derived_events);
+        config.max_memory = self.max_memory;
         config
     }
 }

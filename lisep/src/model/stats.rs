@@ -67,6 +67,10 @@ pub struct StatementStats {
     pub held: u64,
     /// The windows, groups, partitions and `ONCE` keys that it holds now.
     pub keys: u64,
+    /// The memory that its state takes, as `max_memory` counts it. Statements that share state have equal parts of it.
+    pub bytes: u64,
+    /// The keys that it has forgotten for `max_memory`.
+    pub forgotten: u64,
     /// Absences, `UNMATCHED` instances and unpaired rows of a left join, whose deadline has not come.
     pub pending: u64,
     /// What it dropped for a limit, a `DISCARD` or a past `AT`.

@@ -67,26 +67,46 @@ impl EventClock {
         self.waiting.len() + usize::from(self.set_aside.is_some())
     }
 
+    /// Oldest first, each waiting event's time and size.
+    pub fn sizes(&self) -> impl Iterator<Item = (i64, usize)> {
+        self.waiting.values().map(|Delayed { item, fields, trace, .. }| {
+            let own = fields.as_ref().map_or(0, Record::heap_bytes) + trace.as_ref().map_or(0, Value::heap_bytes);
+            // A tree that grows at its end is about half full.
+            (item.time, 2 * size_of::<((i64, u64), Delayed)>() + own)
+        })
+    }
+
     /// When the oldest waiting event goes.
     pub fn next_release(&self) -> i64 {
         self.waiting.first_key_value().map_or(NEVER, |((time, _), _)| *time)
     }
 
-    /// Leaves in `chunk` what is to be processed now, in order.
-    pub fn order(&mut self, chunk: &mut Events, intakes: &mut Intakes) {
+    /// Leaves in `chunk` what is to be processed now, in order. Tells whether any of that may be late.
+    #[inline]
+    pub fn order(&mut self, chunk: &mut Events, intakes: &mut Intakes) -> bool {
+        let mut has_late = false;
         if !self.reorders {
             for item in &mut chunk.items {
                 // Most items are only read, which leaves their cache lines with the sender that will reuse them.
                 match item.kind {
                     _ if item.time >= self.now => self.now = item.time,
-                    ItemKind::Event => item.is_late = item.time != NO_TIME,
+                    ItemKind::Event if item.time == NO_TIME => {}
+                    ItemKind::Event => (item.is_late, has_late) = (true, true),
                     _ => item.time = self.now,
                 }
             }
-            return;
+            return has_late;
         }
-        self.ordered.notices.append(&mut chunk.notices);
+        self.reorder(chunk, intakes);
+        true
+    }
+
+    fn reorder(&mut self, chunk: &mut Events, intakes: &mut Intakes) {
+        let mut refusals = std::mem::take(&mut chunk.notices).into_iter().peekable();
         for (index, item) in chunk.items.iter().enumerate() {
+            while let Some((_, notice)) = refusals.next_if(|(at, _)| *at <= index) {
+                self.ordered.refuse(notice);
+            }
             let Extra { trace, arrival, .. } = chunk.extras.get_mut(index).map(std::mem::take).unwrap_or_default();
             let (arrival, trace) = (arrival.unwrap_or(u64::MAX), (!trace.is_null()).then_some(trace));
             let delayed = Delayed { item: *item, arrival, fields: chunk.record(item), trace };
@@ -162,7 +182,7 @@ impl EventClock {
             Err(reason) => {
                 let name = Some(intake.layout.name.clone());
                 let notice = Notice::new(NoticeKind::Rejected, reason);
-                self.ordered.notices.push(notice.of_event(name, Some(fields), item.tag));
+                self.ordered.refuse(notice.of_event(name, Some(fields), item.tag));
             }
         }
     }
@@ -172,6 +192,6 @@ impl EventClock {
         let (time, newest) = (Value::instant(item.time), Value::instant(self.newest));
         let reason = format!("its time, {time}, is more than `max_skew` beyond the newest, {newest}");
         let name = intakes.get(item.event_type).map(|intake| intake.layout.name.clone());
-        self.ordered.notices.push(Notice::new(NoticeKind::Skewed, reason).of_event(name, fields, item.tag));
+        self.ordered.refuse(Notice::new(NoticeKind::Skewed, reason).of_event(name, fields, item.tag));
     }
 }

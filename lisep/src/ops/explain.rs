@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::pools_of;
+use super::{Pool, pools_of, sharing_windows};
 use crate::model::Stage;
-use crate::plan::{Catalog, Role, Source, depths};
+use crate::plan::{Catalog, Plan, Role, Source, Unsplit, depths};
 
 /// Shows the rules as they are shared when all are created together.
 pub fn explain(catalog: &Catalog) -> String {
@@ -13,15 +13,36 @@ pub fn explain(catalog: &Catalog) -> String {
     let depths = depths(&plans);
     let mut by_depth = BTreeMap::<_, Vec<_>>::new();
     plans.iter().zip(&depths).for_each(|(plan, depth)| by_depth.entry(depth).or_default().push(plan.clone()));
-    let pools: Vec<_> = by_depth.values().flat_map(|plans| pools_of(plans, &catalog.config)).collect();
+    let pools: Vec<_> = by_depth
+        .values()
+        .flat_map(|plans| pools_of(plans, &catalog.config))
+        .map(|plans| Pool::new(&plans, &catalog.config))
+        .collect();
     let trees: BTreeMap<_, _> =
         pools.iter().flat_map(|pool| pool.statements().map(|plan| (plan.index, pool.explain(plan.index)))).collect();
+
+    let shared = pools.iter().map(|pool| pool.statements().cloned().collect::<Vec<_>>());
+    let shared = shared.chain(by_depth.values().flat_map(|plans| sharing_windows(plans)));
+    let splits: BTreeMap<_, _> = shared
+        .flat_map(|plans| {
+            let split = Plan::common_split(&plans).map(drop);
+            plans.into_iter().map(move |plan| (plan.index, split))
+        })
+        .collect();
 
     let mut text = String::new();
     for (plan, depth) in plans.iter().zip(depths).filter(|(plan, _)| plan.role != Role::Internal) {
         let route: Vec<_> = plan.route().stages().map(|stage| stage.to_string()).collect();
         let _ = writeln!(text, "{}: {}\n  route      {} (depth {depth})", plan.id, plan.text, route.join(" -> "));
         let _ = writeln!(text, "  key        {}", plan.partitioning.describe(&catalog.layouts));
+        let threads = match plan.split().and_then(|own| splits.get(&plan.index).unwrap_or(&Ok(())).map(|()| own)) {
+            Ok(_) if catalog.config.counts_derived_events_closely() => {
+                "one, since `max_derived_events` has been lowered".to_owned()
+            }
+            Ok(split) => format!("all of From's, split by {}", split.describe(&catalog.layouts)),
+            Err(Unsplit(reason)) => format!("one, since {reason}"),
+        };
+        let _ = writeln!(text, "  threads    {threads}");
         let tree = trees.get(&plan.index).into_iter().flatten().map(|line| (Stage::From, line.clone()));
         let feeds = plan
             .produces

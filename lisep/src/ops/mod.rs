@@ -25,11 +25,13 @@ use std::sync::Arc;
 pub use clock::EventClock;
 pub use explain::explain;
 pub use filter_index::{FilterIndex, Guard, Proof};
-pub use join::{FrozenSides, Join};
+
 pub use once::Once;
-pub use operator::{Deadline, Interest, NO_DEADLINE, Operator};
+use operator::load_counts;
+pub use operator::{Deadline, Interest, NO_DEADLINE, Operator, Shelves};
 pub use pattern::{Pool, pools_of};
-pub use projection::project;
+pub use projection::{keep_passing_rows, project};
+pub use query::Query;
 pub use summary::{OldGroups, OldWindow, SlidingWindow, sharing_windows};
 pub use table::Table;
 
@@ -37,14 +39,17 @@ use crate::model::Config;
 use crate::plan::{Plan, Source, SourcePlan};
 use crate::time::NEVER;
 
-/// The operator of a statement that shares nothing. Rules go into a [`Pool`] instead, and others may share a [`SlidingWindow`].
-pub fn own_operator(plan: &Arc<Plan>, config: &Config) -> Option<Box<dyn Operator>> {
-    Some(match &plan.source {
-        Source::Query(query) if plan.sliding_source().is_some() => match query.expires {
-            NEVER => return None,
-            // Its deadline must be set even if no event comes.
-            _ => Box::new(SlidingWindow::new(std::slice::from_ref(plan), config)),
-        },
+/// Whether it waits for other statements to share a [`Pool`] or a [`SlidingWindow`] with. One that expires does not, since
+/// its deadline must be set even if no event comes.
+pub fn shares_an_operator(plan: &Plan) -> bool {
+    matches!(plan.source, Source::Rule(_)) || plan.sliding_source().is_some_and(|(_, expires)| expires == NEVER)
+}
+
+/// For one statement, or for several that can share it.
+pub fn operator_for(plans: &[Arc<Plan>], config: &Config) -> Box<dyn Operator> {
+    let plan = &plans[0];
+    match &plan.source {
+        Source::Query(_) if plan.sliding_source().is_some() => Box::new(SlidingWindow::new(plans, config)),
         Source::Query(query) => match unwindowed::Unwindowed::new(plan, query) {
             Some(unwindowed) => Box::new(unwindowed),
             None => {
@@ -52,12 +57,21 @@ pub fn own_operator(plan: &Arc<Plan>, config: &Config) -> Option<Box<dyn Operato
                     Some(_) => summary::window(plan, source, config),
                     None => window::new(plan, index, source, config),
                 };
-                Box::new(query::Query::new(plan, query, query.sources.iter().enumerate().map(window).collect()))
+                Box::new(Query::new(plan, query, query.sources.iter().enumerate().map(window).collect(), config))
             }
         },
         Source::Episode(episode) => Box::new(episode::Episodes::new(plan.index, episode)),
         Source::Rfid(rfid) => rfid::operator(plan, rfid, config),
-        Source::Table(event_type, key) => Box::new(table::Table::new(plan.index, *event_type, key)),
-        Source::Rule(_) => return None,
-    })
+        Source::Table(event_type, key) => Box::new(Table::new(plan, *event_type, key)),
+        Source::Rule(_) => Box::new(Pool::new(plans, config)),
+    }
+}
+
+/// Whether the statements are of a kind that one operator could serve.
+pub fn can_share(plans: &[Arc<Plan>]) -> bool {
+    let is_rule = |plan: &Arc<Plan>| matches!(plan.source, Source::Rule(_));
+    plans.len() == 1
+        || plans
+            .first()
+            .is_some_and(|first| plans.iter().all(|own| shares_an_operator(own) && is_rule(own) == is_rule(first)))
 }

@@ -3,9 +3,11 @@
 use crate::codec::{Decoded, Decoder, Encoder};
 use crate::data::{Event, Outbox, Phase, Upcoming};
 use crate::expr::Expr;
+use crate::keyed::Register;
 use crate::model::StatementStats;
 use crate::plan::TypeId;
 use crate::time::NEVER;
+use crate::value::Value;
 
 pub type Deadline = (i64, Phase);
 pub const NO_DEADLINE: Deadline = (NEVER, Phase::Deadline);
@@ -19,8 +21,33 @@ pub struct Interest {
     pub uses_time: bool,
 }
 
+/// State that is held by key, on one shelf or several. A key's state can be weighed, saved, loaded and forgotten on its
+/// own, which is all that splitting, the memory budget and checkpoints need.
+///
+/// A use of a key must [touch](crate::keyed::Keyed::touch) it, and any other change must be
+/// [noted](crate::keyed::Keyed::note_change).
+pub trait Shelves {
+    fn shelves(&self) -> usize {
+        1
+    }
+
+    /// `None` if the shelf has nothing to save.
+    fn keys(&mut self, shelf: usize) -> Option<&mut dyn Register>;
+
+    /// 0 for a key that has run out by `now`, and only waits to be swept.
+    fn weigh(&self, shelf: usize, id: u32, now: i64) -> usize;
+
+    fn save_key(&self, shelf: usize, id: u32, out: &mut Encoder);
+
+    /// Keys come in any order, and may come from several shards. Returns the key's id.
+    fn load_key(&mut self, shelf: usize, key: &[Value], input: &mut Decoder) -> Decoded<u32>;
+
+    /// As if the keys had never had an event.
+    fn forget(&mut self, shelf: usize, ids: &[u32]);
+}
+
 /// A source of frames in the From stage.
-pub trait Operator: Send + std::any::Any {
+pub trait Operator: Shelves + Send + std::any::Any {
     fn interests(&self) -> Vec<Interest>;
 
     /// For an operator with one interest and no filter: events that fail this give nothing, and may be left out.
@@ -51,8 +78,26 @@ pub trait Operator: Send + std::any::Any {
     /// Adds what it holds to the figures of its statements, which are by index.
     fn report(&mut self, now: i64, stats: &mut [StatementStats]);
 
-    fn save(&self, out: &mut Encoder);
+    /// Of the rows of tables that it holds. They are on no shelf that could be forgotten.
+    fn bytes_of_tables(&self) -> usize {
+        0
+    }
 
-    /// Gives a new operator the state of one that had the same plan.
-    fn load(&mut self, input: &mut Decoder) -> Decoded<()>;
+    /// All that belongs to no key.
+    fn save_rest(&mut self, out: &mut Encoder);
+
+    /// Each shard gets what every shard has saved, and only one of them is to add the counts to its own.
+    fn load_rest(&mut self, input: &mut Decoder, adds_counts: bool) -> Decoded<()>;
+
+    /// Takes all the state of an operator with the same plan, as version 1 of the format has it.
+    fn load_version_1(&mut self, input: &mut Decoder) -> Decoded<()>;
+}
+
+/// For [`Operator::load_rest`].
+pub fn load_counts<'a>(
+    counts: impl IntoIterator<Item = &'a mut u64>,
+    input: &mut Decoder,
+    adds_counts: bool,
+) -> Decoded<()> {
+    counts.into_iter().try_for_each(|own| input.number().map(|count| *own += count * u64::from(adds_counts)))
 }

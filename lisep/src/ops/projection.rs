@@ -1,6 +1,5 @@
 //! One statement's Select clause: a frame's rows become groups, and those become output rows.
 
-use super::once::Once;
 use super::traces::list_of_traces;
 
 use crate::data::{Frame, FrameKind};
@@ -10,32 +9,46 @@ use crate::plan::{Columns, Grouping, Label, OutputPlan, Plan};
 use crate::value::{Record, Text, Value, clear_values};
 
 /// Makes the output rows of one frame.
-struct Writer<'a> {
+struct Writer<'a, A> {
     output: &'a OutputPlan,
     out: &'a mut Vec<Value>,
     rows: u32,
     seen: Option<Box<Keyed<()>>>,
-    once: &'a mut Once,
-    now: i64,
+    admits: A,
 }
 
-/// Appends a frame's output rows to `out`, and counts them.
+/// `WHERE`, or a rule's `IF`.
+#[inline]
+pub fn keep_passing_rows(plan: &Plan, frame: &mut Frame, values: &mut [Value], eval: &mut Eval) {
+    let (width, Some(condition)) = (plan.width, &plan.condition) else { return };
+    if let FrameKind::Release(release) = frame.kind {
+        eval.bounds = release.bounds;
+    }
+    let (rows, mut kept) = (&mut values[frame.range(width)], 0);
+    for row in 0..frame.rows as usize {
+        if condition.holds(&rows[row * width..], eval) {
+            (0..width).for_each(|column| rows.swap(kept * width + column, row * width + column));
+            kept += 1;
+        }
+    }
+    frame.rows = kept as u32;
+}
+
+/// Appends a frame's output rows to `out`, and counts them. `admits` is its `ONCE`.
 #[inline(always)]
 pub fn project(
     plan: &Plan,
-    once: &mut Once,
     frame: &Frame,
     values: &[Value],
     out: &mut Vec<Value>,
     eval: &mut Eval,
+    admits: impl FnMut(&[Value], &mut Eval) -> bool,
 ) -> u32 {
     let output = &plan.output;
-    if output.once.is_some() {
-        once.expire(frame.step.time);
-    }
+
     eval.bounds = if let FrameKind::Release(release) = &frame.kind { release.bounds } else { (0, 0) };
     let seen = (output.distinct && frame.rows > 1).then(Box::default);
-    let mut writer = Writer { output, out, rows: 0, seen, once, now: frame.step.time };
+    let mut writer = Writer { output, out, rows: 0, seen, admits };
     let rows = (0..frame.rows as usize).map(|row| &values[frame.start + row * plan.width..][..plan.width]);
     match &output.grouping {
         Some(grouping) => group_frame(grouping, rows, &mut writer, eval),
@@ -45,7 +58,12 @@ pub fn project(
 }
 
 #[inline(never)]
-fn group_frame<'a>(grouping: &Grouping, rows: impl Iterator<Item = &'a [Value]>, writer: &mut Writer, eval: &mut Eval) {
+fn group_frame<'a>(
+    grouping: &Grouping,
+    rows: impl Iterator<Item = &'a [Value]>,
+    writer: &mut Writer<impl FnMut(&[Value], &mut Eval) -> bool>,
+    eval: &mut Eval,
+) {
     let mut groups = Keyed::<(&[Value], Vec<Accumulator>)>::default();
     for row in rows {
         let begin = || (row, vec![Accumulator::default(); grouping.aggregates.len()]);
@@ -65,7 +83,7 @@ fn group_frame<'a>(grouping: &Grouping, rows: impl Iterator<Item = &'a [Value]>,
     }
 }
 
-impl Writer<'_> {
+impl<A: FnMut(&[Value], &mut Eval) -> bool> Writer<'_, A> {
     #[inline]
     fn write(&mut self, row: &[Value], eval: &mut Eval) {
         let output = self.output;
@@ -83,11 +101,7 @@ impl Writer<'_> {
             self.out.push(record.into());
         }
         let is_repeat = self.seen.as_mut().is_some_and(|seen| !seen.is_new(&self.out[start..]));
-        if is_repeat
-            || output.once.as_ref().is_some_and(|(keys, length)| {
-                !with_key(keys, row, eval, |key, _| self.once.admits(key, self.now + length))
-            })
-        {
+        if is_repeat || !(self.admits)(row, eval) {
             return self.out.truncate(start);
         }
         output.sort_keys.iter().for_each(|key| key.append(row, eval, self.out));

@@ -4,7 +4,6 @@
 
 use std::collections::VecDeque;
 
-use crate::codec::stored;
 use crate::time::NEVER;
 
 /// A key is looked at no later than this part of its window's length after its time.
@@ -15,8 +14,6 @@ pub struct Sweeps {
     /// Ascending by time.
     lists: VecDeque<(i64, Vec<u32>)>,
 }
-
-stored!(Sweeps { lists });
 
 impl Sweeps {
     #[inline]
@@ -37,6 +34,11 @@ impl Sweeps {
             self.lists.insert(place, (rounded, Vec::new()));
         }
         self.lists[place].1.push(id);
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(u32) -> bool) {
+        self.lists.iter_mut().for_each(|(_, list)| list.retain(|id| keep(*id)));
+        self.lists.retain(|(_, list)| !list.is_empty());
     }
 
     pub fn take_due(&mut self, now: i64) -> Vec<u32> {

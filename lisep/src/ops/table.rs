@@ -1,16 +1,17 @@
-//! A table's rows. Each reader keeps its own indexed copy in the Join stage; this one is for readers yet to come.
+//! A table's rows. Each join keeps its own indexed copy, which is filled from this one and never stored.
 
-use super::{Interest, Operator};
-use crate::codec::saves;
+use super::{Interest, Operator, Shelves};
+use crate::codec::{Decoded, Decoder, Encoder};
 use crate::data::{Event, ItemKind, Outbox};
-use crate::keyed::{Key, Keyed};
-use crate::model::StatementStats;
-use crate::plan::TypeId;
-use crate::value::Value;
+use crate::keyed::{Key, Keyed, Register};
+use crate::model::{Notice, NoticeKind, StatementId, StatementStats};
+use crate::plan::{Plan, TypeId};
+use crate::value::{Value, bytes_of_events, heap_bytes};
 
 pub struct Table {
     statement: u32,
-    pub event_type: TypeId,
+    id: StatementId,
+    event_type: TypeId,
     key: Vec<usize>,
     /// Each row's number in update order, its record and its trace.
     rows: Keyed<(u64, Value, Value)>,
@@ -21,26 +22,66 @@ pub fn key_of_row(key: &[usize], event: &Event) -> Key {
     key.iter().map(|slot| event.slots[*slot].clone()).collect()
 }
 
+/// Whether the row is to be rejected. `former` is what the fields of the row that it would replace take. The table and
+/// its copies each decide this alike.
+pub fn does_not_fit(event: &Event, former: impl FnOnce() -> Option<usize>, out: &Outbox) -> bool {
+    out.tables_are_full
+        && event.item.kind != ItemKind::Delete
+        && former().is_none_or(|former| event.bytes_of_fields() > former)
+}
+
 impl Table {
-    pub fn new(statement: u32, event_type: TypeId, key: &[usize]) -> Self {
-        Self { statement, event_type, key: key.to_vec(), rows: Keyed::default(), updates: 0 }
+    pub fn new(plan: &Plan, event_type: TypeId, key: &[usize]) -> Self {
+        let (statement, id) = (plan.index, plan.id.clone());
+        Self { statement, id, event_type, key: key.to_vec(), rows: Keyed::default(), updates: 0 }
     }
 
     /// Records and traces, in update order.
     pub fn rows(&self) -> impl Iterator<Item = (&Value, &Value)> {
         self.rows.ids_by(|row| row.0).into_iter().map(|id| (&self.rows[id].1, &self.rows[id].2))
     }
+
+    #[cold]
+    fn reject(&self, event: &Event, out: &mut Outbox) {
+        let reason = "the tables are full: they may take 80% of `max_memory`, and their rows are never evicted";
+        let (name, row) = (self.id.trim_start_matches("table ").into(), event.whole().as_record().cloned());
+        out.report(Notice::new(NoticeKind::Rejected, reason).of_event(Some(name), row, event.item.tag).about(&self.id));
+    }
+}
+
+impl Shelves for Table {
+    fn keys(&mut self, _: usize) -> Option<&mut dyn Register> {
+        Some(&mut self.rows)
+    }
+
+    fn weigh(&self, _: usize, _: u32, _: i64) -> usize {
+        0
+    }
+
+    fn save_key(&self, _: usize, id: u32, out: &mut Encoder) {
+        out.put(&self.rows[id]);
+    }
+
+    fn load_key(&mut self, _: usize, key: &[Value], input: &mut Decoder) -> Decoded<u32> {
+        let row = input.get()?;
+        Ok(self.rows.find_or_insert(key, || row))
+    }
+
+    fn forget(&mut self, _: usize, _: &[u32]) {}
 }
 
 impl Operator for Table {
-    saves!(fields: rows, updates);
-
     fn interests(&self) -> Vec<Interest> {
         vec![Interest { event_type: self.event_type, filter: None, statement: self.statement, uses_time: false }]
     }
 
-    fn take(&mut self, event: &Event, _: &[u32], _: &mut Outbox) {
-        let id = self.rows.find_or_insert(&key_of_row(&self.key, event), Default::default);
+    fn take(&mut self, event: &Event, _: &[u32], out: &mut Outbox) {
+        let key = key_of_row(&self.key, event);
+        if does_not_fit(event, || Some(heap_bytes(self.rows[self.rows.find(&key)?].1.as_record()?.values())), out) {
+            return self.reject(event, out);
+        }
+        let id = self.rows.find_or_insert(&key, Default::default);
+        self.rows.note_change(id);
         self.updates += 1;
         match event.item.kind {
             ItemKind::Delete => drop(self.rows.remove(id)),
@@ -50,5 +91,26 @@ impl Operator for Table {
 
     fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
         stats[self.statement as usize].held += self.rows.len() as u64;
+    }
+
+    fn bytes_of_tables(&self) -> usize {
+        // The key's text is the record's.
+        let bytes = |(id, (_, row, trace)): (u32, &(u64, Value, Value))| {
+            self.rows.bytes_of(id) - heap_bytes(self.rows.key(id)) + bytes_of_events([row, trace])
+        };
+        self.rows.iter().map(bytes).sum()
+    }
+
+    fn save_rest(&mut self, out: &mut Encoder) {
+        out.put(&self.updates);
+    }
+
+    fn load_rest(&mut self, input: &mut Decoder, _: bool) -> Decoded<()> {
+        input.get().map(|updates| self.updates = updates)
+    }
+
+    fn load_version_1(&mut self, input: &mut Decoder) -> Decoded<()> {
+        (self.rows, self.updates) = input.get()?;
+        Ok(())
     }
 }

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use crate::codec::{Decoded, Decoder, Encoder, Stored, stored};
 use crate::keyed::{FEWEST_WORTH_PREFETCHING, Keyed};
 use crate::time::NEVER;
 
@@ -86,16 +85,6 @@ impl<T: Ord> FromIterator<T> for Agenda<T> {
     }
 }
 
-impl<T: Ord + Copy + Stored> Stored for Agenda<T> {
-    fn put(&self, out: &mut Encoder) {
-        out.put(&self.sorted());
-    }
-
-    fn get(input: &mut Decoder) -> Decoded<Self> {
-        input.list(T::get)
-    }
-}
-
 /// An entry's id, ordered by its time alone.
 #[derive(Clone, Copy)]
 #[repr(Rust, packed(4))]
@@ -126,16 +115,6 @@ impl PartialEq for Due {
 }
 
 impl Eq for Due {}
-
-impl Stored for Due {
-    fn put(&self, out: &mut Encoder) {
-        out.put(&(self.time, self.id));
-    }
-
-    fn get(input: &mut Decoder) -> Decoded<Self> {
-        input.get().map(|(time, id)| Self { time, id })
-    }
-}
 
 impl Agenda<Due> {
     #[inline(always)]
@@ -169,9 +148,6 @@ impl Default for Alarm {
 #[derive(Clone, Default)]
 pub struct Timers(Agenda<Due>);
 
-stored!(Alarm { 0 });
-stored!(Timers { 0 });
-
 impl Timers {
     /// No entry is due before this.
     #[inline]
@@ -187,10 +163,15 @@ impl Timers {
         }
     }
 
-    /// The ids of two entries that are soon due, the later first.
+    /// For entries that were removed all together.
+    pub fn drop_removed<T>(&mut self, entries: &Keyed<T>) {
+        self.0.retain(|due| entries.get(due.id).is_some());
+    }
+
+    /// The ids of three entries that are soon due, the latest first.
     #[inline(always)]
-    pub fn coming(&self) -> Option<(u32, u32)> {
-        self.0.coming().map(|(later, sooner)| (later.id, sooner.id))
+    pub fn coming(&self) -> Option<[u32; 3]> {
+        self.0.coming().map(|(later, sooner)| [self.0.in_order[12].id, later.id, sooner.id])
     }
 
     /// Drops the alarms of entries that have gone, once they outnumber the rest.
@@ -228,5 +209,8 @@ impl Timers {
         due.iter().map(|(_, id)| *id).collect()
     }
 }
+
+/// What version 1 of the stored format has for [`Timers`]. They are set again from the entries.
+pub type OldTimers = Vec<(i64, u32)>;
 
 pub type DueIds = smallvec::SmallVec<[u32; 4]>;

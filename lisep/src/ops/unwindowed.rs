@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Interest, Operator};
-use crate::codec::saves;
+use super::{Interest, Operator, Shelves, load_counts};
+use crate::codec::{Decoded, Decoder, Encoder, Malformed};
 use crate::data::{Event, FrameKind, Outbox};
 use crate::expr::{Aspect, Expr};
+use crate::keyed::Register;
 use crate::model::StatementStats;
 use crate::plan::{Plan, QueryPlan, SourcePlan};
 use crate::time::NEVER;
+use crate::value::Value;
 
 pub struct Unwindowed {
     statement: u32,
@@ -45,8 +47,36 @@ impl Unwindowed {
     }
 }
 
+impl Shelves for Unwindowed {
+    fn keys(&mut self, _: usize) -> Option<&mut dyn Register> {
+        None
+    }
+
+    fn weigh(&self, _: usize, _: u32, _: i64) -> usize {
+        0
+    }
+
+    fn save_key(&self, _: usize, _: u32, _: &mut Encoder) {}
+
+    fn load_key(&mut self, _: usize, _: &[Value], _: &mut Decoder) -> Decoded<u32> {
+        Err(Malformed)
+    }
+
+    fn forget(&mut self, _: usize, _: &[u32]) {}
+}
+
 impl Operator for Unwindowed {
-    saves!(fields: seen);
+    fn save_rest(&mut self, out: &mut Encoder) {
+        out.put(&self.seen);
+    }
+
+    fn load_rest(&mut self, input: &mut Decoder, adds_counts: bool) -> Decoded<()> {
+        load_counts([&mut self.seen], input, adds_counts)
+    }
+
+    fn load_version_1(&mut self, input: &mut Decoder) -> Decoded<()> {
+        self.load_rest(input, true)
+    }
 
     fn interests(&self) -> Vec<Interest> {
         let (event_type, filter) = (self.source.event_type, self.source.filter.clone());

@@ -10,6 +10,7 @@ mod output;
 mod partitioning;
 mod pattern;
 mod query;
+mod split;
 mod statement;
 mod summary;
 mod tally;
@@ -28,6 +29,7 @@ pub use pattern::{
     Trigger,
 };
 pub use query::{QueryPlan, Range, SourcePlan, WindowKind};
+pub use split::{Split, Unsplit};
 pub use statement::{EpisodePlan, Needs, Plan, RfidKind, RfidPlan, Role, Source};
 pub use summary::Summary;
 pub use tally::Tally;

@@ -228,11 +228,15 @@ impl NodeSpec {
         matches!(self, Self::Group(group) if group.waits() || group.parts.iter().any(|part| part.node.waits()))
     }
 
-    pub fn event_types(&self) -> Vec<TypeId> {
+    pub fn leaves(&self) -> Vec<&LeafSpec> {
         match self {
-            Self::Leaf(leaf) => vec![leaf.trigger.event_type],
-            Self::Group(group) => group.parts.iter().flat_map(|part| part.node.event_types()).collect(),
+            Self::Leaf(leaf) => vec![leaf],
+            Self::Group(group) => group.parts.iter().flat_map(|part| part.node.leaves()).collect(),
         }
+    }
+
+    pub fn event_types(&self) -> Vec<TypeId> {
+        self.leaves().iter().map(|leaf| leaf.trigger.event_type).collect()
     }
 }
 

@@ -19,13 +19,15 @@ pub struct SourcePlan {
     pub window: WindowKind,
     pub range: Option<Range>,
     pub per: Vec<Expr>,
+    /// The statement names no `PER`, but gives the same rows with this one, by which its state is then held.
+    pub has_implied_per: bool,
     pub idle: Option<i64>,
     pub excluding_current: bool,
     /// The argument of each `PREV`, and how far back it looks.
     pub previous: Vec<(Expr, usize)>,
     /// The row that an event becomes. With a summary, only version 1 of the stored format has such rows.
     pub fetch: Vec<Expr>,
-    /// The `WHERE` of a statement with no window, if From tests it.
+    /// The `WHERE` of a statement with no window or an implied `PER`, if From tests it.
     pub condition: Option<Expr>,
     /// The same wherever it is tested, for the filter index, if the source has no `FILTER`.
     pub wish: Option<Expr>,
@@ -67,6 +69,10 @@ impl SourcePlan {
             && self.per.is_empty()
             && self.range.is_none()
             && self.summary.is_none()
+    }
+
+    pub fn has_overlaps(&self) -> bool {
+        matches!(self.window, WindowKind::Periodic { length, every, .. } if length > every)
     }
 
     pub fn is_periodic(&self) -> bool {

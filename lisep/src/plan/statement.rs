@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::{
     Columns, JoinPlan, NamedField, OutputPlan, Partitioning, QueryPlan, RulePlan, SharedName, Sought, SourcePlan,
-    TypeId,
+    Split, TypeId, Unsplit,
 };
 use crate::expr::Expr;
 use crate::model::{Config, Heading, HostFunction, Route, Stage, StatementId, StatementInfo};
@@ -48,6 +48,8 @@ pub struct Plan {
     pub uses_time: bool,
     pub needs: Needs,
     pub partitioning: Partitioning,
+    /// `None` if it has no state.
+    pub split: Option<Result<Split, Unsplit>>,
     /// For `explain`: what each stage does.
     pub notes: Vec<(Stage, String)>,
     /// Also the last sequence number, which a replacement goes on from. Written only by the ListenersManager.
@@ -160,11 +162,33 @@ impl Plan {
         // Only a join or a pattern can leave a whole event out, and Select makes an empty record of that.
         let is_one_event = self.width == 1 && self.join.is_none() && matches!(self.source, Source::Query(_));
         let adds_nothing = output.grouping.is_none() && output.sort_keys.is_empty() && output.causes.is_empty();
-        output.is_made_by_from
+        self.is_finished_by_from()
             || ((is_one_event || matches!(output.columns, Columns::Fixed(_)))
                 && adds_nothing
                 && output.keeps_all()
                 && output.items.iter().cloned().eq((0..self.width).map(Expr::slot)))
+    }
+
+    pub fn split(&self) -> Result<&Split, Unsplit> {
+        self.split.as_ref().map_or(Err(Unsplit::STATELESS), |split| split.as_ref().map_err(|reason| *reason))
+    }
+
+    /// The split of statements which share an operator.
+    pub fn common_split(plans: &[Arc<Self>]) -> Result<Split, Unsplit> {
+        let mut common = plans[0].split().cloned()?;
+        for plan in &plans[1..] {
+            let own = plan.split().ok().filter(|own| own.places == common.places);
+            let own =
+                own.ok_or(Unsplit("it shares its state with a statement that cannot be split in the same way"))?;
+            let new: Vec<_> = own.keys.iter().filter(|(id, _)| common.key_of(*id).is_empty()).cloned().collect();
+            common.keys.extend(new);
+        }
+        Ok(common)
+    }
+
+    /// `ONCE` is state, and all state is From's. So From does all that comes before it too.
+    pub fn is_finished_by_from(&self) -> bool {
+        self.output.is_made_by_from || self.output.once.is_some()
     }
 
     /// Its source, if it has only one.
@@ -188,7 +212,8 @@ impl Plan {
     /// The stages of its route that From has left work for.
     pub fn stages_with_work(&self) -> Route {
         let has_work = |stage: &Stage| match stage {
-            Stage::Where => self.condition.is_some(),
+            Stage::Join => !self.is_finished_by_from() && self.join.as_ref().is_some_and(JoinPlan::has_nested_loop),
+            Stage::Where => !self.is_finished_by_from() && self.condition.is_some(),
             Stage::Select => !self.selects_verbatim(),
             _ => true,
         };

@@ -21,7 +21,14 @@ pub fn plan(draft: &mut Draft, definition: &ast::Definition) -> Planned<Plan> {
     };
     let shape = Shape::of(columns);
     let reads = vec![partitioning.members[0].1];
-    let mut plan = Plan { partitioning, ..Plan::new(source, reads, shape.names.len() + 1, OutputPlan::passing(shape)) };
+    let key = match &source {
+        Source::Episode(episode) => episode.per.clone(),
+        Source::Rfid(rfid) => vec![Expr::slot(if let RfidKind::Groups = rfid.kind { rfid.place } else { rfid.tag })],
+        _ => Vec::new(),
+    };
+    let split = Some(super::split::of_key(reads[0], &key, None, "it has no PER"));
+    let mut plan =
+        Plan { partitioning, split, ..Plan::new(source, reads, shape.names.len() + 1, OutputPlan::passing(shape)) };
     plan.produces = Some(Binder::new(draft, Vec::new()).target(&definition.name)?);
     plan.notes = vec![(Stage::From, definition.to_string())];
     plan.uses_time = true;

@@ -12,6 +12,7 @@ mod pushdown;
 mod rule;
 mod script;
 mod select;
+mod split;
 
 pub use script::plan_script;
 

@@ -1,12 +1,24 @@
 //! Moving the clauses of a statement with one source into From, where they need no frame for each event.
 
 use super::bind::Fetches;
-use crate::expr::{Aspect, Column, Expr, Function};
+use crate::expr::{Aspect, Column, Expr};
 use crate::model::{Config, Stage};
-use crate::plan::{Columns, OutputPlan, SourcePlan, Summary, WindowKind};
+use crate::plan::{Columns, Grouping, OutputPlan, SourcePlan, Summary, WindowKind};
 
 fn is_bound(expr: &Expr) -> bool {
     matches!(expr, Expr::WindowStart | Expr::WindowEnd)
+}
+
+/// The keys of a `GROUP BY` whose groups could each have a window of their own, since time alone moves it.
+pub fn has_independent_groups(source: &SourcePlan, condition: Option<&Expr>, output: &OutputPlan) -> Option<Vec<Expr>> {
+    let Grouping { keys, aggregates } = output.grouping.as_ref()?;
+    let keys: Vec<_> =
+        keys.iter().filter(|key| !key.contains(&is_bound) || !key.columns().is_empty()).cloned().collect();
+    let tumbles = matches!(source.window, WindowKind::Periodic { length, every, .. } if length == every);
+    let arguments = aggregates.iter().map(|aggregate| &aggregate.argument).filter(|_| !tumbles);
+    let goes_by_time = (source.is_periodic() || source.ages_events()) && source.idle.is_none();
+    let reads_bounds = keys.iter().chain(condition).chain(arguments).any(|expr| expr.contains(&is_bound));
+    (goes_by_time && source.per.is_empty() && !keys.is_empty() && !reads_bounds).then_some(keys)
 }
 
 /// Gives the source a [`Summary`], if it slides, or its groups can be known as events arrive. Returns the width of
@@ -29,6 +41,10 @@ pub fn summarise(source: &mut SourcePlan, condition: &mut Option<Expr>, output: 
         was_kept_by_select = overlaps && !arguments().chain(&grouping.keys).any(reads_bounds);
     }
     source.fetch = row_of_version_1(output, condition, was_kept_by_select);
+    if let Some(keys) = has_independent_groups(source, condition.as_ref(), output) {
+        (source.per, source.has_implied_per, source.condition) = (keys, true, condition.take());
+        output.grouping.iter_mut().for_each(|grouping| grouping.keys.clear());
+    }
 
     let read_as_columns = |expr: &mut Expr| {
         expr.rewrite(&mut |inner| {
@@ -84,9 +100,9 @@ pub fn fuse(
 ) -> Option<usize> {
     let may_have_threads =
         config.tunes_itself() || config.threads_of(Stage::Where) + config.threads_of(Stage::Select) > 0;
-    let calls_the_host = |expr: &Expr| expr.contains(&|inner| matches!(inner, Expr::Call(Function::Host(_), _)));
+
     let is_fixed = matches!(output.columns, Columns::Fixed(_));
-    if !source.is_unwindowed() || may_have_threads || condition.iter().chain(&output.items).any(calls_the_host) {
+    if !source.is_unwindowed() || may_have_threads || condition.iter().chain(&output.items).any(Expr::calls_the_host) {
         return None;
     }
     source.condition = condition.take();

@@ -62,6 +62,7 @@ pub fn plan(draft: &mut Draft, select: &ast::Select) -> Planned<Plan> {
 
     let uses_event_time = output.exprs_mut().chain(&mut condition).any(|expr| expr.contains(&is_event_time));
     let expires = select.expires_on.as_ref().map_or(Ok(NEVER), date)?;
+    let split = super::split::of_select(&mut sources, join.as_ref(), (condition.as_ref(), &output), expires);
     let (is_grouped, mut width) = (output.grouping.is_some(), None);
     if let [only] = &mut sources[..] {
         width = summarise(only, &mut condition, &mut output);
@@ -86,7 +87,7 @@ pub fn plan(draft: &mut Draft, select: &ast::Select) -> Planned<Plan> {
     let needs = Needs { time: expires != NEVER || uses_event_time, causes: binder.uses_causes, ancestry: 0 };
     let query = QueryPlan { sources: sources.into_iter().map(Arc::new).collect(), expires };
     let plain = Plan::new(Source::Query(Arc::new(query)), reads, width, output);
-    Ok(Plan { produces, join, condition, uses_time, needs, partitioning, notes, ..plain })
+    Ok(Plan { produces, join, condition, uses_time, needs, partitioning, split, notes, ..plain })
 }
 
 fn is_event_time(expr: &Expr) -> bool {
@@ -111,6 +112,7 @@ fn plan_source(binder: &mut Binder, index: usize, source: &ast::Source) -> Plann
         window: table_key.map_or(WindowKind::Batch { size: 1, closes: NEVER }, WindowKind::Table),
         range: None,
         per: Vec::new(),
+        has_implied_per: false,
         idle: None,
         excluding_current: false,
         previous: Vec::new(),

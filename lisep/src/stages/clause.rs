@@ -5,29 +5,14 @@ use std::sync::Arc;
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::per_statement::PerStatement;
-use crate::codec::{Decoded, Decoder};
+
 use crate::data::{Batch, ClauseManagerMessage, Payload};
-use crate::model::{Stage, StatementStats};
+use crate::model::Stage;
 use crate::plan::Plan;
 
 /// A stage whose threads may handle messages side by side.
 pub trait ClauseManager: Send + Sync {
     fn handle(&self, message: ClauseManagerMessage, onward: &mut Onward);
-
-    /// Takes its part of a snapshot.
-    fn load(&self, _: &[Arc<Plan>], _: &mut Decoder) -> Decoded<()> {
-        Ok(())
-    }
-
-    /// Adds what it holds for a statement.
-    fn report(&self, _: &Plan, _: &mut StatementStats) {}
-
-    /// Whether a second thread would only wait, as the work now is.
-    fn is_serial(&self) -> bool {
-        false
-    }
-
-    fn set_threads(&self, _: usize) {}
 }
 
 /// The way on from such a stage. Messages leave in the order they came.
@@ -62,15 +47,15 @@ pub struct Clauses(RwLock<PerStatement<Arc<Plan>>>);
 
 impl Clauses {
     /// It must be let go before waiting for a turn, since a later change waits for it.
-    pub fn read(&self) -> RwLockReadGuard<'_, PerStatement<Arc<Plan>>> {
+    fn read(&self) -> RwLockReadGuard<'_, PerStatement<Arc<Plan>>> {
         self.0.read()
     }
 
-    pub fn manage(&self, stage: Stage, message: &ClauseManagerMessage) {
-        self.0.write().manage(message, |plan| plan.route().has(stage).then(|| Arc::clone(plan)));
+    fn manage(&self, stage: Stage, message: &ClauseManagerMessage) {
+        self.0.write().manage(message, |plan| plan.stages_with_work().has(stage).then(|| Arc::clone(plan)));
     }
 
-    /// The whole of a stage that keeps no state between frames.
+    /// The whole of such a stage, since none keeps state between frames.
     pub fn handle(
         &self,
         stage: Stage,

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::clause::{ClauseManager, Clauses, Onward};
 use super::per_statement::PerStatement;
-use crate::data::{Batch, ClauseManagerMessage, FrameKind};
+use crate::data::{Batch, ClauseManagerMessage};
 use crate::expr::Eval;
 use crate::model::Stage;
+use crate::ops::keep_passing_rows;
 use crate::plan::Plan;
 
 #[derive(Default)]
@@ -14,29 +15,16 @@ pub struct WhereClauseManager(Clauses);
 
 impl ClauseManager for WhereClauseManager {
     fn handle(&self, message: ClauseManagerMessage, onward: &mut Onward) {
-        self.0.handle(Stage::Where, message, onward, keep_passing_rows);
+        self.0.handle(Stage::Where, message, onward, filter);
     }
 }
 
-fn keep_passing_rows(plans: &PerStatement<Arc<Plan>>, batch: &mut Batch) {
+fn filter(plans: &PerStatement<Arc<Plan>>, batch: &mut Batch) {
     let mut eval = Eval::default();
     for frame in &mut batch.frames {
-        let Some((width, Some(condition))) = plans.get(frame.statement).map(|plan| (plan.width, &plan.condition))
-        else {
-            continue;
-        };
-        if let FrameKind::Release(release) = frame.kind {
-            eval.bounds = release.bounds;
+        if let Some(plan) = plans.get(frame.statement) {
+            keep_passing_rows(plan, frame, &mut batch.values, &mut eval);
+            Batch::charge(&mut batch.troubles, frame.statement, &frame.step, &mut eval);
         }
-        let rows = &mut batch.values[frame.range(width)];
-        let mut kept = 0;
-        for row in 0..frame.rows as usize {
-            if condition.holds(&rows[row * width..], &mut eval) {
-                (0..width).for_each(|column| rows.swap(kept * width + column, row * width + column));
-                kept += 1;
-            }
-        }
-        frame.rows = kept as u32;
-        Batch::charge(&mut batch.faults, frame.statement, &mut eval);
     }
 }

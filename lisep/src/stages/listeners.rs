@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::per_statement::PerStatement;
 use crate::codec::{Decoded, Decoder};
-use crate::data::{Batch, ClauseManagerMessage, Frame, FrameKind, Payload, Returned, Snapshot, Spares, Step};
-use crate::expr::Faults;
+use crate::data::{Batch, ClauseManagerMessage, Frame, FrameKind, Payload, Returned, Snapshot, Spares, Step, Trouble};
+use crate::expr::{Faults, KeyKinds};
 use crate::journal::Journal;
 use crate::model::{Heading, Listener, LockedListener, Notice, NoticeKind, Rows};
 use crate::plan::{Plan, Role};
@@ -30,6 +30,9 @@ pub struct ListenersManager {
     notice_listeners: Vec<Listener>,
     /// Per depth, its batches in order, and the next frame of the first.
     held: Vec<(VecDeque<Box<Batch>>, usize)>,
+    /// These two wait for the end of their chunk, since they come in an order that depends on batches and shards.
+    troubles: Vec<Trouble>,
+    untold: Vec<(Step, Notice)>,
     /// Those that have been called since the last pause, and want to hear of the next.
     called: Vec<Listener>,
 }
@@ -41,6 +44,7 @@ struct Statement {
     has_action: bool,
     listeners: Vec<Listener>,
     warned: Faults,
+    key_kinds: KeyKinds,
     has_reported_a_panic: bool,
 }
 
@@ -68,8 +72,9 @@ impl ListenersManager {
                 });
                 let listeners = replaced.map(|replaced| replaced.listeners).unwrap_or_default();
                 let (heading, has_action) = (Arc::clone(&plan.heading), plan.action.is_some());
-                let (index, warned) = (plan.index, Faults::default());
-                let statement = Statement { plan, heading, has_action, listeners, warned, has_reported_a_panic: false };
+                let (index, (warned, key_kinds)) = (plan.index, Default::default());
+                let statement =
+                    Statement { plan, heading, has_action, listeners, warned, key_kinds, has_reported_a_panic: false };
                 self.statements.set(index, Some(statement));
             }
             ClauseManagerMessage::Revoke(index) => {
@@ -78,7 +83,7 @@ impl ListenersManager {
                     journal.close_stream(removed.plan.rank);
                 }
             }
-            ClauseManagerMessage::Evaluate(Payload::Snapshot(snapshot)) => Self::complete(*snapshot),
+            ClauseManagerMessage::Evaluate(Payload::Snapshot(snapshot)) => Self::complete(snapshot),
             ClauseManagerMessage::AddListener(index, listener) => {
                 self.listeners_of(index).into_iter().for_each(|all| all.push(listener.clone()))
             }
@@ -92,11 +97,16 @@ impl ListenersManager {
         }
     }
 
-    fn complete(Snapshot { plans, mut out, reply }: Snapshot) {
-        for plan in plans {
-            out.put(&plan.rows_delivered.load(Ordering::Relaxed)).put(&plan.has_expired.load(Ordering::Relaxed));
+    fn complete(mut snapshot: Box<Snapshot>) {
+        for plan in &snapshot.plans {
+            snapshot
+                .head
+                .put(&plan.rows_delivered.load(Ordering::Relaxed))
+                .put(&plan.has_expired.load(Ordering::Relaxed));
         }
-        drop(reply.send(Ok(out.bytes)));
+        if let Some(reply) = snapshot.reply.take() {
+            drop(reply.send(Ok(snapshot)));
+        }
     }
 
     pub fn load(plans: &[Arc<Plan>], input: &mut Decoder) -> Decoded<()> {
@@ -115,11 +125,9 @@ impl ListenersManager {
     }
 
     fn take(&mut self, mut batch: Box<Batch>) {
-        for (index, faults) in std::mem::take(&mut batch.faults) {
-            let Some(statement) = self.statements.get_mut(index) else { continue };
-            batch.notices.extend(statement.warned.absorb(faults).map(|notice| notice.about(&statement.plan.id)));
-        }
-        let notices = std::mem::take(&mut batch.notices);
+        self.troubles.append(&mut batch.troubles);
+        self.untold.append(&mut batch.notices);
+        let ends_chunk = batch.ends_chunk;
         if let Some(way_back) = batch.way_back.take() {
             drop(way_back.send(self.derived_rows(&batch)));
         }
@@ -137,7 +145,34 @@ impl ListenersManager {
             self.held.resize_with(self.held.len().max(batch.depth + 1), Default::default);
             self.held[batch.depth].0.push_back(batch);
         }
-        notices.into_iter().for_each(|notice| self.notify(&notice));
+        if ends_chunk && !(self.troubles.is_empty() && self.untold.is_empty()) {
+            self.tell_in_order();
+        }
+    }
+
+    /// By step, and in a step by statement.
+    #[cold]
+    fn tell_in_order(&mut self) {
+        let (mut troubles, mut notices) = (std::mem::take(&mut self.troubles), Vec::new());
+        troubles.sort_by_key(|own| (own.step, own.statement));
+        for together in troubles.chunk_by(|a, b| (a.step, a.statement) == (b.step, b.statement)) {
+            let Some(statement) = self.statements.get_mut(together[0].statement) else { continue };
+            let mut faults = together.iter().fold(Faults::default(), |all, own| all.with(own.faults));
+            together.iter().for_each(|own| _ = statement.key_kinds.add(own.key_kinds));
+            if statement.key_kinds.is_mixed() {
+                faults = faults.with(if statement.plan.join.is_some() { Faults::MISMATCH } else { Faults::MIXED_KEY });
+            }
+            notices
+                .extend(statement.warned.absorb(faults).map(|own| (together[0].step, own.about(&statement.plan.id))));
+        }
+        notices.append(&mut self.untold);
+        fn place((step, notice): &(Step, Notice)) -> impl Ord {
+            // Those of the end of input are in order already. Only a limit can be met for several keys in one step.
+            let statement = notice.statement().filter(|_| *step != Step::LAST).map(|id| (id.len(), &**id));
+            (*step, statement, (notice.kind() == NoticeKind::Limit).then(|| notice.message()))
+        }
+        notices.sort_by(|a, b| place(a).cmp(&place(b)));
+        notices.iter().for_each(|(_, notice)| self.notify(notice));
     }
 
     fn derived_rows(&self, batch: &Batch) -> Returned {

@@ -18,4 +18,4 @@ mod select;
 mod tests;
 
 pub use entrance::{Patience, Submission};
-pub use pipeline::{Ending, Pipeline};
+pub use pipeline::{Ending, Opened, Pipeline};

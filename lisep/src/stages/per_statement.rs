@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::codec::{Decoded, Decoder, Encoder};
-use crate::data::{ClauseManagerMessage, Payload};
+use crate::data::ClauseManagerMessage;
 use crate::plan::Plan;
 
 /// Something per statement, by index.
@@ -35,27 +34,6 @@ impl<T> PerStatement<T> {
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.0.iter().flatten()
-    }
-
-    pub fn add_to_snapshot(&self, message: &mut ClauseManagerMessage, save: impl Fn(&T, &mut Encoder)) {
-        if let ClauseManagerMessage::Evaluate(Payload::Snapshot(snapshot)) = message {
-            for own in snapshot.plans.iter().map(|plan| self.get(plan.index)) {
-                snapshot.out.list(own, &save);
-            }
-        }
-    }
-
-    pub fn load(
-        &mut self,
-        plans: &[Arc<Plan>],
-        input: &mut Decoder,
-        load: impl Fn(&mut T, &mut Decoder) -> Decoded<()>,
-    ) -> Decoded<()> {
-        plans.iter().try_for_each(|plan| {
-            let own = self.get_mut(plan.index);
-            input.expect(own.is_some())?;
-            own.map_or(Ok(()), |own| load(own, input))
-        })
     }
 
     /// Applies `STORE` or `REVOKE`. A statement is stored only if `clause` gives something for it.

@@ -73,10 +73,10 @@ fn a_statement_and_its_events_pass_each_stage_in_turn() {
             from.handle(message, next);
         }
     }
-    assert_eq!(sizes(&messages), [3, 3]);
+    assert_eq!(sizes(&messages), [9]);
 
     let clauses: [(&dyn ClauseManager, u32); 4] = [
-        (&JoinClauseManager::new(&config, &spares), 9),
+        (&JoinClauseManager(spares), 9),
         (&WhereClauseManager::default(), 6),
         (&SelectClauseManager::default(), 5),
         (&OrderClauseManager::default(), 2),

@@ -10,6 +10,7 @@ mod path;
 mod pooled;
 mod record;
 mod ser;
+mod size;
 mod text;
 mod time_reader;
 
@@ -20,9 +21,10 @@ pub use compare::same_values;
 pub use de::Fields;
 pub use hash::hash_values;
 pub use path::after_name;
-pub use record::Record;
 pub(crate) use record::{Origin, Shape};
+pub use record::{Record, bytes_of_events};
 pub use ser::{Unfit, refuse, to_value};
+pub use size::{allocation, list_of};
 pub use text::Text;
 pub use time_reader::{TimeReader, TimeUnit};
 
@@ -292,6 +294,30 @@ impl fmt::Display for Value {
                 let fields: Vec<_> = record.iter().map(|(name, value)| format!("{name}: {}", nested(value))).collect();
                 write!(f, "{{{}}}", fields.join(", "))
             }
+        }
+    }
+}
+
+#[inline]
+pub fn heap_bytes<'a>(values: impl IntoIterator<Item = &'a Value>) -> usize {
+    values.into_iter().filter(|value| value.is_counted()).map(Value::heap_bytes).sum()
+}
+
+impl Value {
+    #[inline]
+    pub(crate) fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Text(text) => text.heap_bytes(),
+            Self::List(_) | Self::Record(_) => self.nested_bytes(),
+            _ => 0,
+        }
+    }
+
+    fn nested_bytes(&self) -> usize {
+        match self {
+            Self::List(list) => allocation(40) + allocation(size_of_val(&list[..])) + heap_bytes(list.iter()),
+            Self::Record(record) => record.heap_bytes(),
+            _ => 0,
         }
     }
 }

@@ -200,6 +200,11 @@ impl PooledText {
     }
 
     #[inline(always)]
+    pub fn size_of_block(&self) -> usize {
+        SMALLEST + STEP * size_for(self.length.into())
+    }
+
+    #[inline(always)]
     pub fn prefetch(&self) {
         let start = self.block.as_ptr();
         prefetch(start);

@@ -1,7 +1,9 @@
 use std::fmt;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 
-use super::{Text, Value, same_name};
+use super::digest::SECRET;
+use super::{Text, Value, allocation, heap_bytes, same_name};
 
 /// The names of a record's fields, shared by all records that have them.
 #[derive(Debug, Default, PartialEq)]
@@ -28,7 +30,14 @@ pub struct Record(Arc<Contents>);
 struct Contents {
     shape: Arc<Shape>,
     values: Box<[Value]>,
-    origin: Option<Box<Origin>>,
+    trace: Option<Box<Trace>>,
+}
+
+struct Trace {
+    origin: Origin,
+    identity: u64,
+    /// With its causes'. It is kept, since they can lead to one event by very many ways.
+    bytes: u32,
 }
 
 /// What makes a record the trace of an event: the event's identity and its causality vector.
@@ -50,11 +59,26 @@ pub(crate) struct Origin {
 
 impl Record {
     pub(crate) fn new(shape: Arc<Shape>, values: impl Into<Box<[Value]>>) -> Self {
-        Self(Arc::new(Contents { shape, values: values.into(), origin: None }))
+        Self(Arc::new(Contents { shape, values: values.into(), trace: None }))
     }
 
     pub(crate) fn traced(shape: Arc<Shape>, values: impl Into<Box<[Value]>>, origin: Origin) -> Self {
-        Self(Arc::new(Contents { shape, values: values.into(), origin: Some(Box::new(origin)) }))
+        // It starts at random, so that it never meets those that another process has stored.
+        static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| SECRET.hash_one("traces").into());
+        Self::traced_as(NEXT.fetch_add(1, Ordering::Relaxed), shape, values.into(), origin)
+    }
+
+    pub(crate) fn traced_as(identity: u64, shape: Arc<Shape>, values: Box<[Value]>, origin: Origin) -> Self {
+        let Origin { id, causes, named_causes, ancestors, .. } = &origin;
+        let lists = [size_of_val(&causes[..]), size_of_val(&named_causes[..]), size_of_val(&ancestors[..])];
+        let own = bytes_of(&values) + allocation(size_of::<Trace>()) + lists.map(allocation).iter().sum::<usize>();
+        let behind = id.heap_bytes() + heap_bytes(named_causes) + causes.iter().map(Self::heap_bytes).sum::<usize>();
+        let trace = Trace { bytes: (own + behind).try_into().unwrap_or(u32::MAX), origin, identity };
+        Self(Arc::new(Contents { shape, values, trace: Some(Box::new(trace)) }))
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.0.trace.as_ref().map_or_else(|| bytes_of(self.values()), |trace| trace.bytes as usize)
     }
 
     /// The field of that name, in any letter case.
@@ -76,12 +100,12 @@ impl Record {
     }
 
     pub(crate) fn origin(&self) -> Option<&Origin> {
-        self.0.origin.as_deref()
+        self.0.trace.as_ref().map(|trace| &trace.origin)
     }
 
-    /// Equal only for clones of one record.
-    pub(crate) fn identity(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
+    /// Equal only for the traces of one event, across restores too.
+    pub(crate) fn identity(&self) -> u64 {
+        self.0.trace.as_ref().map_or(Arc::as_ptr(&self.0).addr() as u64, |trace| trace.identity)
     }
 }
 
@@ -102,4 +126,21 @@ impl fmt::Debug for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.iter()).finish()
     }
+}
+
+/// Events of one type share their names, but a record inside another has its own.
+fn bytes_of(values: &[Value]) -> usize {
+    let names = values.iter().filter_map(Value::as_record).filter(|inner| inner.origin().is_none());
+    let names = names.map(|inner| allocation(40) + allocation(size_of_val(inner.values()))).sum::<usize>();
+    allocation(16 + size_of::<Contents>()) + allocation(size_of_val(values)) + heap_bytes(values) + names
+}
+
+/// For values of the same events. An event's record and its trace have the same text as its fields.
+pub fn bytes_of_events<'a>(values: impl IntoIterator<Item = &'a Value> + Clone) -> usize {
+    let records = || values.clone().into_iter().filter_map(Value::as_record);
+    if !records().any(|own| own.origin().is_some()) {
+        return heap_bytes(values);
+    }
+    let bytes = |own: &Record| own.heap_bytes() - if own.origin().is_some() { 0 } else { heap_bytes(own.values()) };
+    records().map(bytes).sum()
 }

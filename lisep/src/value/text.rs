@@ -73,6 +73,15 @@ impl Text {
     }
 
     #[inline(always)]
+    pub(crate) fn heap_bytes(&self) -> usize {
+        match &self.0 {
+            Storage::Inline(..) => 0,
+            Storage::Pooled(text) => super::allocation(text.size_of_block()),
+            Storage::Long(_, text) => super::allocation(text.len() + 16),
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn is_pooled(&self) -> bool {
         matches!(self.0, Storage::Pooled(_))
     }

@@ -1,5 +1,5 @@
 //! Threads, queues and chunks never change the rows, their frames or their order, even across statements. Nor do they
-//! change which notices come, though only those of one [`Lane`] keep their order.
+//! change the notices or theirs.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -76,9 +76,6 @@ struct Noticed {
     tag: u64,
 }
 
-/// Notices that take the same way to the listener: a cause, and the statement concerned.
-type Lane = (String, Option<String>);
-
 impl Noticed {
     fn of(notice: &Notice) -> Self {
         Self {
@@ -101,14 +98,6 @@ impl Noticed {
             NoticeKind::Warning if self.message.contains("has had a field") => "missing field",
             _ => &self.message,
         }
-    }
-
-    fn lane(&self) -> Lane {
-        let cause = match self.cause() {
-            "max_window_events" | "max_instances" | "max_matches" => "a limit of the From stage",
-            other => other,
-        };
-        (cause.to_owned(), self.statement.clone())
     }
 }
 
@@ -135,17 +124,6 @@ impl Outcome {
         let refused = events.iter().zip(1..).filter_map(|(event, tag)| send(event, tag).err().map(|_| tag)).collect();
         engine.clean_up().unwrap();
         Self { refused, calls: calls.try_iter().collect(), notices: notices.try_iter().collect() }
-    }
-
-    fn lanes(&self) -> BTreeMap<Lane, Vec<&Noticed>> {
-        let mut lanes = BTreeMap::<_, Vec<_>>::new();
-        self.notices.iter().for_each(|notice| lanes.entry(notice.lane()).or_default().push(notice));
-        lanes
-    }
-
-    /// The warnings of fields that never came end the notices, in one order for all statements.
-    fn last_notices(&self) -> Vec<&Noticed> {
-        self.notices.iter().skip_while(|notice| notice.cause() != "missing field").collect()
     }
 
     /// What it has that is worth comparing, once for each time.
@@ -213,8 +191,7 @@ fn results_and_notices_equal_the_threadless_engines() {
         expected.situations().for_each(|situation| *met.borrow_mut().entry(situation.to_owned()).or_default() += 1);
         prop_assert_eq!(&actual.refused, &expected.refused);
         prop_assert_eq!(&actual.calls, &expected.calls);
-        prop_assert_eq!(actual.lanes(), expected.lanes());
-        prop_assert_eq!(actual.last_notices(), expected.last_notices());
+        prop_assert_eq!(&actual.notices, &expected.notices);
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));

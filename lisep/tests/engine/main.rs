@@ -1,6 +1,7 @@
 //! The engine through its public API. One program, so that it is linked once.
 
 mod api;
+mod budget;
 mod causes;
 mod changes;
 mod clocks;
@@ -11,6 +12,7 @@ mod losses;
 mod matcher;
 mod papers;
 mod paths;
+mod shards;
 mod sharing;
 mod shortcuts;
 mod stress;

@@ -1,13 +1,11 @@
-//! Snapshots that version 1 of the format wrote of `version-1/windows.epl`, each after the number of events in its name.
+//! Snapshots that version 1 of the format wrote, each after the number of events in its name.
 
 use std::ops::Range;
 
-use lisep::{Config, Engine};
-use serde_json::json;
+use lisep::{Engine, Stage};
+use serde_json::{Value as Json, json};
 
-use crate::{recorder, threadless};
-
-const EVENTS: u64 = 400;
+use crate::{recorder, shards, threadless};
 
 fn send(engine: &Engine, numbers: Range<u64>) {
     for number in numbers {
@@ -21,29 +19,46 @@ fn send(engine: &Engine, numbers: Range<u64>) {
 
 #[test]
 fn windows_go_on_as_if_they_had_never_stopped() {
-    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/engine/version-1");
+    go_on("version-1", include_str!("version-1/windows.epl"), 400, send);
+}
+
+#[test]
+fn joins_tables_patterns_and_contexts_go_on_split_by_key() {
+    go_on("version-1/keyed", shards::RULES, 3000, |engine, numbers| shards::send(engine, 0, numbers));
+}
+
+fn go_on(folder: &str, rules: &str, events: u64, send: fn(&Engine, Range<u64>)) {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/engine").join(folder);
     let snapshots = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let snapshots: Vec<_> = snapshots.filter(|path| path.extension().unwrap() == "snapshot").collect();
+    let snapshots: Vec<_> = snapshots.filter(|path| path.extension().is_some_and(|own| own == "snapshot")).collect();
     assert!(!snapshots.is_empty());
     for path in snapshots {
         let sent: u64 = path.file_stem().unwrap().to_str().unwrap().parse().unwrap();
-        let config: Config = threadless().track_causes(sent % 2 == 1);
+        let config = threadless().track_causes(sent % 2 == 1);
         let ((listener, unbroken), engine) = (recorder(), Engine::init(config.clone()).unwrap());
-        engine.create_statements(include_str!("version-1/windows.epl"), [listener]).unwrap();
+        engine.create_statements(rules, [listener]).unwrap();
         send(&engine, 0..sent);
         assert!(unbroken.try_iter().count() > 0);
-        send(&engine, sent..EVENTS);
+        send(&engine, sent..events);
         engine.clean_up().unwrap();
 
         let (listener, resumed) = recorder();
-        let engine = Engine::restore(config.clone(), &std::fs::read(&path).unwrap(), [listener.clone()]).unwrap();
+        let engine =
+            Engine::restore(config.clone().threads(Stage::From, 4), &std::fs::read(&path).unwrap(), [listener.clone()])
+                .unwrap();
         send(&engine, sent..sent + 5);
         let engine = Engine::restore(config, &engine.snapshot().unwrap(), [listener]).unwrap();
-        send(&engine, sent + 5..EVENTS);
+        send(&engine, sent + 5..events);
         engine.clean_up().unwrap();
         for row in unbroken.try_iter() {
-            assert_eq!(resumed.try_recv(), Ok(row), "after {sent}");
+            assert_eq!(resumed.try_recv().map(rounded), Ok(rounded(row)), "after {sent}");
         }
         assert_eq!(resumed.try_iter().count(), 0);
     }
+}
+
+/// A migration adds a hopping window's values up anew, which can change the last digit of a `STDDEV`.
+fn rounded((statement, values): (String, Vec<Json>)) -> (String, Vec<String>) {
+    let show = |own: Json| own.as_f64().filter(|_| own.is_f64()).map_or(own.to_string(), |own| format!("{own:.11e}"));
+    (statement, values.into_iter().map(show).collect())
 }

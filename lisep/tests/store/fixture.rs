@@ -7,11 +7,15 @@ use lisep::{Engine, Feed, Storage};
 use crate::{RULES, archived, copy_of, files, load_config, send_load, unbroken};
 
 const BEFORE_CHECKPOINT: u64 = 150;
-const IN_JOURNAL: u64 = 170;
+pub const IN_JOURNAL: u64 = 170;
+
+pub fn version_1() -> tempfile::TempDir {
+    copy_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/store/version-1"))
+}
 
 #[test]
 fn version_1_goes_on_as_if_it_had_never_stopped() {
-    let folder = copy_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/store/version-1"));
+    let folder = version_1();
     let engine =
         Engine::open(load_config(), Storage::directory(folder.path()).keep_for(std::time::Duration::MAX)).unwrap();
     let next =
@@ -22,7 +26,7 @@ fn version_1_goes_on_as_if_it_had_never_stopped() {
     let statements = engine.statements();
     engine.clean_up().unwrap();
     let rows = archived(folder.path());
-    assert_eq!(rows, unbroken(400));
+    assert_eq!(rows, unbroken(RULES, 400));
     for statement in statements {
         assert!(
             rows.iter().any(|row| row.starts_with(&format!("{} ", statement.id()))),

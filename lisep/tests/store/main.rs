@@ -1,5 +1,6 @@
 //! The data directory, through the public API.
 
+mod checkpoints;
 mod damage;
 mod delivery;
 mod fixture;
@@ -11,7 +12,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use lisep::{Clock, Config, Cursor, Engine, Feed, Storage, TimeUnit};
+use lisep::{Clock, Config, Cursor, Engine, Feed, Stage, Storage, TimeUnit};
 use serde_json::json;
 
 const TOTAL: Feed = Feed::Statement("total");
@@ -67,7 +68,7 @@ fn copy_of(folder: &Path) -> tempfile::TempDir {
 const RULES: &str = include_str!("load.epl");
 
 fn load_config() -> Config {
-    config().lateness(Duration::from_millis(30)).track_causes(true)
+    config().lateness(Duration::from_millis(30)).track_causes(true).threads(Stage::From, 3)
 }
 
 /// The stream that `RULES` are run on. The fixture holds its start, so it must not change.
@@ -94,11 +95,11 @@ fn describe(row: &lisep::OwnedRow) -> String {
 }
 
 /// All rows of an engine with no directory, on the first `events` of the load.
-fn unbroken(events: u64) -> Vec<String> {
-    let (engine, (sender, rows)) = (Engine::init(load_config()).unwrap(), std::sync::mpsc::channel());
+fn unbroken(rules: &str, events: u64) -> Vec<String> {
+    let (engine, (sender, rows)) = (Engine::init(load_config().all_threads(0)).unwrap(), std::sync::mpsc::channel());
     let record =
         lisep::listener(move |rows| rows.iter().for_each(|row| sender.send(describe(&row.to_owned_row())).unwrap()));
-    engine.create_statements(RULES, [record]).unwrap();
+    engine.create_statements(rules, [record]).unwrap();
     (0..events).for_each(|index| send_load(&engine, index));
     engine.suspend().unwrap();
     rows.try_iter().collect()

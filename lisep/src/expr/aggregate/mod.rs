@@ -2,6 +2,7 @@
 
 mod accumulator;
 mod distinct;
+mod size;
 mod spread;
 mod stored;
 mod sum;

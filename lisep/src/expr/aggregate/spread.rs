@@ -5,6 +5,7 @@
 
 use crate::codec::stored;
 use crate::prefetch::prefetch;
+use crate::value::{allocation, list_of};
 
 /// Below this, a square has lost digits.
 const LEAST_EXACT_SQUARE: f64 = 1e-290;
@@ -49,6 +50,12 @@ impl<Part: Copy + Into<Moments>> Spread<Part> {
     #[inline]
     pub fn moments(&self) -> Moments {
         self.older.last().map_or(self.newer, |older| older.merge(self.newer))
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        // The newer values move over all at once, so with any older ones both lists have had that length.
+        let all = self.older.len() + self.newer_values.len();
+        list_of::<Part>(all) + if self.older.is_empty() { 0 } else { allocation(all * size_of::<Moments>()) }
     }
 
     #[inline(always)]

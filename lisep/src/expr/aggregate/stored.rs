@@ -6,6 +6,20 @@ use super::Accumulator;
 use super::distinct::Distinct;
 use crate::codec::{Decoded, Decoder, Encoder, Malformed, Stored};
 
+impl Accumulator {
+    /// Gives the values that will leave again the places that they have after a load.
+    pub fn move_places(&mut self, moved: impl Fn(u32) -> u32) {
+        match self {
+            Self::Candidate(place, _) => *place = moved(*place),
+            Self::Candidates(first, held) => {
+                *first = moved(*first);
+                held.iter_mut().for_each(|(place, _)| *place = moved(*place));
+            }
+            _ => {}
+        }
+    }
+}
+
 impl Stored for Accumulator {
     fn put(&self, out: &mut Encoder) {
         match self {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::side::Side;
-use crate::codec::stored;
-use crate::expr::{Column, Eval, Expr, Row, with_key};
+
+use crate::expr::{Column, Eval, Expr, Faults, Row, with_key};
 use crate::plan::{JoinPlan, JoinStep, Unmatched};
 use crate::value::{NULL, Value, push_clone};
 
@@ -28,14 +28,14 @@ pub struct Start {
     pub is_leaving: bool,
 }
 
-stored!(Start { source, place, is_leaving });
-
 /// All that one frame needs. It shares the sides, so it can run on any thread while later frames change them.
 #[derive(Clone, Default)]
 pub struct FrozenSides {
     pub sides: SmallVec<[Arc<Side>; 2]>,
     pub starts: Vec<Start>,
     pub frame: u64,
+    /// It sees all keys, and so can tell when their kinds differ.
+    pub compares_kinds: bool,
 }
 
 struct Search<'a> {
@@ -111,7 +111,13 @@ impl Search<'_> {
         let is_overdue = self.start.is_leaving && step.unmatched == Unmatched::WhenItLeaves(self.start.source);
         let mut has_partner = false;
         if !is_overdue {
-            for place in with_key(&step.probe, &*self, eval, |key, eval| side.candidates(step.index, key, eval)) {
+            let candidates = |key: &[Value], eval: &mut Eval| {
+                if self.frozen.compares_kinds && side.has_other_kinds(step.index, key) {
+                    eval.fail(Faults::MISMATCH);
+                }
+                side.candidates(step.index, key)
+            };
+            for place in with_key(&step.probe, &*self, eval, candidates) {
                 self.bind(step.source, place);
                 if !self.passes(&step.on, eval) {
                     continue;

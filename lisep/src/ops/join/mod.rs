@@ -5,14 +5,15 @@ mod side;
 
 use std::sync::Arc;
 
-pub use combine::FrozenSides;
-use combine::{ABSENT, Start};
+use combine::{ABSENT, FrozenSides, Start};
 use side::Side;
+use smallvec::SmallVec;
 
 use crate::codec::{Decoded, Decoder, Encoder};
-use crate::data::Release;
-use crate::expr::{Eval, Expr, hash_of_columns};
-use crate::plan::JoinPlan;
+use crate::data::{Release, Search, Upcoming};
+use crate::expr::{Eval, Expr};
+use crate::model::Notice;
+use crate::plan::{JoinPlan, Plan};
 use crate::value::Value;
 
 /// With this many new rows, a nested loop costs far more than the copy of a side that sharing it may cause.
@@ -24,25 +25,48 @@ pub struct Join {
     pub bounds: (i64, i64),
     /// The last frame that was dropped. The rows that it had may have missed their partner in it.
     last_dropped: u64,
+    /// The sources and buckets in which a row has found its first partner.
+    pub partnered: Vec<(usize, u32)>,
 }
 
 impl Join {
-    pub fn new(plan: &JoinPlan) -> Self {
+    pub fn new(plan: &JoinPlan, compares_kinds: bool) -> Self {
         let sides = plan.sources.iter().map(|source| Arc::new(Side::new(source.width, source.indexes.len()))).collect();
-        let current = FrozenSides { sides, starts: Vec::new(), frame: 1 };
-        Self { current, bounds: (i64::MIN, i64::MIN), last_dropped: 0 }
+        let current = FrozenSides { sides, starts: Vec::new(), frame: 1, compares_kinds };
+        Self { current, bounds: (i64::MIN, i64::MIN), last_dropped: 0, partnered: Vec::new() }
     }
 
-    pub fn save(&self, out: &mut Encoder) {
-        out.put(&self.bounds).put(&self.current.frame).put(&self.current.starts).put(&self.last_dropped);
-        self.current.sides.iter().for_each(|side| side.save(out));
+    pub fn side(&self, source: usize) -> &Side {
+        &self.current.sides[source]
     }
 
-    pub fn load(&mut self, plan: &JoinPlan, input: &mut Decoder) -> Decoded<()> {
-        (self.bounds, self.current.frame, self.current.starts) = input.get()?;
-        self.last_dropped = input.get_since(2)?;
-        let mut sides = self.current.sides.iter_mut().zip(&plan.sources);
-        sides.try_for_each(|(side, source)| Arc::make_mut(side).load(&source.indexes, input))
+    pub fn side_mut(&mut self, source: usize) -> &mut Side {
+        Arc::make_mut(&mut self.current.sides[source])
+    }
+
+    pub fn save_rest(&self, out: &mut Encoder) {
+        out.put(&(self.bounds, self.current.frame, self.last_dropped));
+    }
+
+    pub fn load_rest(&mut self, input: &mut Decoder) -> Decoded<()> {
+        let (bounds, frame, last_dropped) = input.get()?;
+        (self.bounds, self.current.frame) = (bounds, self.current.frame.max(frame));
+        self.last_dropped = self.last_dropped.max(last_dropped);
+        Ok(())
+    }
+
+    pub fn load_version_1(&mut self, input: &mut Decoder) -> Decoded<()> {
+        (self.bounds, self.current.frame, _) = input.get::<(_, _, Vec<(usize, u32, bool)>)>()?;
+        self.current.sides.iter_mut().try_for_each(|side| Arc::make_mut(side).load_version_1(input))
+    }
+
+    /// The bucket's rows go, and none is reported.
+    pub fn discard(&mut self, source: usize, bucket: u32) {
+        let side = self.side_mut(source);
+        while let Some(place) = side.evict(bucket, u64::MAX) {
+            side.free(place);
+        }
+        side.shrink_if_empty();
     }
 
     /// The bucket's rows before number `keep_from` leave.
@@ -68,14 +92,19 @@ impl Join {
         side.shrink_if_empty();
     }
 
-    /// Fetches from memory what these rows of a source will meet first, and where they will be indexed.
-    pub fn anticipate<'a>(&self, plan: &'a JoinPlan, source: usize, rows: impl Iterator<Item = &'a [Value]> + Clone) {
-        let hashes = |key: &'a [Expr]| rows.clone().filter_map(move |row| hash_of_columns(key, row));
-        if let Some(step) = plan.orders[source].steps.first() {
-            self.current.sides[step.source].anticipate(step.index, hashes(&step.probe));
-        }
-        for (index, key) in plan.sources[source].indexes.iter().enumerate() {
-            self.current.sides[source].anticipate(index, hashes(key));
+    /// Fetches from memory what these events of a source will meet first, and where they will be indexed. `fetch` makes
+    /// their rows.
+    pub fn anticipate(&self, plan: &JoinPlan, source: usize, fetch: &[Expr], upcoming: Upcoming) {
+        let on_the_event = |part: &Expr| match part {
+            Expr::Column(column) => fetch.get(column.slot as usize).cloned(),
+            _ => None,
+        };
+        let probe = plan.orders[source].steps.first().map(|step| (step.source, step.index, &step.probe));
+        let own = plan.sources[source].indexes.iter().enumerate().map(|(index, key)| (source, index, key));
+        for (side, index, key) in probe.into_iter().chain(own) {
+            if let Some(key) = key.iter().map(on_the_event).collect::<Option<SmallVec<[Expr; 2]>>>() {
+                self.current.sides[side].anticipate(index, upcoming.hashes(&key));
+            }
         }
     }
 
@@ -97,10 +126,23 @@ impl Join {
     }
 
     /// The frame as work for another thread, if it is enough work, and nothing later depends on its outcome.
-    pub fn detach(&mut self, plan: &JoinPlan) -> Option<FrozenSides> {
-        let is_independent = plan.sources.iter().all(|source| !source.reports_when_leaving);
-        let is_worth_it = plan.has_nested_loop() && self.current.starts.len() >= FEWEST_ROWS_WORTH_A_THREAD;
-        (is_independent && is_worth_it).then(|| self.current.clone()).inspect(|_| self.end_frame())
+    /// With it comes the number of rows that it keeps from being freed.
+    pub fn detach(&mut self, plan: &Arc<Plan>, limit: usize) -> Option<(Search, usize)> {
+        let clause = plan.join.as_ref().filter(|_| self.current.starts.len() >= FEWEST_ROWS_WORTH_A_THREAD)?;
+        if !clause.has_nested_loop() || clause.sources.iter().any(|source| source.reports_when_leaving) {
+            return None;
+        }
+        let (frozen, plan) = (self.current.clone(), Arc::clone(plan));
+        let rows_held = frozen.sides.iter().map(|side| side.len()).sum();
+        self.end_frame();
+        let search = move |out: &mut Vec<Value>, eval: &mut Eval| {
+            let Some(clause) = &plan.join else { return Ok(0) };
+            let too_many = || Box::new(Notice::of_too_many_joined_rows(limit).about(&plan.id));
+            let found = frozen.combinations(clause, limit, eval).ok_or_else(too_many)?;
+            frozen.write(clause, &found, out);
+            Ok(found.len())
+        };
+        Some((Box::new(search), rows_held))
     }
 
     /// Appends the frame's rows and counts them. `None` if there are more than `limit`.
@@ -113,7 +155,9 @@ impl Join {
         for (source, _) in plan.sources.iter().enumerate().filter(|(_, source)| source.reports_when_leaving) {
             let side = Arc::make_mut(&mut self.current.sides[source]);
             for place in found.iter().map(|combination| combination[source]).filter(|place| *place != ABSENT) {
-                side.rows[place as usize].has_had_partner = true;
+                let row = &mut side.rows[place as usize];
+                self.partnered
+                    .extend((!std::mem::replace(&mut row.has_had_partner, true)).then_some((source, row.bucket)));
             }
         }
         self.end_frame();
@@ -137,12 +181,5 @@ impl Join {
             Arc::make_mut(&mut self.current.sides[start.source]).free(start.place);
         }
         self.current.frame += 1;
-    }
-}
-
-impl FrozenSides {
-    /// The rows that it keeps from being freed.
-    pub fn rows_held(&self) -> usize {
-        self.sides.iter().map(|side| side.len()).sum()
     }
 }

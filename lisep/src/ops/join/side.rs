@@ -1,12 +1,10 @@
 //! The rows that one source of a join holds, with its indexes.
 
-use std::collections::VecDeque;
-
-use crate::codec::{Decoded, Decoder, Encoder, Malformed, stored};
-use crate::expr::{Eval, Expr, Faults, with_key};
-use crate::keyed::{FEWEST_WORTH_PREFETCHING, LOOK_AHEAD, Slots, hash_key};
-use crate::prefetch::prefetch_ends;
-use crate::value::{Value, clear_values};
+use crate::codec::{Decoded, Decoder, Encoder, Malformed};
+use crate::expr::{Eval, Expr, with_key};
+use crate::keyed::{FEWEST_WORTH_PREFETCHING, LOOK_AHEAD, Slots, hash_key, make_room};
+use crate::prefetch::{prefetch, prefetch_ends};
+use crate::value::{Value, bytes_of_events, clear_values, heap_bytes};
 
 /// Rows are known by their place, which is reused after they leave.
 #[derive(Clone, Default)]
@@ -15,8 +13,8 @@ pub struct Side {
     values: Vec<Value>,
     pub rows: Vec<RowState>,
     free: Vec<u32>,
-    /// Per bucket of the window, its rows, oldest first.
-    buckets: Vec<VecDeque<u32>>,
+    /// Per bucket of the window, its rows.
+    buckets: Vec<Chain>,
     indexes: Vec<Index>,
 }
 
@@ -27,6 +25,15 @@ pub struct RowState {
     /// The frame in which it was released.
     pub released_in: u64,
     pub has_had_partner: bool,
+    pub bucket: u32,
+    next_in_bucket: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Chain {
+    oldest: u32,
+    newest: u32,
+    len: u32,
 }
 
 /// Rows whose keys hash alike form a ring. With no key, all rows form one.
@@ -47,26 +54,104 @@ struct Link {
     next: u32,
 }
 
-stored!(RowState { number, released_in, has_had_partner });
-
 impl Side {
-    pub fn save(&self, out: &mut Encoder) {
-        out.put(&self.values).put(&self.rows).put(&self.free).put(&self.buckets);
-        self.indexes.iter().for_each(|index| _ = out.put(&index.ranks_seen));
+    /// Oldest first.
+    fn rows_of(&self, bucket: u32) -> impl ExactSizeIterator<Item = u32> {
+        let Chain { oldest: mut next, len, .. } = self.buckets.get(bucket as usize).copied().unwrap_or_default();
+        (0..len).map(move |_| {
+            let after = self.rows[next as usize].next_in_bucket;
+            std::mem::replace(&mut next, after)
+        })
     }
 
-    /// The indexes are built again, since hashes differ from one process to the next.
-    pub fn load(&mut self, keys: &[Vec<Expr>], input: &mut Decoder) -> Decoded<()> {
-        ((self.values, self.rows), (self.free, self.buckets)) = input.get()?;
-        for (index, key) in self.indexes.iter_mut().zip(keys) {
-            index.ranks_seen = input.get()?;
-            index.links.resize(self.rows.len(), None);
-            for &place in self.buckets.iter().flatten() {
-                let row = self.values.get(place as usize * self.width..).ok_or(Malformed)?;
-                with_key(key, row, &mut Eval::default(), |key, _| index.link(place, key));
-            }
+    #[inline(always)]
+    fn append(&mut self, bucket: u32, place: u32) {
+        if self.buckets.len() <= bucket as usize {
+            make_room(&mut self.buckets, 1);
+            self.buckets.resize(bucket as usize + 1, Chain::default());
+        }
+        let chain = &mut self.buckets[bucket as usize];
+        *if chain.len == 0 { &mut chain.oldest } else { &mut self.rows[chain.newest as usize].next_in_bucket } = place;
+        (chain.newest, chain.len) = (place, chain.len + 1);
+    }
+
+    fn all_rows(&self) -> impl Iterator<Item = u32> {
+        (0..self.buckets.len() as u32).flat_map(|bucket| self.rows_of(bucket))
+    }
+
+    /// What so many rows take beside their text.
+    fn bytes_of_rows(&self, rows: usize) -> usize {
+        // An index has a link for each, and a slot in its table.
+        let indexed = self.indexes.len() * (size_of::<Option<Link>>() + 16);
+        rows * (self.width * size_of::<Value>() + size_of::<RowState>() + indexed)
+    }
+
+    pub fn bytes_of(&self, bucket: u32, key: &[Value]) -> usize {
+        let rows = self.rows_of(bucket);
+        let fixed = size_of::<Chain>() + self.bytes_of_rows(rows.len());
+        let texts = rows.map(|place| bytes_of_events(self.row(place))).sum::<usize>();
+        // The key's text is that of the first row.
+        fixed + texts.saturating_sub(heap_bytes(key))
+    }
+
+    /// Each row is a bucket, and has the table's own text.
+    pub fn bytes_as_table(&self) -> usize {
+        self.len() * size_of::<Chain>() + self.bytes_of_rows(self.len())
+    }
+
+    pub fn save(&self, bucket: u32, out: &mut Encoder) {
+        out.put(&self.rows_of(bucket).len());
+        for place in self.rows_of(bucket) {
+            let RowState { released_in, has_had_partner, .. } = self.rows[place as usize];
+            out.put(&(released_in, has_had_partner)).all(self.row(place).iter());
+        }
+    }
+
+    pub fn load(&mut self, bucket: u32, keys: &[Vec<Expr>], input: &mut Decoder) -> Decoded<()> {
+        let mut row = vec![Value::Null; self.width];
+        for _ in 0..input.number()? {
+            let (released_in, has_had_partner) = input.get()?;
+            input.fill(&mut row)?;
+            let place = self.add(bucket, &mut row, released_in, keys, &mut Eval::default());
+            self.rows[place as usize].has_had_partner = has_had_partner;
         }
         Ok(())
+    }
+
+    /// It builds no index, so it can then only be saved.
+    pub fn load_version_1(&mut self, input: &mut Decoder) -> Decoded<()> {
+        let state = |(number, released_in, has_had_partner)| RowState {
+            number,
+            released_in,
+            has_had_partner,
+            ..RowState::default()
+        };
+        self.values = input.get()?;
+        self.rows = input.list(|input| input.get().map(state))?;
+        let buckets: Vec<Vec<u32>>;
+        (self.free, buckets) = input.get()?;
+        self.indexes.iter().try_for_each(|_| input.get::<u8>().map(drop))?;
+        let is_whole =
+            |place: &u32| (*place as usize) < self.rows.len() && self.rows.len() * self.width <= self.values.len();
+        if !buckets.iter().flatten().all(is_whole) {
+            return Err(Malformed);
+        }
+        buckets
+            .into_iter()
+            .zip(0..)
+            .for_each(|(rows, bucket)| rows.into_iter().for_each(|place| self.append(bucket, place)));
+        Ok(())
+    }
+
+    /// Puts each row into the bucket that `bucket_of` gives for its number and values, if any.
+    pub fn sort_into_buckets(&mut self, mut bucket_of: impl FnMut(u64, &[Value]) -> Option<u32>) {
+        let places: Vec<_> = self.all_rows().collect();
+        self.buckets.clear();
+        for place in places {
+            if let Some(bucket) = bucket_of(self.rows[place as usize].number, self.row(place)) {
+                self.append(bucket, place);
+            }
+        }
     }
 
     pub fn new(width: usize, indexes: usize) -> Self {
@@ -78,7 +163,7 @@ impl Side {
     }
 
     pub fn without_a_partner(&self) -> usize {
-        self.buckets.iter().flatten().filter(|place| !self.rows[**place as usize].has_had_partner).count()
+        self.all_rows().filter(|place| !self.rows[*place as usize].has_had_partner).count()
     }
 
     #[inline]
@@ -93,19 +178,23 @@ impl Side {
         for (index, key) in self.indexes.iter_mut().zip(keys) {
             with_key(key, &*row, eval, |key, _| index.link(place, key));
         }
-        let state =
-            RowState { number: row[0].as_i64().unwrap_or(0) as u64, released_in: frame, has_had_partner: false };
+        let state = RowState {
+            number: row[0].as_i64().unwrap_or(0) as u64,
+            released_in: frame,
+            has_had_partner: false,
+            bucket,
+            next_in_bucket: 0,
+        };
         if let Some(reused) = self.rows.get_mut(place as usize) {
             *reused = state;
             self.values[place as usize * self.width..][..self.width].swap_with_slice(row);
         } else {
+            make_room(&mut self.rows, 1);
+            make_room(&mut self.values, self.width);
             self.rows.push(state);
             self.values.extend(row.iter_mut().map(std::mem::take));
         }
-        if self.buckets.len() <= bucket as usize {
-            self.buckets.resize_with(bucket as usize + 1, VecDeque::new);
-        }
-        self.buckets[bucket as usize].push_back(place);
+        self.append(bucket, place);
         place
     }
 
@@ -113,17 +202,9 @@ impl Side {
     /// until it is freed.
     #[inline]
     pub fn evict(&mut self, bucket: u32, keep_from: u64) -> Option<u32> {
-        let queue = self.buckets.get_mut(bucket as usize)?;
-        let place = queue.front().copied().filter(|place| self.rows[*place as usize].number < keep_from)?;
-        queue.pop_front();
-        if queue.len() > FEWEST_WORTH_PREFETCHING {
-            let (sooner, later) = (queue[4], queue[8]);
-            self.prefetch(later);
-            self.row(sooner).iter().for_each(Value::prefetch);
-            for index in &self.indexes {
-                index.links[sooner as usize].iter().for_each(|link| index.rings.prefetch(link.hash));
-            }
-        }
+        let chain = self.buckets.get_mut(bucket as usize).filter(|chain| chain.len > 0)?;
+        let place = Some(chain.oldest).filter(|place| self.rows[*place as usize].number < keep_from)?;
+        (chain.oldest, chain.len) = (self.rows[place as usize].next_in_bucket, chain.len - 1);
         self.indexes.iter_mut().for_each(|index| index.unlink(place));
         Some(place)
     }
@@ -136,9 +217,9 @@ impl Side {
 
     /// Lets all rows go at once, if they are all in this bucket.
     pub fn clear_if_only(&mut self, bucket: u32) -> bool {
-        let is_only = self.buckets.get(bucket as usize).is_some_and(|queue| queue.len() == self.len());
+        let is_only = self.buckets.get(bucket as usize).is_some_and(|chain| chain.len as usize == self.len());
         if is_only {
-            self.buckets[bucket as usize].clear();
+            self.buckets[bucket as usize].len = 0;
             clear_values(&mut self.values);
             self.rows.clear();
             self.free.clear();
@@ -163,6 +244,20 @@ impl Side {
         self.indexes.iter().for_each(|index| prefetch_ends(&index.links[place as usize..][..1]));
     }
 
+    /// Fetches what these buckets' next evictions read, a step more for each that is sooner.
+    #[inline]
+    pub fn prefetch_evictions(&self, [latest, later, sooner]: [u32; 3]) {
+        let oldest =
+            |bucket: u32| self.buckets.get(bucket as usize).filter(|chain| chain.len > 0).map(|chain| chain.oldest);
+        prefetch(self.buckets.as_ptr().wrapping_add(latest as usize));
+        oldest(later).into_iter().for_each(|place| self.prefetch(place));
+        if let Some(place) = oldest(sooner) {
+            for index in &self.indexes {
+                index.links[place as usize].iter().for_each(|link| index.rings.prefetch(link.hash));
+            }
+        }
+    }
+
     /// Fetches from memory the first row for each of these hashes, all side by side.
     pub fn anticipate(&self, index: usize, hashes: impl Iterator<Item = u64>) {
         let rings = &self.indexes[index].rings;
@@ -178,15 +273,16 @@ impl Side {
         }
     }
 
+    /// Keys that cannot be equal are never compared, yet `'7'` against `7` deserves its warning.
+    #[inline]
+    pub fn has_other_kinds(&self, index: usize, key: &[Value]) -> bool {
+        key.first().is_some_and(|part| !part.is_null() && self.indexes[index].ranks_seen & !(1 << part.rank()) != 0)
+    }
+
     /// The rows that may have this key.
     #[inline]
-    pub fn candidates(&self, index: usize, key: &[Value], eval: &mut Eval) -> impl Iterator<Item = u32> + use<'_> {
-        let index = &self.indexes[index];
-        // Keys that cannot be equal are never compared, yet `'7'` against `7` deserves its warning.
-        if key.first().is_some_and(|part| !part.is_null() && index.ranks_seen & !(1 << part.rank()) != 0) {
-            eval.fail(Faults::MISMATCH);
-        }
-        let hash = hash_key(key);
+    pub fn candidates(&self, index: usize, key: &[Value]) -> impl Iterator<Item = u32> + use<'_> {
+        let (index, hash) = (&self.indexes[index], hash_key(key));
         // The row is fetched while its link is awaited.
         let first = index.rings.find(hash, |place| {
             if self.rows.len() >= FEWEST_WORTH_PREFETCHING {
@@ -213,6 +309,7 @@ impl Index {
     #[inline]
     fn link(&mut self, place: u32, key: &[Value]) {
         if self.links.len() <= place as usize {
+            make_room(&mut self.links, 1);
             self.links.resize(place as usize + 1, None);
         }
         if key.iter().any(Value::is_null) {

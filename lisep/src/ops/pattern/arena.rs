@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::data::{Event, Position};
 use crate::keyed::{Strided, make_room};
 use crate::prefetch::prefetch;
-use crate::value::{NULL, Value};
+use crate::value::{NULL, Value, bytes_of_events, heap_bytes};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Instance {
@@ -158,6 +158,17 @@ impl Arena {
     pub fn rare(&self, index: u32) -> &Rare {
         static NOTHING: Rare = Rare { begin: None, whole: Value::Null, trace: Value::Null };
         self.events.rare.get(index as usize).unwrap_or(&NOTHING)
+    }
+
+    pub fn bytes_of_event(&self, index: u32) -> usize {
+        let (values, Rare { begin, whole, trace }) = (&self.events.values[index], self.rare(index));
+        let has_rare = begin.is_some() || !whole.is_null() || !trace.is_null();
+        let fixed = size_of::<Occurrence>()
+            + size_of::<u32>()
+            + size_of_val(values)
+            + usize::from(has_rare) * size_of::<Rare>();
+        // Where the whole event is kept, it has the same text.
+        fixed + heap_bytes(values).max(bytes_of_events([whole, trace]))
     }
 
     #[inline(always)]

@@ -98,10 +98,11 @@ impl Buffer {
         front.iter().chain(back).filter(|entry| entry.is_live())
     }
 
-    pub fn has(&self, number: u64) -> bool {
+    #[inline]
+    pub fn find(&self, number: u64) -> Option<&Entry> {
         match self {
-            Self::Many(queue) => queue.position(number).is_some_and(|at| queue.entries[at].is_live()),
-            _ => self.sole().is_some_and(|only| only.number == number),
+            Self::Many(queue) => queue.position(number).map(|at| &queue.entries[at]).filter(|entry| entry.is_live()),
+            _ => self.sole().filter(|only| only.number == number),
         }
     }
 

@@ -22,7 +22,8 @@ impl Pool {
             return self.partitions.clear_buffers(id, &mut self.workspace.arena);
         }
         let partition = Partition { buffers: &mut self.partitions.buffers[id], dropped };
-        let Scope { initiator, deferred, .. } = &mut self.scopes[row.scope()];
+        let (scope, mut has_deferred) = (row.scope(), false);
+        let Scope { initiator, deferred, .. } = &mut self.scopes[scope];
         let surroundings = Surroundings { key, initiator };
         let now =
             if let Impulse::Event(.., event) = impulse { self.workspace.arena.end(event) } else { out.step.position() };
@@ -74,7 +75,7 @@ impl Pool {
                         Hold::Until(due) => {
                             let row = out.batch.values.split_off(start);
                             deferred.push(DeferredRow { rule: index, due, begin, number, row });
-                            self.next_release = self.next_release.min(due);
+                            (self.next_release, has_deferred) = (self.next_release.min(due), true);
                         }
                         Hold::Missed => {
                             out.batch.values.truncate(start);
@@ -94,6 +95,9 @@ impl Pool {
             self.partitions.set_marks(id, unmarked);
         }
         let holds_too_many = deferred.len() > self.workspace.max_instances;
+        if has_deferred {
+            self.scopes.touch(scope, out.serial);
+        }
         if !self.workspace.faults.is_empty() {
             self.charge(out);
         }

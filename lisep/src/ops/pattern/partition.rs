@@ -17,7 +17,7 @@ use crate::value::Value;
 /// RTE-CEP's instance partition table. All is by a partition's id, so a quiet key needs no allocation.
 #[derive(Default)]
 pub struct Partitions {
-    /// By the key, followed under a context by the instance's id.
+    /// By the key, followed under a context by the instance's.
     pub table: Keyed<Row>,
     pub buffers: Strided<Buffer>,
     /// As far as the last partition that has any.
@@ -103,6 +103,13 @@ impl Partitions {
         due
     }
 
+    pub fn drop_sweeps_of_removed(&mut self) {
+        self.sweeps.retain(|id| {
+            self.is_swept[id as usize] = self.table.get(id).is_some();
+            self.is_swept[id as usize]
+        });
+    }
+
     pub fn clear_buffers(&mut self, id: u32, arena: &mut Arena) {
         self.buffers[id].iter_mut().for_each(|buffer| buffer.clear(arena));
     }
@@ -166,6 +173,7 @@ pub struct Dropped {
 /// An open context instance. Rules without a context have one that never closes.
 #[derive(Default)]
 pub struct Scope {
+    /// The serial number of its initiator.
     pub opened: u64,
     pub initiator: Vec<Value>,
     pub closes: i64,
@@ -182,18 +190,4 @@ pub struct DeferredRow {
     pub begin: Position,
     pub number: u64,
     pub row: Vec<Value>,
-}
-
-/// A byte for each of a key's first eight parts, with a bit for each kind of value.
-#[derive(Clone, Copy, Default)]
-pub struct KeyKinds(pub u64);
-
-impl KeyKinds {
-    #[inline(always)]
-    pub fn of(key: &[Value]) -> Self {
-        if let [only] = key {
-            return Self(1 << only.rank());
-        }
-        Self(key.iter().take(8).rev().fold(0, |bits, part| bits << 8 | 1 << part.rank()))
-    }
 }

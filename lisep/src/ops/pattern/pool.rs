@@ -10,11 +10,14 @@ use super::arena::Arena;
 use super::detect::{Impulse, Workspace};
 use super::graph::{Graph, Node};
 use super::group::NodeId;
-use super::partition::{KeyKinds, Partitions, Scope};
+use super::partition::{Partitions, Scope};
+
+use super::numbering::Numbering;
+use super::timer::{Timer, Turn};
 use super::way::Way;
 use crate::codec::{Decoded, Decoder, Encoder};
 use crate::data::{Event, Outbox, Phase, Upcoming};
-use crate::expr::{Expr, Faults, Row, hash_of_columns, key_of};
+use crate::expr::{Expr, Faults, KeyKinds, Row, key_of};
 use crate::keyed::{Key, Keyed, Strided};
 use crate::model::{Config, StatementStats};
 use crate::ops::timers::Timers;
@@ -48,6 +51,7 @@ pub struct Pool {
     pub(super) scope_timers: Timers,
 
     pub(super) next_release: i64,
+    pub(super) numbering: Numbering,
 }
 
 #[derive(Clone)]
@@ -68,7 +72,8 @@ enum Port {
 
 impl Pool {
     /// The rules must have equal scoping, and must not have seen an event.
-    pub fn new(rules: &[(Arc<Plan>, Arc<RulePlan>)], config: &Config) -> Self {
+    pub fn new(plans: &[Arc<Plan>], config: &Config) -> Self {
+        let rules = super::sharing::rules_among(plans);
         let specs: Vec<_> = rules.iter().map(|(_, rule)| &rule.root).collect();
         let (graph, roots) = Graph::build(&specs, config.optimise_patterns);
         let mut kept: Vec<_> = rules.iter().flat_map(|(_, rule)| rule.kept.iter().copied()).collect();
@@ -118,7 +123,9 @@ impl Pool {
     /// Removes the other rules, and the state that only they needed.
     pub fn retain(&mut self, keep: impl Fn(&Plan) -> bool) {
         self.rules.iter_mut().for_each(|rule| drop(rule.take_if(|rule| !keep(&rule.plan))));
-        self.graph.link(self.rules.iter().map(|rule| rule.as_ref().map(|rule| rule.root)));
+        let roots = || self.rules.iter().map(|rule| rule.as_ref().map(|rule| rule.root));
+        self.graph.link(roots());
+        self.numbering = Numbering::of(&self.graph, roots());
         for (id, _) in self.partitions.table.iter() {
             let unused = self.partitions.buffers[id]
                 .iter_mut()
@@ -195,10 +202,13 @@ impl Pool {
         }
         let kinds = KeyKinds::of(&key);
         leaves.iter().for_each(|leaf| self.note_key(*leaf, kinds, out));
-        key.extend(has_context.then(|| Value::Int(scope.into())));
+        if has_context {
+            key.extend(self.scopes.key(scope).iter().cloned());
+        }
         let id = self.partitions.find_or_open(&key, scope);
         if has_context {
             self.scopes[scope].partitions.insert(id);
+            self.scopes.touch(scope, out.serial);
         }
         Some(id)
     }
@@ -224,6 +234,7 @@ impl Pool {
         if self.partitions.table[id].idle_at <= out.now {
             self.empty_idle(id);
         }
+        self.partitions.table.touch(id, out.serial);
         let (slots, keeps_record) = self.kept_at[leaves[0]];
         self.workspace.last_number += 1;
         let number = self.workspace.last_number;
@@ -232,7 +243,7 @@ impl Pool {
         self.workspace.arena.let_go(&[instance]);
         let has_key = || self.scoping.context.is_some() || !self.scoping.key.is_empty();
         if self.graph.horizon == NEVER && has_key() && self.is_spent(id) {
-            self.forget(id);
+            self.remove_partition(id);
         }
     }
 
@@ -245,6 +256,7 @@ impl Pool {
     fn empty_idle(&mut self, id: u32) {
         self.expire_buffers(id);
         self.partitions.table[id].idle_at = NEVER;
+        self.partitions.table.note_change(id);
         self.partitions
             .marks
             .get_mut(id as usize)
@@ -255,7 +267,7 @@ impl Pool {
 
     /// A cancelled timer is left where it is, until such timers may be the most.
     #[cold]
-    fn tidy_timers(&mut self) {
+    pub(super) fn tidy_timers(&mut self) {
         self.workspace.timers.retain(|timer| timer.is_live(&self.graph, &self.partitions));
         self.workspace.most_timers = 2 * self.workspace.timers.len() + 64;
     }
@@ -297,7 +309,7 @@ impl Operator for Pool {
     fn anticipate(&self, upcoming: Upcoming) {
         let mut leaves = self.graph.nodes.iter().filter_map(Node::leaf).filter(|_| self.scoping.context.is_none());
         let Some(leaf) = leaves.find(|leaf| leaf.trigger.event_type == upcoming.event_type) else { return };
-        let (partitions, hashes) = (&self.partitions, upcoming.filter_map(|slots| hash_of_columns(&leaf.key, slots)));
+        let (partitions, hashes) = (&self.partitions, upcoming.hashes(&leaf.key));
         partitions.table.anticipate(
             hashes,
             |id| partitions.buffers.prefetch(id),
@@ -320,26 +332,28 @@ impl Operator for Pool {
             self.next_release =
                 self.scopes.iter().flat_map(|(_, scope)| &scope.deferred).map(|held| held.due).min().unwrap_or(NEVER);
         }
+        let mut due = SmallVec::<[Timer; 2]>::new();
         while let Some(timer) = self.workspace.timers.pop_if(|timer| timer.time <= now) {
             if let Some((later, sooner)) = self.workspace.timers.coming() {
                 self.partitions.prefetch(later.partition);
                 self.partitions.prefetch_held(sooner.partition, &self.workspace.arena);
                 self.partitions.table.prefetch_removal(sooner.partition);
             }
-            if timer.is_live(&self.graph, &self.partitions) {
-                self.detect(timer.partition, Impulse::Timer(timer), out);
-                self.workspace.arena.sweep();
-            }
+            due.push(timer);
         }
+        self.ring_in_order(&due, Some(Turn::Timers), out);
         if self.period.take_if(|(_, end)| *end <= now).is_some() {
             let all = self.partitions.table.ids_by(|_| ());
-            self.settle_absences(&all, out);
-            all.into_iter().for_each(|id| self.forget(id));
+            self.settle_absences(&all, Some(Turn::PeriodEnd), out);
+            all.into_iter().for_each(|id| self.remove_partition(id));
         }
         if self.scope_timers.next() <= now {
             let mut closing = self.scope_timers.due(now, &mut self.scopes, |scope| (scope.closes, &mut scope.alarm));
             closing.sort_by_key(|id| self.scopes[*id].opened);
-            closing.into_iter().for_each(|id| self.close(id, out));
+            for id in closing {
+                out.order_by(|| self.tie_of_scope(id));
+                self.close(id, out);
+            }
         }
         let idle = if self.partitions.next_sweep() <= now {
             self.partitions.sweep(now, self.graph.horizon)
@@ -353,7 +367,7 @@ impl Operator for Pool {
                 self.partitions.table.prefetch_removal(sooner);
             }
             if self.partitions.marks_of(id).done.is_empty() {
-                self.forget(id)
+                self.remove_partition(id)
             } else {
                 self.empty_idle(id)
             }
@@ -366,16 +380,21 @@ impl Operator for Pool {
         let is_chosen = |rule: &Rule| only.is_none_or(|index| rule.plan.index == index);
         let chosen: Vec<bool> = self.rules.iter().map(|rule| rule.as_ref().is_some_and(is_chosen)).collect();
         for id in self.scopes.ids_by(|scope| scope.opened) {
+            out.order_by(|| self.tie_of_scope(id));
             self.release(&[id], |held| chosen[held.rule], out);
         }
     }
 
-    fn save(&self, out: &mut Encoder) {
-        self.save_state(out);
+    fn save_rest(&mut self, out: &mut Encoder) {
+        self.save_figures(out);
     }
 
-    fn load(&mut self, input: &mut Decoder) -> Decoded<()> {
-        self.load_state(input)
+    fn load_rest(&mut self, input: &mut Decoder, adds_counts: bool) -> Decoded<()> {
+        self.load_figures(input, adds_counts)
+    }
+
+    fn load_version_1(&mut self, input: &mut Decoder) -> Decoded<()> {
+        self.load_whole(input)
     }
 
     fn report(&mut self, now: i64, stats: &mut [StatementStats]) {

@@ -35,13 +35,20 @@ impl Pool {
             let groups = (0..self.graph.nodes.len()).filter(is_own).filter_map(|node| self.graph.nodes[node].group());
             own.pending +=
                 groups.filter_map(|group| group.watched.or(group.pending)).map(|buffer| held[buffer]).sum::<u64>();
+            let mut operands = 0;
             self.visit(rule.root, &rule.rule.outline, None, 0, &mut |node, outline, buffer, _| {
                 if outline.parts.is_empty() {
                     let (held, counts) = buffer.map_or_else(Default::default, |buffer| (held[buffer], counts[buffer]));
                     let (name, seen) = (outline.name.clone(), self.seen[node]);
                     own.events += seen;
-                    let (expired, evicted) = (counts.expired - held, counts.evicted);
-                    own.operands.push(OperandStats { name, seen, held, expired, evicted });
+                    // Another shard may have begun the list.
+                    let blank = || OperandStats { name, seen: 0, held: 0, expired: 0, evicted: 0 };
+                    own.operands.extend((own.operands.len() == operands).then(blank));
+                    let sums = &mut own.operands[operands];
+                    (sums.seen, sums.held) = (sums.seen + seen, sums.held + held);
+                    (sums.expired, sums.evicted) =
+                        (sums.expired + counts.expired - held, sums.evicted + counts.evicted);
+                    operands += 1;
                 }
             });
         }

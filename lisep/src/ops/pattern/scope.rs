@@ -1,9 +1,10 @@
 //! Context instances (RTE-CEP's semantic spaces), and the matches that rules hold back.
 
 use super::Pool;
-use super::detect::Impulse;
+
 use super::partition::{DeferredRow, Scope};
-use super::timer::Timer;
+
+use super::timer::{Timer, Turn};
 use crate::data::{Event, Outbox};
 use crate::time::NEVER;
 use crate::value::Value;
@@ -12,13 +13,14 @@ impl Pool {
     pub(super) fn open(&mut self, key: &[Value], event: &Event, out: &mut Outbox) {
         let lasts = self.scoping.context.as_ref().and_then(|context| context.lasts);
         let (slots, _) = self.kept(event.item.event_type);
-        self.workspace.last_number += 1;
+
         let id = self.scopes.find_or_insert(key, || Scope {
-            opened: self.workspace.last_number,
+            opened: out.serial,
             initiator: event.slots[..slots].to_vec(),
             closes: lasts.map_or(NEVER, |lasts| out.now + lasts),
             ..Scope::default()
         });
+        self.scopes.touch(id, out.serial);
         let scope = &mut self.scopes[id];
         self.scope_timers.set(&mut scope.alarm, id, scope.closes);
     }
@@ -28,10 +30,10 @@ impl Pool {
         let discards = self.scoping.context.as_ref().is_some_and(|context| context.discards);
         if !discards {
             self.release(&[id], |_| true, out);
-            self.settle_absences(&partitions, out);
+            self.settle_absences(&partitions, None, out);
             self.release(&[id], |_| true, out);
         }
-        partitions.into_iter().for_each(|partition| self.forget(partition));
+        partitions.into_iter().for_each(|partition| self.remove_partition(partition));
         for held in self.scopes.remove(id).deferred {
             self.rules[held.rule].iter_mut().for_each(|rule| rule.dropped += 1);
         }
@@ -39,7 +41,7 @@ impl Pool {
     }
 
     /// Reports the absences that have no deadline but the end of their period or context instance.
-    pub(super) fn settle_absences(&mut self, partitions: &[u32], out: &mut Outbox) {
+    pub(super) fn settle_absences(&mut self, partitions: &[u32], turn: Option<Turn>, out: &mut Outbox) {
         let mut timers = Vec::new();
         for (node, group) in self.graph.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.group()?))) {
             let Some(pending) = group.pending.filter(|_| group.spec.within.is_none()) else { continue };
@@ -49,14 +51,19 @@ impl Pool {
                 timers.extend(waiting.map(|entry| timer(entry.number)));
             }
         }
-        timers.sort_unstable();
-        timers.into_iter().for_each(|timer| self.detect(timer.partition, Impulse::Timer(timer), out));
+        self.ring_in_order(&timers, turn, out);
     }
 
     /// Emits the chosen held matches of these scopes.
     pub(super) fn release(&mut self, scopes: &[u32], is_chosen: impl Fn(&DeferredRow) -> bool, out: &mut Outbox) {
         let mut due = Vec::new();
-        scopes.iter().for_each(|id| due.extend(self.scopes[*id].deferred.extract_if(.., |held| is_chosen(held))));
+        for &id in scopes {
+            let before = due.len();
+            due.extend(self.scopes[id].deferred.extract_if(.., |held| is_chosen(held)));
+            if due.len() > before {
+                self.scopes.note_change(id);
+            }
+        }
         due.sort_by_key(|held| held.number);
         for DeferredRow { rule, begin, row, .. } in due {
             if let Some(rule) = &self.rules[rule] {
@@ -65,7 +72,7 @@ impl Pool {
         }
     }
 
-    pub(super) fn forget(&mut self, id: u32) {
+    pub(super) fn remove_partition(&mut self, id: u32) {
         self.expire_buffers(id);
         let scope = self.partitions.remove(id).scope();
         self.scopes[scope].partitions.remove(&id);

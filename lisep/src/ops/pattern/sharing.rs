@@ -5,20 +5,23 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
-use super::Pool;
 use crate::model::Config;
-use crate::plan::{NodeSpec, Plan, Source};
+use crate::plan::{NodeSpec, Plan, RulePlan, Source};
 
 /// Every partition has room for all the buffers of its pool, so a larger pool would waste memory on each key.
 const MOST_RULES: usize = 128;
 
-/// Pools for rules that run at one depth and start with the same event. Rules go together if they have equal
-/// scoping and some operator over the same operands, since they can then share that node or its instances.
-pub fn pools_of(plans: &[Arc<Plan>], config: &Config) -> Vec<Pool> {
+pub(super) fn rules_among(plans: &[Arc<Plan>]) -> Vec<(Arc<Plan>, Arc<RulePlan>)> {
     let with_rule = |plan: &Arc<Plan>| {
         if let Source::Rule(rule) = &plan.source { Some((Arc::clone(plan), Arc::clone(rule))) } else { None }
     };
-    let rules: Vec<_> = plans.iter().filter_map(with_rule).collect();
+    plans.iter().filter_map(with_rule).collect()
+}
+
+/// The rules of each pool, for rules that run at one depth and start with the same event. Rules go together if they have equal
+/// scoping and some operator over the same operands, since they can then share that node or its instances.
+pub fn pools_of(plans: &[Arc<Plan>], config: &Config) -> Vec<Vec<Arc<Plan>>> {
+    let rules = rules_among(plans);
     let mut leaders: Vec<usize> = (0..rules.len()).collect();
     let mut first_with = AHashMap::new();
     for (index, (_, rule)) in rules.iter().enumerate().filter(|_| config.optimise_patterns) {
@@ -36,9 +39,9 @@ pub fn pools_of(plans: &[Arc<Plan>], config: &Config) -> Vec<Pool> {
     }
     let mut together = BTreeMap::<_, Vec<_>>::new();
     for (index, rule) in rules.iter().enumerate() {
-        together.entry(leader(&mut leaders, index)).or_default().push(rule.clone());
+        together.entry(leader(&mut leaders, index)).or_default().push(Arc::clone(&rule.0));
     }
-    together.values().flat_map(|rules| rules.chunks(MOST_RULES)).map(|rules| Pool::new(rules, config)).collect()
+    together.values().flat_map(|rules| rules.chunks(MOST_RULES)).map(<[_]>::to_vec).collect()
 }
 
 fn leader(leaders: &mut [usize], mut rule: usize) -> usize {

@@ -1,7 +1,4 @@
-//! A pool's part of a snapshot.
-//!
-//! Node and buffer ids depend on rules that have since gone, so they are numbered anew for it: in the order in which
-//! a walk down the remaining rules first meets them.
+//! How a pool's figures, partitions and context instances are stored.
 
 use std::sync::Arc;
 
@@ -10,25 +7,11 @@ use ahash::{AHashMap, AHashSet};
 use super::Pool;
 use super::arena::{Arena, Instance, Match, Member, Occurrence, Parts, Rare};
 use super::buffer::Buffer;
-use super::detect::BufferCounts;
-use super::group::{BufferId, NodeId};
-use super::partition::{DeferredRow, Dropped, Marks, Row, Scope};
-use super::timer::Timer;
-use crate::codec::{Decoded, Decoder, Encoder, Malformed, Stored, stored};
-use crate::keyed::Keyed;
-use crate::model::Config;
-use crate::ops::timers::Timers;
-use crate::time::NEVER;
+
+use super::partition::{DeferredRow, Dropped, Marks};
+use crate::codec::{Decoded, Decoder, Encoder, Malformed};
+use crate::ops::load_counts;
 use crate::value::Value;
-
-stored!(BufferCounts { expired, evicted });
-
-#[derive(Default)]
-struct Numbering {
-    rules: Vec<usize>,
-    nodes: Vec<NodeId>,
-    buffers: Vec<BufferId>,
-}
 
 fn number_in(order: &[usize], id: usize) -> Option<usize> {
     order.iter().position(|own| *own == id)
@@ -39,133 +22,83 @@ fn id_in(order: &[usize], input: &mut Decoder) -> Decoded<usize> {
 }
 
 impl Pool {
-    /// A pool of the same rules and state, which shares no instance with this one.
-    pub fn copy(&self, config: &Config) -> Self {
-        let rules: Vec<_> =
-            self.rules.iter().flatten().map(|own| (Arc::clone(&own.plan), Arc::clone(&own.rule))).collect();
-        let (mut copy, mut state) = (Self::new(&rules, config), Encoder::lending_traces());
-        self.save_state(&mut state);
-        copy.load_state(&mut state.read_back()).expect("a pool reads what it has written");
-        copy
-    }
-
     pub(super) fn counts_its_holders(&self) -> bool {
         let buffers = self.partitions.table.iter().flat_map(|(id, _)| &self.partitions.buffers[id]);
         self.workspace.arena.is_held_by(buffers.flat_map(Buffer::instances))
     }
 
-    fn numbering(&self) -> Numbering {
-        let mut order = Numbering::default();
-        let (mut nodes, mut buffers) = (AHashSet::new(), AHashSet::new());
-        for (index, rule) in self.rules.iter().enumerate() {
-            let mut unvisited: Vec<NodeId> = rule.iter().map(|rule| rule.root).collect();
-            order.rules.extend(rule.as_ref().map(|_| index));
-            while let Some(id) = unvisited.pop() {
-                if nodes.insert(id) {
-                    let node = &self.graph.nodes[id];
-                    let own = node
-                        .group()
-                        .into_iter()
-                        .flat_map(|group| group.buffers.iter().chain([&group.pending, &group.watched]));
-                    order.buffers.extend(own.flatten().filter(|buffer| buffers.insert(**buffer)));
-                    order.nodes.push(id);
-                    unvisited.extend(node.children().iter().rev());
-                }
-            }
-        }
-        order
-    }
-
-    pub(super) fn save_state(&self, out: &mut Encoder) {
+    pub(super) fn save_figures(&self, out: &mut Encoder) {
         debug_assert!(self.counts_its_holders());
-        let (order, mut written) = (self.numbering(), AHashSet::new());
+        let (order, counts) = (&self.numbering, &self.workspace.counts);
         out.list(self.rules.iter().flatten(), |rule, out| _ = out.put(&rule.dropped));
         out.list(&order.nodes, |node, out| _ = out.put(&self.seen[*node]));
-        out.list(&order.buffers, |buffer, out| _ = out.put(&self.workspace.counts[*buffer]));
-        out.put(&(self.workspace.last_number, self.period, self.next_release)).put(&self.scope_timers);
-        let node_numbers: AHashMap<NodeId, usize> = order.nodes.iter().copied().zip(0..).collect();
-        let timers =
-            self.workspace.timers.sorted().into_iter().filter(|timer| timer.is_live(&self.graph, &self.partitions));
-        out.list(timers.filter_map(|timer| Some((timer, node_numbers.get(&timer.node())?))), |(timer, node), out| {
-            _ = out.put(&(timer.time, timer.is_watch(), timer.number())).put(node).put(&timer.partition)
-        });
-        self.scopes.save_with(out, |_, scope, out| {
-            out.put(&(scope.opened, scope.closes, scope.alarm)).put(&scope.initiator).put(&scope.partitions);
-            let deferred = scope.deferred.iter().filter_map(|held| Some((number_in(&order.rules, held.rule)?, held)));
-            out.list(deferred, |(rule, held), out| {
-                out.put(&rule).put(&(held.due, held.begin, held.number)).put(&held.row);
-            });
-        });
-        self.partitions.table.save_with(out, |id, row, out| {
-            let partition = self.partitions.marks_of(id);
-            out.put(&(row.scope(), row.idle_at));
-            out.list(partition.done.iter().filter_map(|rule| number_in(&order.rules, *rule)), |rule, out| {
-                rule.put(out)
-            });
-            let dropped =
-                partition.dropped.iter().filter_map(|own| Some((*node_numbers.get(&own.node)?, own.floor, own.until)));
-            out.list(dropped, |dropped, out| dropped.put(out));
-            for buffer in order.buffers.iter().map(|buffer| &self.partitions.buffers[id][*buffer]) {
-                out.put(&buffer.len());
-                for entry in buffer.iter() {
-                    out.put(&(entry.number, entry.first, entry.expires)).put(&entry.parts.len());
-                    entry.parts.iter().for_each(|part| save_instance(*part, &self.workspace.arena, &mut written, out));
-                }
-            }
+        out.list(&order.buffers, |buffer, out| _ = out.put(&(counts[*buffer].expired, counts[*buffer].evicted)));
+        out.put(&(self.workspace.last_number, self.period, self.next_release));
+    }
+
+    pub(super) fn load_figures(&mut self, input: &mut Decoder, adds_counts: bool) -> Decoded<()> {
+        let order = &self.numbering;
+        input.expect(order.rules.len())?;
+        load_counts(self.rules.iter_mut().flatten().map(|rule| &mut rule.dropped), input, adds_counts)?;
+        input.expect(order.nodes.len())?;
+        order.nodes.iter().try_for_each(|node| load_counts([&mut self.seen[*node]], input, adds_counts))?;
+        input.expect(order.buffers.len())?;
+        for buffer in &order.buffers {
+            let counts = &mut self.workspace.counts[*buffer];
+            load_counts([&mut counts.expired, &mut counts.evicted], input, adds_counts)?;
+        }
+        let (last_number, period, next_release) = input.get()?;
+        self.workspace.last_number = self.workspace.last_number.max(last_number);
+        (self.period, self.next_release) = (self.period.or(period), self.next_release.min(next_release));
+        Ok(())
+    }
+
+    pub(super) fn save_deferred(&self, deferred: &[DeferredRow], out: &mut Encoder) {
+        let deferred = deferred.iter().filter_map(|held| Some((number_in(&self.numbering.rules, held.rule)?, held)));
+        out.list(deferred, |(rule, held), out| {
+            _ = out.put(&rule).put(&(held.due, held.begin, held.number)).put(&held.row)
         });
     }
 
-    pub(super) fn load_state(&mut self, input: &mut Decoder) -> Decoded<()> {
-        let (order, mut events) = (self.numbering(), AHashMap::new());
-        input.expect(order.rules.len())?;
-        self.rules.iter_mut().flatten().try_for_each(|rule| input.get().map(|dropped| rule.dropped = dropped))?;
-        input.expect(order.nodes.len())?;
-        order.nodes.iter().try_for_each(|node| input.get().map(|seen| self.seen[*node] = seen))?;
-        input.expect(order.buffers.len())?;
-        order
-            .buffers
-            .iter()
-            .try_for_each(|buffer| input.get().map(|counts| self.workspace.counts[*buffer] = counts))?;
-        ((self.workspace.last_number, self.period, self.next_release), self.scope_timers) = input.get()?;
-        // That version has timers for idle partitions, and an alarm in each.
-        let has_alarms = input.version() == 1;
-        has_alarms.then(|| input.get::<Timers>()).transpose()?;
-        self.workspace.timers = input.list(|input| {
-            let (time, is_watch, number) = input.get()?;
-            Ok(Timer::new(time, is_watch, number, id_in(&order.nodes, input)?, input.get()?))
-        })?;
-        self.scopes = Keyed::load_with(input, |_, input| {
-            let ((opened, closes, alarm), initiator, partitions) = input.get()?;
-            let deferred = input.list(|input| {
-                let (rule, (due, begin, number)) = (id_in(&order.rules, input)?, input.get()?);
-                Ok(DeferredRow { rule, due, begin, number, row: input.get()? })
-            })?;
-            Ok(Scope { opened, initiator, closes, alarm, partitions, deferred })
-        })?;
-        self.partitions.table = Keyed::load_with(input, |id, input| {
-            let (scope, idle_at) = input.get()?;
-            let idle_at = if has_alarms && input.get::<i64>()? == NEVER { NEVER } else { idle_at };
-            let done = input.list(|input| id_in(&order.rules, input))?;
-            let dropped = input.list(|input| {
-                Ok(Dropped { node: id_in(&order.nodes, input)?, floor: input.get()?, until: input.get()? })
-            })?;
-            self.partitions.set_marks(id, Marks { done, dropped });
-            let (buffers, arena) = (self.partitions.buffers.reach(id), &mut self.workspace.arena);
-            for buffer in &order.buffers {
-                for _ in 0..input.number()? {
-                    let (number, first, expires) = input.get()?;
-                    let parts: Parts = input.list(|input| load_instance(arena, &mut events, input))?;
-                    buffers[*buffer].push([number, first], expires, &parts, arena);
-                }
-            }
-            Ok(Row::new(scope, idle_at))
-        })?;
-        for id in self.partitions.table.ids_by(|_| ()) {
-            if self.partitions.table[id].idle_at != NEVER && self.graph.horizon != NEVER {
-                self.partitions.sweep_later(id, self.graph.horizon);
+    pub(super) fn load_deferred(&self, input: &mut Decoder) -> Decoded<Vec<DeferredRow>> {
+        input.list(|input| {
+            let (rule, (due, begin, number)) = (id_in(&self.numbering.rules, input)?, input.get()?);
+            Ok(DeferredRow { rule, due, begin, number, row: input.get()? })
+        })
+    }
+
+    /// Its marks and its buffers.
+    pub(super) fn save_partition(&self, id: u32, out: &mut Encoder) {
+        let (order, marks, mut written) = (&self.numbering, self.partitions.marks_of(id), AHashSet::new());
+        out.list(marks.done.iter().filter_map(|rule| number_in(&order.rules, *rule)), |rule, out| _ = out.put(&rule));
+        let dropped =
+            marks.dropped.iter().filter_map(|own| Some((number_in(&order.nodes, own.node)?, own.floor, own.until)));
+        out.list(dropped, |dropped, out| _ = out.put(&dropped));
+        for buffer in order.buffers.iter().map(|buffer| &self.partitions.buffers[id][*buffer]) {
+            out.put(&buffer.len());
+            for entry in buffer.iter() {
+                out.put(&(entry.number, entry.first, entry.expires)).put(&entry.parts.len());
+                entry.parts.iter().for_each(|part| save_instance(*part, &self.workspace.arena, &mut written, out));
             }
         }
-        self.workspace.arena.sweep();
+    }
+
+    pub(super) fn load_partition(&mut self, id: u32, input: &mut Decoder) -> Decoded<()> {
+        let (order, mut events) = (&self.numbering, Loaded::new());
+        let done = input.list(|input| id_in(&order.rules, input))?;
+        let dropped = input.list(|input| {
+            Ok(Dropped { node: id_in(&order.nodes, input)?, floor: input.get()?, until: input.get()? })
+        })?;
+        self.partitions.set_marks(id, Marks { done, dropped });
+        let (buffers, arena) = (self.partitions.buffers.reach(id), &mut self.workspace.arena);
+        for buffer in &order.buffers {
+            for _ in 0..input.number()? {
+                let (number, first, expires) = input.get()?;
+                let parts: Parts = input.list(|input| load_instance(arena, &mut events, input))?;
+                buffers[*buffer].push([number, first], expires, &parts, arena);
+            }
+        }
+        arena.sweep();
         Ok(())
     }
 }

@@ -40,6 +40,15 @@ impl Timer {
     #[inline]
     pub fn is_live(&self, graph: &Graph, partitions: &Partitions) -> bool {
         let buffer = self.buffer(graph).and_then(|buffer| partitions.buffers.get(self.partition).get(buffer));
-        buffer.is_some_and(|buffer| buffer.has(self.number()))
+        buffer.is_some_and(|buffer| buffer.find(self.number()).is_some())
     }
+}
+
+/// What a pool does at one instant, in order.
+#[derive(Clone, Copy)]
+pub enum Turn {
+    /// The absences, and then the `UNMATCHED` instances.
+    Timers = 0,
+    PeriodEnd = 2,
+    Scopes = 3,
 }

@@ -7,9 +7,9 @@ use super::Pool;
 use super::detect::Limit;
 use super::graph::Graph;
 use super::group::NodeId;
-use super::partition::{Dropped, KeyKinds, clear_buffers_of};
+use super::partition::{Dropped, clear_buffers_of};
 use crate::data::Outbox;
-use crate::expr::Faults;
+use crate::expr::KeyKinds;
 use crate::keyed::describe_key;
 use crate::plan::{Gap, GroupSpec};
 use crate::time::NEVER;
@@ -68,31 +68,19 @@ fn look_back(spec: &GroupSpec) -> Option<i64> {
 }
 
 impl Pool {
-    /// Keys in different partitions are never compared, yet `'7'` beside `7` deserves its warning.
     #[inline(always)]
     pub(super) fn note_key(&mut self, place: usize, kinds: KeyKinds, out: &mut Outbox) {
-        if kinds.0 & !self.key_kinds[place].0 != 0 {
-            self.key_kinds[place].0 |= kinds.0;
-            self.warn_of_mixed_keys(out);
+        if self.key_kinds[place].add(kinds) {
+            self.report_key_kinds(place, out);
         }
     }
 
     #[cold]
-    fn warn_of_mixed_keys(&self, out: &mut Outbox) {
-        let mut by_rule = vec![self.key_kinds[self.graph.nodes.len()].0; self.rules.len()];
-        for (node, kinds) in self.graph.nodes.iter().zip(&self.key_kinds) {
-            node.serves.iter().for_each(|rule| by_rule[*rule] |= kinds.0);
+    fn report_key_kinds(&self, place: usize, out: &mut Outbox) {
+        let is_concerned = |rule: &usize| self.graph.nodes.get(place).is_none_or(|node| node.serves.contains(rule));
+        for rule in (0..self.rules.len()).filter(is_concerned).filter_map(|rule| self.rules[rule].as_ref()) {
+            out.report_key_kinds(rule.plan.index, self.key_kinds[place]);
         }
-        let others = std::mem::take(&mut out.eval.faults);
-        for (rule, kinds) in self.rules.iter().zip(by_rule) {
-            if let Some(rule) = rule
-                && kinds.to_le_bytes().iter().any(|part| part.count_ones() > 1)
-            {
-                out.eval.fail(Faults::MIXED_KEY);
-                out.charge(rule.plan.index);
-            }
-        }
-        out.eval.faults = others;
     }
 
     /// Charges the trouble met at each node to the rules above it.

@@ -7,6 +7,9 @@ use crate::keyed::Keyed;
 use crate::plan::RfidPlan;
 use crate::value::Value;
 
+/// Of a map's arrays.
+const FIRST_ALLOCATIONS: usize = 128;
+
 #[derive(Default)]
 pub struct Group(Keyed<()>);
 
@@ -26,6 +29,10 @@ impl Summary for Group {
 
     fn size(&self) -> usize {
         self.0.len()
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.0.iter().map(|(id, ())| self.0.bytes_of(id)).sum::<usize>() + FIRST_ALLOCATIONS
     }
 
     fn into_fields(self, place: Value, began: Position) -> Vec<Value> {

@@ -6,17 +6,17 @@ mod stay;
 
 use std::sync::Arc;
 
-use super::timers::{Alarm, Timers};
+use super::timers::{Alarm, Due, OldTimers, Timers};
 use super::traces::list_of_traces;
-use super::{Deadline, Interest, Operator};
-use crate::codec::{Stored, saves, stored};
+use super::{Deadline, Interest, Operator, Shelves, load_counts};
+use crate::codec::{Decoded, Decoder, Encoder, Stored};
 use crate::data::{Event, Outbox, Phase, Position};
 use crate::expr::Faults;
-use crate::keyed::{Keyed, describe_key};
+use crate::keyed::{Keyed, Register, describe_key};
 use crate::model::{Config, StatementStats};
 use crate::plan::{Plan, RfidKind, RfidPlan};
 use crate::time::NEVER;
-use crate::value::Value;
+use crate::value::{Value, heap_bytes, list_of};
 
 pub fn operator(plan: &Arc<Plan>, rfid: &Arc<RfidPlan>, config: &Config) -> Box<dyn Operator> {
     match rfid.kind {
@@ -48,6 +48,8 @@ trait Summary: Default + Send + Stored + 'static {
     /// Returns whether the summary is now complete.
     fn add(&mut self, plan: &RfidPlan, read: &Read, out: &mut Outbox) -> bool;
     fn size(&self) -> usize;
+
+    fn heap_bytes(&self) -> usize;
     fn into_fields(self, key: Value, began: Position) -> Vec<Value>;
 }
 
@@ -55,6 +57,7 @@ trait Summary: Default + Send + Stored + 'static {
 struct Open<S> {
     summary: S,
     began: Position,
+    /// The serial number of its first read.
     opened: u64,
     due: i64,
     alarm: Alarm,
@@ -62,8 +65,6 @@ struct Open<S> {
     /// It has outgrown the limit. It is followed to its end, so that its later reads do not pass for a summary.
     is_dropped: bool,
 }
-
-stored!(Open<S> { summary, began, opened, due, alarm, traces; since 2: is_dropped });
 
 struct Summaries<S> {
     plan: Arc<Plan>,
@@ -113,10 +114,67 @@ impl<S: Summary> Summaries<S> {
         let row = summary.into_fields(key, began).into_iter().chain([list_of_traces(traces)]);
         out.emit(self.plan.index, began, end, row);
     }
+
+    fn emit_as_they_began(&mut self, ids: &mut [u32], out: &mut Outbox) {
+        ids.sort_by_key(|id| (self.open[*id].began, self.open[*id].opened));
+        for &mut id in ids {
+            out.order_by(|| (0, self.open[id].began, Position::default(), self.open[id].opened));
+            self.emit(id, None, out);
+        }
+    }
+}
+
+impl<S: Summary> Shelves for Summaries<S> {
+    fn keys(&mut self, _: usize) -> Option<&mut dyn Register> {
+        Some(&mut self.open)
+    }
+
+    fn weigh(&self, _: usize, id: u32, _: i64) -> usize {
+        let Some(Open { summary, traces, .. }) = self.open.get(id) else { return 0 };
+        let causes = list_of::<Value>(traces.len()) + heap_bytes(traces);
+        // With causes, the key's text is the first read's.
+        self.open.bytes_of(id)
+            + size_of::<Due>()
+            + summary.heap_bytes()
+            + causes.saturating_sub(heap_bytes(self.open.key(id)))
+    }
+
+    fn save_key(&self, _: usize, id: u32, out: &mut Encoder) {
+        let Open { summary, began, opened, due, traces, is_dropped, .. } = &self.open[id];
+        out.put(summary).put(&(*began, *opened, *due)).put(traces).put(is_dropped);
+    }
+
+    fn load_key(&mut self, _: usize, key: &[Value], input: &mut Decoder) -> Decoded<u32> {
+        let (summary, (began, opened, due), (traces, is_dropped)) = input.get()?;
+        let open = Open { summary, began, opened, due, traces, is_dropped, alarm: Alarm::default() };
+        let id = self.open.find_or_insert(key, || open);
+        self.timers.set(&mut self.open[id].alarm, id, due);
+        Ok(id)
+    }
+
+    fn forget(&mut self, _: usize, ids: &[u32]) {
+        ids.iter().for_each(|id| drop(self.open.remove(*id)));
+        self.timers.drop_removed(&self.open);
+    }
 }
 
 impl<S: Summary> Operator for Summaries<S> {
-    saves!(fields: open, timers, seen, dropped);
+    fn save_rest(&mut self, out: &mut Encoder) {
+        out.put(&self.seen).put(&self.dropped);
+    }
+
+    fn load_rest(&mut self, input: &mut Decoder, adds_counts: bool) -> Decoded<()> {
+        load_counts([&mut self.seen, &mut self.dropped], input, adds_counts)
+    }
+
+    fn load_version_1(&mut self, input: &mut Decoder) -> Decoded<()> {
+        self.open = Keyed::load_with(input, |_, _, input| {
+            let (summary, (began, opened, due), (_, traces)) = input.get::<(_, _, (i64, _))>()?;
+            Ok(Open { summary, began, opened, due, traces, ..Open::<S>::default() })
+        })?;
+        (_, self.seen, self.dropped) = input.get::<(OldTimers, _, _)>()?;
+        Ok(())
+    }
 
     fn interests(&self) -> Vec<Interest> {
         vec![Interest { event_type: self.rfid.event_type, filter: None, statement: self.plan.index, uses_time: true }]
@@ -131,13 +189,14 @@ impl<S: Summary> Operator for Summaries<S> {
         self.seen += 1;
         let (key, (began, ended)) = (std::slice::from_ref(S::key(&read)), event.span());
         let due = self.rfid.limit.map_or(NEVER, |limit| out.now + limit);
-        let opened = self.seen;
+        let opened = out.serial;
         let begin = || Open { began, opened, due, ..Open::<S>::default() };
         let mut id = self.open.find_or_insert(key, begin);
         if self.open[id].summary.is_ended_by(&read) {
             self.emit(id, Some(ended.just_before()), out);
             id = self.open.find_or_insert(key, begin);
         }
+        self.open.touch(id, opened);
         let open = &mut self.open[id];
         if !S::IS_TIMED_FROM_THE_START {
             open.due = due;
@@ -162,12 +221,11 @@ impl<S: Summary> Operator for Summaries<S> {
 
     fn fire(&mut self, out: &mut Outbox) {
         let mut due = self.timers.due(out.now, &mut self.open, |open| (open.due, &mut open.alarm));
-        due.sort_by_key(|id| (self.open[*id].began, self.open[*id].opened));
-        due.into_iter().for_each(|id| self.emit(id, None, out));
+        self.emit_as_they_began(&mut due, out);
     }
 
     fn finish(&mut self, _: Option<u32>, out: &mut Outbox) {
-        self.open.ids_by(|open| (open.began, open.opened)).into_iter().for_each(|id| self.emit(id, None, out));
+        self.emit_as_they_began(&mut self.open.ids_by(|_| ()), out);
     }
 
     fn report(&mut self, _: i64, stats: &mut [StatementStats]) {

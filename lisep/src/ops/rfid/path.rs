@@ -6,7 +6,7 @@ use super::{Read, Summary};
 use crate::codec::stored;
 use crate::data::{Outbox, Position};
 use crate::plan::{RfidKind, RfidPlan};
-use crate::value::{Record, Shape, Value};
+use crate::value::{Record, Shape, Value, heap_bytes, list_of};
 
 /// Places, and the milliseconds spent at each.
 #[derive(Default)]
@@ -25,6 +25,10 @@ impl Summary for Path {
 
     fn size(&self) -> usize {
         self.0.len()
+    }
+
+    fn heap_bytes(&self) -> usize {
+        list_of::<[Value; 2]>(self.0.len()) + heap_bytes(self.0.as_flattened())
     }
 
     fn into_fields(self, tag: Value, _: Position) -> Vec<Value> {

@@ -34,6 +34,10 @@ impl Summary for Stay {
         1
     }
 
+    fn heap_bytes(&self) -> usize {
+        self.place.heap_bytes()
+    }
+
     fn into_fields(self, tag: Value, _: Position) -> Vec<Value> {
         vec![tag, self.place, Value::instant(self.first), Value::instant(self.last), self.reads.into()]
     }

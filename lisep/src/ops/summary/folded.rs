@@ -4,12 +4,13 @@ use smallvec::SmallVec;
 
 use super::groups::{Groups, accumulate};
 use super::summary_of;
-use crate::codec::stored;
+use crate::codec::{Decoded, Decoder, Encoder};
 use crate::data::{Event, Outbox, Release, Upcoming};
 use crate::expr::{Eval, Row};
 use crate::ops::window::{Bucket, Loss, Setting, Shared};
 use crate::plan::{SourcePlan, Summary, WindowKind};
 use crate::time::NEVER;
+use crate::value::{Value, list_of};
 
 #[derive(Default)]
 pub struct Folded {
@@ -23,8 +24,6 @@ pub struct Folded {
     /// It has outgrown the limit. Its events are still counted and timed, so that it ends where it would have.
     is_dropped: bool,
 }
-
-stored!(Folded { groups, events, first_number, bounds, kept, is_dropped });
 
 impl Shared for Groups {
     fn new(source: &SourcePlan) -> Self {
@@ -161,5 +160,20 @@ impl Bucket for Folded {
     #[inline]
     fn is_whole(&self, _: i64) -> bool {
         !self.is_dropped
+    }
+
+    fn bytes(&self, groups: &Groups, key: &[Value]) -> usize {
+        let list = if self.groups.len() > self.groups.inline_size() { list_of::<u32>(self.groups.len()) } else { 0 };
+        list + self.groups.iter().map(|group| groups.bytes_of(*group, key, false)).sum::<usize>()
+    }
+
+    fn save(&self, groups: &Groups, out: &mut Encoder) {
+        out.put(&(self.events, self.first_number, self.bounds)).put(&(self.kept, self.is_dropped, self.groups.len()));
+        self.groups.iter().for_each(|group| groups.save(*group, out));
+    }
+
+    fn load(groups: &mut Groups, id: u32, input: &mut Decoder) -> Decoded<Self> {
+        let ((events, first_number, bounds), (kept, is_dropped)) = input.get()?;
+        Ok(Self { groups: input.list(|input| groups.load(id, input))?, events, first_number, bounds, kept, is_dropped })
     }
 }

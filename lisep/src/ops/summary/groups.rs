@@ -1,12 +1,14 @@
 //! The groups of all buckets of one window.
 
+use smallvec::SmallVec;
+
 use super::Reading;
-use crate::codec::stored;
+use crate::codec::{Decoded, Decoder, Encoder, Stored};
 use crate::data::{Outbox, Upcoming};
-use crate::expr::{Accumulator, Aggregate, Eval, Expr, Row, hash_of_columns, key_of, with_key};
-use crate::keyed::{FEWEST_WORTH_PREFETCHING, Keyed, Strided};
+use crate::expr::{Accumulator, Aggregate, Eval, Expr, Row, key_of, with_key};
+use crate::keyed::{FEWEST_WORTH_PREFETCHING_ALONE, Key, Keyed, NONE, Register, Strided};
 use crate::plan::Summary;
-use crate::value::{Value, clear_values};
+use crate::value::{Value, clear_values, heap_bytes};
 
 /// Without `GROUP BY` a bucket has one group, with the bucket's id.
 #[derive(Default)]
@@ -18,7 +20,21 @@ pub struct Groups {
     is_per_key: bool,
 }
 
-stored!(Groups { by_key, totals, samples, is_per_key });
+/// The ids that a key's parts had when it was saved, and those that they have now.
+#[derive(Default)]
+pub struct Moves(SmallVec<[(u32, u32); 8]>);
+
+impl Moves {
+    pub fn add(&mut self, saved: u32, now: u32) {
+        self.0.push((saved, now));
+    }
+
+    /// The way from one to the other. It gives `NONE` for an id that was not added.
+    pub fn finish(mut self) -> impl Fn(u32) -> u32 {
+        self.0.sort_unstable();
+        move |saved| self.0.binary_search_by_key(&saved, |(own, _)| *own).map_or(NONE, |at| self.0[at].1)
+    }
+}
 
 /// Adds the row's arguments, and tells whether the state has grown by any.
 #[inline(always)]
@@ -91,6 +107,29 @@ impl Groups {
         ids.iter().for_each(|id| self.end(*id));
     }
 
+    /// The text of the bucket's key and of the group's own is counted once.
+    pub fn bytes_of(&self, id: u32, bucket_key: &[Value], slides: bool) -> usize {
+        let (own, key) = self.by_key.key_of(id).map_or((0, &[][..]), |key| (self.by_key.bytes_of(id), key));
+        let is_no_key = |value: &&Value| value.is_counted() && !key.contains(value) && !bucket_key.contains(value);
+        let totals = Accumulator::heap_bytes(self.totals.get(id), slides);
+        let fixed = self.totals.width() * size_of::<Accumulator>() + self.samples.width() * size_of::<Value>();
+        own + fixed + totals + heap_bytes(self.samples.get(id).iter().filter(is_no_key))
+    }
+
+    pub fn save(&self, id: u32, out: &mut Encoder) {
+        let key = self.by_key.key_of(id).map_or(&[][..], |key| &key[..key.len() - usize::from(self.is_per_key)]);
+        out.all(key.iter()).all(self.totals.get(id).iter()).all(self.samples.get(id).iter());
+    }
+
+    /// Gives the bucket a saved group, and returns its id.
+    pub fn load(&mut self, bucket: u32, input: &mut Decoder) -> Decoded<u32> {
+        let mut key: Key = input.list(Value::get)?;
+        key.extend((self.is_per_key && !key.is_empty()).then(|| Value::Int(bucket.into())));
+        let id = if key.is_empty() { bucket } else { self.by_key.find_or_insert(&key, || 0) };
+        input.fill(self.totals.reach(id))?;
+        input.fill(self.samples.reach(id)).map(|()| id)
+    }
+
     pub fn clear(&mut self) {
         self.by_key.clear();
         self.totals.clear();
@@ -140,10 +179,10 @@ impl Groups {
     /// For a window with no `PER`.
     #[inline(always)]
     pub fn anticipate(&self, keys: &[Expr], upcoming: Upcoming, beside: impl Fn(u32), behind: impl Fn(u32)) {
-        if upcoming.is_one() && self.by_key.len() < 16 * FEWEST_WORTH_PREFETCHING {
+        if upcoming.is_one() && self.by_key.len() < FEWEST_WORTH_PREFETCHING_ALONE {
             return;
         }
-        let hashes = upcoming.filter_map(|slots| hash_of_columns(keys, slots));
+        let hashes = upcoming.hashes(keys);
         self.by_key.anticipate(hashes, |id| (self.totals.prefetch(id), beside(id)).1, |id, _| behind(id));
     }
 }

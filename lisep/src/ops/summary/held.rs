@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::groups::Groups;
-use crate::codec::stored;
+use smallvec::SmallVec;
+
+use super::groups::{Groups, Moves};
+use crate::codec::{Decoded, Decoder, Encoder};
 use crate::expr::{Accumulator, Aggregate, Expr};
 use crate::keyed::{Keyed, NONE, Slab, Strided};
-use crate::value::{NULL, Value};
+use crate::value::{NULL, Value, heap_bytes};
 
 #[derive(Clone, Copy, Default)]
 pub struct List {
@@ -62,10 +64,6 @@ pub struct Held {
     pub whole_from: BTreeMap<u32, i64>,
 }
 
-stored!(List { oldest, newest, len });
-stored!(Link { time, next, group });
-stored!(Held { lists, links, values, cursors, groups, whole_from });
-
 impl Held {
     /// Adds an event with no values yet to the list with this id, and returns the event's.
     #[inline(always)]
@@ -117,12 +115,17 @@ impl Held {
     #[inline(always)]
     pub fn prefetch_eviction(&self, id: u32) {
         let list = &self.lists[id];
-        let &Link { next, group, .. } = &self.links[list.oldest];
+        let group = self.links[list.oldest].group;
         self.groups.totals.prefetch(group);
         self.groups.by_key.prefetch_entry(group);
         self.values[list.oldest].iter().for_each(Value::prefetch);
-        self.links.prefetch(next);
-        self.values.prefetch(next);
+        self.prefetch_after(list.oldest);
+    }
+
+    #[inline(always)]
+    pub fn prefetch_after(&self, event: u32) {
+        self.links.prefetch(self.links[event].next);
+        self.values.prefetch(self.links[event].next);
     }
 
     /// The event `distance` back from the list's end. It must be asked before each push.
@@ -135,6 +138,71 @@ impl Held {
         let cursor = &mut self.cursors.reach(id)[call];
         *cursor = if list.len as usize == distance { list.oldest } else { self.links[*cursor].next };
         Some(*cursor)
+    }
+
+    /// Oldest first.
+    fn events(&self, id: u32) -> impl Iterator<Item = u32> {
+        let list = self.lists[id];
+        let next = |event: &u32| Some(self.links[*event].next).filter(|next| *next != NONE);
+        std::iter::successors((list.len > 0).then_some(list.oldest), next)
+    }
+
+    fn groups_of(&self, id: u32, has_group_by: bool) -> SmallVec<[u32; 8]> {
+        if !has_group_by {
+            return [id].into_iter().collect();
+        }
+        let mut groups: SmallVec<_> = self.events(id).map(|event| self.links[event].group).collect();
+        groups.sort_unstable();
+        groups.dedup();
+        groups.retain(|group| *group != NONE);
+        groups
+    }
+
+    pub fn bytes_of(&self, id: u32, has_group_by: bool) -> usize {
+        let (key, per_event) = (self.lists.key(id), size_of::<Link>() + self.values.width() * size_of::<Value>());
+        let groups = self.groups_of(id, has_group_by).into_iter().map(|group| self.groups.bytes_of(group, key, true));
+        let texts =
+            self.events(id).take_while(|_| self.values.width() > 0).map(|event| heap_bytes(&self.values[event]));
+        self.lists.bytes_of(id) + self.lists[id].len as usize * per_event + groups.chain(texts).sum::<usize>()
+    }
+
+    pub fn save(&self, id: u32, has_group_by: bool, out: &mut Encoder) {
+        let groups = self.groups_of(id, has_group_by);
+        groups.iter().fold(out.put(&groups.len()), |out, group| (self.groups.save(*group, out.put(group)), out).1);
+        out.put(&self.lists[id].len);
+        let mut before = 0;
+        for event in self.events(id) {
+            let Link { time, group, .. } = self.links[event];
+            let since = time.wrapping_sub(std::mem::replace(&mut before, time));
+            out.put(&(event, since, group.wrapping_add(1))).all(self.values[event].iter());
+        }
+        out.all(self.cursors.get(id).iter()).put(&self.whole_from.get(&id).copied());
+    }
+
+    pub fn load(&mut self, key: &[Value], input: &mut Decoder) -> Decoded<u32> {
+        let (id, mut groups, mut events) =
+            (self.lists.find_or_insert(key, List::default), Moves::default(), Moves::default());
+        let mut load_group = |input: &mut Decoder| {
+            let (saved, group) = (input.get()?, self.groups.load(id, input)?);
+            groups.add(saved, group);
+            Ok(group)
+        };
+        let own: SmallVec<[u32; 8]> = input.list(&mut load_group)?;
+        let (group_now, mut time) = (groups.finish(), 0_i64);
+        for _ in 0..input.number()? {
+            let (saved, since, group) = input.get::<(_, _, u32)>()?;
+            time = time.wrapping_add(since);
+            let event = self.push(id, time, group_now(group.wrapping_sub(1)));
+            events.add(saved, event);
+            input.fill(&mut self.values[event])?;
+        }
+        let event_now = events.finish();
+        own.iter()
+            .for_each(|group| self.groups.totals[*group].iter_mut().for_each(|total| total.move_places(&event_now)));
+        input.fill(self.cursors.reach(id))?;
+        self.cursors[id].iter_mut().for_each(|cursor| *cursor = event_now(*cursor));
+        self.whole_from.extend(input.get::<Option<i64>>()?.map(|time| (id, time)));
+        Ok(id)
     }
 
     pub fn forget(&mut self, id: u32, arguments: &[Argument]) {

@@ -3,15 +3,16 @@
 
 use smallvec::SmallVec;
 
-use super::groups::{Groups, accumulate};
+use super::groups::{Groups, Moves, accumulate};
 use super::summary_of;
-use crate::codec::stored;
+use crate::codec::{Decoded, Decoder, Encoder, Malformed};
 use crate::data::{Event, Outbox, Release, Upcoming};
 use crate::expr::{Accumulator, Eval, Row};
 use crate::keyed::{NONE, Slab, Strided};
 use crate::ops::window::{Bucket, Loss, Setting, Shared};
 use crate::plan::{SourcePlan, Summary};
 use crate::time::NEVER;
+use crate::value::Value;
 
 pub struct Panes {
     groups: Groups,
@@ -65,24 +66,6 @@ pub struct Hopping {
     whole_from: Option<i64>,
 }
 
-stored!(Panes { groups, chains, panes, totals });
-stored!(Chain { oldest, newest, number });
-stored!(Pane { time, number, group, next_of_group, next_of_bucket, kept });
-stored!(Hopping {
-    groups,
-    panes,
-    oldest,
-    newest,
-    unentered,
-    first_number,
-    open_from,
-    open_until,
-    period,
-    bounds,
-    kept,
-    whole_from
-});
-
 impl Shared for Panes {
     fn new(source: &SourcePlan) -> Self {
         let totals = Strided::new(summary_of(source).aggregates().len());
@@ -100,6 +83,11 @@ impl Shared for Panes {
     #[inline(always)]
     fn prefetch(&self, bucket: u32) {
         self.chains.prefetch(bucket);
+    }
+
+    #[inline(always)]
+    fn prefetch_for_event(&self, bucket: u32) {
+        self.chains.get(bucket).iter().for_each(|chain| self.totals.prefetch(chain.newest));
     }
 
     fn anticipate(&self, source: &SourcePlan, upcoming: Upcoming) {
@@ -214,6 +202,12 @@ impl Hopping {
         }
     }
 
+    /// Oldest first.
+    fn pane_ids<'a>(&self, shared: &'a Panes) -> impl Iterator<Item = u32> + use<'a> {
+        let oldest = (self.panes > 0).then_some(self.oldest);
+        std::iter::successors(oldest, |id| Some(shared.panes[*id].next_of_bucket).filter(|next| *next != NONE))
+    }
+
     fn move_on(&mut self, setting: &mut Setting<Panes>) {
         self.move_to(&setting.source, self.period + 1);
         self.leave_before(&mut setting.shared, self.bounds.0);
@@ -298,5 +292,55 @@ impl Bucket for Hopping {
     #[inline]
     fn is_whole(&self, now: i64) -> bool {
         self.whole_from <= Some(now)
+    }
+
+    fn bytes(&self, shared: &Panes, key: &[Value]) -> usize {
+        let groups = self.groups.iter().map(|group| size_of::<Chain>() + shared.groups.bytes_of(*group, key, false));
+        let held = |id: u32| Accumulator::heap_bytes(&shared.totals[id], false);
+        let panes = self.pane_ids(shared).map(|id| size_of::<Pane>() + size_of_val(&shared.totals[id]) + held(id));
+        groups.chain(panes).sum()
+    }
+
+    fn save(&self, shared: &Panes, out: &mut Encoder) {
+        out.put(&(self.open_from, self.open_until, self.period)).put(&(self.bounds, self.whole_from, self.unentered));
+        out.list(&self.groups, |group, out| shared.groups.save(*group, out.put(group))).put(&self.panes);
+        for id in self.pane_ids(shared) {
+            let Pane { time, number, group, kept, .. } = shared.panes[id];
+            out.put(&(id, group, kept)).put(&(time, number)).all(shared.totals[id].iter());
+        }
+    }
+
+    fn load(shared: &mut Panes, id: u32, input: &mut Decoder) -> Decoded<Self> {
+        let ((open_from, open_until, period), (bounds, whole_from, unentered)) =
+            input.get::<(_, (_, _, Option<u32>))>()?;
+        let mut own = Self { open_from, open_until, period, bounds, whole_from, ..Self::default() };
+        let (mut groups, mut panes) = (Moves::default(), Moves::default());
+        for _ in 0..input.number()? {
+            let (saved, group) = (input.get()?, shared.groups.load(id, input)?);
+            shared.chains.reach(group)[0].oldest = NONE;
+            groups.add(saved, group);
+            own.groups.push(group);
+        }
+        let group_now = groups.finish();
+        for _ in 0..input.number()? {
+            let ((saved, group, kept), (time, number)) = input.get()?;
+            let (group, pane) = (group_now(group), own.add_pane(shared, group_now(group), time, number));
+            (shared.panes[pane].kept, own.kept) = (kept, own.kept.checked_add(kept).ok_or(Malformed)?);
+            input.fill(&mut shared.totals[pane])?;
+            panes.add(saved, pane);
+            if let [chain] = shared.chains.get_mut(group) {
+                let before = if chain.oldest == NONE {
+                    &mut chain.oldest
+                } else {
+                    &mut shared.panes[chain.newest].next_of_group
+                };
+                (*before, chain.newest, chain.number) = (pane, pane, number);
+            }
+        }
+        let pane_now = panes.finish();
+        for group in &own.groups {
+            shared.groups.totals[*group].iter_mut().for_each(|total| total.move_places(&pane_now));
+        }
+        Ok(Self { unentered: unentered.map(pane_now), ..own })
     }
 }

@@ -10,14 +10,14 @@ use ahash::AHashMap;
 use super::groups::Groups;
 use super::held::{Argument, Held, List};
 use super::{Reading, summary_of};
-use crate::codec::{Decoded, Decoder, Encoder};
+use crate::codec::{Decoded, Decoder, Encoder, Malformed};
 use crate::data::{Event, FrameKind, Outbox, Phase, Upcoming};
-use crate::expr::{Aggregate, Column, Expr, Faults, hash_of_columns, with_key};
-use crate::keyed::{FEWEST_WORTH_PREFETCHING, NONE, Strided};
+use crate::expr::{Aggregate, Column, Expr, Faults, with_key};
+use crate::keyed::{FEWEST_WORTH_PREFETCHING, LOOK_AHEAD, NONE, Register, Strided};
 use crate::model::{Config, StatementStats};
 use crate::ops::sweeps::Sweeps;
 use crate::ops::window::too_many_events;
-use crate::ops::{Deadline, FilterIndex, Interest, Operator};
+use crate::ops::{Deadline, FilterIndex, Interest, Operator, Shelves, load_counts};
 use crate::plan::{Plan, SourcePlan, Summary, WindowKind};
 use crate::time::NEVER;
 use crate::value::{Value, clear_values, push_clone};
@@ -33,7 +33,8 @@ pub fn sharing_windows(plans: &[Arc<Plan>]) -> Vec<Vec<Arc<Plan>>> {
             (&**source, summary_of(source));
         let may_share = summary.grouping.is_some() && source.previous.is_empty();
         let window = (event_type, filter, source.extent(), per, idle, excluding_current, plan.uses_time);
-        let signature = may_share.then(|| format!("{:?}", (window, &summary.condition, summary.keys())));
+        let signature =
+            may_share.then(|| format!("{:?}", (window, &source.condition, &summary.condition, summary.keys())));
         let place = signature.map_or(together.len(), |signature| {
             let place = open.entry(signature).or_insert(together.len());
             if together.get(*place).is_some_and(|all| all.len() == MOST_STATEMENTS) {
@@ -151,7 +152,7 @@ impl SlidingWindow {
     }
 
     /// Sets the time at which a new list is looked at again.
-    pub(super) fn watch(&mut self, id: u32, time: i64) {
+    fn watch(&mut self, id: u32, time: i64) {
         if self.quiet != NEVER {
             self.sweeps.add(id, time + self.quiet, self.quiet);
         }
@@ -280,6 +281,33 @@ impl SlidingWindow {
     }
 }
 
+impl Shelves for SlidingWindow {
+    fn keys(&mut self, _: usize) -> Option<&mut dyn Register> {
+        if self.has_expired { None } else { Some(&mut self.held.lists) }
+    }
+
+    fn weigh(&self, _: usize, id: u32, now: i64) -> usize {
+        let is_live = self.held.lists.get(id).is_some_and(|list| !self.is_quiet(list, now));
+        if is_live { self.held.bytes_of(id, !self.summary.keys().is_empty()) + size_of::<u32>() } else { 0 }
+    }
+
+    fn save_key(&self, _: usize, id: u32, out: &mut Encoder) {
+        self.held.save(id, !self.summary.keys().is_empty(), out);
+    }
+
+    fn load_key(&mut self, _: usize, key: &[Value], input: &mut Decoder) -> Decoded<u32> {
+        let id = self.held.load(key, input)?;
+        let list = Some(self.held.lists[id]).filter(|list| list.len > 0).ok_or(Malformed)?;
+        self.watch(id, self.held.links[list.newest].time);
+        Ok(id)
+    }
+
+    fn forget(&mut self, _: usize, ids: &[u32]) {
+        ids.iter().for_each(|id| self.held.forget(*id, &self.arguments));
+        self.sweeps.retain(|id| self.held.lists.get(id).is_some());
+    }
+}
+
 impl Operator for SlidingWindow {
     fn interests(&self) -> Vec<Interest> {
         let (Plan { index, uses_time, .. }, filter) = (&*self.statements[0].plan, self.source.filter.clone());
@@ -291,6 +319,9 @@ impl Operator for SlidingWindow {
             return;
         }
         self.arrived += 1;
+        if self.source.condition.as_ref().is_some_and(|condition| !condition.holds(event, &mut out.eval)) {
+            return Self::charge(&self.statements, None, out);
+        }
         let (now, lists) = (event.item.time, &mut self.held.lists);
         let id = with_key(
             &self.source.per,
@@ -299,6 +330,7 @@ impl Operator for SlidingWindow {
             #[inline(always)]
             |key, _| lists.find_or_insert(key, List::default),
         );
+        lists.touch(id, out.serial);
         let mut is_enough = true;
         if lists[id].len == 0 {
             self.watch(id, now);
@@ -321,7 +353,8 @@ impl Operator for SlidingWindow {
         if self.source.per.is_empty() {
             return groups.anticipate(self.summary.keys(), upcoming, |_| {}, |id| groups.prefetch_behind(id));
         }
-        let hashes = upcoming.filter_map(|slots| hash_of_columns(&self.source.per, slots));
+        let hashes = upcoming.hashes(&self.source.per);
+        let mut oldest = smallvec::SmallVec::<[u32; LOOK_AHEAD]>::new();
         lists.anticipate(
             hashes,
             |id| groups.totals.prefetch(id),
@@ -331,8 +364,11 @@ impl Operator for SlidingWindow {
                     values.prefetch(event);
                 }
                 groups.prefetch_behind(id);
+                oldest.extend((list.len > 2).then_some(list.oldest));
             },
         );
+        // If the oldest leaves, the next is looked at.
+        oldest.iter().for_each(|event| self.held.prefetch_after(*event));
     }
 
     #[inline]
@@ -378,12 +414,17 @@ impl Operator for SlidingWindow {
         }
     }
 
-    fn save(&self, out: &mut Encoder) {
-        out.put(&self.held).put(&self.sweeps).put(&(self.arrived, self.dropped, self.has_expired));
+    fn save_rest(&mut self, out: &mut Encoder) {
+        out.put(&(self.has_expired, self.arrived, self.dropped));
     }
 
-    fn load(&mut self, input: &mut Decoder) -> Decoded<()> {
-        (self.held, self.sweeps, (self.arrived, self.dropped, self.has_expired)) = input.get()?;
-        Ok(())
+    fn load_rest(&mut self, input: &mut Decoder, adds_counts: bool) -> Decoded<()> {
+        self.has_expired = input.get()?;
+        load_counts([&mut self.arrived, &mut self.dropped], input, adds_counts)
+    }
+
+    /// That version has an [`OldWindow`](super::OldWindow) in its place.
+    fn load_version_1(&mut self, _: &mut Decoder) -> Decoded<()> {
+        Err(Malformed)
     }
 }

@@ -1,12 +1,12 @@
 //! `BATCH`, `WHEN` and `SESSION`: events gather, and are released together.
 
 use super::Setting;
-use super::per_key::{Bucket, Loss};
-use crate::codec::stored;
+use super::bucket::{Bucket, Loss};
+use crate::codec::{Decoded, Decoder, Encoder, stored};
 use crate::data::{Event, Outbox, Release};
 use crate::plan::WindowKind;
 use crate::time::NEVER;
-use crate::value::Value;
+use crate::value::{Value, bytes_of_events, heap_bytes, list_of};
 
 #[derive(Default)]
 pub struct Gathered {
@@ -104,5 +104,17 @@ impl Bucket for Gathered {
     #[inline]
     fn is_whole(&self, _: i64) -> bool {
         !self.is_dropped && !self.lacks_released
+    }
+
+    fn bytes(&self, (): &(), key: &[Value]) -> usize {
+        list_of::<Value>(self.rows.len()) + bytes_of_events(&self.rows).saturating_sub(heap_bytes(key))
+    }
+
+    fn save(&self, (): &(), out: &mut Encoder) {
+        out.put(self);
+    }
+
+    fn load((): &mut (), _: u32, input: &mut Decoder) -> Decoded<Self> {
+        input.get()
     }
 }

@@ -1,11 +1,13 @@
 //! Windows. Each releases events to the rest of its statement, and says which of them it no longer holds.
 //!
-//! These keep an event's fields only until they have released them. What a join must hold after that, the Join stage
-//! holds, and evicts by the events' sequence numbers.
+//! These keep an event's fields only until they have released them. What a join must hold after that, it
+//! holds itself, and evicts by the events' sequence numbers.
 //!
 //! A window that outgrows `max_window_events` keeps its place in time, and gives no row until it is whole again.
 
 mod batch;
+mod bucket;
+mod passing;
 mod per_key;
 mod periodic;
 mod sliding;
@@ -14,39 +16,69 @@ mod table;
 use std::sync::Arc;
 
 pub use batch::Gathered;
-pub use per_key::{Bucket, Loss, PerKey, Shared, too_many_events};
+pub use bucket::{Bucket, Loss, Shared, too_many_events};
+pub use per_key::PerKey;
 pub use periodic::Periods;
 pub use sliding::Sliding;
 
-use super::Deadline;
-use crate::codec::{Decoded, Decoder, Encoder};
+use super::{Deadline, NO_DEADLINE, Shelves};
+use crate::codec::{Decoded, Decoder};
 use crate::data::{Event, FrameKind, Outbox, Phase, Release, Upcoming};
 use crate::expr::{Aspect, Eval, Expr, Row};
 use crate::model::{Config, StatementStats};
 use crate::plan::{Plan, SourcePlan, WindowKind};
 use crate::value::{Value, push_clone, push_with};
 
-pub trait Window: Send {
+pub trait Window: Send + std::any::Any {
     fn take(&mut self, event: &Event, out: &mut Outbox);
     fn anticipate(&self, _: Upcoming) {}
-    fn next_deadline(&self) -> Deadline;
-    fn fire(&mut self, out: &mut Outbox);
+    fn next_deadline(&self) -> Deadline {
+        NO_DEADLINE
+    }
+    /// If a bucket is due now, three that soon will be, the latest first.
+    fn coming(&self, _now: i64) -> Option<[u32; 3]> {
+        None
+    }
+
+    fn fire(&mut self, _: &mut Outbox) {}
     /// Releases what is unfinished. For a join it releases one window per key, and is called until none is left.
-    fn release_partial(&mut self, out: &mut Outbox);
+    fn release_partial(&mut self, _: &mut Outbox) {}
     /// Tells a join to drop the keys that went idle, once it has combined their last release.
-    fn forget_idle_keys(&mut self, out: &mut Outbox);
+    fn forget_idle_keys(&mut self, _: &mut Outbox) {}
     /// For a join: whether `max_window_events` has taken nothing from what it should hold now.
-    fn is_whole(&mut self, now: i64) -> bool;
+    fn is_whole(&mut self, _now: i64) -> bool {
+        true
+    }
     fn report(&self, stats: &mut StatementStats);
 
-    fn save(&self, out: &mut Encoder);
+    /// The events that have arrived, and those that were dropped.
+    fn counts(&mut self) -> [&mut u64; 2];
 
-    fn load(&mut self, input: &mut Decoder) -> Decoded<()>;
+    fn load_version_1(&mut self, input: &mut Decoder) -> Decoded<()>;
+
+    /// `None` if it holds nothing that is stored.
+    fn shelf(&self) -> Option<&dyn Shelves> {
+        None
+    }
+
+    fn key_of(&self, _bucket: u32) -> Option<&[Value]> {
+        None
+    }
+
+    fn shelf_mut(&mut self) -> Option<&mut dyn Shelves> {
+        None
+    }
+
+    fn bytes_of_table(&self) -> usize {
+        0
+    }
 }
 
 pub fn new(plan: &Arc<Plan>, index: usize, source: &Arc<SourcePlan>, config: &Config) -> Box<dyn Window> {
     let setting = Setting::new(plan, index, source, config);
+    let streams = plan.join.iter().flat_map(|join| &join.sources).filter(|source| !source.is_table);
     match source.window {
+        _ if source.is_unwindowed() && streams.count() == 1 => Box::new(passing::Passing::new(setting)),
         WindowKind::Batch { .. } | WindowKind::Session(_) => Box::new(PerKey::<batch::Gathered>::new(setting)),
         WindowKind::Periodic { .. } => Box::new(PerKey::<periodic::Periods>::new(setting)),
         WindowKind::LastCount(_) | WindowKind::LastTime(_) => Box::new(PerKey::<sliding::Sliding>::new(setting)),
@@ -55,6 +87,7 @@ pub fn new(plan: &Arc<Plan>, index: usize, source: &Arc<SourcePlan>, config: &Co
 }
 
 /// What a window knows of its statement, and what its buckets share.
+#[derive(Clone)]
 pub struct Setting<S = ()> {
     plan: Arc<Plan>,
     pub source: Arc<SourcePlan>,
@@ -98,6 +131,9 @@ impl<S: Shared> Setting<S> {
     /// Ends a release whose rows were pushed from `start` on.
     #[inline(always)]
     pub fn release(&self, release: Release, start: usize, rows: usize, out: &mut Outbox) {
+        if self.source.has_implied_per && !self.is_joined {
+            return out.part_of_frame(self.statement, release.bounds, start, rows);
+        }
         out.frame(self.statement, FrameKind::Release(Release { source: self.index, ..release }), start, rows);
     }
 

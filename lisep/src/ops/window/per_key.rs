@@ -5,83 +5,20 @@ use std::collections::{BTreeSet, BinaryHeap};
 
 use smallvec::SmallVec;
 
+use super::bucket::{Bucket, Loss, Shared, too_many_events};
 use super::{Setting, Window};
-use crate::codec::{Decoded, Decoder, Encoder, Stored, stored};
-use crate::data::{Event, Outbox, Phase, Upcoming};
-use crate::expr::{Expr, Faults, hash_of_columns, with_key};
-use crate::keyed::{Keyed, describe_key};
+use crate::codec::{Decoded, Decoder, Encoder};
+use crate::data::{Event, Outbox, Phase, Position, Upcoming};
+use crate::expr::{Expr, Faults, with_key};
+use crate::keyed::{FEWEST_WORTH_PREFETCHING_ALONE, Keyed, Register};
 use crate::model::StatementStats;
-use crate::ops::Deadline;
-use crate::ops::timers::{Alarm, Timers};
-use crate::plan::{Range, SourcePlan};
+use crate::ops::timers::{Alarm, Due, OldTimers, Timers};
+use crate::ops::{Deadline, Shelves};
+use crate::plan::Range;
 use crate::value::Value;
 
 /// The rows that the open windows of an aggregate may give when they all end at once, however low the limit on events.
 const MOST_GROUPS_AT_ONCE: usize = 10_000_000;
-
-/// The window of one key.
-pub trait Bucket: Default + Send + Stored {
-    type Shared: Shared;
-
-    /// `number` counts the events of all keys.
-    fn take(
-        &mut self,
-        setting: &mut Setting<Self::Shared>,
-        id: u32,
-        event: &Event,
-        number: u64,
-        out: &mut Outbox,
-    ) -> Option<Loss>;
-    fn deadline(&self, setting: &Setting<Self::Shared>) -> i64;
-    fn fire(&mut self, setting: &mut Setting<Self::Shared>, id: u32, out: &mut Outbox);
-    /// The number of the oldest event that is yet to be released.
-    fn unreleased_since(&self) -> Option<u64>;
-    /// Releases the oldest unfinished window.
-    fn release_partial(&mut self, setting: &mut Setting<Self::Shared>, id: u32, out: &mut Outbox);
-    /// Drops what it has left after a release.
-    fn discard(&mut self, _: &mut Self::Shared) {
-        *self = Self::default();
-    }
-    /// The events that it, or a later stage for it, holds. At 0 a key's bucket is dropped.
-    fn held(&self) -> usize;
-    /// Whether it is past the windows that have lost events.
-    fn is_whole(&self, now: i64) -> bool;
-}
-
-/// State that a window's buckets keep together.
-pub trait Shared: Send + Stored {
-    fn new(source: &SourcePlan) -> Self;
-    /// The last bucket has gone.
-    fn clear(&mut self) {}
-    /// Fetches a bucket's part from memory.
-    fn prefetch(&self, _bucket: u32) {}
-    /// Fetches what that part points to.
-    fn prefetch_behind(&self, _bucket: u32) {}
-    /// Fetches what the events will need, where there is no `PER`.
-    fn anticipate(&self, _: &SourcePlan, _: Upcoming) {}
-    fn groups(&self) -> usize {
-        0
-    }
-}
-
-impl Shared for () {
-    fn new(_: &SourcePlan) {}
-}
-
-pub fn too_many_events(key: &[Value], limit: usize) -> String {
-    format!(
-        "the window{} held more than {limit} events (`max_window_events`): events were dropped, and with them the rows \
-         that they bear on",
-        describe_key(key)
-    )
-}
-
-/// What `max_window_events` has taken from a bucket on an event's arrival.
-pub struct Loss {
-    pub events: usize,
-    /// The window was whole until now.
-    pub is_news: bool,
-}
 
 #[derive(Default)]
 struct Entry<B> {
@@ -90,8 +27,6 @@ struct Entry<B> {
     idle_at: i64,
     idle_alarm: Alarm,
 }
-
-stored!(Entry<B> { bucket, alarm, idle_at, idle_alarm });
 
 pub struct PerKey<B: Bucket> {
     setting: Setting<B::Shared>,
@@ -137,32 +72,35 @@ impl<B: Bucket> PerKey<B> {
         }
     }
 
-    /// The events that have arrived, and those that were dropped.
-    pub fn counts(&self) -> (u64, u64) {
-        (self.arrived, self.dropped)
+    /// Each with its id, its key, and when it goes idle.
+    pub fn buckets(&self) -> impl Iterator<Item = (u32, &[Value], i64, &B)> {
+        self.entries.iter().map(|(id, entry)| (id, self.entries.key(id), entry.idle_at, &entry.bucket))
     }
 
-    /// Each with its id and key.
-    pub fn buckets(&self) -> impl Iterator<Item = (u32, &[Value], &B)> {
-        self.entries.iter().map(|(id, entry)| (id, self.entries.key(id), &entry.bucket))
+    /// Lets `fill` put stored state into the key's bucket, and returns its id.
+    pub fn adopt(
+        &mut self,
+        key: &[Value],
+        idle_at: i64,
+        fill: impl FnOnce(&mut B, u32, &mut B::Shared) -> Decoded<()>,
+    ) -> Decoded<u32> {
+        let id = self.entries.find_or_insert(key, || Entry { idle_at, ..Entry::default() });
+        let entry = &mut self.entries[id];
+        fill(&mut entry.bucket, id, &mut self.setting.shared)?;
+        self.timers.set(&mut entry.alarm, id, entry.bucket.deadline(&self.setting));
+        if self.setting.source.idle.is_some() {
+            self.idle_timers.set(&mut entry.idle_alarm, id, idle_at);
+        }
+        self.damaged.extend((self.setting.is_joined && !entry.bucket.is_whole(i64::MIN)).then_some(id));
+        Ok(id)
     }
 
-    /// The same window with another kind of bucket, whose deadlines must be the same.
-    pub fn convert<C: Bucket>(
-        self,
-        mut convert: impl FnMut(&B, u32, &mut C::Shared) -> Decoded<C>,
-    ) -> Decoded<PerKey<C>> {
-        let Self { setting, entries, timers, idle_timers, forgotten, damaged, arrived, dropped } = self;
-        let Setting { plan, source, statement, index, is_joined, phase, max_events, .. } = setting;
-        let mut shared = C::Shared::new(&source);
-        let entries = entries.try_map(|id, Entry { bucket, alarm, idle_at, idle_alarm }| {
-            convert(&bucket, id, &mut shared).map(|bucket| Entry { bucket, alarm, idle_at, idle_alarm })
-        })?;
-        let setting = Setting { plan, source, statement, index, is_joined, phase, max_events, shared };
-        Ok(PerKey { setting, entries, timers, idle_timers, forgotten, damaged, arrived, dropped })
+    /// Leaves it with no bucket.
+    pub fn take_buckets(&mut self) -> Vec<B> {
+        std::mem::take(&mut self.entries).values_mut().map(|entry| std::mem::take(&mut entry.bucket)).collect()
     }
 
-    fn forget(&mut self, id: u32, out: &mut Outbox) {
+    fn let_go(&mut self, id: u32, out: &mut Outbox) {
         self.setting.evict(id, u64::MAX, out);
         self.remove(id);
     }
@@ -176,21 +114,29 @@ impl<B: Bucket> PerKey<B> {
         }
     }
 
-    /// Releases all that these keys have left, in the order it began.
-    fn drain(&mut self, ids: &[u32], out: &mut Outbox) {
-        let rank = |entries: &Keyed<Entry<B>>, id| Some(Reverse((entries[id].bucket.unreleased_since()?, id)));
-        let mut unfinished: BinaryHeap<_> = ids.iter().filter_map(|id| rank(&self.entries, *id)).collect();
+    /// Releases all that these keys have left, in the order it began. Groups that share a frame go window by window.
+    fn drain(&mut self, ids: &[u32], is_the_end: bool, out: &mut Outbox) {
+        let rank = |own: &Self, id| {
+            let (bucket, Setting { source, is_joined, .. }) = (&own.entries[id].bucket, &own.setting);
+            let end = if source.has_implied_per && !is_joined { bucket.deadline(&own.setting) } else { 0 };
+            Some(Reverse((end, bucket.unreleased_since()?, id)))
+        };
+        let mut unfinished: BinaryHeap<_> = ids.iter().filter_map(|id| rank(self, *id)).collect();
         let most_values = out.batch.values.len().saturating_add(match &self.setting.source.summary {
             Some(summary) => self.setting.max_events.max(MOST_GROUPS_AT_ONCE).saturating_mul(summary.row.len()),
             None => self.setting.max_events.saturating_mul(self.setting.source.fetch.len()),
         });
-        while let Some(Reverse((_, id))) = unfinished.pop() {
+        while let Some(Reverse((end, number, id))) = unfinished.pop() {
+            if is_the_end {
+                out.order_by(|| (end as u64 ^ 1 << 63, Position::default(), Position::default(), number));
+            }
+            self.entries.note_change(id);
             self.entries[id].bucket.release_partial(&mut self.setting, id, out);
             if self.setting.is_joined {
                 continue;
             }
             // Only overlapping windows come round again, and each repeats the events.
-            match rank(&self.entries, id) {
+            match rank(self, id) {
                 Some(_) if out.batch.values.len() > most_values => {
                     let message = "open windows were dropped: together they held more than `max_window_events` events";
                     out.report_limit(&self.setting.plan.id, message.to_owned());
@@ -203,19 +149,59 @@ impl<B: Bucket> PerKey<B> {
     }
 }
 
-impl<B: Bucket> Window for PerKey<B> {
-    fn save(&self, out: &mut Encoder) {
-        out.put(&self.entries).put(&self.timers).put(&self.idle_timers);
-        out.put(&self.forgotten).put(&self.arrived).put(&self.dropped).put(&self.setting.shared);
+impl<B: Bucket> Shelves for PerKey<B> {
+    fn keys(&mut self, _: usize) -> Option<&mut dyn Register> {
+        Some(&mut self.entries)
     }
 
-    fn load(&mut self, input: &mut Decoder) -> Decoded<()> {
-        (self.entries, self.timers, self.idle_timers) = input.get()?;
-        (self.forgotten, self.arrived, self.dropped) = input.get()?;
-        self.setting.shared = input.get()?;
-        let damaged =
-            self.entries.iter().filter(|(_, entry)| self.setting.is_joined && !entry.bucket.is_whole(i64::MIN));
-        self.damaged = damaged.map(|(id, _)| id).collect();
+    fn weigh(&self, _: usize, id: u32, _: i64) -> usize {
+        let own = |entry: &Entry<B>| entry.bucket.bytes(&self.setting.shared, self.entries.key(id));
+        self.entries.get(id).map_or(0, |entry| self.entries.bytes_of(id) + size_of::<Due>() + own(entry))
+    }
+
+    fn save_key(&self, _: usize, id: u32, out: &mut Encoder) {
+        self.entries[id].bucket.save(&self.setting.shared, out.put(&self.entries[id].idle_at));
+    }
+
+    fn load_key(&mut self, _: usize, key: &[Value], input: &mut Decoder) -> Decoded<u32> {
+        self.adopt(key, input.get()?, |bucket, id, shared| B::load(shared, id, input).map(|own| *bucket = own))
+    }
+
+    fn forget(&mut self, _: usize, ids: &[u32]) {
+        for id in ids {
+            self.entries[*id].bucket.discard(&mut self.setting.shared);
+            self.remove(*id);
+        }
+        self.timers.drop_removed(&self.entries);
+        self.idle_timers.drop_removed(&self.entries);
+    }
+}
+
+impl<B: Bucket> Window for PerKey<B> {
+    fn shelf(&self) -> Option<&dyn Shelves> {
+        Some(self)
+    }
+
+    fn key_of(&self, bucket: u32) -> Option<&[Value]> {
+        self.entries.key_of(bucket)
+    }
+
+    fn shelf_mut(&mut self) -> Option<&mut dyn Shelves> {
+        Some(self)
+    }
+
+    fn counts(&mut self) -> [&mut u64; 2] {
+        [&mut self.arrived, &mut self.dropped]
+    }
+
+    /// It sets no timer, so it can then only be read.
+    fn load_version_1(&mut self, input: &mut Decoder) -> Decoded<()> {
+        self.entries = Keyed::load_with(input, |id, _, input| {
+            let (bucket, (_, idle_at, _)) =
+                (B::load(&mut self.setting.shared, id, input)?, input.get::<(i64, _, i64)>()?);
+            Ok(Entry { bucket, idle_at, ..Entry::default() })
+        })?;
+        (_, (self.forgotten, self.arrived, self.dropped)) = input.get::<((OldTimers, OldTimers), _)>()?;
         Ok(())
     }
 
@@ -225,11 +211,15 @@ impl<B: Bucket> Window for PerKey<B> {
         if source.range.as_ref().is_some_and(|range| !is_in_range(range, event, out)) {
             return;
         }
+        self.arrived += 1;
+        if source.condition.as_ref().is_some_and(|condition| !condition.holds(event, &mut out.eval)) {
+            return;
+        }
         let has_one_bucket = source.per.is_empty() && self.entries.len() == 1;
         let id = if has_one_bucket { 0 } else { Self::bucket_of(&mut self.entries, &source.per, event, out) };
+        self.entries.touch(id, out.serial);
         let entry = &mut self.entries[id];
-        self.arrived += 1;
-        let loss = entry.bucket.take(&mut self.setting, id, event, self.arrived, out);
+        let loss = entry.bucket.take(&mut self.setting, id, event, out.serial, out);
         if let Some(idle) = self.setting.source.idle {
             entry.idle_at = out.now + idle;
             self.idle_timers.set(&mut entry.idle_alarm, id, entry.idle_at);
@@ -248,8 +238,11 @@ impl<B: Bucket> Window for PerKey<B> {
         if source.per.is_empty() {
             return shared.anticipate(source, upcoming);
         }
-        let hashes = upcoming.filter_map(|slots| hash_of_columns(&source.per, slots));
-        self.entries.anticipate(hashes, |id| shared.prefetch(id), |_, _| {});
+        if upcoming.is_one() && self.entries.len() < FEWEST_WORTH_PREFETCHING_ALONE {
+            return;
+        }
+        let hashes = upcoming.hashes(&source.per);
+        self.entries.anticipate(hashes, |id| shared.prefetch(id), |id, _| shared.prefetch_for_event(id));
     }
 
     #[inline]
@@ -257,9 +250,13 @@ impl<B: Bucket> Window for PerKey<B> {
         (self.timers.next(), self.setting.phase).min((self.idle_timers.next(), Phase::Deadline))
     }
 
+    fn coming(&self, now: i64) -> Option<[u32; 3]> {
+        self.timers.coming().filter(|_| self.timers.next() <= now)
+    }
+
     fn fire(&mut self, out: &mut Outbox) {
         let (now, setting) = (out.now, &self.setting);
-        if let Some((later, sooner)) = self.timers.coming() {
+        if let Some([_, later, sooner]) = self.timers.coming() {
             setting.shared.prefetch(later);
             setting.shared.prefetch_behind(sooner);
         }
@@ -281,33 +278,38 @@ impl<B: Bucket> Window for PerKey<B> {
                 self.entries.prefetch_removal(sooner);
                 self.setting.shared.prefetch_behind(sooner);
             }
-            let Some(entry) = self.entries.get_mut(id) else { continue };
+            let Some(entry) = self.entries.get(id) else { continue };
+            if let Some(number) = entry.bucket.unreleased_since().filter(|_| at == 0 || due[at - 1].0 != id) {
+                out.order_by(|| (0, Position::default(), Position::default(), number));
+            }
+            self.entries.note_change(id);
+            let entry = &mut self.entries[id];
             if !is_idle {
                 entry.bucket.fire(&mut self.setting, id, out);
                 if !Self::settle(entry, id, &self.setting, &mut self.timers, now) {
                     self.remove(id);
                 }
             } else if entry.bucket.unreleased_since().is_some() && self.setting.is_joined {
-                self.drain(&[id], out);
+                self.drain(&[id], false, out);
                 self.forgotten.push(id);
             } else if !entry.bucket.is_whole(now) && self.setting.is_joined {
                 // This frame would have had what it lost.
                 self.setting.evict(id, u64::MAX, out);
                 self.forgotten.push(id);
             } else {
-                self.drain(&[id], out);
-                self.forget(id, out);
+                self.drain(&[id], false, out);
+                self.let_go(id, out);
             }
         }
     }
 
     fn release_partial(&mut self, out: &mut Outbox) {
-        self.drain(&self.entries.ids_by(|_| ()), out);
+        self.drain(&self.entries.ids_by(|_| ()), true, out);
     }
 
     fn forget_idle_keys(&mut self, out: &mut Outbox) {
         while let Some(id) = self.forgotten.pop() {
-            self.forget(id, out);
+            self.let_go(id, out);
         }
     }
 

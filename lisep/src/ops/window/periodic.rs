@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 
 use super::Setting;
-use super::per_key::{Bucket, Loss};
-use crate::codec::stored;
+use super::bucket::{Bucket, Loss};
+use crate::codec::{Decoded, Decoder, Encoder, stored};
 use crate::data::{Event, Outbox, Release};
 
 use crate::time::NEVER;
-use crate::value::Value;
+use crate::value::{Value, bytes_of_events, heap_bytes, list_of};
 
 #[derive(Default)]
 pub struct Periods {
@@ -133,5 +133,19 @@ impl Bucket for Periods {
 
     fn is_whole(&self, now: i64) -> bool {
         self.whole_from <= Some(now)
+    }
+
+    fn bytes(&self, (): &(), key: &[Value]) -> usize {
+        list_of::<(i64, u64)>(self.events.len())
+            + list_of::<Value>(self.rows.len())
+            + bytes_of_events(&self.rows).saturating_sub(heap_bytes(key))
+    }
+
+    fn save(&self, (): &(), out: &mut Encoder) {
+        out.put(self);
+    }
+
+    fn load((): &mut (), _: u32, input: &mut Decoder) -> Decoded<Self> {
+        input.get()
     }
 }

@@ -3,19 +3,54 @@
 use std::collections::VecDeque;
 
 use super::Setting;
-use super::per_key::{Bucket, Loss};
-use crate::codec::stored;
+use super::bucket::{Bucket, Loss};
+use crate::codec::{Decoded, Decoder, Encoder, Stored, stored};
 use crate::data::{Event, Outbox, Release};
 use crate::plan::WindowKind;
 use crate::time::NEVER;
-use crate::value::Value;
+use crate::value::{Value, list_of};
+
+/// Times and sequence numbers, oldest first. Most keys have one, which needs no allocation.
+#[derive(Default)]
+pub struct Arrivals {
+    oldest: Option<(i64, u64)>,
+    others: VecDeque<(i64, u64)>,
+}
+
+impl Arrivals {
+    pub fn len(&self) -> usize {
+        usize::from(self.oldest.is_some()) + self.others.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(i64, u64)> {
+        self.oldest.iter().chain(&self.others)
+    }
+
+    pub fn push_back(&mut self, arrival: (i64, u64)) {
+        if self.oldest.is_none() { self.oldest = Some(arrival) } else { self.others.push_back(arrival) }
+    }
+
+    fn pop_front(&mut self) -> Option<(i64, u64)> {
+        std::mem::replace(&mut self.oldest, self.others.pop_front())
+    }
+}
+
+impl Stored for Arrivals {
+    fn put(&self, out: &mut Encoder) {
+        self.iter().fold(out.put(&self.len()), Encoder::put);
+    }
+
+    fn get(input: &mut Decoder) -> Decoded<Self> {
+        let mut all = Self::default();
+        (0..input.number()?).try_for_each(|_| input.get().map(|own| all.push_back(own))).map(|()| all)
+    }
+}
 
 #[derive(Default)]
 pub struct Sliding {
-    /// Times and sequence numbers, oldest first, so eviction only looks at the front.
-    pub events: VecDeque<(i64, u64)>,
+    pub events: Arrivals,
     /// Only version 1 of the stored format has any: for the latest events, the argument of every `PREV`.
-    pub history: VecDeque<Value>,
+    pub history: Box<[Value]>,
     /// When the events that the limit has taken would have left.
     whole_from: Option<i64>,
 }
@@ -25,7 +60,7 @@ stored!(Sliding { events, history; since 2: whole_from });
 impl Sliding {
     #[inline]
     fn expire(&mut self, length: i64, now: i64) {
-        while self.events.front().is_some_and(|(time, _)| time + length <= now) {
+        while self.events.oldest.as_ref().is_some_and(|(time, _)| time + length <= now) {
             self.events.pop_front();
         }
     }
@@ -34,7 +69,7 @@ impl Sliding {
     #[cold]
     fn shed(&mut self, setting: &Setting, now: i64) -> Option<Loss> {
         let (is_news, events) = (self.is_whole(now), self.events.len().saturating_sub(setting.max_events - 1));
-        let newest_lost = self.events.drain(..events).next_back();
+        let newest_lost = (0..events).fold(None, |_, _| self.events.pop_front());
         self.whole_from = match (&setting.source.window, newest_lost) {
             (WindowKind::LastTime(length), Some((time, _))) => Some(time + length),
             (_, Some(_)) => Some(NEVER),
@@ -46,7 +81,7 @@ impl Sliding {
     }
 
     fn oldest_number(&self) -> Option<u64> {
-        self.events.front().map(|(_, number)| *number)
+        self.events.oldest.as_ref().map(|(_, number)| *number)
     }
 }
 
@@ -79,7 +114,7 @@ impl Bucket for Sliding {
     #[inline]
     fn deadline(&self, setting: &Setting) -> i64 {
         let WindowKind::LastTime(length) = setting.source.window else { return NEVER };
-        self.events.front().map_or(NEVER, |(time, _)| time + length)
+        self.events.oldest.as_ref().map_or(NEVER, |(time, _)| time + length)
     }
 
     fn fire(&mut self, setting: &mut Setting, id: u32, out: &mut Outbox) {
@@ -87,7 +122,7 @@ impl Bucket for Sliding {
             self.expire(length, out.now);
             setting.evict(id, self.oldest_number().unwrap_or(u64::MAX), out);
         }
-        if self.events.is_empty() {
+        if self.events.len() == 0 {
             *self = Self::default();
         }
     }
@@ -106,5 +141,17 @@ impl Bucket for Sliding {
     #[inline]
     fn is_whole(&self, now: i64) -> bool {
         self.whole_from <= Some(now)
+    }
+
+    fn bytes(&self, (): &(), _: &[Value]) -> usize {
+        list_of::<(i64, u64)>(self.events.others.len())
+    }
+
+    fn save(&self, (): &(), out: &mut Encoder) {
+        out.put(self);
+    }
+
+    fn load((): &mut (), _: u32, input: &mut Decoder) -> Decoded<Self> {
+        input.get()
     }
 }

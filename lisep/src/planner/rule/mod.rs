@@ -85,8 +85,9 @@ fn plan(draft: &mut Draft, rule: &ast::Rule, defines: Option<&Name>) -> Planned<
     let fetch = row.0.into_iter().map(|expr| tree::relocate(expr, &[(positives.clone(), 0)])).collect();
     let (early, hold) = (condition.take_if(|_| reports_once), holding(draft, pattern)?);
     let compiled = RulePlan { root, fetch, reports_once, condition: early, hold, kept, outline, scoping };
+    let split = Some(super::split::of_rule(&compiled, &output));
     let plain = Plan::new(Source::Rule(Arc::new(compiled)), reads, width, output);
-    Ok(Plan { produces, condition, action, uses_time, needs, partitioning, notes, ..plain })
+    Ok(Plan { produces, condition, action, uses_time, needs, partitioning, split, notes, ..plain })
 }
 
 fn notes(rule: &ast::Rule, scoping: &Scoping, reports_once: bool) -> Vec<(Stage, String)> {

@@ -98,7 +98,7 @@ impl Gate<'_> {
         let name = self.state.intakes.get(how.event_type).map(|intake| intake.layout.name.clone());
         let record = to_value(event).ok().as_ref().and_then(Value::as_record).cloned();
         self.state.open.values.truncate(start);
-        self.state.open.notices.push(Notice::new(NoticeKind::Rejected, reason.clone()).of_event(name, record, how.tag));
+        self.state.open.refuse(Notice::new(NoticeKind::Rejected, reason.clone()).of_event(name, record, how.tag));
         // An item that does nothing, so that notices take room in a chunk too.
         self.state.push(Item::new(ItemKind::Advance, NO_TIME));
         Error::Rejected(reason)

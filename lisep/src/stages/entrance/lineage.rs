@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::codec::saves;
+use crate::codec::{Decoded, Decoder, Encoder};
 use crate::keyed::Keyed;
 use crate::value::Value;
 
@@ -15,7 +15,14 @@ pub struct Lineage {
 }
 
 impl Lineage {
-    saves!(pub fields: behind, expiry);
+    pub fn save(&self, out: &mut Encoder) {
+        out.put(&self.behind).put(&self.expiry);
+    }
+
+    pub fn load(&mut self, input: &mut Decoder) -> Decoded<()> {
+        (self.behind, self.expiry) = input.get()?;
+        Ok(())
+    }
 
     /// Notes an event, and returns the ids that lead to it through at least one other, at most `horizon` back.
     pub fn ancestors(&mut self, id: &Value, causes: &[Value], time: i64, horizon: i64) -> Vec<(Value, i64)> {

@@ -1,27 +1,26 @@
-//! The statements of one depth, and their walk through the steps of a chunk.
+//! One shard's statements of one depth, and their walk through the steps of a chunk.
 //!
 //! Three sources of steps are merged: the chunk's items, the events derived at shallower depths, and this depth's
 //! own deadlines. Each depth has its own timers, or they would outrun the derived events.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::nodes::{Node, Nodes, arm};
+use super::nodes::{Nodes, arm};
 use super::readers::{Readers, Scratch};
-use crate::data::{Batch, Event, Events, Frame, FrameKind, Item, ItemKind, Outbox, Phase, Step};
-use crate::model::Notice;
+use crate::data::{Allowance, Batch, Event, Events, Frame, Item, ItemKind, Outbox, Phase, Step};
+use crate::model::{Notice, Stage};
 use crate::ops::NO_DEADLINE;
-use crate::plan::Plan;
-use crate::stages::per_statement::PerStatement;
+
 use crate::time::{NEVER, NO_TIME};
 use crate::value::Value;
 
 /// A batch is to stay in the cache while the next stages read it.
 const MOST_FRAMES: usize = 512;
 const MOST_VALUES: usize = 1 << 15;
+/// Shards meet after each batch, so theirs are this many times as large.
+const WHEN_MERGED: usize = 16;
 /// How many rows a depth may have waiting for the deeper ones, if it can help it.
 const MOST_ROWS_HELD: usize = 1 << 16;
 
@@ -30,28 +29,34 @@ pub struct Round<'a> {
     pub first_item: u64,
     /// One run of events per shallower depth.
     pub derived: &'a [Events],
-    pub plans: &'a PerStatement<Arc<Plan>>,
+
     /// By index.
     pub ranks: &'a [u64],
     pub until: Step,
     pub max_derived_events: usize,
+    pub tables_are_full: bool,
 }
 
 #[derive(Default)]
 pub struct Level {
     pub nodes: Nodes,
     next_item: usize,
+    /// Where all readers of a type have one key, the chunk's items that are not another shard's. Otherwise it is empty.
+    own_items: Vec<u32>,
+    /// The first of those that is not behind `next_item`.
+    next_own: usize,
     /// The item at which more text is to be fetched.
     prefetched: usize,
     /// Per shallower depth, its next event.
     next_derived: Vec<usize>,
     /// The frames that a batch may have. Where deeper statements wait, it starts small and follows the yield.
     frame_budget: usize,
-    /// When the `ONCE` keys of each statement that has some can all be forgotten, and the earliest of those times.
-    sweeps: BTreeMap<u32, i64>,
-    next_sweep: i64,
-    /// The indexes of the statements that have `ONCE`.
-    with_once: BTreeSet<u32>,
+    /// Other shards have statements at this depth too.
+    is_merged: bool,
+    /// With an item's number, it gives the serial number of that item's next event.
+    serial_offset: u64,
+    /// The chunk's late events that a statement sat out, by their place in it.
+    pub late: Vec<usize>,
     now: i64,
     derived_in_step: usize,
     scratch: Scratch,
@@ -60,39 +65,36 @@ pub struct Level {
 impl Level {
     pub fn new(depth: usize) -> Self {
         let next_derived = vec![0; depth];
-        Self { next_derived, frame_budget: MOST_FRAMES, next_sweep: NEVER, now: NO_TIME, ..Self::default() }
-    }
-
-    /// Takes out the node that serves this statement, with all that it serves.
-    pub fn remove(&mut self, index: u32) -> Option<Node> {
-        let node = self.nodes.remove(index)?;
-        for plan in &node.statements {
-            self.with_once.remove(&plan.index);
-            self.sweeps.remove(&plan.index);
-        }
-        if self.sweeps.is_empty() {
-            self.next_sweep = NEVER;
-        }
-        Some(node)
+        Self { next_derived, frame_budget: MOST_FRAMES, now: NO_TIME, ..Self::default() }
     }
 
     /// Makes the level ready to run after nodes have come or gone.
-    pub fn settle(&mut self, now: i64) {
-        self.now = now;
-        for plan in self.nodes.connect() {
-            if plan.join.is_some() && plan.produces.is_some() {
-                self.frame_budget = 1;
-            }
-            if let Some((_, length)) = &plan.output.once {
-                self.with_once.insert(plan.index);
-                self.sweeps.insert(plan.index, now + length);
-                self.next_sweep = self.next_sweep.min(now + length);
-            }
+    pub fn settle(&mut self, now: i64, is_merged: bool) {
+        let was_unbounded = self.frame_budget >= self.most_frames();
+        (self.now, self.is_merged) = (now, is_merged);
+        self.frame_budget = if was_unbounded { self.most_frames() } else { self.frame_budget.min(self.most_frames()) };
+        if self.nodes.connect().iter().any(|plan| plan.produces.is_some() && plan.stages_with_work().has(Stage::Join)) {
+            self.frame_budget = 1;
         }
     }
 
-    pub fn begin_chunk(&mut self) {
-        (self.next_item, self.prefetched) = (0, 0);
+    fn most_frames(&self) -> usize {
+        if self.is_merged { MOST_FRAMES * WHEN_MERGED } else { MOST_FRAMES }
+    }
+
+    #[inline]
+    pub fn is_full(&self, batch: &Batch) -> bool {
+        let most_values = if self.is_merged { MOST_VALUES * WHEN_MERGED / 4 } else { MOST_VALUES };
+        batch.frames.len() >= self.frame_budget || batch.values.len() + batch.rows_searched / 4 >= most_values
+    }
+
+    pub fn items_left(&self, chunk: &Events) -> usize {
+        chunk.items.len() - self.next_item
+    }
+
+    pub fn begin_chunk(&mut self, serial_offset: u64) {
+        (self.next_item, self.next_own, self.prefetched, self.serial_offset) = (0, 0, 0, serial_offset);
+        self.own_items.clear();
     }
 
     pub fn begin_derived(&mut self, depth: usize) {
@@ -102,54 +104,59 @@ impl Level {
     pub fn learn_yield(&mut self, rows_held: usize) {
         self.frame_budget = match rows_held {
             0 => self.frame_budget,
-            1..MOST_ROWS_HELD => (self.frame_budget * 2).min(MOST_FRAMES),
+            1..MOST_ROWS_HELD => (self.frame_budget * 2).min(self.most_frames()),
             _ => (self.frame_budget / 4).max(1),
         };
     }
 
     #[inline]
-    fn next_timer(&self) -> i64 {
+    pub fn next_timer(&self) -> i64 {
         self.nodes.timers.peek().map_or(NEVER, |Reverse(((time, _), _))| *time)
     }
 
-    pub fn next_deadline(&self) -> i64 {
-        self.next_timer().min(self.next_sweep)
-    }
-
     /// Returns the step reached: `round.until`, or an earlier one if the batch is full.
-    pub fn run(&mut self, round: &Round, batch: &mut Batch, late: &mut Vec<usize>) -> Step {
+    pub fn run(&mut self, round: &Round, batch: &mut Batch) -> Step {
         let mut out = Outbox::new(batch);
+        (out.is_merged, out.tables_are_full) = (self.is_merged, round.tables_are_full);
         let mut reached = round.until;
+        if self.is_merged && self.own_items.is_empty() && round.derived.is_empty() {
+            self.find_own_items(round.chunk);
+        }
         while let Some(item) = self.next_item_of_interest(round) {
             if self.next_item >= self.prefetched {
                 self.prefetch_text(round);
             }
             let (number, before) = (round.first_item + self.next_item as u64, out.batch.frames.len());
             out.step = Step { item: number, time: item.time, phase: Phase::Input, is_late: item.is_late };
+            out.serial = number + self.serial_offset;
+            out.begin_turn(0);
 
             // Most steps are an input event and nothing else.
             let is_plain = item.kind == ItemKind::Event && item.time < self.next_timer();
             if is_plain && round.derived.is_empty() {
                 self.now = self.now.max(item.time);
-                self.dispatch(&round.chunk.event(self.next_item, number), round, &mut out, late);
+                self.dispatch(&round.chunk.event(self.next_item, number), round, &mut out);
                 self.next_item += 1;
             } else if is_plain && let Some(source) = self.lone_source_of_events(round, &out.step) {
                 self.now = self.now.max(item.time);
                 if let Some(depth) = source {
                     self.next_derived[depth] += 1;
                     let event = round.derived[depth].event(self.next_derived[depth] - 1, number);
-                    out.allowance = Some(round.max_derived_events.saturating_sub(self.derived_in_step) as u32);
-                    self.dispatch_among_others(&event, round, &mut out, late);
+                    out.allowance =
+                        Some(Allowance::Rows(round.max_derived_events.saturating_sub(self.derived_in_step)));
+                    out.serial += 1;
+                    self.dispatch_among_others(&event, round, &mut out);
                     out.allowance = None;
                 }
-                self.next_item += 1;
+                (self.next_item, self.serial_offset) =
+                    (self.next_item + 1, self.serial_offset + self.derived_in_step as u64);
             } else {
                 let step = self.first_step_up_to(out.step, round);
                 if step > round.until {
                     break;
                 }
                 (out.step, self.now) = (step, self.now.max(step.time));
-                self.run_step(round, &mut out, late);
+                self.run_step(round, &mut out);
             }
             if out.batch.frames.len() == before {
                 continue;
@@ -159,15 +166,31 @@ impl Level {
             if made.len() > 1 && !made.is_sorted_by_key(rank) {
                 made.sort_by_key(rank);
             }
-            if out.batch.frames.len() >= self.frame_budget || out.batch.values.len() >= MOST_VALUES {
+            if self.is_full(out.batch) {
                 reached = out.step;
                 break;
             }
         }
-        if !self.with_once.is_empty() {
-            self.sweep(round, &mut out);
-        }
+
         reached
+    }
+
+    /// It has no branch that depends on a key, since none could be guessed. The last item is every shard's, so that the
+    /// level's clock ends where the chunk's does.
+    #[inline(never)]
+    fn find_own_items(&mut self, Events { items, values, .. }: &Events) {
+        if items.len() < 2 || self.nodes.readers.iter().all(|readers| readers.share.is_none()) {
+            return;
+        }
+        self.own_items.resize(items.len(), 0);
+        let mut count = 0;
+        for (item, at) in items[..items.len() - 1].iter().zip(0..) {
+            let readers = self.nodes.readers.get(item.event_type.index()).filter(|_| item.has_row() && !item.is_late);
+            self.own_items[count] = at;
+            count += usize::from(readers.is_none_or(|readers| readers.may_own(&values[item.start as usize..])));
+        }
+        self.own_items.truncate(count);
+        self.own_items.push(items.len() as u32 - 1);
     }
 
     /// Stays a stretch ahead. A chunk that starts with no long text is taken to have none.
@@ -180,16 +203,29 @@ impl Level {
         {
             return self.prefetched = usize::MAX;
         }
+        if let Some(own) = self.own_items.get(self.next_own + STRETCH..) {
+            own.iter().take(STRETCH).for_each(|at| round.chunk.prefetch_text(*at as usize..*at as usize + 1));
+            return self.prefetched = own.first().map_or(usize::MAX, |at| *at as usize);
+        }
         round.chunk.prefetch_text(self.next_item + STRETCH..self.next_item + 2 * STRETCH);
         self.prefetched = self.next_item + STRETCH;
     }
 
-    /// Passes over the events that a guard turns away, as long as nothing else happens between them. The chunk's last
+    /// Passes over the events that are outside a bound or another shard's, as long as nothing else happens between them. The chunk's last
     /// item is always run, so that the level's clock ends where the chunk's does.
     #[inline(always)]
     fn next_item_of_interest<'a>(&mut self, round: &Round<'a>) -> Option<&'a Item> {
         let Events { items, values, .. } = round.chunk;
-        if self.nodes.guards > 0
+        if !self.own_items.is_empty() {
+            self.next_own +=
+                self.own_items[self.next_own..].iter().take_while(|at| (**at as usize) < self.next_item).count();
+            let (own, next_timer) = (*self.own_items.get(self.next_own)? as usize, self.next_timer());
+            // A deadline comes before the first item that is as late, whoever's that is.
+            let is_clear = items[own].time < next_timer && !items[own].is_late && items[own].time != NO_TIME;
+            let foreign = &items[self.next_item..own];
+            self.next_item +=
+                if is_clear { foreign.len() } else { foreign.iter().take_while(|item| item.time < next_timer).count() };
+        } else if self.nodes.guards > 0
             && round.derived.is_empty()
             && let Some((_, before_last)) = items[self.next_item..].split_last()
         {
@@ -246,7 +282,7 @@ impl Level {
         step
     }
 
-    fn run_step(&mut self, round: &Round, out: &mut Outbox, late: &mut Vec<usize>) {
+    fn run_step(&mut self, round: &Round, out: &mut Outbox) {
         let step = out.step;
         let item = &round.chunk.items[self.next_item];
         let is_input = step.phase == Phase::Input;
@@ -262,35 +298,47 @@ impl Level {
         }
         let derived = events.len() - usize::from(input.is_some());
         let is_bounded = input.is_some() && derived > 0;
-        out.allowance = is_bounded.then(|| round.max_derived_events.saturating_sub(derived) as u32);
+        out.allowance = is_bounded.then(|| Allowance::Rows(round.max_derived_events.saturating_sub(derived)));
+        self.serial_offset += derived as u64;
         let is_table_row = |event: &Event| event.is_early() && event.span().0 == event.span().1;
         if events.iter().any(Event::is_early) {
             events.sort_by_key(|event| (!is_table_row(event), event.span().1));
         }
         let (table_rows, others) = events.split_at(events.iter().take_while(|event| is_table_row(event)).count());
-        table_rows.iter().for_each(|event| self.dispatch_among_others(event, round, out, late));
+        let (mut turns, first_serial) = (0.., out.serial);
+        let mut take_turn = |events_before: usize, out: &mut Outbox| {
+            out.serial = first_serial + events_before as u64;
+            out.begin_turn(turns.next().unwrap_or_default());
+        };
+        for (at, event) in table_rows.iter().enumerate() {
+            take_turn(at, out);
+            self.dispatch_among_others(event, round, out);
+        }
         if step.phase == Phase::Deadline {
+            take_turn(table_rows.len(), out);
             self.fire(out);
         }
         let (mut rows_made, mut frames_counted) = (0, out.batch.frames.len());
-        for event in others {
+        for (event, at) in others.iter().zip(table_rows.len()..) {
+            take_turn(at, out);
             if is_bounded {
                 rows_made += out.batch.frames[frames_counted..].iter().map(|frame| frame.rows as usize).sum::<usize>();
                 frames_counted = out.batch.frames.len();
                 if rows_made > round.max_derived_events {
-                    out.batch.notices.push(Notice::of_too_many_derived_events(round.max_derived_events));
+                    out.report(Notice::of_too_many_derived_events(round.max_derived_events));
                     break;
                 }
             }
-            self.dispatch_among_others(event, round, out, late);
+            self.dispatch_among_others(event, round, out);
         }
         (out.now, out.allowance) = (step.time, None);
+        take_turn(derived, out);
         match (step.phase, item.kind) {
             (Phase::PeriodEnd, _) => self.fire(out),
-            (Phase::Input, ItemKind::End) => self.nodes.iter_mut().for_each(|node| node.operator.finish(None, out)),
+            (Phase::Input, ItemKind::End) => self.nodes.iter_mut().for_each(|node| node.finish(None, out)),
             (Phase::Input, ItemKind::HandOver) => {
                 let index = item.tag as u32;
-                self.nodes.serving_mut(index).into_iter().for_each(|node| node.operator.finish(Some(index), out));
+                self.nodes.serving_mut(index).into_iter().for_each(|node| node.finish(Some(index), out));
             }
             _ => {}
         }
@@ -298,23 +346,29 @@ impl Level {
     }
 
     #[inline(never)]
-    fn dispatch_among_others(&mut self, event: &Event, round: &Round, out: &mut Outbox, late: &mut Vec<usize>) {
-        self.dispatch(event, round, out, late);
+    fn dispatch_among_others(&mut self, event: &Event, round: &Round, out: &mut Outbox) {
+        self.dispatch(event, round, out);
     }
 
     /// Gives the event to each operator that has a port whose filter it passes.
     #[inline(always)]
-    fn dispatch(&mut self, event: &Event, round: &Round, out: &mut Outbox, late: &mut Vec<usize>) {
+    fn dispatch(&mut self, event: &Event, round: &Round, out: &mut Outbox) {
         let Some(readers) = self.nodes.readers.get_mut(event.item.event_type.index()) else { return };
         readers.offered += 1;
         out.now = event.item.time;
         if out.step.is_late && readers.any_uses_time() {
-            late.push(self.next_item);
+            self.late.push(self.next_item);
         }
         // Else the warnings of a filter would depend on whether its event was passed over or ended a chunk.
         if readers.guard.as_ref().is_some_and(|guard| guard.turns_away(event.slots)) {
             return;
         }
+        let own_items = self
+            .own_items
+            .get(self.next_own..)
+            .filter(|own| !own.is_empty() && readers.share.is_some() && !out.step.is_late);
+        let own_items =
+            own_items.filter(|own| own[0] as usize == self.next_item && own.len() > 1).map(|own| (self.next_own, own));
         readers.offer(
             event,
             &mut self.scratch,
@@ -324,7 +378,10 @@ impl Level {
                 let Some(node) = &mut self.nodes.by_number[number] else { return };
                 let arrival = || round.chunk.arrival(self.next_item).filter(|_| out.step.phase == Phase::Input);
                 if node.since == 0 || arrival().is_none_or(|arrival| arrival >= node.since) {
-                    node.take(event, ports, out);
+                    match own_items {
+                        Some((place, own)) => node.take_own(event, place, own, ports, out),
+                        None => node.take(event, ports, out),
+                    }
                     arm(&mut self.nodes.timers, number, node);
                 }
             },
@@ -340,29 +397,9 @@ impl Level {
             self.nodes.timers.pop();
             if let Some(node) = self.nodes.by_number[number].as_mut().filter(|node| node.armed == deadline) {
                 node.armed = NO_DEADLINE;
-                if node.operator.next_deadline() <= now {
-                    node.operator.fire(out);
-                }
+                node.fire(out);
                 arm(&mut self.nodes.timers, number, node);
             }
-        }
-    }
-
-    /// `ONCE` lives in Select, which has no clock. This tells it when a quiet statement's keys have run out.
-    fn sweep(&mut self, round: &Round, out: &mut Outbox) {
-        for frame in &out.batch.frames {
-            if let Some((_, length)) = round.plans.get(frame.statement).and_then(|plan| plan.output.once.as_ref()) {
-                self.sweeps.insert(frame.statement, self.now + length);
-                self.next_sweep = self.next_sweep.min(self.now + length);
-            }
-        }
-        if self.next_sweep <= self.now && out.step.time == self.now {
-            self.sweeps
-                .iter()
-                .filter(|(_, due)| **due <= self.now)
-                .for_each(|(index, _)| out.signal(*index, FrameKind::Sweep));
-            self.sweeps.retain(|_, due| *due > self.now);
-            self.next_sweep = self.sweeps.values().copied().min().unwrap_or(NEVER);
         }
     }
 }

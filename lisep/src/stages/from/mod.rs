@@ -6,16 +6,22 @@
 //!                └──────────  round(depth + 1), up to the step reached  ◄────────────┘
 //! ```
 //!
-//! Deeper statements catch up after each batch, so one chunk never has more than a batch per depth in flight.
+//! Deeper statements catch up after each batch, so one chunk never has more than a batch per depth in flight. Within a
+//! round the shards run side by side (`shards.rs`).
 
+mod crew;
 mod level;
+mod merge;
+mod node;
 mod nodes;
 mod readers;
+mod shards;
 mod state;
 
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
 
+pub use crew::CrewLoad;
 use parking_lot::{Mutex, MutexGuard};
 pub use state::FromState;
 
@@ -40,6 +46,8 @@ struct Rounds {
     unused: Option<Box<Batch>>,
     /// A shallower round has sent frames, which wait for word from the deepest.
     frames_are_held: bool,
+    /// A batch has been sent, whose notices wait for the end of the chunk.
+    is_chunk_open: bool,
 }
 
 fn pass_frames(route: Route, batch: Box<Batch>, next: Next) {
@@ -49,7 +57,10 @@ fn pass_frames(route: Route, batch: Box<Batch>, next: Next) {
 impl FromClauseManager {
     pub fn new(config: &Arc<Config>, reader: TimeReader, spares: &Arc<Spares>) -> Self {
         let state = Arc::new(Mutex::new(FromState::new(config, reader)));
-        Self { state, rounds: Rounds { spares: Arc::clone(spares), unused: None, frames_are_held: false } }
+        Self {
+            state,
+            rounds: Rounds { spares: Arc::clone(spares), unused: None, frames_are_held: false, is_chunk_open: false },
+        }
     }
 
     /// Any message but that of a chunk, which goes to [`run`](Self::run).
@@ -60,21 +71,15 @@ impl FromClauseManager {
             ClauseManagerMessage::Store(plan) => {
                 let replaced = self.state.lock().revoke(plan.index);
                 next(plan.route().union(replaced), ClauseManagerMessage::Store(Arc::clone(&plan)));
-                let mut table_rows = self.rounds.spares.take();
-                self.state.lock().store(&plan, &mut table_rows);
-                if !table_rows.frames.is_empty() {
-                    (table_rows.is_deepest, table_rows.reached) = (true, Some(Step::LAST));
-                    pass_frames(plan.route(), table_rows, next);
-                }
+                self.state.lock().store(&plan);
             }
             ClauseManagerMessage::Revoke(index) => {
                 let route = self.state.lock().revoke(index);
                 next(route, message);
             }
             ClauseManagerMessage::Evaluate(Payload::Snapshot(mut snapshot)) => {
-                self.state.lock().save(&snapshot.plans, &mut snapshot.out);
-                let route = Route::default().with(Stage::Join, true).with(Stage::Select, true);
-                next(route, ClauseManagerMessage::Evaluate(Payload::Snapshot(snapshot)));
+                self.state.lock().save(&mut snapshot);
+                next(Route::default(), ClauseManagerMessage::Evaluate(Payload::Snapshot(snapshot)));
             }
             other => next(Route::default(), other),
         }
@@ -83,26 +88,46 @@ impl FromClauseManager {
     /// Returns the clock after the chunk.
     pub fn run(&mut self, chunk: &mut Events, next: Next) -> i64 {
         let mut state = self.state.lock();
-        let (depths, clock) = state.begin_chunk(chunk);
-        if depths > 0 {
-            self.rounds.run(&mut state, chunk, 0..depths, Step::LAST, next);
+        match state.next_audit(chunk, 0) {
+            None => self.rounds.run_chunk(&mut state, chunk, next),
+            due => self.rounds.run_with_audits(&mut state, chunk, due, next),
         }
-        let notices = state.end_chunk(chunk);
-        drop(state);
-        if !notices.is_empty() {
-            let batch = Batch { notices, is_deepest: true, reached: Some(Step::LAST), ..Batch::default() };
-            pass_frames(Route::default(), Box::new(batch), next);
-        }
-        clock
+        state.clock().now()
     }
 }
 
 impl Rounds {
+    #[inline]
+    fn run_chunk(&mut self, state: &mut MutexGuard<FromState>, chunk: &mut Events, next: Next) {
+        let depths = state.begin_chunk(chunk);
+        self.run(state, chunk, 0..depths, Step::LAST, next);
+        state.end_chunk(chunk);
+    }
+
+    /// The state is weighed after certain events, wherever in a chunk they are. `due` is how many items come before that.
+    #[inline(never)]
+    fn run_with_audits(
+        &mut self,
+        state: &mut MutexGuard<FromState>,
+        chunk: &mut Events,
+        mut due: Option<usize>,
+        next: Next,
+    ) {
+        let mut start = 0;
+        while let Some(end) = due {
+            self.run_chunk(state, &mut chunk.move_out(start..end), next);
+            let mut consequences = state.audit();
+            self.run_chunk(state, &mut consequences, next);
+            (start, due) = (end, state.next_audit(chunk, end));
+        }
+        self.run_chunk(state, &mut chunk.move_out(start..chunk.items.len()), next);
+    }
+
     /// The lock is let go while anything is sent, so `stats` works behind a stalled listener, and inside one.
     fn run(
         &mut self,
         state: &mut MutexGuard<FromState>,
-        chunk: &Events,
+        chunk: &mut Events,
         depths: Range<usize>,
         until: Step,
         next: Next,
@@ -111,14 +136,19 @@ impl Rounds {
         loop {
             let mut batch = self.unused.take().unwrap_or_else(|| self.spares.take());
             let (reached, route) = state.run(depth, chunk, until, &mut batch);
-            let has_news = !(batch.frames.is_empty() && batch.faults.is_empty() && batch.notices.is_empty());
+            batch.ends_chunk = is_deepest && reached == Step::LAST;
+            if batch.ends_chunk {
+                state.add_notices(chunk, &mut batch);
+            }
+            let has_news = !(batch.frames.is_empty() && batch.troubles.is_empty() && batch.notices.is_empty());
             // Where From has made the finished rows, they need not come back to it.
             let is_finished = route.union(FINISHED) == FINISHED;
             if !is_deepest && is_finished {
                 let rows = batch.frames.iter().map(|frame| frame.rows as usize).sum();
                 state.derive(depth, chunk, rows, [(&batch.frames[..], &batch.values[..])]);
             }
-            if has_news || (is_deepest && self.frames_are_held) {
+            if has_news || (is_deepest && self.frames_are_held) || (batch.ends_chunk && self.is_chunk_open) {
+                self.is_chunk_open = !batch.ends_chunk;
                 (batch.depth, batch.is_deepest, batch.reached) = (depth, is_deepest, Some(reached));
                 self.frames_are_held = !is_deepest || (reached != Step::LAST && depth > 0);
                 if is_deepest || is_finished {

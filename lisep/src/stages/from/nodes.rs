@@ -7,64 +7,11 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
-use super::readers::{NodeKey, Readers};
-use crate::data::{Event, Outbox};
-use crate::keyed::LOOK_AHEAD;
-use crate::ops::{Deadline, NO_DEADLINE, Operator};
+use super::node::Node;
+use super::readers::{NewReader, NodeKey, Readers};
+use crate::ops::{Deadline, NO_DEADLINE};
 use crate::plan::{Plan, TypeId};
 use crate::time::NEVER;
-
-pub struct Node {
-    pub operator: Box<dyn Operator>,
-    pub statements: Vec<Arc<Plan>>,
-    /// It sees the events from this arrival number on.
-    pub since: u64,
-    /// The deadline for which it is among the timers.
-    pub armed: Deadline,
-    has_deadlines: bool,
-    /// If its operator has a wish: its type, and how many of that type's events it has been told of.
-    counted: Option<(TypeId, u64)>,
-    /// The events that it has taken in this stretch of the input, and the stretch's number.
-    taken: (u32, u32),
-}
-
-impl Node {
-    pub fn new(operator: Box<dyn Operator>, statements: Vec<Arc<Plan>>, since: u64) -> Self {
-        let has_deadlines = statements.iter().any(|plan| plan.needs.time);
-        Self { operator, statements, since, armed: NO_DEADLINE, has_deadlines, taken: (0, 0), counted: None }
-    }
-
-    /// At the start of each stretch of the input, an operator that was busy in the last fetches what it will need.
-    #[inline(always)]
-    pub fn take(&mut self, event: &Event, ports: &[u32], out: &mut Outbox) {
-        let stretch = (event.index() / LOOK_AHEAD) as u32;
-        if self.taken.1 != stretch || event.index() == 0 {
-            self.begin_stretch(stretch, event);
-        }
-        self.taken.0 = self.taken.0.wrapping_add(1);
-        self.operator.take(event, ports, out);
-    }
-
-    #[inline]
-    fn begin_stretch(&mut self, stretch: u32, event: &Event) {
-        let (taken, last) = std::mem::replace(&mut self.taken, (0, stretch));
-        // Even for a lone event, fetching its key's parts side by side is quicker than one after another.
-        if event.index() == 0 || (taken >= 4 && (stretch == 0 || stretch == last + 1)) {
-            self.operator.anticipate(event.upcoming(LOOK_AHEAD - event.index() % LOOK_AHEAD));
-        }
-    }
-
-    fn count_events(&mut self, readers: &[Readers]) {
-        if let Some((event_type, counted)) = &mut self.counted {
-            let offered = readers[event_type.index()].offered;
-            self.operator.count_events(offered - std::mem::replace(counted, offered));
-        }
-    }
-
-    pub fn rank(&self) -> u64 {
-        self.statements.iter().map(|plan| plan.rank).min().unwrap_or_default()
-    }
-}
 
 /// A node's entry counts only while the node is armed with that deadline.
 pub type Timers = BinaryHeap<Reverse<(Deadline, usize)>>;
@@ -85,8 +32,8 @@ pub struct Nodes {
 }
 
 impl Nodes {
-    pub fn iter(&self) -> impl Iterator<Item = &Node> {
-        self.by_number.iter().flatten()
+    pub fn is_empty(&self) -> bool {
+        self.number_of_index.is_empty()
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Node> {
@@ -153,7 +100,8 @@ impl Nodes {
                 let (wish, offered) =
                     (node.operator.wish(), self.readers.get(input.event_type.index()).map_or(0, |own| own.offered));
                 node.counted = wish.is_some().then_some((input.event_type, offered));
-                by_type.entry(input.event_type).or_default().push((key, port, input, wish));
+                let share = node.split.as_ref().map(|(split, share)| (split.key_of(input.event_type).into(), *share));
+                by_type.entry(input.event_type).or_default().push(NewReader { node: key, port, input, wish, share });
             }
             statements.extend_from_slice(&node.statements);
         }
@@ -172,7 +120,7 @@ impl Nodes {
 pub fn arm(timers: &mut Timers, number: usize, node: &mut Node) {
     if let Some(deadline) = node
         .has_deadlines
-        .then(|| node.operator.next_deadline())
+        .then(|| node.next_deadline())
         .filter(|deadline| deadline.0 != NEVER && *deadline < node.armed)
     {
         node.armed = deadline;

@@ -1,7 +1,9 @@
 //! The operators' inputs that read one event type, and which of them an event passes.
 
-use crate::data::{Event, Outbox};
-use crate::expr::Expr;
+use std::sync::Arc;
+
+use crate::data::{Event, Outbox, Share};
+use crate::expr::{Expr, hash_of_columns};
 use crate::ops::{FilterIndex, Guard, Interest, Proof};
 use crate::value::Value;
 
@@ -14,14 +16,34 @@ const ALWAYS_JOINED: usize = 32;
 /// A node's rank, which readers are ordered by, and its number in its level.
 pub type NodeKey = (u64, u32);
 
-/// With its node, its port, and its operator's [wish](crate::ops::Operator::wish).
-pub type NewReader = (NodeKey, u32, Interest, Option<Expr>);
+pub struct NewReader {
+    pub node: NodeKey,
+    pub port: u32,
+    pub input: Interest,
+    /// Its operator's [wish](crate::ops::Operator::wish).
+    pub wish: Option<Expr>,
+    pub share: Option<Sharing>,
+}
+
+/// The key that a split node reads the type by, and the part of those keys that is this shard's.
+type Sharing = (Arc<[Expr]>, Share);
+
+/// That of all, if they agree and the key is all columns.
+fn common<'a>(mut all: impl Iterator<Item = Option<&'a Sharing>>) -> Option<Sharing> {
+    all.next()?
+        .filter(|(key, _)| {
+            key.iter().all(|part| matches!(part, Expr::Column(_)))
+                && all.all(|other| other.is_some_and(|(own, _)| own == key))
+        })
+        .cloned()
+}
 
 #[derive(Default)]
 pub struct Readers {
     /// The largest first.
     segments: Vec<Segment>,
     pub guard: Option<Guard>,
+    pub share: Option<Sharing>,
     using_time: usize,
     /// How many events have come, while some reader had no filter.
     pub offered: u64,
@@ -34,6 +56,7 @@ struct Segment {
     nodes: Vec<NodeKey>,
     index: FilterIndex,
     guard: Option<Guard>,
+    share: Option<Sharing>,
     gone: usize,
 }
 
@@ -49,6 +72,7 @@ struct Reader {
     filter: Option<Box<Expr>>,
     /// The filter only says which events the index may leave out.
     is_a_wish: bool,
+    share: Option<Box<Sharing>>,
 }
 
 /// Kept for its allocations.
@@ -69,6 +93,12 @@ impl Readers {
         self.using_time > 0
     }
 
+    /// Unless the event's key is another shard's for all of them.
+    #[inline(always)]
+    pub fn may_own(&self, slots: &[Value]) -> bool {
+        self.share.as_ref().is_none_or(|(key, share)| hash_of_columns(key, slots).is_none_or(|hash| share.has(hash)))
+    }
+
     /// Its readers pass no event from now on, and are dropped by a later [`update`](Self::update).
     pub fn remove(&mut self, node: NodeKey) {
         for Segment { inputs, nodes, gone, .. } in &mut self.segments {
@@ -84,25 +114,27 @@ impl Readers {
 
     /// Takes the new inputs.
     pub fn update(&mut self, new: Vec<NewReader>) {
-        self.using_time += new.iter().filter(|(_, _, input, _)| input.uses_time).count();
-        let to_reader = |(key, port, Interest { statement, uses_time, filter, .. }, wish): NewReader| {
-            let is_a_wish = wish.is_some();
-            let (filter, proof) = (wish.or(filter).map(Box::new), Proof::None);
-            (
-                key,
-                Reader {
-                    node: key.1,
-                    port,
-                    statement,
-                    uses_time,
-                    is_alone: false,
-                    is_gone: false,
-                    proof,
-                    filter,
-                    is_a_wish,
-                },
-            )
-        };
+        self.using_time += new.iter().filter(|own| own.input.uses_time).count();
+        let to_reader =
+            |NewReader { node: key, port, input: Interest { statement, uses_time, filter, .. }, wish, share }| {
+                let is_a_wish = wish.is_some();
+                let (filter, proof) = (wish.or(filter).map(Box::new), Proof::None);
+                (
+                    key,
+                    Reader {
+                        node: key.1,
+                        port,
+                        statement,
+                        uses_time,
+                        is_alone: false,
+                        is_gone: false,
+                        proof,
+                        filter,
+                        is_a_wish,
+                        share: share.map(Box::new),
+                    },
+                )
+            };
         let mut readers: Vec<_> = new.into_iter().map(to_reader).collect();
         let worn = self.segments.iter().position(|own| own.gone * 2 >= own.inputs.len());
         readers.extend(self.segments.drain(worn.unwrap_or(self.segments.len())..).flat_map(Segment::into_readers));
@@ -114,6 +146,7 @@ impl Readers {
         }
         self.segments.extend((!readers.is_empty()).then(|| Segment::new(readers)));
         self.guard = self.segments.iter().map(|own| own.guard).reduce(|a, b| a?.or(b?)).flatten();
+        self.share = common(self.segments.iter().map(|own| own.share.as_ref()));
     }
 
     /// Calls `take` for each node that has ports whose filters the event passes, with those ports.
@@ -144,7 +177,8 @@ impl Segment {
         for of_one_node in inputs.chunk_by_mut(|a, b| a.node == b.node) {
             of_one_node[0].is_alone = of_one_node.len() == 1;
         }
-        Self { inputs, nodes, index, guard, gone: 0 }
+        let share = common(inputs.iter().map(|reader| reader.share.as_deref()));
+        Self { inputs, nodes, index, guard, share, gone: 0 }
     }
 
     fn into_readers(self) -> impl Iterator<Item = (NodeKey, Reader)> {
@@ -215,7 +249,9 @@ mod tests {
         let (mut readers, mut entries) = (Readers::default(), 0);
         for node in 0..COUNT {
             let input = Interest { event_type: TypeId(0), filter: None, statement: node, uses_time: true };
-            entries += rebuilt(&mut readers, |readers| readers.update(vec![((node.into(), node), 0, input, None)]));
+            entries += rebuilt(&mut readers, |readers| {
+                readers.update(vec![NewReader { node: (node.into(), node), port: 0, input, wish: None, share: None }])
+            });
         }
         for node in 0..COUNT {
             assert!(readers.any_uses_time());

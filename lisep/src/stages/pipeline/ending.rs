@@ -3,7 +3,7 @@
 use super::Pipeline;
 use crate::data::ItemKind;
 use crate::error::Error;
-use crate::journal::Snapshots;
+
 use crate::stages::entrance::Admission;
 use crate::time::NO_TIME;
 
@@ -28,12 +28,15 @@ impl Pipeline {
         let ended = match (ending, &self.entrance.journal) {
             (Ending::Abandonment, _) => Ok(None),
             (Ending::EndOfInput, None) => end_input(),
-            (Ending::Suspension, None) => self.snapshot(true, &mut || ()).map(Some),
+            (Ending::Suspension, None) => self.snapshot(true).map(Some),
             (Ending::EndOfInput, Some(journal)) if !journal.outlives_the_engine() => {
                 let ended = end_input();
                 journal.close(self, false).and(ended)
             }
-            (_, Some(journal)) => journal.close(self, true),
+            (_, Some(journal)) => {
+                let closed = journal.close(self, true);
+                closed.and_then(|()| (ending == Ending::Suspension).then(|| self.snapshot(true)).transpose())
+            }
         };
         self.shut_down().and(drained).and(ended)
     }
@@ -43,6 +46,7 @@ impl Pipeline {
         self.builder.shutdown();
         self.manager.shutdown();
         self.from.shutdown();
+        self.from_state.lock().dismiss_crew();
         self.after_from.iter().for_each(seda::Stage::shutdown);
         // From holds the entrance, and listeners may hold handles. They are dropped outside the locks.
         self.entrance.connect(None);

@@ -4,6 +4,7 @@
 //! send goes through the entrance, which never makes them wait. So a full queue can slow the engine but not stop it.
 
 mod calls;
+mod catalog;
 mod direct;
 mod ending;
 mod pump;
@@ -23,13 +24,14 @@ pub use ending::Ending;
 use parking_lot::Mutex;
 use pump::Pump;
 use router::{Routed, Router};
+pub use snapshot::Opened;
 use tuner::Tuner;
 
 use super::builder::StatementBuilder;
 use super::clause::{ClauseManager, Onward};
 use super::condition::WhereClauseManager;
 use super::entrance::Entrance;
-use super::from::{FromClauseManager, FromState};
+use super::from::{CrewLoad, FromClauseManager, FromState};
 use super::join::JoinClauseManager;
 use super::listeners::{ListenersManager, OnExpiry};
 use super::manager::StatementManager;
@@ -61,8 +63,7 @@ pub struct Pipeline {
     pump: Arc<Mutex<Pump>>,
     /// Only where no stage from From on has a thread, and there is no journal to wait for.
     direct: Option<Direct>,
-    clauses: Arc<[Arc<dyn ClauseManager>]>,
-    select: Arc<SelectClauseManager>,
+    crew: Arc<CrewLoad>,
     listeners: Arc<Mutex<ListenersManager>>,
     notices: Arc<[AtomicU64; NoticeKind::COUNT]>,
 }
@@ -101,15 +102,13 @@ impl Pipeline {
         })?];
         router.downstream = router.downstream.behind(Stage::Listeners, after_from[0].sender());
 
-        let select = Arc::new(SelectClauseManager::default());
         let clauses: Arc<[Arc<dyn ClauseManager>]> = Arc::new([
-            Arc::new(JoinClauseManager::new(&config, &spares)),
+            Arc::new(JoinClauseManager(Arc::clone(&spares))),
             Arc::new(WhereClauseManager::default()),
-            Arc::clone(&select) as _,
+            Arc::new(SelectClauseManager::default()),
             Arc::new(OrderClauseManager::default()),
         ]);
         for (name, stage) in CLAUSE_STAGES.into_iter().zip(&*clauses).rev() {
-            stage.set_threads(config.threads_of(name));
             let (stage, engine, downstream) = (Arc::clone(stage), Arc::clone(&entrance), router.downstream.clone());
             let started = pool(name).parallel(move |(route, message), turn| {
                 let _inside = engine.enter();
@@ -120,12 +119,15 @@ impl Pipeline {
         }
 
         let (stage, after_from) = (FromClauseManager::new(&config, reader, &spares), Arc::from(after_from));
-        let from_state = Arc::clone(&stage.state);
+        let (from_state, crew) = (Arc::clone(&stage.state), stage.state.lock().crew_load());
         let mut pump = Pump::new(Arc::clone(&config), Arc::clone(&entrance), stage, router);
-        pump.tuner = config.tunes_itself().then(|| Tuner::new(Arc::clone(&after_from), Arc::clone(&clauses)));
+        pump.tuner = config.tunes_itself().then(|| Tuner::new(Arc::clone(&after_from), Arc::clone(&crew)));
         let pump = Arc::new(Mutex::new(pump));
         let stage = Arc::clone(&pump);
-        let from = pool(Stage::From).serial(move |message| stage.lock().handle(message))?;
+        // Its other threads are its crew.
+        let from = pool(Stage::From)
+            .threads(config.threads_of(Stage::From).min(1))
+            .serial(move |message| stage.lock().handle(message))?;
         let has_threads = Stage::ALL.into_iter().any(|stage| stage >= Stage::From && config.threads_of(stage) > 0);
         let direct = (!has_threads && entrance.journal.is_none()).then(|| Direct::new(&clauses, &listeners));
         entrance.connect(Some(from.sender()));
@@ -142,8 +144,7 @@ impl Pipeline {
             from_state,
             pump,
             direct,
-            clauses,
-            select,
+            crew,
             listeners,
             notices,
         })
@@ -153,6 +154,9 @@ impl Pipeline {
     fn metrics(&self) -> impl Iterator<Item = (Stage, seda::Metrics)> {
         self.metrics_of_queues().map(|(stage, mut metrics)| {
             self.direct.iter().for_each(|direct| direct.add_to(stage, &mut metrics));
+            if stage == Stage::From {
+                self.crew.add_to(&mut metrics);
+            }
             (stage, metrics)
         })
     }

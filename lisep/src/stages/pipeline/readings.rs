@@ -27,7 +27,7 @@ impl Pipeline {
         let statements = shown.map(|plan| {
             let mut own = figures.of(plan).cloned().unwrap_or_default();
             (own.id, own.rows) = (plan.id.clone(), plan.rows_delivered.load(Ordering::Relaxed));
-            self.clauses.iter().for_each(|stage| stage.report(plan, &mut own));
+
             own
         });
         let stages = self.metrics().map(|(stage, metrics)| {

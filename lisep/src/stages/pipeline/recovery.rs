@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Ending, Pipeline};
+use super::{Ending, Opened, Pipeline};
 use crate::codec::open_snapshot;
 use crate::data::{Input, ItemKind};
 use crate::error::Error;
-use crate::journal::{Journal, Medium, Recovery, Snapshots, Storage, Stream};
+use crate::journal::{Journal, Medium, Recovery, Storage, Stream};
 use crate::model::{Config, Settings, StatementId};
 use crate::plan::TypeId;
 use crate::stages::{Patience, Submission};
@@ -26,14 +26,13 @@ impl Pipeline {
         let has_new_settings = stored != Settings::of(&config);
         let mut engine = Self::start(stored.applied_to(config.clone()), Some(Arc::clone(&journal)))?;
         let recovered = (|| {
-            engine.load(&recovery.snapshot, Vec::new())?;
+            engine.load_with(Opened::of(&recovery.snapshot)?, &mut |read| journal.read_keys(read), true, Vec::new())?;
             journal.cut_off_torn_frame(&recovery)?;
             // Rows that had not reached the disk go there as they are made, as they would have.
             journal.start_writer()?;
             let (left_out, differs) = Replay::run(&engine, &journal, &recovery)?;
             if has_new_settings {
-                let (state, next) =
-                    (engine.snapshot(false, &mut || ())?, Self::start(config, Some(Arc::clone(&journal)))?);
+                let (state, next) = (engine.snapshot(false)?, Self::start(config, Some(Arc::clone(&journal)))?);
                 drop(std::mem::replace(&mut engine, next).finish(Ending::Abandonment));
                 engine.load(&state, Vec::new())?;
                 engine.flush()?;
@@ -41,7 +40,7 @@ impl Pipeline {
             left_out.into_iter().for_each(|id| journal.add_input(&Input::RemoveStatement(id)));
             journal.end_recovery();
             journal.start_upkeep(engine.clone())?;
-            if has_new_settings || differs { journal.checkpoint(&*engine, false).map(drop) } else { Ok(()) }
+            if has_new_settings || differs { journal.checkpoint(&*engine, false) } else { Ok(()) }
         })();
         recovered.inspect_err(|_| {
             drop(engine.finish(Ending::Abandonment));

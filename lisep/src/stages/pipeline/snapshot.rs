@@ -1,38 +1,45 @@
 //! All of an engine's state as bytes, and an engine from those bytes.
 //!
 //! A snapshot is a message. It is begun at the entrance, between two events, and each stage adds its state as the
-//! message passes, so no stage stops for longer than its own copy takes.
+//! message passes.
 //!
 //! ```text
-//! settings | catalog | entrance | From | Join | Select | ListenersManager
+//! settings | place in a chain of changes | the keys' records | catalog | entrance | From | ListenersManager
 //! ```
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 
 use super::Pipeline;
-use crate::codec::{Decoded, Decoder, Encoder, Malformed, open_snapshot, seal_snapshot};
-use crate::data::{ClauseManagerMessage, ItemKind, Payload, Snapshot};
+use super::catalog::save_catalog;
+use crate::codec::{Decoder, Encoder, Malformed, open_snapshot, seal_snapshot};
+use crate::data::{ClauseManagerMessage, ItemKind, KeyRecords, KeySink, Payload, PieceReader, Saving, Snapshot};
 use crate::error::Error;
 use crate::journal::Snapshots;
 use crate::model::{Listener, Settings};
-use crate::plan::{Catalog, Layout, Plan, Request, Role, Source, TypeNames};
 use crate::stages::listeners::ListenersManager;
 use crate::time::NO_TIME;
 
 impl Snapshots for Pipeline {
-    fn snapshot(&self, is_last: bool, beside: &mut dyn FnMut()) -> Result<Vec<u8>, Error> {
+    fn save(
+        &self,
+        saving: Saving,
+        sink: Option<KeySink>,
+        is_last: bool,
+        beside: &mut dyn FnMut(),
+    ) -> Result<(Vec<u8>, usize), Error> {
         self.entrance.check_may_wait()?;
-        let ((reply, answer), mut out) = (mpsc::channel(), Encoder::default());
+        let ((reply, answer), mut head) = (mpsc::channel(), Encoder::for_state());
         let catalog = self.catalog.lock();
-        let plans = save_catalog(&catalog, out.put(&Settings::of(&self.config)));
+        let plans = save_catalog(&catalog, &mut head);
         let mut gate = self.entrance.lock();
         if !is_last {
             gate.check_open()?;
         }
         beside();
-        gate.save(&mut out);
-        gate.post(ClauseManagerMessage::Evaluate(Payload::Snapshot(Box::new(Snapshot { plans, out, reply }))));
+        gate.save(&mut head);
+        let snapshot = Snapshot { plans, saving, head, keys: Vec::new(), sink, link: (0, 0), reply: Some(reply) };
+        gate.post(ClauseManagerMessage::Evaluate(Payload::Snapshot(Box::new(snapshot))));
         if self.entrance.is_driven_by_callers {
             gate.count_a_message();
         }
@@ -41,30 +48,76 @@ impl Snapshots for Pipeline {
             // Unlike `drive`, a send rings no alarm, so no row from after the snapshot is delivered within this call.
             drop(self.to_from.send(ClauseManagerMessage::Evaluate(Payload::Barrier(mpsc::channel().0))));
         }
-        self.wait_for(answer).map(|contents| seal_snapshot(&contents))
+        let Snapshot { head, keys, link, .. } = *self.wait_for(answer)?;
+        let mut start = Encoder::default();
+        start.put(&Settings::of(&self.config)).put(&link).put(&keys.len());
+        Ok((seal_snapshot(&[&start.bytes, &keys, &head.bytes]), link.1 as usize))
+    }
+}
+
+/// A snapshot, read as far as its head.
+pub struct Opened<'a> {
+    settings: Settings,
+    /// Its number in a chain of changes, and how many of those before it it builds on.
+    pub link: (u64, u64),
+    pub keys: &'a [u8],
+    head: Decoder<'a>,
+}
+
+impl<'a> Opened<'a> {
+    pub fn of(snapshot: &'a [u8]) -> Result<Self, Error> {
+        let mut head = open_snapshot(snapshot)?;
+        let (settings, link) = (head.get()?, head.get_since(2)?);
+        Ok(Self { settings, link, keys: if head.version() == 1 { &[] } else { head.blob()? }, head })
     }
 }
 
 impl Pipeline {
-    /// Gives a new engine the state, and leaves its clock frozen.
+    /// Only the last is taken of an engine that is closed.
+    pub fn snapshot(&self, is_last: bool) -> Result<Vec<u8>, Error> {
+        self.save(Saving::Whole, None, is_last, &mut || ()).map(|(snapshot, _)| snapshot)
+    }
+
+    /// Gives a new engine the state of a snapshot that needs no other, and leaves its clock frozen.
     pub fn load(&self, snapshot: &[u8], listeners: Vec<Listener>) -> Result<(), Error> {
-        let input = &mut open_snapshot(snapshot)?;
-        input.get::<Settings>()?.check(&self.config)?;
+        let opened = Opened::of(snapshot)?;
+        if opened.link.1 > 0 {
+            return Err(Error::Invalid(
+                "these are changes that build on earlier ones; `restore_changes` takes those".to_owned(),
+            ));
+        }
+        self.load_with(opened, &mut |_| Ok(()), false, listeners)
+    }
+
+    /// `other_keys` gives the records that the snapshot does not have itself, newest first.
+    pub fn load_with(
+        &self,
+        Opened { settings, keys, mut head, .. }: Opened,
+        other_keys: &mut dyn FnMut(PieceReader) -> Result<(), Error>,
+        are_kept: bool,
+        listeners: Vec<Listener>,
+    ) -> Result<(), Error> {
+        settings.check(&self.config)?;
         self.entrance.lock().freeze_clock(Some(NO_TIME));
-        let plans = self.load_catalog(input, listeners)?;
+        let (plans, input) = (self.load_catalog(&mut head, listeners)?, &mut head);
         self.wait_for_delivery()?;
+
         // The stages are at rest, and no one else has the engine yet.
         self.entrance.lock().load(input)?;
         let names = Arc::clone(&self.catalog.lock().type_names);
-        let old_windows = self.from_state.lock().load(&plans, &|name| names.find(name).ok_or(Malformed), input)?;
-        self.clauses.iter().try_for_each(|stage| stage.load(&plans, input))?;
-        let old_groups = self.select.load(&plans, input)?;
-        self.from_state.lock().adopt(old_windows, &old_groups)?;
+        let (type_id, mut from) = (&|name: &str| names.find(name).ok_or(Malformed), self.from_state.lock());
+        if input.version() == 1 {
+            from.load_version_1(&plans, type_id, input)?;
+        } else {
+            let for_each_piece =
+                &mut |read: PieceReader| read(keys).map_err(Error::from).and_then(|()| other_keys(read));
+            from.load(&plans, type_id, input, KeyRecords { for_each_piece, are_kept })?;
+        }
         ListenersManager::load(&plans, input)?;
         if !input.is_at_end() {
             return Err(Malformed.into());
         }
-        if self.from_state.lock().clock().waiting() > 0 && !self.config.reorders() {
+        if from.clock().waiting() > 0 && !self.config.reorders() {
             return Err(Error::Invalid(
                 "the stored state has events that wait for `lateness`, so that must be set".to_owned(),
             ));
@@ -81,59 +134,4 @@ impl Pipeline {
         self.through_entrance(|gate| gate.advance(ItemKind::Advance, NO_TIME));
         Ok(())
     }
-
-    fn load_catalog(&self, input: &mut Decoder, listeners: Vec<Listener>) -> Result<Vec<Arc<Plan>>, Error> {
-        // Stored events are laid out by slot, so fields must have the slots that they had.
-        let layouts: Vec<_> = input.list(|input| load_layout(&self.catalog.lock().type_names, input))?;
-        self.catalog.lock().layouts.extend(layouts.iter().map(|layout| (layout.id, Arc::clone(layout))));
-        let needs = self.catalog.lock().needs();
-        self.through_entrance(|gate| gate.change_schema(layouts.clone(), needs));
-        self.build(Request::new(&input.get::<Vec<String>>()?.join(";\n")))?;
-        let mut names: Vec<String> = input.get()?;
-        for _ in 0..input.number()? {
-            let (name, is_named, rank) = input.get::<(String, bool, u64)>()?;
-            self.catalog.lock().last_serial = rank.checked_sub(1).ok_or(Malformed)?;
-            let (single, role) =
-                (Some(Some(name.as_str().into())), Some(if is_named { Role::Named } else { Role::Unnamed }));
-            self.build(Request { single, role, listeners: listeners.clone(), ..Request::new(input.text()?) })?;
-            names.push(name);
-        }
-        let mut catalog = self.catalog.lock();
-        (catalog.last_serial, catalog.numbered) = input.get()?;
-        names.iter().map(|name| Ok(Arc::clone(&catalog.find(name).ok_or(Malformed)?.plan))).collect()
-    }
-}
-
-/// The catalog is stored as text, and planned again when it is loaded.
-///
-/// Returns the plans whose state is stored: the tables', then the statements' in their order.
-fn save_catalog(catalog: &Catalog, out: &mut Encoder) -> Vec<Arc<Plan>> {
-    out.list(catalog.layouts.values(), |layout, out| {
-        let fields = layout.fields.iter().filter(|_| layout.declared.is_none());
-        out.put(&layout.name).list(fields, |field, out| _ = out.put(&field.name).put(&field.has_arrived.is_set()));
-        out.put(&layout.is_read);
-    });
-    out.list(catalog.declarations(), |declaration, out| _ = out.text(declaration.text()));
-    let (tables, mut statements): (Vec<_>, Vec<_>) =
-        catalog.plans().into_iter().partition(|plan| matches!(plan.source, Source::Table(..)));
-    statements.retain(|plan| plan.role != Role::Internal);
-    out.list(&tables, |plan, out| _ = out.text(&plan.id));
-    out.list(&statements, |plan, out| {
-        _ = out.text(&plan.id).put(&(plan.role == Role::Named)).put(&plan.rank).text(&plan.written)
-    });
-    out.put(&catalog.last_serial).put(&catalog.numbered);
-    [tables, statements].concat()
-}
-
-fn load_layout(names: &TypeNames, input: &mut Decoder) -> Decoded<Arc<Layout>> {
-    let name = input.text()?;
-    let mut layout = Layout::new(names.id(name).map_err(|_| Malformed)?, name);
-    for (name, has_arrived) in input.get::<Vec<(String, bool)>>()? {
-        let slot = layout.add_field(&name);
-        if has_arrived {
-            layout.fields[slot].has_arrived.set();
-        }
-    }
-    layout.is_read = input.get()?;
-    Ok(Arc::new(layout))
 }

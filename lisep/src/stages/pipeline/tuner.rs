@@ -3,6 +3,7 @@
 //! The pump calls it between chunks, so it needs no thread and an idle engine spends nothing on it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use seda::{BatchController, Scaling, ThreadController};
@@ -10,8 +11,9 @@ use seda::{BatchController, Scaling, ThreadController};
 use super::router::Routed;
 use crate::data::{Events, Item};
 use crate::model::{Config, Stage, cores};
-use crate::stages::clause::ClauseManager;
+
 use crate::stages::entrance::{Counts, Entrance};
+use crate::stages::from::CrewLoad;
 use crate::value::Value;
 
 const PERIOD: Duration = Duration::from_millis(20);
@@ -20,21 +22,25 @@ const SMALLEST_CHUNK: usize = 64;
 
 pub struct Tuner {
     after_from: Arc<[seda::Stage<Routed>]>,
-    clauses: Arc<[Arc<dyn ClauseManager>]>,
+    crew: Arc<CrewLoad>,
     threads: ThreadController,
     chunks: BatchController,
     last_step: Instant,
     last_service: Vec<Duration>,
     last_counts: Counts,
+    last_meetings: u64,
     /// Since the last step.
     events: u64,
     bytes: usize,
 }
 
 impl Tuner {
-    pub fn new(after_from: Arc<[seda::Stage<Routed>]>, clauses: Arc<[Arc<dyn ClauseManager>]>) -> Self {
+    pub fn new(after_from: Arc<[seda::Stage<Routed>]>, crew: Arc<CrewLoad>) -> Self {
         Self {
-            threads: ThreadController::new(vec![Scaling::Serial; after_from.len() + 1], cores()),
+            threads: ThreadController::new(
+                [Scaling::Parallel].repeat(after_from.len()).into_iter().chain([Scaling::Serial]),
+                cores(),
+            ),
             chunks: BatchController::new(TIME_PER_CHUNK, SMALLEST_CHUNK),
             last_step: Instant::now(),
             last_service: vec![Duration::ZERO; after_from.len() + 1],
@@ -42,7 +48,8 @@ impl Tuner {
             events: 0,
             bytes: 0,
             after_from,
-            clauses,
+            crew,
+            last_meetings: 0,
         }
     }
 
@@ -56,18 +63,19 @@ impl Tuner {
 
     fn step(&mut self, config: &Config, entrance: &Entrance) {
         let gate = entrance.lock();
-        let (counts, Some(from)) = (gate.counts(), gate.load_of_from()) else { return };
+        let (counts, Some(mut from)) = (gate.counts(), gate.load_of_from()) else { return };
         drop(gate);
+        self.crew.add_to(&mut from);
         let readings: Vec<_> = [from].into_iter().chain(self.after_from.iter().map(seda::Stage::metrics)).collect();
         let elapsed = std::mem::replace(&mut self.last_step, Instant::now()).elapsed();
         // A sender that is not waiting for room is taken to be using a core.
         let sending = elapsed.saturating_sub(counts.blocked - self.last_counts.blocked);
-        for (clause, place) in self.clauses.iter().zip(1..) {
-            self.threads.set_scaling(place, if clause.is_serial() { Scaling::Serial } else { Scaling::Parallel });
-        }
+        let meetings = self.crew.meetings.load(Relaxed);
+        let has_shards_at_work = std::mem::replace(&mut self.last_meetings, meetings) < meetings;
+        self.threads.set_scaling(0, if has_shards_at_work { Scaling::Parallel } else { Scaling::Serial });
         if let Some(layout) = self.threads.step(elapsed, sending, &readings) {
             log::debug!("threads, from From on: {layout:?}");
-            self.clauses.iter().zip(&layout[1..]).for_each(|(clause, threads)| clause.set_threads(*threads));
+            self.crew.threads.store(layout[0].clamp(1, config.shards()), Relaxed);
             for (stage, threads) in self.after_from.iter().zip(&layout[1..]) {
                 stage
                     .resize(*threads)

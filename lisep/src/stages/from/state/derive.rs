@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::FromState;
 use crate::data::{Events, Extra, Frame, FrameKind, ItemKind, Phase, Step};
 use crate::model::{Notice, NoticeKind};
+use crate::stages::from::shards::Shards;
 use crate::value::{Origin, Record, Value};
 
 /// Rules that wrap their own output could otherwise nest a value without end.
@@ -20,11 +21,15 @@ impl FromState {
         rows: usize,
         pieces: impl IntoIterator<Item = (&'a [Frame], &'a [Value])>,
     ) {
-        self.levels[depth].learn_yield(rows);
-        self.levels[depth + 1..self.rounds].iter_mut().for_each(|level| level.begin_derived(depth));
-        self.derived[depth].clear();
+        self.levels[depth].levels().for_each(|level| level.learn_yield(rows));
+        self.levels[depth + 1..self.rounds]
+            .iter_mut()
+            .flat_map(Shards::levels)
+            .for_each(|level| level.begin_derived(depth));
+        self.inputs.derived[depth].clear();
         let limit = self.config.max_derived_events;
-        let is_near_limit = rows + self.derived[..depth].iter().map(|events| events.steps.len()).sum::<usize>() > limit;
+        let is_near_limit =
+            rows + self.inputs.derived[..depth].iter().map(|events| events.steps.len()).sum::<usize>() > limit;
         let mut cut_off = None;
         for (frames, values) in pieces {
             for frame in frames {
@@ -38,7 +43,7 @@ impl FromState {
                 if is_near_limit
                     && self.counted_in(frame.step, depth, chunk).is_some_and(|made| made + frame.rows as usize > limit)
                 {
-                    self.notices.push(Notice::of_too_many_derived_events(limit).about(&plan.id));
+                    self.notices.push((frame.step, Notice::of_too_many_derived_events(limit).about(&plan.id)));
                     cut_off = Some(frame.step);
                 } else {
                     self.derive_frame(depth, frame, values);
@@ -49,19 +54,19 @@ impl FromState {
 
     /// The events derived in a step so far, or `None` for a deadline or the end of input, which have no limit.
     fn counted_in(&self, step: Step, depth: usize, chunk: &Events) -> Option<usize> {
-        let item = chunk.items.get((step.item - self.first_item) as usize)?;
+        let item = chunk.items.get((step.item - self.inputs.first_item) as usize)?;
         let in_step = |Events { steps, .. }: &Events| {
             steps.partition_point(|own| *own <= step) - steps.partition_point(|own| *own < step)
         };
         (step.phase == Phase::Input && matches!(item.kind, ItemKind::Event | ItemKind::Delete))
-            .then(|| self.derived[..=depth].iter().map(in_step).sum())
+            .then(|| self.inputs.derived[..=depth].iter().map(in_step).sum())
     }
 
     #[inline]
     fn derive_frame(&mut self, depth: usize, frame: &Frame, values: &[Value]) {
         let Some(plan) = self.plans.get(frame.statement) else { return };
         let Some(intake) = plan.produces.as_ref().and_then(|(made, _)| self.intakes.get(*made)) else { return };
-        let (step, events) = (frame.step, &mut self.derived[depth]);
+        let (step, events) = (frame.step, &mut self.inputs.derived[depth]);
         for row in values[frame.start..frame.end].chunks_exact(plan.output.width()) {
             let ((shape, fields), start) = (plan.heading.fields(row), events.values.len());
             intake.write_fields(shape, fields, self.needs.causes, events);
@@ -80,7 +85,7 @@ impl FromState {
                 Err(reason) => {
                     let record = Record::new(Arc::clone(shape), fields);
                     let notice = Notice::new(NoticeKind::Rejected, reason).of_event(Some(name()), Some(record), 0);
-                    self.notices.push(notice.about(&plan.id));
+                    self.notices.push((step, notice.about(&plan.id)));
                     continue;
                 }
             };
@@ -107,6 +112,7 @@ impl FromState {
                 arrival: None,
             }));
             events.steps.push(step);
+            self.serial_offset += 1;
         }
     }
 }

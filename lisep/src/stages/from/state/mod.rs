@@ -1,25 +1,33 @@
 //! The From stage's state: the clock, and the statements' operators, arranged by depth.
 
 mod arrange;
+mod budget;
 mod depths;
 mod derive;
+mod eviction;
+mod records;
+mod saving;
 mod snapshot;
+mod version_1;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ahash::AHashMap;
+use budget::Budget;
 use depths::Depths;
+use saving::Chain;
 
-use super::level::{Level, Round};
-use crate::data::{Batch, Events, Intakes, ItemKind, Step};
-use crate::model::{Config, Notice, NoticeKind, Route, StatementStats};
+use super::crew::{Crew, CrewLoad};
+use super::node::Node;
+use super::shards::{Inputs, ShardTask, Shards};
+use crate::data::{Batch, Events, Intakes, ItemKind, Phase, Step, Trouble};
+use crate::model::{Config, Notice, NoticeKind, Route, Stage, StatementStats};
 use crate::ops::{EventClock, Table};
 use crate::plan::{Layout, Needs, Plan, Schema, TypeId, missing_fields};
 use crate::stages::per_statement::PerStatement;
 use crate::value::{Record, TimeReader, Value};
 
-#[derive(Default)]
 pub struct FromState {
     config: Arc<Config>,
     clock: EventClock,
@@ -28,12 +36,11 @@ pub struct FromState {
     needs: Needs,
     first_arrival: u64,
     plans: PerStatement<Arc<Plan>>,
-    /// These two are by index. They are read for every frame, so kept apart from the plans.
+    /// By index. They are read for every frame, so kept apart from the plans.
     routes: Vec<Route>,
-    ranks: Vec<u64>,
     depths: Depths,
     /// Only the first `rounds` of them are run.
-    levels: Vec<Level>,
+    levels: Vec<Shards>,
     rounds: usize,
     /// Where each statement's operator is, which after a change may not be its depth yet.
     level_of: PerStatement<usize>,
@@ -42,20 +49,73 @@ pub struct FromState {
     /// By serial number and index, the statements that may share an operator and have seen no event, with the first
     /// that they may see. They get their operators when the next chunk comes.
     newcomers: BTreeMap<(u64, u32), (Arc<Plan>, u64)>,
+    /// The first statement of each node that has lost others.
+    narrowed: BTreeSet<u32>,
     is_arranged: bool,
-    /// Per depth, the events that its last batch made.
-    derived: Vec<Events>,
-    /// The number of the chunk's first item.
-    first_item: u64,
-    /// The chunk's late events that a statement sat out, by their place in it.
-    late: Vec<usize>,
-    notices: Vec<Notice>,
+    /// Of the chunk that is being run.
+    may_have_late: bool,
+    inputs: Inputs,
+    /// With an item's number, it gives a serial number above those of all earlier events, sent or derived.
+    serial_offset: u64,
+    crew: Crew<ShardTask>,
+    last_node_id: u64,
+    budget: Option<Budget>,
+    /// Once the state has been saved as changes, or loaded from some.
+    chain: Option<Chain>,
+    /// These two are told at the end of the chunk.
+    notices: Vec<(Step, Notice)>,
+    troubles: Vec<Trouble>,
 }
 
 impl FromState {
     pub fn new(config: &Arc<Config>, reader: TimeReader) -> Self {
-        let (clock, intakes, needs) = (EventClock::new(config), Intakes::for_timed(reader), Needs::of(config));
-        Self { config: Arc::clone(config), clock, intakes, needs, is_arranged: true, ..Self::default() }
+        let (layouts, plans, routes, depths, levels, level_of, tables, newcomers, notices, troubles) =
+            Default::default();
+        Self {
+            config: Arc::clone(config),
+            clock: EventClock::new(config),
+            intakes: Intakes::for_timed(reader),
+            needs: Needs::of(config),
+            inputs: Inputs { max_derived_events: config.max_derived_events, ..Inputs::default() },
+            crew: Crew::new(config.threads_of(Stage::From).max(1)),
+            budget: config.max_memory.map(Budget::new),
+            first_arrival: 0,
+            rounds: 0,
+            is_arranged: false,
+            may_have_late: false,
+            serial_offset: 0,
+            last_node_id: 0,
+            chain: None,
+            narrowed: BTreeSet::new(),
+            layouts,
+            plans,
+            routes,
+            depths,
+            levels,
+            level_of,
+            tables,
+            newcomers,
+            notices,
+            troubles,
+        }
+    }
+
+    pub fn crew_load(&self) -> Arc<CrewLoad> {
+        Arc::clone(self.crew.load())
+    }
+
+    pub fn dismiss_crew(&mut self) {
+        self.crew.dismiss();
+    }
+
+    /// Each as its parts, in the order of creation.
+    fn nodes(levels: &mut [Shards]) -> Vec<Vec<&mut Node>> {
+        let mut nodes = BTreeMap::<_, Vec<_>>::new();
+        for level in levels.iter_mut().flat_map(Shards::levels) {
+            level.nodes.count_events();
+            level.nodes.iter_mut().for_each(|part| nodes.entry((part.rank(), part.id)).or_default().push(part));
+        }
+        nodes.into_values().collect()
     }
 
     pub fn change_schema(&mut self, schema: &Schema) {
@@ -71,52 +131,64 @@ impl FromState {
         rows.filter_map(|(row, _)| row.as_record().cloned()).collect()
     }
 
-    /// Puts the chunk in time order. Returns the number of depths, and the clock after the chunk.
-    pub fn begin_chunk(&mut self, chunk: &mut Events) -> (usize, i64) {
+    /// Puts the chunk in time order. Returns the number of depths.
+    pub fn begin_chunk(&mut self, chunk: &mut Events) -> usize {
         if !self.is_arranged {
             self.arrange();
         }
-        self.clock.order(chunk, &mut self.intakes);
-        self.levels[..self.rounds].iter_mut().for_each(Level::begin_chunk);
-        (self.rounds, self.clock.now())
+        self.may_have_late = self.clock.order(chunk, &mut self.intakes);
+        self.levels[..self.rounds].iter_mut().for_each(|shards| shards.begin_chunk(self.serial_offset));
+        self.rounds
     }
 
     /// Runs a depth's steps up to `until`, or until the batch is full. Returns the step reached, and the route.
-    pub fn run(&mut self, depth: usize, chunk: &Events, until: Step, batch: &mut Batch) -> (Step, Route) {
-        let (derived, max_derived_events) = (&self.derived[..depth], self.config.max_derived_events);
-        let (plans, ranks) = (&self.plans, &self.ranks[..]);
-        let round = Round { chunk, first_item: self.first_item, derived, plans, ranks, until, max_derived_events };
-        let reached = self.levels[depth].run(&round, batch, &mut self.late);
+    pub fn run(&mut self, depth: usize, chunk: &mut Events, until: Step, batch: &mut Batch) -> (Step, Route) {
+        let reached = self.levels[depth].run(chunk, &mut self.inputs, until, &mut self.crew, batch);
         let routes = batch.frames.iter().map(|frame| self.routes[frame.statement as usize]);
         (reached, routes.fold(Route::default(), Route::union))
     }
 
-    /// Returns the chunk's notices.
-    pub fn end_chunk(&mut self, chunk: &mut Events) -> Vec<Notice> {
-        self.first_item += chunk.items.len() as u64;
-        self.derived[..self.rounds.saturating_sub(1)].iter_mut().for_each(Events::clear);
+    /// Gives the chunk's last batch the notices that no operator has made.
+    #[inline]
+    pub fn add_notices(&mut self, chunk: &mut Events, batch: &mut Batch) {
         let is_the_end = chunk.items.last().is_some_and(|item| item.kind == ItemKind::End);
-        if chunk.notices.is_empty() && self.late.is_empty() && self.notices.is_empty() && !is_the_end {
-            return Vec::new();
+        let has_late =
+            self.may_have_late && self.levels.iter_mut().flat_map(Shards::levels).any(|level| !level.late.is_empty());
+        if is_the_end || has_late || !(chunk.notices.is_empty() && self.notices.is_empty() && self.troubles.is_empty())
+        {
+            self.gather_notices(chunk, is_the_end, batch);
         }
-        let mut notices = std::mem::take(&mut chunk.notices);
-        self.late.sort_unstable();
-        self.late.dedup();
-        for item in self.late.drain(..).map(|index| &chunk.items[index]) {
+    }
+
+    #[cold]
+    fn gather_notices(&mut self, chunk: &mut Events, is_the_end: bool, batch: &mut Batch) {
+        let first = self.inputs.first_item;
+        batch.troubles.append(&mut self.troubles);
+        batch.notices.append(&mut self.notices);
+        batch.notices.extend(chunk.notices.drain(..).map(|(at, notice)| (Step::before(first + at as u64), notice)));
+        let late: BTreeSet<usize> =
+            self.levels.iter_mut().flat_map(Shards::levels).flat_map(|own| own.late.drain(..)).collect();
+        for (at, item) in late.into_iter().map(|at| (at, &chunk.items[at])) {
             let name = self.layouts.get(&item.event_type).map(|layout| layout.name.clone());
             let message = format!("its time, {}, had already passed", Value::instant(item.time));
-            notices.push(Notice::new(NoticeKind::Late, message).of_event(name, chunk.record(item), item.tag));
+            let step = Step { item: first + at as u64, time: item.time, phase: Phase::Input, is_late: true };
+            batch
+                .notices
+                .push((step, Notice::new(NoticeKind::Late, message).of_event(name, chunk.record(item), item.tag)));
         }
-        notices.append(&mut self.notices);
-        if is_the_end {
-            notices.extend(self.plans.iter().flat_map(|plan| missing_fields(plan, &self.layouts)));
-        }
-        notices
+        let missing = self.plans.iter().filter(|_| is_the_end).flat_map(|plan| missing_fields(plan, &self.layouts));
+        batch.notices.extend(missing.map(|notice| (Step::LAST, notice)));
+    }
+
+    #[inline]
+    pub fn end_chunk(&mut self, chunk: &Events) {
+        self.inputs.first_item += chunk.items.len() as u64;
+        self.inputs.derived[..self.rounds - 1].iter_mut().for_each(Events::clear);
     }
 
     /// The earliest time at which something happens without further input.
     pub fn next_deadline(&self) -> i64 {
-        self.levels.iter().map(Level::next_deadline).fold(self.clock.next_release(), i64::min)
+        self.levels.iter().map(Shards::next_deadline).fold(self.clock.next_release(), i64::min)
     }
 
     pub fn clock(&self) -> &EventClock {
@@ -125,9 +197,10 @@ impl FromState {
 
     pub fn report(&mut self) -> PerStatement<(Arc<Plan>, StatementStats)> {
         let (mut stats, mut all) = (vec![StatementStats::default(); self.routes.len()], PerStatement::default());
-        self.levels.iter_mut().for_each(|level| level.nodes.count_events());
-        for node in self.levels.iter_mut().flat_map(|level| level.nodes.iter_mut()) {
-            node.operator.report(self.clock.now(), &mut stats);
+        for mut parts in Self::nodes(&mut self.levels) {
+            let common: usize = parts.iter_mut().map(|part| part.report(self.clock.now(), &mut stats)).sum();
+            let sharers = &parts[0].statements;
+            sharers.iter().for_each(|plan| stats[plan.index as usize].bytes += common.div_ceil(sharers.len()) as u64);
         }
         for plan in self.plans.iter() {
             all.set(plan.index, Some((Arc::clone(plan), std::mem::take(&mut stats[plan.index as usize]))));

@@ -1,84 +1,124 @@
 //! The From stage's part of a snapshot.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ahash::AHashMap;
 
 use super::FromState;
-use crate::codec::{Decoded, Decoder, Encoder, Malformed};
-use crate::ops::{OldGroups, OldWindow, Operator, Pool, SlidingWindow, own_operator};
+use super::budget::Budget;
+use super::records::{RecordReader, RecordWriter, load_rests, save_rests};
+use super::saving::Chain;
+use crate::codec::{Decoded, Decoder, Malformed};
+use crate::data::{KeyRecords, Saving, Snapshot};
+use crate::error::Error;
+use crate::ops::can_share;
 use crate::plan::{Plan, Source, TypeId};
-use crate::stages::from::nodes::Node;
+use crate::stages::from::node::Node;
 
-/// A statement, the first event that it sees, and its window.
-type Unadopted = (Arc<Plan>, u64, OldWindow);
+fn count_keys<'a>(parts: impl IntoIterator<Item = &'a mut Node>) -> usize {
+    let mut count = 0;
+    parts.into_iter().for_each(|part| part.for_each_register(|keys| count += keys.count()));
+    count
+}
+
+/// The statements of a stored node.
+pub fn plans_of_node(plans: &[Arc<Plan>], input: &mut Decoder) -> Decoded<Vec<Arc<Plan>>> {
+    let own: Vec<_> = input.list(|input| plans.get(input.get::<usize>()?).cloned().ok_or(Malformed))?;
+    if can_share(&own) { Ok(own) } else { Err(Malformed) }
+}
 
 impl FromState {
-    pub fn save(&mut self, plans: &[Arc<Plan>], out: &mut Encoder) {
+    pub fn save(&mut self, Snapshot { plans, saving, head, keys, sink, link, .. }: &mut Snapshot) {
         self.arrange();
-        self.levels.iter_mut().for_each(|level| level.nodes.count_events());
-        self.intakes.save(out.put(&self.first_item));
-        self.clock.save(&mut self.intakes, out);
         let numbers: AHashMap<u32, usize> =
             plans.iter().enumerate().map(|(number, plan)| (plan.index, number)).collect();
-        let nodes = self.levels.iter().flat_map(|level| level.nodes.iter());
-        let mut nodes: Vec<_> = nodes.filter(|node| numbers.contains_key(&node.statements[0].index)).collect();
-        nodes.sort_by_key(|node| numbers[&node.statements[0].index]);
-        out.list(nodes, |node, out| {
-            out.list(&node.statements, |plan, out| _ = out.put(&numbers[&plan.index]));
-            node.operator.save(out.put(&node.since));
+        let mut nodes = Self::nodes(&mut self.levels);
+        nodes.retain(|parts| numbers.contains_key(&parts[0].statements[0].index));
+
+        let mut gather = |piece: &[u8]| keys.extend_from_slice(piece);
+        let mut writer = RecordWriter::new(sink.as_deref_mut().map_or(&mut gather as _, |sink| sink as _));
+        let mut parts: Vec<&mut Node> = nodes.iter_mut().flatten().map(|part| &mut **part).collect();
+        let mut chain = Chain::default();
+        match *saving {
+            Saving::Whole => parts.into_iter().for_each(|part| writer.all_keys(part)),
+            Saving::HeadOnly => {}
+            Saving::Changes | Saving::NewChain => {
+                match self.chain.filter(|_| *saving == Saving::Changes) {
+                    Some(known) => chain = known,
+                    None => parts.iter_mut().for_each(|part| part.for_each_register(|keys| keys.unsave())),
+                }
+                chain.save(&mut parts, &mut writer);
+                (self.chain, *link) = (Some(chain), (chain.number, chain.kept.0 - 1));
+            }
+        }
+        writer.flush();
+        // Whoever writes the pieces need not wait for the later stages.
+        *sink = None;
+
+        self.intakes.save(head.put(&self.inputs.first_item));
+        self.clock.save(&mut self.intakes, head);
+        head.put(&(self.serial_offset, self.last_node_id)).put(&self.budget).put(&chain);
+        head.list(nodes, |mut parts, out| {
+            out.list(&parts[0].statements, |plan, out| _ = out.put(&numbers[&plan.index]));
+            out.put(&(parts[0].id, parts[0].since, count_keys(parts.iter_mut().map(|part| &mut **part))));
+            save_rests(parts, out);
         });
     }
 
-    /// Puts loaded operators in the place of the empty ones that the plans were stored with. It returns the windows of version 1 of
-    /// the format, which must be [adopted](Self::adopt) together with their groups.
+    /// What all versions of the format start with. It drops the empty nodes that the plans were stored with.
+    pub(super) fn load_clock(&mut self, type_id: &dyn Fn(&str) -> Decoded<TypeId>, input: &mut Decoder) -> Decoded<()> {
+        self.inputs.first_item = input.get()?;
+        for _ in 0..input.number()? {
+            self.intakes.load(type_id(input.text()?)?, input)?;
+        }
+        (self.levels, self.level_of, self.newcomers, self.narrowed, self.is_arranged) = Default::default();
+        self.depths.settle();
+        self.clock.load(type_id, input)
+    }
+
     pub fn load(
         &mut self,
         plans: &[Arc<Plan>],
         type_id: &dyn Fn(&str) -> Decoded<TypeId>,
         input: &mut Decoder,
-    ) -> Decoded<Vec<Unadopted>> {
-        self.first_item = input.get()?;
-        for _ in 0..input.number()? {
-            self.intakes.load(type_id(input.text()?)?, input)?;
-        }
-        self.clock.load(type_id, input)?;
-        (self.levels, self.level_of, self.newcomers, self.is_arranged) = Default::default();
-        self.depths.settle();
-        let mut old = Vec::new();
-        let nodes: Vec<Option<Node>> = input.list(|input| {
-            let own: Vec<Arc<Plan>> = input.list(|input| plans.get(input.get::<usize>()?).cloned().ok_or(Malformed))?;
-            let as_rule = |plan: &Arc<Plan>| match &plan.source {
-                Source::Rule(rule) => Ok((Arc::clone(plan), Arc::clone(rule))),
-                _ => Err(Malformed),
-            };
-            let (first, since) = (own.first().ok_or(Malformed)?, input.get()?);
-            if let Some(window) = OldWindow::read(first, &self.config, input)? {
-                old.push((Arc::clone(first), since, window));
-                return Ok(None);
-            }
-            let mut operator: Box<dyn Operator> = match own_operator(first, &self.config) {
-                Some(operator) => operator,
-                None if first.sliding_source().is_some() => Box::new(SlidingWindow::new(&own, &self.config)),
-                None => Box::new(Pool::new(&own.iter().map(as_rule).collect::<Decoded<Vec<_>>>()?, &self.config)),
-            };
+        records: KeyRecords,
+    ) -> Result<(), Error> {
+        self.load_clock(type_id, input)?;
+        let ((serial_offset, last_node_id), budget, chain) = input.get::<(_, Option<Budget>, Chain)>()?;
+        self.budget = self.budget.map(|own| budget.filter(|stored| stored.limit == own.limit).unwrap_or(own));
+        self.inputs.tables_are_full = self.budget.is_some_and(|budget| budget.tables_are_full);
+        self.chain = Some(chain.restarted()).filter(|_| records.are_kept && chain.number > 0);
 
-            operator.load(input)?;
-            Ok(Some(Node::new(operator, own, since)))
+        let (mut places, mut counts) = (AHashMap::new(), Vec::new());
+        let mut nodes: Vec<Vec<Node>> = input.list(|input| {
+            let (own, (id, since, keys)) = (plans_of_node(plans, input)?, input.get::<(_, _, usize)>()?);
+            let mut parts = self.new_node(&own, since);
+            parts.iter_mut().for_each(|part| part.id = id);
+            places.insert(id, counts.len());
+            counts.push(keys);
+            load_rests(&mut parts, input).map(|()| parts)
         })?;
-        nodes.into_iter().flatten().for_each(|node| self.put_at_its_depth(node));
-        Ok(old)
+        (self.serial_offset, self.last_node_id) = (serial_offset, last_node_id);
+
+        let mut reader = RecordReader::default();
+        (reader.follows_usage, reader.are_kept) = (self.follows_usage(), self.chain.is_some());
+        reader.seen = (chain.kept.0 > 1).then(Default::default);
+        let mut targets: Vec<&mut [Node]> = nodes.iter_mut().map(Vec::as_mut_slice).collect();
+        (records.for_each_piece)(&mut |piece| reader.read(piece, &mut targets, |id| places.get(&id).copied()))?;
+        if nodes.iter_mut().map(count_keys).ne(counts) {
+            return Err(Error::Damaged("the stored state lacks some of its keys".to_owned()));
+        }
+        self.adopt(nodes);
+        Ok(())
     }
 
-    /// Ends a [`load`](Self::load). The groups are by index.
-    pub fn adopt(&mut self, windows: Vec<Unadopted>, groups: &BTreeMap<u32, OldGroups>) -> Decoded<()> {
-        for (plan, since, window) in windows {
-            let operator =
-                window.into_operator(groups.get(&plan.index).unwrap_or(&OldGroups::default()), &self.config)?;
-            self.put_at_its_depth(Node::new(operator, vec![plan], since));
+    /// Ends a load.
+    pub(super) fn adopt(&mut self, mut nodes: Vec<Vec<Node>>) {
+        nodes.sort_by_key(|parts| !matches!(parts[0].statements[0].source, Source::Table(..)));
+        for mut parts in nodes {
+            self.copy_tables_into(&mut parts);
+            self.put_at_its_depth(parts);
         }
         self.arrange();
-        Ok(())
     }
 }

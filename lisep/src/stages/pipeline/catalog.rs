@@ -1,0 +1,66 @@
+//! The catalog's part of a snapshot.
+
+use std::sync::Arc;
+
+use super::Pipeline;
+use crate::codec::{Decoded, Decoder, Encoder, Malformed};
+use crate::error::Error;
+use crate::model::Listener;
+use crate::plan::{Catalog, Layout, Plan, Request, Role, Source, TypeNames};
+
+impl Pipeline {
+    pub(super) fn load_catalog(&self, input: &mut Decoder, listeners: Vec<Listener>) -> Result<Vec<Arc<Plan>>, Error> {
+        // Stored events are laid out by slot, so fields must have the slots that they had.
+        let layouts: Vec<_> = input.list(|input| load_layout(&self.catalog.lock().type_names, input))?;
+        self.catalog.lock().layouts.extend(layouts.iter().map(|layout| (layout.id, Arc::clone(layout))));
+        let needs = self.catalog.lock().needs();
+        self.through_entrance(|gate| gate.change_schema(layouts.clone(), needs));
+        self.build(Request::new(&input.get::<Vec<String>>()?.join(";\n")))?;
+        let mut names: Vec<String> = input.get()?;
+        for _ in 0..input.number()? {
+            let (name, is_named, rank) = input.get::<(String, bool, u64)>()?;
+            self.catalog.lock().last_serial = rank.checked_sub(1).ok_or(Malformed)?;
+            let (single, role) =
+                (Some(Some(name.as_str().into())), Some(if is_named { Role::Named } else { Role::Unnamed }));
+            self.build(Request { single, role, listeners: listeners.clone(), ..Request::new(input.text()?) })?;
+            names.push(name);
+        }
+        let mut catalog = self.catalog.lock();
+        (catalog.last_serial, catalog.numbered) = input.get()?;
+        names.iter().map(|name| Ok(Arc::clone(&catalog.find(name).ok_or(Malformed)?.plan))).collect()
+    }
+}
+
+/// The catalog is stored as text, and planned again when it is loaded.
+///
+/// Returns the plans whose state is stored: the tables', then the statements' in their order.
+pub fn save_catalog(catalog: &Catalog, out: &mut Encoder) -> Vec<Arc<Plan>> {
+    out.list(catalog.layouts.values(), |layout, out| {
+        let fields = layout.fields.iter().filter(|_| layout.declared.is_none());
+        out.put(&layout.name).list(fields, |field, out| _ = out.put(&field.name).put(&field.has_arrived.is_set()));
+        out.put(&layout.is_read);
+    });
+    out.list(catalog.declarations(), |declaration, out| _ = out.text(declaration.text()));
+    let (tables, mut statements): (Vec<_>, Vec<_>) =
+        catalog.plans().into_iter().partition(|plan| matches!(plan.source, Source::Table(..)));
+    statements.retain(|plan| plan.role != Role::Internal);
+    out.list(&tables, |plan, out| _ = out.text(&plan.id));
+    out.list(&statements, |plan, out| {
+        _ = out.text(&plan.id).put(&(plan.role == Role::Named)).put(&plan.rank).text(&plan.written)
+    });
+    out.put(&catalog.last_serial).put(&catalog.numbered);
+    [tables, statements].concat()
+}
+
+fn load_layout(names: &TypeNames, input: &mut Decoder) -> Decoded<Arc<Layout>> {
+    let name = input.text()?;
+    let mut layout = Layout::new(names.id(name).map_err(|_| Malformed)?, name);
+    for (name, has_arrived) in input.get::<Vec<(String, bool)>>()? {
+        let slot = layout.add_field(&name);
+        if has_arrived {
+            layout.fields[slot].has_arrived.set();
+        }
+    }
+    layout.is_read = input.get()?;
+    Ok(Arc::new(layout))
+}
