@@ -6,6 +6,7 @@ use jiter::{Jiter, NumberAny, NumberInt, Peek};
 use lisep::{Text, Value};
 
 use super::Reader;
+use super::ahead::Ahead;
 use crate::event::Event;
 use crate::text::{Line, Lines, Source, too_long};
 use crate::types::Types;
@@ -40,6 +41,7 @@ pub struct JsonReader {
     /// Where the next object on the current line starts.
     offset: usize,
     is_in_array: bool,
+    ahead: Option<Ahead>,
 }
 
 impl JsonReader {
@@ -51,7 +53,15 @@ impl JsonReader {
         // A log line such as `[INFO] start` opens no array.
         let is_array = first.strip_prefix('[').is_some_and(|rest| !rest.starts_with(char::is_alphanumeric));
         let is_by_line = !is_array && (is_whole || second.is_some_and(|line| line.starts_with('{')));
-        Self { lines: Lines::new(source, limit), is_by_line, text: Vec::new(), offset: 0, is_in_array: false }
+        let lines = Lines::new(source, limit);
+        Self {
+            ahead: is_by_line.then(|| Ahead::new(&lines)).flatten(),
+            lines,
+            is_by_line,
+            text: Vec::new(),
+            offset: 0,
+            is_in_array: false,
+        }
     }
 
     #[inline]
@@ -67,6 +77,13 @@ impl JsonReader {
             if self.offset < self.text.len() {
                 (record.line, record.flaw, record.time) = (self.lines.number, None, None);
                 self.parse(record);
+                return Ok(true);
+            }
+            if self
+                .ahead
+                .as_mut()
+                .is_some_and(|ahead| ahead.next(&mut self.lines, record, || Box::new(parse_whole_line)))
+            {
                 return Ok(true);
             }
             let line = self.lines.next(&mut self.text)?;
@@ -207,6 +224,13 @@ impl Reader for JsonReader {
     fn has_more_at_hand(&mut self) -> bool {
         self.lines.source.has_more_at_hand()
     }
+}
+
+fn parse_whole_line(line: &[u8], record: &mut Event) -> bool {
+    let mut parser = Jiter::new(line).with_allow_inf_nan();
+    matches!(parser.peek(), Ok(Peek::Object))
+        && read_fields(&mut parser, 0, &mut record.fields).is_ok()
+        && parser.finish().is_ok()
 }
 
 fn describe(error: jiter::JiterError) -> String {

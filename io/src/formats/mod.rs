@@ -1,5 +1,6 @@
 //! The file formats. Each gives records; their types and times are found above it.
 
+mod ahead;
 mod cells;
 mod json;
 mod reader;

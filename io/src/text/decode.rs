@@ -44,7 +44,7 @@ pub struct Decoder {
     /// Where the guessed and the replaced characters are in the text, from those not yet passed.
     unsound: VecDeque<u64>,
     written: u64,
-    passed: u64,
+    pub passed: u64,
     marks: Marks,
 }
 
@@ -146,6 +146,12 @@ impl Decoder {
             let has_sound = (unsound == 0 && !matches!(piece[0], 0x80..0xc0)) || starts() > unsound;
             self.marks = self.marks | Marks { has_sound, has_unsound: unsound > 0 };
         }
+    }
+
+    /// Whether this text, which is at that position, would be judged sound.
+    pub fn is_sound(&self, position: u64, text: &[u8]) -> bool {
+        let next_unsound = self.unsound.get(self.unsound.partition_point(|at| *at < position));
+        next_unsound.is_none_or(|at| *at >= position + text.len() as u64) && (!self.is_ascii || text.is_ascii())
     }
 
     /// Those of what was passed since the last call.

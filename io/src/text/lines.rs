@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead};
 
+use super::Source;
+
 pub struct Lines<R> {
     pub source: R,
     /// Of the line read last.
@@ -76,5 +78,17 @@ impl<R: BufRead> Lines<R> {
                 }));
             }
         }
+    }
+}
+
+impl Lines<Source> {
+    /// The position at which the next line starts.
+    pub fn start_of_next(&mut self) -> u64 {
+        if std::mem::take(&mut self.after_carriage_return)
+            && self.source.look_ahead(self.source.position(), 1).0 == b"\n"
+        {
+            self.source.consume(1);
+        }
+        self.source.position()
     }
 }

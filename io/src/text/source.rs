@@ -93,7 +93,11 @@ pub struct Source {
     buffer: Vec<u8>,
     consumed: usize,
     has_ended: bool,
+    /// It was met in looking ahead, and is told when the text before it has been read.
+    failure: Option<io::Error>,
     pipe: Option<Rc<RefCell<Pipe>>>,
+    /// `None` unless it is a regular file.
+    pub file_size: Option<u64>,
     pub messages: Messages,
     /// The first doubt about a record's decoding.
     pub doubt: Option<&'static str>,
@@ -120,7 +124,7 @@ impl Source {
         let (start, raw) = peek(raw, 2)?;
         let unzipped = if start == [0x1f, 0x8b] { Box::new(flate2::read::MultiGzDecoder::new(raw)) } else { raw };
         let messages = Messages { name: input.name.clone(), watch: watch.clone() };
-        Ok(Self { pipe, ..Self::decoding(unzipped, BLOCK, encoding, messages)? })
+        Ok(Self { pipe, file_size: input.size(), ..Self::decoding(unzipped, BLOCK, encoding, messages)? })
     }
 
     /// A message or a small file that is at hand whole.
@@ -142,8 +146,19 @@ impl Source {
         let decoder = Decoder::new(&start, encoding);
         decoder.overruled_mark(&start).inspect(|warning| messages.warn(1, warning));
         let (blocks, block, buffer) = (decoder.source(encoded), vec![0; block], Vec::new());
-        let mut source =
-            Self { blocks, block, decoder, buffer, consumed: 0, has_ended: false, pipe: None, messages, doubt: None };
+        let mut source = Self {
+            blocks,
+            block,
+            decoder,
+            buffer,
+            consumed: 0,
+            has_ended: false,
+            failure: None,
+            pipe: None,
+            file_size: None,
+            messages,
+            doubt: None,
+        };
         if source.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
             source.consume(3);
             source.take_marks();
@@ -154,9 +169,11 @@ impl Source {
     /// Adds a block, or what has come of one. Returns false at the end.
     pub fn read_more(&mut self) -> io::Result<bool> {
         if self.has_ended {
-            return Ok(false);
+            return self.failure.take().map_or(Ok(false), Err);
         }
-        self.buffer.drain(..std::mem::take(&mut self.consumed));
+        if self.consumed >= self.buffer.len() / 4 * 3 {
+            self.buffer.drain(..std::mem::take(&mut self.consumed));
+        }
         let outcome = self.blocks.read(&mut self.block);
         let count = outcome.as_ref().map_or(0, |count| *count);
         self.decoder.append(&self.block[..count], &mut self.buffer);
@@ -164,6 +181,28 @@ impl Source {
         self.pipe.iter().for_each(|pipe| pipe.borrow_mut().is_dry = false);
         // An archive that Ctrl-C cut short is not damaged.
         outcome.map(|count| count > 0).or_else(|error| if self.is_stopped() { Ok(false) } else { Err(error) })
+    }
+
+    /// How much text has been consumed.
+    pub fn position(&self) -> u64 {
+        self.decoder.passed
+    }
+
+    /// At most so much of a file's text from a later position on, and whether nothing about its encoding is to be said.
+    pub fn look_ahead(&mut self, from: u64, length: usize) -> (&[u8], bool) {
+        let distance = (from - self.position()) as usize;
+        while self.buffer.len() < self.consumed + distance + length && !self.has_ended {
+            self.failure = self.read_more().err();
+        }
+        let text = self.buffer.get(self.consumed + distance..).unwrap_or_default();
+        let text = &text[..length.min(text.len())];
+        (text, self.decoder.is_sound(from, text))
+    }
+
+    /// Passes over text that has been [looked at](Self::look_ahead), and is sound.
+    pub fn skip_to(&mut self, position: u64) {
+        self.consumed += (position - self.position()) as usize;
+        self.decoder.passed = position;
     }
 
     /// Those of the text that was consumed since the last call.
@@ -189,8 +228,8 @@ impl Source {
     pub fn sample(&mut self) -> io::Result<String> {
         loop {
             let text = self.buffer[self.consumed..].trim_ascii_start();
-            let is_enough =
-                self.buffer.len() >= BLOCK || (memchr::memchr2(b'\n', b'\r', text).is_some() && !self.pipe_has_more());
+            let is_enough = self.buffer.len() - self.consumed >= BLOCK
+                || (memchr::memchr2(b'\n', b'\r', text).is_some() && !self.pipe_has_more());
             if is_enough || !self.read_more()? {
                 return Ok(String::from_utf8_lossy(&self.buffer[self.consumed..]).into_owned());
             }

@@ -36,6 +36,7 @@ impl Declared {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct DecimalHints {
     /// By `--decimal`.
     pub given: Option<Decimal>,

@@ -217,6 +217,10 @@ impl Rows for Delimited {
         Ok(false)
     }
 
+    fn as_lines(&mut self) -> Option<(&mut Lines<Source>, u8, &[String])> {
+        self.given_back.is_empty().then_some((&mut self.lines, self.delimiter, &self.header))
+    }
+
     fn names(&self) -> &[Text] {
         &self.names
     }

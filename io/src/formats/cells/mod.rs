@@ -5,20 +5,23 @@ mod delimited;
 mod dialect;
 mod number;
 mod row;
+mod settled;
 mod totals;
 mod xml;
 
 use std::collections::{HashMap, VecDeque};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use column::{Cell, Declared, Doubt, Kind};
 use epl::same_name;
 use lisep::Text;
 use row::{Row, Rows};
+use settled::Settled;
 pub use xml::is_xml;
 
 use super::Reader;
+use super::ahead::Ahead;
 use crate::event::Event;
 use crate::input::Input;
 use crate::observer::Messages;
@@ -55,8 +58,11 @@ struct Typer<R> {
     row: Row,
     type_column: Option<usize>,
     /// By the type's name: what it declares for each column.
-    declared: HashMap<String, Rc<[Option<Declared>]>>,
+    declared: HashMap<String, Arc<[Option<Declared>]>>,
     totals: totals::Totals,
+    threads: Option<Ahead>,
+    /// What those go by, until more is learnt.
+    settled: Option<Arc<Settled>>,
 }
 
 #[derive(Default)]
@@ -81,11 +87,26 @@ fn captions(rows: &[&Row]) -> Vec<bool> {
 }
 
 impl<R: Rows> Typer<R> {
-    fn new(rows: R, messages: Messages, options: &Options, usual: Option<Decimal>) -> Self {
+    fn new(mut rows: R, messages: Messages, options: &Options, usual: Option<Decimal>) -> Self {
         let decimal = column::DecimalHints { given: options.decimal(), seen: None, usual };
         let (columns, ahead, row, declared, totals) = Default::default();
         let (type_field, type_column, failure) = (options.type_field.clone(), None, None);
-        Self { rows, messages, type_field, decimal, columns, ahead, failure, row, type_column, declared, totals }
+        let (threads, settled) = (rows.as_lines().and_then(|(lines, ..)| Ahead::new(lines)), None);
+        Self {
+            rows,
+            messages,
+            type_field,
+            decimal,
+            columns,
+            ahead,
+            failure,
+            row,
+            type_column,
+            declared,
+            totals,
+            threads,
+            settled,
+        }
     }
 
     fn learn_columns(&mut self) {
@@ -93,6 +114,7 @@ impl<R: Rows> Typer<R> {
             self.columns.resize_with(self.rows.names().len(), Column::default);
             self.type_column = self.rows.names().iter().position(|name| same_name(name, &self.type_field));
             self.declared.clear();
+            self.settled = None;
         }
     }
 
@@ -130,15 +152,39 @@ impl<R: Rows> Typer<R> {
             column.is_empty_until = self.ahead.back().map_or(0, |last| last.line);
             column.may_be_names = self.ahead.len() < ROWS_SAMPLED && size < BYTES_SAMPLED;
         }
+        let kinds = self.columns.iter().map(|column| column.kind);
+        self.settled.take_if(|own| {
+            own.decimal.seen != self.decimal.seen || own.columns.iter().map(|(_, kind)| *kind).ne(kinds)
+        });
     }
 
-    fn declarations(&mut self, types: &mut Types) -> Rc<[Option<Declared>]> {
+    /// Gives the next record, if a thread has read it.
+    #[inline]
+    fn next_from_threads(&mut self, record: &mut Event) -> Option<()> {
+        let threads = self.threads.as_mut().filter(|_| self.ahead.is_empty() && self.failure.is_none())?;
+        let names = self.settled.is_none().then(|| self.rows.names().to_vec());
+        let (lines, delimiter, header) = self.rows.as_lines()?;
+        let settled = self.settled.get_or_insert_with(|| {
+            threads.start_again();
+            let columns = names.into_iter().flatten().zip(self.columns.iter().map(|column| column.kind)).collect();
+            let (decimal, type_column, mut declared) = (self.decimal, self.type_column, self.declared.clone());
+            // The first row that a doubt holds for tells it.
+            let draws_doubt = |(own, declared): (&Column, &Option<Declared>)| {
+                own.doubt.as_ref().is_some_and(|doubt| doubt.holds_for(*declared))
+            };
+            declared.retain(|_, own| !self.columns.iter().zip(own.iter()).any(draws_doubt));
+            Arc::new(Settled { delimiter, header: header.to_vec(), columns, decimal, type_column, declared })
+        });
+        threads.next(lines, record, || settled.parser()).then(|| self.totals.add(record.line, &record.fields))
+    }
+
+    fn declarations(&mut self, types: &mut Types) -> Arc<[Option<Declared>]> {
         let written = self
             .type_column
             .and_then(|wanted| self.row.iter().find(|(column, _)| *column == wanted))
             .map_or("", |(_, cell)| cell.trim());
         if let Some(known) = self.declared.get(written) {
-            return Rc::clone(known);
+            return Arc::clone(known);
         }
         let declared = types
             .resolve(Some(written).filter(|name| !name.is_empty()))
@@ -148,9 +194,10 @@ impl<R: Rows> Typer<R> {
             let (_, keyword) = declared.as_ref()?.fields().find(|(field, _)| same_name(field, name))?;
             Some(Declared::of(keyword))
         };
-        let all: Rc<[_]> = self.rows.names().iter().map(of_column).collect();
+        let all: Arc<[_]> = self.rows.names().iter().map(of_column).collect();
         if self.declared.len() < 1024 {
-            self.declared.insert(written.to_owned(), Rc::clone(&all));
+            self.declared.insert(written.to_owned(), Arc::clone(&all));
+            self.settled = None;
         }
         all
     }
@@ -158,6 +205,9 @@ impl<R: Rows> Typer<R> {
 
 impl<R: Rows> Reader for Typer<R> {
     fn next(&mut self, record: &mut Event, types: &mut Types) -> Result<bool> {
+        if self.next_from_threads(record).is_some() {
+            return Ok(true);
+        }
         match self.ahead.pop_front() {
             Some(row) => self.row = row,
             None if self.failure.take().map_or_else(|| self.rows.next(&mut self.row, types), Err)? => {}
@@ -194,6 +244,7 @@ impl<R: Rows> Reader for Typer<R> {
             };
             if let Some(doubt) = column.doubt.take_if(|doubt| doubt.holds_for(declared)) {
                 warn(doubt.line, &doubt.cell, doubt.complaint);
+                self.settled = None;
             }
             let value = column::read(cell.trim(), kind, declared, &self.decimal).unwrap_or_else(|complaint| {
                 if !std::mem::replace(&mut column.has_reported, true) {

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use lisep::{Text, Value};
 
+use crate::text::{Lines, Source};
 use crate::types::Types;
 
 #[derive(Default)]
@@ -42,6 +43,11 @@ pub trait Rows {
     /// The columns so far.
     fn names(&self) -> &[Text];
     fn has_more_at_hand(&mut self) -> bool;
+
+    /// If its records are lines as a rule, and it stands at the start of one: the lines, the delimiter and the header.
+    fn as_lines(&mut self) -> Option<(&mut Lines<Source>, u8, &[String])> {
+        None
+    }
 }
 
 pub const MOST_COLUMNS: usize = 20_000;
