@@ -54,7 +54,7 @@ pub struct Run {
     #[arg(long, help_heading = "Time")]
     pub sort: bool,
     /// The memory for sorting, beyond which it spills to the temporary folder
-    #[arg(long, value_name = "SIZE", default_value = "128M", value_parser = size, help_heading = "Time")]
+    #[arg(long, value_name = "SIZE", default_value = "128M", value_parser = epl::parse_size, help_heading = "Time")]
     pub sort_memory: usize,
     #[command(flatten)]
     pub reading: Reading,
@@ -293,7 +293,7 @@ pub struct Reading {
     #[arg(long, value_name = "NAME")]
     pub element: Option<String>,
     /// The largest record
-    #[arg(long, value_name = "SIZE", default_value = "8M", value_parser = size)]
+    #[arg(long, value_name = "SIZE", default_value = "8M", value_parser = epl::parse_size)]
     pub max_record: usize,
 }
 
@@ -340,9 +340,12 @@ pub struct Settings {
     /// Let the clock run on at wall speed once input has paused this long
     #[arg(long, value_name = "DURATION", help_heading = "Time")]
     pub idle: Option<String>,
-    /// Threads for all stages, or by stage, as in from=1,join=4; with 0 a stage runs on its caller's thread, and auto follows the load
+    /// Threads for all stages, or by stage, as in from=4,join=2; From splits keyed state over its threads, with 0 a stage runs on its caller's thread, and auto follows the load
     #[arg(long, value_name = "N | STAGE=N,… | auto", help_heading = "Engine")]
     pub threads: Option<String>,
+    /// The most that all state may take, as in 500M; beyond it the longest-quiet keys are forgotten [default: about 60% of what the process may use]
+    #[arg(long, value_name = "SIZE", value_parser = epl::parse_size, help_heading = "Engine")]
+    pub max_memory: Option<usize>,
     /// The most events in a message between stages
     #[arg(long, value_name = "N", help_heading = "Engine")]
     pub chunk: Option<u32>,
@@ -368,15 +371,6 @@ pub enum Decimal {
 
 fn time(text: &str) -> Result<lisep::Timestamp, lisep::Error> {
     text.parse().or_else(|_| lisep::Config::default().time_reader()?.read(&text.into()))
-}
-
-pub fn size(text: &str) -> Result<usize, String> {
-    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let power =
-        ["", "K", "M", "G"].iter().position(|known| unit.trim().to_uppercase().trim_end_matches(['B', 'I']) == *known);
-    let bytes =
-        digits.parse::<usize>().ok().zip(power).and_then(|(number, power)| number.checked_mul(1 << (10 * power)));
-    bytes.filter(|bytes| *bytes > 0).ok_or_else(|| "expected a size such as 512K, 64M or 1G".to_owned())
 }
 
 fn delimiter(text: &str) -> Result<u8, String> {

@@ -7,6 +7,7 @@ mod demo;
 mod exit;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod memory;
 mod metrics;
 mod rules;
 mod run;

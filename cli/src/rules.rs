@@ -80,6 +80,9 @@ impl Setup {
         let (has_lateness, has_idle) = (table.contains_key("lateness"), table.contains_key("idle"));
 
         let mut config = table.try_into::<Config>()?.accept_any_action(true);
+        if let Some(bytes) = settings.max_memory.or(config.memory_budget()).or_else(crate::memory::default_budget) {
+            config = config.max_memory(bytes);
+        }
         if let Some(chunk) = settings.chunk {
             config = config.chunk(chunk as usize);
         }

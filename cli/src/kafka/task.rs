@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use anyhow::{Context, Result};
-use lisep::{Engine, Error, NoticeKind, Timestamp, Value};
+use lisep::{Config, Engine, Error, NoticeKind, Timestamp, Value};
 use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
@@ -12,7 +12,7 @@ use super::dead_letter::DeadLetter;
 use super::job::{Fatal, Job};
 use super::merge::Merge;
 use super::message::{self, TableUpdate};
-use super::state::{self, Manifest, Offsets};
+use super::state::{self, Manifest, Offsets, Stored};
 use super::status::Counts;
 use super::transaction::Transaction;
 use crate::stderr;
@@ -51,7 +51,8 @@ fn advance(offsets: &mut Offsets, message: &impl Message) -> bool {
 }
 
 impl<'a> Task<'a> {
-    pub fn start(job: &'a Job, partition: i32, state: Option<(Manifest, Vec<u8>)>) -> Result<Self> {
+    /// The worker's memory budget is divided among its `tasks`.
+    pub fn start(job: &'a Job, partition: i32, tasks: usize, state: Option<Stored>) -> Result<Self> {
         let ((rows, outputs), key, shown) = (mpsc::channel(), job.args.key.clone(), job.shown.clone());
         let notices = rows.clone();
         let write = lisep::listener(move |frame| {
@@ -61,9 +62,11 @@ impl<'a> Task<'a> {
             }
         });
         let start = || {
+            let budget = job.config.memory_budget().map(|bytes| (bytes / tasks).max(1000));
+            let config = budget.into_iter().fold(job.config.clone(), Config::max_memory);
             let engine = match &state {
-                Some((_, snapshot)) => Engine::restore(job.config.clone(), snapshot, [write.clone()])?,
-                None => Engine::init(job.config.clone())?,
+                Some((_, changes)) => Engine::restore_changes(config, changes, [write.clone()])?,
+                None => Engine::init(config)?,
             };
             engine.add_notice_listener(move |notice| drop(notices.send(Output::Notice(notice.clone()))))?;
             let restored: Vec<_> = engine.statements().iter().map(|own| own.id().clone()).collect();
@@ -184,19 +187,19 @@ impl<'a> Task<'a> {
         Ok(())
     }
 
-    /// Adds its rows so far and its state to the transaction, and returns the state's size.
+    /// Adds its rows so far and the changes of its state to the transaction, and returns their size.
     pub fn save(&mut self, transaction: &mut Transaction) -> Result<usize> {
-        let snapshot = self.engine.snapshot()?;
+        let changes = self.engine.snapshot_changes()?;
         self.pass_on(transaction)?;
         self.counts.dead_letters += self.dead_letters.len() as u64;
         self.dead_letters.drain(..).try_for_each(|letter| letter.send(&self.job.cluster, transaction))?;
-        state::write(self.job, transaction, self.partition, &mut self.manifest, &snapshot).map(|()| snapshot.len())
+        state::write(self.job, transaction, self.partition, &mut self.manifest, &changes).map(|()| changes.bytes.len())
     }
 }
 
 impl Drop for Task<'_> {
     /// The input has not ended, so its open windows must not be released.
     fn drop(&mut self) {
-        drop(self.engine.suspend());
+        self.engine.statements().iter().for_each(|own| drop(self.engine.remove_statement(own.id())));
     }
 }

@@ -136,7 +136,7 @@ impl<'a> Shift<'a> {
         let mut states = state::read(job, &pointers)?;
         let mut tasks: BTreeMap<_, _> = partitions
             .iter()
-            .map(|own| Ok((*own, Task::start(job, *own, states.remove(own))?)))
+            .map(|own| Ok((*own, Task::start(job, *own, partitions.len(), states.remove(own))?)))
             .collect::<Result<_>>()?;
         let tables = Tables::load(job, &mut tasks)?;
         for mut start in starts.elements() {
@@ -252,11 +252,8 @@ impl<'a> Shift<'a> {
             .iter_mut()
             .try_for_each(|(_, task)| task.save(&mut self.transaction).map(|bytes| state_bytes += bytes))?;
         let state_offsets = self.transaction.flush()?;
-        for (partition, task) in &changed {
-            let pointer = Pointer {
-                commit: task.manifest.commit,
-                offset: *state_offsets.get(partition).context("the state was not written")?,
-            };
+        for (partition, task) in &mut changed {
+            let pointer = task.manifest.pointer(*state_offsets.get(partition).context("the state was not written")?);
             for topic in &self.job.inputs {
                 let Some(offset) = task.next_offset(topic) else { continue };
                 let mut place = offsets.add_partition(&topic.name, **partition);

@@ -77,6 +77,10 @@ impl<'a> Job<'a> {
             stderr::lines(&super::stats::describe(&stats));
         }
         let outcome = self.report.lock().close()?;
+        for own in stats.statements.iter().filter(|own| own.forgotten > 0) {
+            let keys = stderr::count(own.forgotten, "key");
+            stderr::warning(&format!("{} forgot {keys} in all; a larger --max-memory would keep them", own.id));
+        }
         if !args.quiet {
             let pending: u64 = stats.statements.iter().map(|statement| statement.pending).sum();
             if pending > 0 {

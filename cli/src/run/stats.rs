@@ -19,8 +19,8 @@ pub fn describe(stats: &Stats) -> String {
     }));
     for own in &stats.statements {
         lines.push(format!(
-            "{}: {} events, {} rows; holds {} in {} keys; {} pending, {} dropped",
-            own.id, own.events, own.rows, own.held, own.keys, own.pending, own.dropped
+            "{}: {} events, {} rows; holds {} in {} keys, {} bytes; {} pending, {} dropped, {} keys forgotten",
+            own.id, own.events, own.rows, own.held, own.keys, own.bytes, own.pending, own.dropped, own.forgotten
         ));
         let operands = own.operands.iter();
         lines.extend(operands.map(|one| {

@@ -115,7 +115,7 @@ fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
         toml::Value::String(text) => text,
         other => other.to_string(),
     };
-    crate::args::size(&text).map_err(D::Error::custom)
+    epl::parse_size(&text).map_err(D::Error::custom)
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

@@ -5,6 +5,7 @@ mod columns;
 mod encodings;
 mod files;
 mod keys;
+mod large;
 mod manual;
 mod output;
 mod snapshots;

@@ -3,6 +3,7 @@
 
 mod failures;
 mod features;
+mod state;
 #[path = "../support/mod.rs"]
 mod support;
 

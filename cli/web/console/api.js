@@ -8,7 +8,7 @@ import { make, openDialog } from "./dom.js";
  * @typedef {{ name: string, text: string, route: string[], warnings?: { warning: string, help: string | null }[] }} Statement
  * @typedef {{ error: string, help?: string | null, line?: number, column?: number, start?: number, end?: number }} Problem
  * @typedef {{ stage: string, threads: number, depth: number, messages: number, service_seconds: number }} StageStats
- * @typedef {{ name: string, events: number, rows: number, held: number, keys: number, pending: number, dropped: number }} StatementStats
+ * @typedef {{ name: string, events: number, rows: number, held: number, keys: number, bytes: number, forgotten: number, pending: number, dropped: number }} StatementStats
  * @typedef {{ clock: string, events: number, rejected: number, late: number, durable: boolean, failure: string | null,
  *   stages: StageStats[], statements: StatementStats[], notices: { time: string, message: string }[] }} Stats
  */

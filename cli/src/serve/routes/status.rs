@@ -30,7 +30,7 @@ pub async fn stats(State(server): App) -> Reply<Json<Value>> {
             json!({"stage": stage, "threads": own.threads, "depth": own.depth, "messages": own.messages, "service_seconds": service_seconds})
         });
         let statements = stats.statements.iter().map(|own| {
-            json!({"name": *own.id, "events": own.events, "rows": own.rows, "held": own.held, "keys": own.keys, "pending": own.pending, "dropped": own.dropped})
+            json!({"name": *own.id, "events": own.events, "rows": own.rows, "held": own.held, "keys": own.keys, "bytes": own.bytes, "forgotten": own.forgotten, "pending": own.pending, "dropped": own.dropped})
         });
         Ok(Json(json!({
             "clock": if server.clock == Clock::Event { "event" } else { "system" },
@@ -39,6 +39,7 @@ pub async fn stats(State(server): App) -> Reply<Json<Value>> {
             "rejected": stats.rejected,
             "late": stats.late,
             "duplicates": storage.duplicates,
+            "max_memory": server.engine.config().memory_budget(),
             "durable": server.is_durable,
             "journal_bytes": storage.bytes,
             "failure": storage.failure.map(|failure| failure.to_string()),
@@ -69,6 +70,18 @@ pub async fn metrics(State(server): App) -> Reply<impl IntoResponse> {
         out.by("stage", "stage_service_seconds_total", "Time on its own work.", service);
         out.by("statement", "statement_rows_total", "Rows given.", statements().map(|own| (&own.id, own.rows)));
         out.by("statement", "statement_held", "Events and matches held.", statements().map(|own| (&own.id, own.held)));
+        out.by("statement", "statement_keys", "Keys held.", statements().map(|own| (&own.id, own.keys)));
+        out.by(
+            "statement",
+            "statement_bytes",
+            "The memory of its state.",
+            statements().map(|own| (&own.id, own.bytes)),
+        );
+        let forgotten = statements().map(|own| (&own.id, own.forgotten));
+        out.by("statement", "statement_forgotten_keys_total", "Keys forgotten for max_memory.", forgotten);
+        if let Some(bytes) = server.engine.config().memory_budget() {
+            out.one("max_memory_bytes", "The budget for all state.", bytes);
+        }
         let behind = storage.subscriptions.iter().map(|own| (&own.name, own.behind));
         out.by("subscription", "subscription_behind", "Rows that a sink has yet to deliver.", behind);
         Ok(out.0)
