@@ -40,6 +40,17 @@ pub fn run(config: Config, rules: &str, send: impl FnOnce(&Engine)) -> Run {
 
 /// As [`run`], after `prepare`, which is not timed.
 pub fn run_prepared(config: Config, rules: &str, prepare: impl FnOnce(&Engine), send: impl FnOnce(&Engine)) -> Run {
+    let (engine, rows) = start(config, rules);
+    prepare(&engine);
+    engine.flush().expect("the engine runs");
+    let started = Instant::now();
+    send(&engine);
+    engine.flush().expect("the engine runs");
+    Run { elapsed: started.elapsed(), rows: rows(), stats: engine.stats() }
+}
+
+/// An engine with the rules, and a way to count their rows so far.
+pub fn start(config: Config, rules: &str) -> (Engine, impl Fn() -> u64 + use<>) {
     let engine = Engine::init(config).expect("the settings are valid");
     let rows = Arc::new(AtomicU64::new(0));
     let (counter, mut count, mut sum) = (Arc::clone(&rows), 0, 0.0);
@@ -52,12 +63,7 @@ pub fn run_prepared(config: Config, rules: &str, prepare: impl FnOnce(&Engine), 
         counter.store(count, Ordering::Relaxed);
     });
     engine.create_statements(rules, [tally]).expect("the rules are valid");
-    prepare(&engine);
-    engine.flush().expect("the engine runs");
-    let started = Instant::now();
-    send(&engine);
-    engine.flush().expect("the engine runs");
-    Run { elapsed: started.elapsed(), rows: rows.load(Ordering::Relaxed), stats: engine.stats() }
+    (engine, move || rows.load(Ordering::Relaxed))
 }
 
 /// The median of five timings, with its rows.

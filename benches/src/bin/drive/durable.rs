@@ -28,12 +28,14 @@ fn fill(folder: &Path, readings: &[Reading]) -> (Engine, Duration) {
 /// Seconds to open a directory whose checkpoint is `TAIL` events old, and its size.
 fn recovery(readings: &[Reading]) -> (f64, u64) {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
-    let (checkpoint, (archive, tail)) = (folder.path().join("checkpoint"), readings.split_at(readings.len() - TAIL));
+    let (archive, tail) = readings.split_at(readings.len() - TAIL);
     drop(fill(folder.path(), archive));
-    let older = std::fs::read(&checkpoint).expect("stopping writes a checkpoint");
+    let files = folder.path().read_dir().expect("the directory is there").flatten().map(|own| own.path());
+    let state = files.filter(|path| path.extension().is_none_or(|own| own != "journal"));
+    let older: Vec<_> = state.map(|path| (std::fs::read(&path).expect("stopping writes a checkpoint"), path)).collect();
     let bytes = fill(folder.path(), tail).0.storage_stats().expect("it has a directory").bytes;
     let (elapsed, _) = median(|| {
-        std::fs::write(&checkpoint, &older).expect("the disk has room");
+        older.iter().for_each(|(bytes, path)| std::fs::write(path, bytes).expect("the disk has room"));
         let mut engine = None;
         timed(|| engine.insert(open(folder.path())).stats().events)
     });

@@ -2,6 +2,8 @@
 //!
 //! `drive (lisep | loop) WORKLOAD EVENTS [NUMBER]…`
 
+mod checkpoint;
+mod cores;
 mod durable;
 mod everyday;
 mod latency;
@@ -112,6 +114,8 @@ fn main() {
             );
         }
         "create" => create(events),
+        "checkpoint" => checkpoint::measure(events),
+        "cores" | "cores-queued" => cores::measure(&args[4], events, number(3, 1) as usize, workload == "cores-queued"),
         "durable" => durable::measure(events),
         "memory" => memory::measure(number(3, 0) as usize, events),
         "shifting" => shifting::measure(),
