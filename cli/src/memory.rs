@@ -23,6 +23,8 @@ fn budget_by(read: impl Fn(&Path) -> Option<String>) -> Option<usize> {
     let data = number_after("/proc/self/limits", "Max data size");
     let addresses = number_after("/proc/self/limits", "Max address space");
     let addresses = addresses.map(|all| all.saturating_sub(RESERVED_ADDRESSES).max(all / 4));
+    // These two also count the half of a doubled array that has never been touched.
+    let [data, addresses] = [data, addresses].map(|limit| limit.map(|all| all / 3 * 2));
     let least = [machine, data, addresses, of_cgroups(&read)].into_iter().flatten().min()?;
     usize::try_from(least.saturating_sub(RESERVED).max(least / 4) / 100 * PERCENT_FOR_STATE).ok()
 }
@@ -54,7 +56,7 @@ fn the_tightest_limit_counts() {
         budget_by(read).map(|bytes| bytes.div_ceil(MIB))
     };
     assert_eq!(budget(&[("/proc/self/limits", "Max address space  unlimited  unlimited  bytes")]), Some(6000));
-    assert_eq!(budget(&[("/proc/self/limits", "Max address space  1451229184  unlimited  bytes")]), Some(600));
+    assert_eq!(budget(&[("/proc/self/limits", "Max address space  2042626048  unlimited  bytes")]), Some(600));
     let service = [
         ("/proc/self/cgroup", "0::/system.slice/lisep.service"),
         ("/sys/fs/cgroup/system.slice/lisep.service/memory.max", "max\n"),

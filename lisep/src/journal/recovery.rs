@@ -135,7 +135,10 @@ impl Journal {
             bytes_cut_off,
         };
         for (ids, _) in &checkpoint.attached.ids {
-            ids.read(&*journal.medium, |piece| Ok(unpack_ids(piece).for_each(|identity| journal.remember(identity))))?;
+            ids.read(&*journal.medium, |piece| {
+                unpack_ids(piece).for_each(|identity| journal.remember(identity));
+                Ok(())
+            })?;
         }
         let ids_filed = journal.inputs.lock().ids_seen;
         journal.upkeep.last.lock().ids_filed = ids_filed;

@@ -120,6 +120,18 @@ impl Needs {
 }
 
 impl Plan {
+    /// The end of a period, or of the input, can make each of its keys give a row.
+    pub fn can_end_all_keys_at_once(&self) -> bool {
+        match &self.source {
+            Source::Query(query) => {
+                query.sources.iter().any(|own| !(own.slides() || own.is_unwindowed() || own.is_table()))
+            }
+            Source::Rule(rule) => rule.scoping.interval.is_some(),
+            Source::Rfid(_) => true,
+            Source::Episode(_) | Source::Table(..) => false,
+        }
+    }
+
     /// A statement with only a source and an output. Its identity is given when it joins the catalog.
     pub fn new(source: Source, reads: Vec<TypeId>, width: usize, output: OutputPlan) -> Self {
         Self { source, reads, width, output, ..Self::default() }

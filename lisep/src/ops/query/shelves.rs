@@ -63,7 +63,12 @@ impl Query {
             join.side_mut(at).sort_into_buckets(|number, row| {
                 let (key, time): (Key, _) =
                     (places.iter().map(|place| row[*place].clone()).collect(), *times.get(&number)?);
-                window.adopt(&key, 0, |bucket, _, ()| Ok(bucket.events.push_back((time, number)))).ok()
+                window
+                    .adopt(&key, 0, |bucket, _, ()| {
+                        bucket.events.push_back((time, number));
+                        Ok(())
+                    })
+                    .ok()
             });
         }
         Ok(())

@@ -163,8 +163,8 @@ impl Shards {
         batch: &mut Batch,
     ) -> Step {
         let has_much_to_do =
-            |shard: &&Box<Shard>| shard.can_run(until) && shard.level.items_left(chunk) >= FEWEST_ITEMS_WORTH_A_THREAD;
-        if self.all.iter().flatten().filter(has_much_to_do).nth(1).is_some() {
+            |shard: &Shard| shard.can_run(until) && shard.level.items_left(chunk) >= FEWEST_ITEMS_WORTH_A_THREAD;
+        if self.all.iter().flatten().filter(|shard| has_much_to_do(shard)).nth(1).is_some() {
             self.run_side_by_side(chunk, inputs, until, crew);
         } else {
             let round = inputs.round(chunk, self.depth, until);

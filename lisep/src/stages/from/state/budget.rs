@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::FromState;
 use super::eviction::{fair_share, forget_quietest};
 use crate::codec::stored;
-use crate::data::{Events, Item, ItemKind, Step};
+use crate::data::{Events, Frame, Item, ItemKind, Step};
 use crate::model::{Notice, NoticeKind};
 use crate::plan::Plan;
 use crate::stages::from::node::Node;
@@ -87,14 +87,27 @@ impl Budget {
 struct Holder<'a> {
     parts: Vec<&'a mut Node>,
     keys: usize,
+    /// With the room that is kept for each key's row, where all may give one in a single step.
     bytes: usize,
+    room_for_a_row: usize,
 }
 
 impl<'a> Holder<'a> {
     fn weigh(mut parts: Vec<&'a mut Node>, now: i64) -> Self {
         let shelves = parts.iter_mut().flat_map(|part| part.shelves().map(|shelf| part.weigh(shelf, now)));
         let (keys, bytes) = shelves.fold((0, 0), |(keys, bytes), own| (keys + own.0, bytes + own.1));
-        Self { parts, keys, bytes }
+        let ends_together = parts[0].statements.iter().any(|plan| plan.can_end_all_keys_at_once());
+        let room_for_a_row = if ends_together { size_of::<Frame>() } else { 0 };
+        Self { parts, keys, bytes: bytes + keys * room_for_a_row, room_for_a_row }
+    }
+
+    /// Cuts it down to `most` bytes, and returns how many keys and bytes that took.
+    fn forget(&mut self, most: usize, now: i64) -> (usize, usize) {
+        let held = self.bytes - self.keys * self.room_for_a_row;
+        let excess = ((self.bytes - most) as u128 * held as u128).div_ceil(self.bytes as u128) as usize;
+        let (keys, bytes) = forget_quietest(&mut self.parts, excess, held / self.keys, now);
+        self.parts[0].forgotten += keys as u64;
+        (keys, bytes + keys * self.room_for_a_row)
     }
 
     fn all_bytes(&self) -> usize {
@@ -166,10 +179,9 @@ impl FromState {
             let room = budget.limit.saturating_sub(tables).max(budget.limit / 10) as f64 * AFTER_EVICTION;
             let most = fair_share(holders.iter().map(|own| own.bytes).chain([waiting]).collect(), room as usize);
             for holder in holders.iter_mut().filter(|own| own.bytes > most) {
-                let (keys, bytes) =
-                    forget_quietest(&mut holder.parts, holder.bytes - most, holder.bytes / holder.keys, now);
+                let (keys, bytes) = holder.forget(most, now);
                 total -= bytes;
-                holder.parts[0].forgotten += keys as u64;
+
                 let which = if keys == 1 {
                     "its longest-quiet key was".to_owned()
                 } else {
