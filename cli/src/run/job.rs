@@ -67,14 +67,16 @@ impl<'a> Job<'a> {
             _ if fed.is_err() => statements.iter().for_each(|statement| drop(engine.remove_statement(statement.id()))),
             _ => {}
         }
+        // The end of input empties the windows.
+        let before_the_end = args.stats.then(|| engine.flush().map(|()| engine.stats())).transpose()?;
         engine.clean_up()?;
         let mut printer = self.printer.lock();
         if let Some(failure) = printer.failure.take() {
             return Err(failure).context("cannot write the output");
         }
         let (records, stats) = (fed?, engine.stats());
-        if args.stats {
-            stderr::lines(&super::stats::describe(&stats));
+        if let Some(earlier) = before_the_end {
+            stderr::lines(&super::stats::describe(&super::stats::with_state_of(stats.clone(), &earlier)));
         }
         let outcome = self.report.lock().close()?;
         for own in stats.statements.iter().filter(|own| own.forgotten > 0) {

@@ -1,5 +1,7 @@
 //! `--stats`.
 
+use std::collections::HashMap;
+
 use lisep::Stats;
 
 pub fn describe(stats: &Stats) -> String {
@@ -31,4 +33,15 @@ pub fn describe(stats: &Stats) -> String {
         }));
     }
     lines.join("\n")
+}
+
+/// Gives each statement the state that it had earlier, if that was larger.
+pub fn with_state_of(mut stats: Stats, earlier: &Stats) -> Stats {
+    let earlier: HashMap<_, _> = earlier.statements.iter().map(|own| (&own.id, own)).collect();
+    for own in &mut stats.statements {
+        if let Some(then) = earlier.get(&own.id).filter(|then| then.bytes > own.bytes) {
+            (own.held, own.keys, own.bytes) = (then.held, then.keys, then.bytes);
+        }
+    }
+    stats
 }

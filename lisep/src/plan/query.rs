@@ -21,6 +21,8 @@ pub struct SourcePlan {
     pub per: Vec<Expr>,
     /// The statement names no `PER`, but gives the same rows with this one, by which its state is then held.
     pub has_implied_per: bool,
+    /// Its fields that equalities tie to one of every other source.
+    pub tied: Vec<Expr>,
     pub idle: Option<i64>,
     pub excluding_current: bool,
     /// The argument of each `PREV`, and how far back it looks.

@@ -113,6 +113,7 @@ fn plan_source(binder: &mut Binder, index: usize, source: &ast::Source) -> Plann
         range: None,
         per: Vec::new(),
         has_implied_per: false,
+        tied: Vec::new(),
         idle: None,
         excluding_current: false,
         previous: Vec::new(),

@@ -90,7 +90,7 @@ fn of_window(source: &SourcePlan, condition: Option<&Expr>, output: &OutputPlan)
             return of_key(source.event_type, once_keys(output), once, "its ONCE has no PER");
         }
         None if source.has_overlaps() && output.grouping.is_none() => {
-            return Err(Unsplit("its open windows are bounded together, since each repeats the events"));
+            return Err(Unsplit("its HOP has no aggregates"));
         }
         None => source.per.clone(),
     };
@@ -117,8 +117,9 @@ fn tied_fields(sources: &[SourcePlan], join: &JoinPlan) -> Vec<Vec<Expr>> {
 fn of_join(sources: &mut [SourcePlan], join: &JoinPlan, output: &OutputPlan) -> Found {
     let tied = tied_fields(sources, join);
     for (at, source) in sources.iter_mut().enumerate() {
+        source.tied = tied.iter().map(|fields| fields[at].clone()).collect();
         if source.ages_events() && source.per.is_empty() && source.idle.is_none() && !tied.is_empty() {
-            (source.per, source.has_implied_per) = (tied.iter().map(|fields| fields[at].clone()).collect(), true);
+            (source.per, source.has_implied_per) = (source.tied.clone(), true);
         }
     }
     let streams: Vec<_> = sources.iter().filter(|source| !source.is_table()).collect();
@@ -127,12 +128,12 @@ fn of_join(sources: &mut [SourcePlan], join: &JoinPlan, output: &OutputPlan) -> 
         source.idle.is_none() && (source.slides() || matches!(source.window, WindowKind::Batch { size: 1, .. }))
     };
     if tied.is_empty() {
-        return Err(Unsplit("no one field is equal in all of its sources"));
+        return Err(Unsplit("no one top-level field is equal in all of its sources"));
     } else if !streams.iter().all(releases_at_once) {
         return Err(Unsplit("its join makes one frame of what all keys release together"));
     } else if !only_passes(streams[0]) && (join.has_left_join() || output.limit.is_some() || output.grouping.is_some())
     {
-        return Err(Unsplit("a limit that one key meets must hold back the others' rows in such a join"));
+        return Err(Unsplit("it joins windows and has a LEFT JOIN, aggregates or a LIMIT"));
     }
     let part = |fields: &Vec<Expr>| {
         let place = |(source, field): (&SourcePlan, &Expr)| match &source.window {

@@ -159,3 +159,19 @@ fn changes_are_small_and_old_ones_are_needed_no_more() {
     stored.remove(5);
     assert!(matches!(Engine::restore_changes(threadless(), &stored, []), Err(Error::Damaged(_))));
 }
+
+#[test]
+fn the_bytes_of_a_large_statement_follow_its_keys_and_its_events() {
+    const MANY: u64 = 40_000;
+    let engine = Engine::init(threadless()).unwrap();
+    engine.create_statement("SELECT SUM(v) FROM A LAST 1 s PER k", [], None).unwrap();
+    for n in 0..MANY * 3 {
+        engine.send_event("A", &json!({"k": n % MANY, "v": 1, "ts": 1})).unwrap();
+        if n >= MANY && n % 4000 == 0 {
+            let restored = Engine::restore(threadless(), &engine.snapshot().unwrap(), []).unwrap();
+            assert!(bytes(&engine) <= bytes(&restored) && bytes(&engine) > bytes(&restored) / 10 * 9);
+        }
+    }
+    engine.advance_time(lisep::Timestamp::from_micros(60_000_000).unwrap()).unwrap();
+    assert_eq!(bytes(&engine), 0);
+}

@@ -181,7 +181,8 @@ fn stored_state_goes_on_at_any_other_number_of_threads() {
 
 #[test]
 fn keys_of_two_kinds_draw_a_warning_whichever_shards_they_are_in() {
-    let rules = "EACH SEQ(A, B) WHERE [k]; SELECT a.k FROM A a LAST 1 s JOIN B b LAST 1 s ON a.k = b.k";
+    let rules = "EACH SEQ(A, B) WHERE [k]; SELECT a.k FROM A a LAST 1 s JOIN B b LAST 1 s ON a.k = b.k;
+        SELECT a.k FROM A a LAST 1 s JOIN B b LAST 1 s ON a.k = b.k AND a.ts = b.ts ONCE PER a.ts WITHIN 1 s";
     let engine = Engine::init(on(&threadless(), 16, 100)).unwrap();
     let notices = engine.subscribe_to_notices(10, lisep::WhenFull::Block).unwrap();
     engine.create_statements(rules, []).unwrap();
@@ -190,7 +191,7 @@ fn keys_of_two_kinds_draw_a_warning_whichever_shards_they_are_in() {
         .and_then(|()| engine.send_event("B", &json!({"k": "7", "ts": 2})))
         .unwrap();
     engine.clean_up().unwrap();
-    assert_eq!(notices.filter(|notice| notice.message().contains("mismatched types")).count(), 2);
+    assert_eq!(notices.filter(|notice| notice.message().contains("mismatched types")).count(), 3);
 }
 
 #[test]
@@ -201,4 +202,16 @@ fn shards_whose_batches_fill_at_different_steps_keep_the_order() {
     let events: Vec<_> =
         (0..6000).map(|n| json!({"_type": "A", "k": if n % 3 > 0 { 0 } else { n % 31 }, "n": n})).collect();
     assert!(crate::run(on(&threadless(), 4, 6000), rules, &events) == crate::run(threadless(), rules, &events));
+}
+
+#[test]
+fn no_event_is_late_for_a_statement_that_has_expired() {
+    for window in ["TUMBLE 1 s", "LAST 1 s"] {
+        let engine = Engine::init(on(&threadless(), 2, 1000)).unwrap();
+        let rule = format!("SELECT COUNT(*) FROM A {window} EXPIRES_ON '1970-01-01T00:00:01Z'");
+        engine.create_statements(&rule, []).unwrap();
+        let events = [500, 400, 2000, 600, 700].map(|ts| json!({"ts": ts}));
+        engine.sender("A").unwrap().send_slice(&events).and_then(|()| engine.flush()).unwrap();
+        assert_eq!(engine.stats().late, 1);
+    }
 }

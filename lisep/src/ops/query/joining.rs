@@ -15,7 +15,7 @@ pub struct Joining {
     detaches: bool,
     max_rows: usize,
     max_derived_events: usize,
-    /// Of the key that it is split by.
+    /// Of the fields that it joins by, where no one shard sees all keys.
     key_kinds: KeyKinds,
 }
 
@@ -37,9 +37,10 @@ impl Joining {
     }
 
     #[inline]
-    pub fn note_key(&mut self, event: &Event, out: &mut Outbox) {
-        let key = self.plan.split().map_or(&[][..], |split| split.key_of(event.item.event_type));
-        if self.key_kinds.add(KeyKinds::of(key.iter().filter_map(Expr::column).map(|column| event.get(column)))) {
+    pub fn note_key(&mut self, key: &[Expr], event: &Event, out: &mut Outbox) {
+        if self.plan.split().is_ok()
+            && self.key_kinds.add(KeyKinds::of(key.iter().filter_map(Expr::column).map(|column| event.get(column))))
+        {
             out.report_key_kinds(self.plan.index, self.key_kinds);
         }
     }

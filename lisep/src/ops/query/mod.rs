@@ -25,6 +25,8 @@ pub struct Query {
     joining: Option<Joining>,
     /// An event that is missing from its join could change a row, and not only take one away.
     needs_whole_windows: bool,
+    /// What the windows had counted when they ended.
+    ended: StatementStats,
 }
 
 impl Query {
@@ -37,6 +39,7 @@ impl Query {
             windows,
             joining: Joining::new(plan, config),
             needs_whole_windows,
+            ended: StatementStats::default(),
         }
     }
 
@@ -85,7 +88,9 @@ impl Operator for Query {
             only.take(event, out);
             out.charge(self.plan.index);
         } else if !self.windows.is_empty() {
-            self.joining.iter_mut().for_each(|joining| joining.note_key(event, out));
+            if let Some(joining) = &mut self.joining {
+                ports.iter().for_each(|port| joining.note_key(&self.query.sources[*port as usize].tied, event, out));
+            }
             self.together(out, |windows, out| ports.iter().for_each(|port| windows[*port as usize].take(event, out)));
         }
     }
@@ -134,7 +139,7 @@ impl Operator for Query {
 
     fn finish(&mut self, _: Option<u32>, out: &mut Outbox) {
         while self.together(out, |windows, out| windows.iter_mut().for_each(|window| window.release_partial(out))) {}
-        self.windows.clear();
+        self.windows.drain(..).for_each(|window| window.report(&mut self.ended));
     }
 
     fn bytes_of_tables(&self) -> usize {
@@ -161,6 +166,7 @@ impl Operator for Query {
 
     fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
         let own = &mut stats[self.plan.index as usize];
+        (own.events, own.dropped) = (own.events + self.ended.events, own.dropped + self.ended.dropped);
         self.windows.iter().for_each(|window| window.report(own));
         own.pending += self.joining.as_ref().map_or(0, |own| own.join.pending(clause_of(&self.plan)) as u64);
     }

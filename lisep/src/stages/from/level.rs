@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::nodes::{Nodes, arm};
 use super::readers::{Readers, Scratch};
-use crate::data::{Allowance, Batch, Event, Events, Frame, Item, ItemKind, Outbox, Phase, Step};
+use crate::data::{Allowance, Batch, Event, Events, Frame, FrameKind, Item, ItemKind, Outbox, Phase, Step};
 use crate::model::{Notice, Stage};
 use crate::ops::NO_DEADLINE;
 
@@ -397,8 +397,13 @@ impl Level {
             self.nodes.timers.pop();
             if let Some(node) = self.nodes.by_number[number].as_mut().filter(|node| node.armed == deadline) {
                 node.armed = NO_DEADLINE;
+                let before = out.batch.frames.len();
                 node.fire(out);
                 arm(&mut self.nodes.timers, number, node);
+                // It is revoked only when the news has gone round the stages, which takes no fixed time.
+                if out.batch.frames[before..].last().is_some_and(|frame| matches!(frame.kind, FrameKind::Expired)) {
+                    self.nodes.disconnect(number);
+                }
             }
         }
     }

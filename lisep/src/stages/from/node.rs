@@ -36,6 +36,16 @@ pub struct Node {
     pub id: u64,
     /// The keys that the memory budget has taken.
     pub forgotten: u64,
+    /// By shelf, for reports.
+    last_weighed: Vec<Weighing>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Weighing {
+    /// The shelf's keys and the items of input, at that time.
+    count: usize,
+    items: u64,
+    found: (usize, usize),
 }
 
 impl Node {
@@ -60,6 +70,7 @@ impl Node {
             counted: None,
             id,
             forgotten: 0,
+            last_weighed: Vec::new(),
         }
     }
 
@@ -225,6 +236,18 @@ impl Node {
         sizes.fold((0, 0), |(keys, all), bytes| (keys + usize::from(bytes > 0), all + bytes))
     }
 
+    /// A large shelf is weighed again only once it may have changed by much, or a console that asks every second would
+    /// hold up the events.
+    fn weigh_roughly(&mut self, shelf: usize, now: i64, items: u64) -> (usize, usize) {
+        const FEWEST_KEYS: usize = 1 << 15;
+        self.last_weighed.resize(self.shelves().len(), Weighing::default());
+        let (last, count) = (self.last_weighed[shelf], self.keys(shelf).map_or(0, |keys| keys.count()));
+        if count < FEWEST_KEYS || count.abs_diff(last.count) > count / 32 || items - last.items > count as u64 / 8 {
+            self.last_weighed[shelf] = Weighing { count, items, found: self.weigh(shelf, now) };
+        }
+        self.last_weighed[shelf].found
+    }
+
     pub fn save_rest(&mut self, out: &mut Encoder) {
         self.operator.save_rest(out.put(&self.forgotten));
     }
@@ -235,12 +258,12 @@ impl Node {
     }
 
     /// Adds to the figures of its statements, which are by index. Returns the bytes that those have in common.
-    pub fn report(&mut self, now: i64, stats: &mut [StatementStats]) -> usize {
+    pub fn report(&mut self, now: i64, items: u64, stats: &mut [StatementStats]) -> usize {
         self.operator.report(now, stats);
         self.statements.iter().for_each(|plan| stats[plan.index as usize].forgotten += self.forgotten);
         let mut common = self.operator.bytes_of_tables();
         for shelf in self.shelves() {
-            let (keys, bytes) = self.weigh(shelf, now);
+            let (keys, bytes) = self.weigh_roughly(shelf, now, items);
             match self.once_on(shelf).map(|once| &mut stats[self.onces[once].plan.index as usize]) {
                 Some(own) => (own.keys, own.bytes) = (own.keys + keys as u64, own.bytes + bytes as u64),
                 None => common += bytes,

@@ -66,19 +66,26 @@ impl Nodes {
         self.by_number[number] = Some(node);
     }
 
-    /// Takes out the node that serves this statement, with all that it serves.
-    pub fn remove(&mut self, index: u32) -> Option<Node> {
-        let number = *self.number_of_index.get(&index)?;
-        let mut node = self.by_number[number].take()?;
+    /// The node gets no more events.
+    pub fn disconnect(&mut self, number: usize) {
+        let Some(node) = &mut self.by_number[number] else { return };
         node.count_events(&self.readers);
         node.counted = None;
-        self.free_numbers.push(number);
-        node.statements.iter().for_each(|plan| _ = self.number_of_index.remove(&plan.index));
         if !self.unconnected.remove(&number) {
             let types: BTreeSet<TypeId> = node.operator.interests().iter().map(|input| input.event_type).collect();
             types.iter().for_each(|id| self.readers[id.index()].remove((node.rank(), number as u32)));
             self.thinned.extend(types);
         }
+    }
+
+    /// Takes out the node that serves this statement, with all that it serves.
+    pub fn remove(&mut self, index: u32) -> Option<Node> {
+        let number = *self.number_of_index.get(&index)?;
+        self.disconnect(number);
+        let node = self.by_number[number].take()?;
+        self.free_numbers.push(number);
+        node.statements.iter().for_each(|plan| _ = self.number_of_index.remove(&plan.index));
+
         // An empty level is not run, so its timers would stay due for ever.
         if self.number_of_index.is_empty() {
             self.timers.clear();

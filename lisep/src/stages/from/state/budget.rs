@@ -11,7 +11,7 @@ use super::eviction::{fair_share, forget_quietest};
 use crate::codec::stored;
 use crate::data::{Events, Frame, Item, ItemKind, Step};
 use crate::model::{Notice, NoticeKind};
-use crate::plan::Plan;
+use crate::plan::{Plan, Source};
 use crate::stages::from::node::Node;
 use crate::value::{Value, heap_bytes};
 
@@ -163,12 +163,19 @@ impl FromState {
                 .rev()
                 .max_by_key(|(bytes, _)| **bytes)
                 .filter(|(bytes, _)| **bytes > waiting);
-            let message =
-                format!("the state takes over 80% of {setting}; at 100% the longest-quiet keys will be forgotten");
+            let outlook = match largest {
+                Some((bytes, holder)) if holder.bytes < *bytes / 2 => {
+                    "once tables alone take that much, new rows will be rejected"
+                }
+                _ => "at 100% the longest-quiet keys will be forgotten",
+            };
             tell(match largest {
-                Some((_, holder)) => Notice::new(NoticeKind::Warning, message + ", and this has the most")
-                    .about(&holder.parts[0].statements[0].id),
-                None => Notice::new(NoticeKind::Warning, message),
+                Some((_, holder)) => Notice::new(
+                    NoticeKind::Warning,
+                    format!("the state takes over 80% of {setting}, and this has the most; {outlook}"),
+                )
+                .about(&holder.parts[0].statements[0].id),
+                None => Notice::new(NoticeKind::Warning, format!("the state takes over 80% of {setting}; {outlook}")),
             });
         }
         budget.has_warned &= grown >= budget.part(RELIEVED);
@@ -182,13 +189,14 @@ impl FromState {
                 let (keys, bytes) = holder.forget(most, now);
                 total -= bytes;
 
-                let which = if keys == 1 {
-                    "its longest-quiet key was".to_owned()
-                } else {
-                    format!("its {keys} longest-quiet keys were")
+                let which = match keys {
+                    _ if keys == holder.keys => "all its state was".to_owned(),
+                    1 => "its 1 longest-quiet key was".to_owned(),
+                    _ => format!("its {keys} longest-quiet keys were"),
                 };
                 let message = format!(
-                    "the state had reached {setting}, so {which} forgotten; such a key starts afresh if it returns"
+                    "the state had reached {setting}, so {which} forgotten; a key that returns starts afresh, so its \
+                     aggregates can be partial and its absences false"
                 );
                 let about = |plan: &Arc<Plan>| Notice::new(NoticeKind::Limit, &message).about(&plan.id);
                 holder.parts[0].statements.iter().map(about).for_each(&mut tell);
@@ -206,8 +214,10 @@ impl FromState {
                 total -= excess;
             }
         }
-        budget.holders = (holders.iter().filter(|own| own.parts[0].statements[0].split.is_some()).count() as u64)
-            .min(MOST_HOLDERS_EXPECTED);
+        let has_expired = |plan: &Plan| matches!(&plan.source, Source::Query(query) if query.expires <= now);
+        let can_grow = |plan: &&Arc<Plan>| plan.split.is_some() && !has_expired(plan);
+        let growing = holders.iter().map(|own| &own.parts[0].statements[0]).filter(can_grow).count();
+        budget.holders = (growing as u64).min(MOST_HOLDERS_EXPECTED);
         budget.grant(grown, total, tables);
         (self.inputs.tables_are_full, self.budget) = (budget.tables_are_full, Some(budget));
         repacked.into_iter().for_each(|index| self.repack(index));

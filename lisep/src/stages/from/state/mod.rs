@@ -198,7 +198,8 @@ impl FromState {
     pub fn report(&mut self) -> PerStatement<(Arc<Plan>, StatementStats)> {
         let (mut stats, mut all) = (vec![StatementStats::default(); self.routes.len()], PerStatement::default());
         for mut parts in Self::nodes(&mut self.levels) {
-            let common: usize = parts.iter_mut().map(|part| part.report(self.clock.now(), &mut stats)).sum();
+            let common: usize =
+                parts.iter_mut().map(|part| part.report(self.clock.now(), self.inputs.first_item, &mut stats)).sum();
             let sharers = &parts[0].statements;
             sharers.iter().for_each(|plan| stats[plan.index as usize].bytes += common.div_ceil(sharers.len()) as u64);
         }
