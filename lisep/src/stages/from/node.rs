@@ -177,7 +177,11 @@ impl Node {
 
     pub fn finish(&mut self, only: Option<u32>, out: &mut Outbox) {
         let before = out.batch.frames.len();
+        // The frames of a whole node are in order already, and need nothing to be merged by.
+        let is_merged = out.is_merged;
+        out.is_merged &= self.split.is_some();
         self.operator.finish(only, out);
+        out.is_merged = is_merged;
         self.finish_frames(before, out);
     }
 

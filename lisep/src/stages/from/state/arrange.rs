@@ -68,9 +68,13 @@ impl FromState {
 
     /// An empty node for statements that can share one: a part for each shard, or only one if it cannot be split.
     pub(super) fn new_node(&mut self, plans: &[Arc<Plan>], since: u64) -> Vec<Node> {
+        self.node_for(self.config.shards(), plans, since)
+    }
+
+    fn node_for(&mut self, shards: usize, plans: &[Arc<Plan>], since: u64) -> Vec<Node> {
         self.last_node_id += 1;
-        let split = Plan::common_split(plans).ok().filter(|_| self.config.shards() > 1).map(Arc::new);
-        let of = if split.is_some() { self.config.shards() } else { 1 };
+        let split = Plan::common_split(plans).ok().filter(|_| shards > 1).map(Arc::new);
+        let of = if split.is_some() { shards } else { 1 };
         let part = |number| {
             let split = split.clone().map(|split| (split, Share { number, of }));
             let mut part = Node::new(operator_for(plans, &self.config), plans, split, (self.last_node_id, since));
@@ -82,19 +86,33 @@ impl FromState {
         (0..of).map(part).collect()
     }
 
-    fn node_from(&mut self, parcel: Parcel, plans: &[Arc<Plan>], since: u64) -> Vec<Node> {
-        let mut parts = self.new_node(plans, since);
+    fn node_from(&mut self, parcel: Parcel, shards: usize, plans: &[Arc<Plan>], since: u64) -> Vec<Node> {
+        let mut parts = self.node_for(shards, plans, since);
         parcel.unpack(&mut parts, self.follows_usage()).expect("a node reads what it has written");
         parts
     }
 
     /// Gives a statement's node the layout that a restore would, without the room that keys or statements have left.
     pub(super) fn repack(&mut self, index: u32) {
+        self.repack_for(self.config.shards(), index);
+    }
+
+    /// A hopping window that ends gives many rows for each key. Merging those would take several times their own
+    /// memory, and the limit on them would count for each shard, so it is made whole first.
+    #[cold]
+    pub(super) fn gather_hopping_windows(&mut self, only: Option<u32>) {
+        let hops = |plan: &&Arc<Plan>| plan.split().is_ok() && plan.lone_source().is_some_and(|own| own.has_overlaps());
+        let indexes = self.plans.iter().filter(hops).map(|plan| plan.index);
+        let ending: Vec<u32> = indexes.filter(|index| only.is_none_or(|own| own == *index)).collect();
+        ending.into_iter().for_each(|index| self.repack_for(1, index));
+    }
+
+    fn repack_for(&mut self, shards: usize, index: u32) {
         let Some(&depth) = self.level_of.get(index) else { return };
         let mut parts = self.levels[depth].remove(index);
         let (parcel, plans, since) = (Parcel::of(&mut parts), take(&mut parts[0].statements), parts[0].since);
         drop(parts);
-        let mut parts = self.node_from(parcel, &plans, since);
+        let mut parts = self.node_from(parcel, shards, &plans, since);
         self.copy_tables_into(&mut parts);
         self.put(depth, parts);
     }
@@ -164,7 +182,8 @@ impl FromState {
         let others = parts[0].statements.iter().map(|plan| plan.index).filter(|index| self.depths.of(*index) != depth);
         let others: Vec<u32> = others.collect();
         if !others.is_empty() {
-            let mut rest = self.node_from(Parcel::of(&mut parts), &parts[0].statements, parts[0].since);
+            let mut rest =
+                self.node_from(Parcel::of(&mut parts), self.config.shards(), &parts[0].statements, parts[0].since);
             self.narrow(&mut rest, |rule| others.contains(&rule.index));
             self.narrow(&mut parts, |rule| !others.contains(&rule.index));
             self.put_at_its_depth(rest);

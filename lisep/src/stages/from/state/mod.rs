@@ -133,6 +133,11 @@ impl FromState {
 
     /// Puts the chunk in time order. Returns the number of depths.
     pub fn begin_chunk(&mut self, chunk: &mut Events) -> usize {
+        if let Some(last) = chunk.items.last().filter(|last| matches!(last.kind, ItemKind::End | ItemKind::HandOver))
+            && self.config.shards() > 1
+        {
+            self.gather_hopping_windows((last.kind == ItemKind::HandOver).then_some(last.tag as u32));
+        }
         if !self.is_arranged {
             self.arrange();
         }
