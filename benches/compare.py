@@ -18,6 +18,7 @@ from pathlib import Path
 import plots
 from drivers import DRIVE, ROOT, build, check_rows, drive, rate
 from everyday import everyday, many_statements, memory
+from keyed import budget, checkpoint, cores
 from on_kafka import kafka
 from serving import server
 from tables import short, table
@@ -122,13 +123,11 @@ def threads() -> str:
     counts = [1, 2, 4]
     series = {
         "filter, by senders": [drive("lisep", "senders", 4_000_000, 100, 20, count) for count in counts],
-        "hash join, by Join threads": [drive("lisep", "join", 1_000_000, 100, 50, count) for count in counts],
         "nested-loop join, by Join threads": [
             drive("lisep", "nested-loop", 200_000, 100, 50, count) for count in counts
         ],
     }
     rates = {name: [rate(run) for run in runs] for name, runs in series.items()}
-    plots.join_threads(counts, {name.split(",")[0]: own for name, own in rates.items() if "Join" in name})
     return table(
         ["Million events a second", *map(str, counts)], [[name, *map(short, own)] for name, own in rates.items()]
     )
@@ -189,13 +188,16 @@ SECTIONS: dict[str, Callable[[], str]] = {
         everyday,
         many_statements,
         memory,
+        budget,
         workloads,
         file,
         latency,
+        cores,
         threads,
         tuning,
         papers,
         durable,
+        checkpoint,
         server,
         kafka,
         scaling,

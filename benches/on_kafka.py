@@ -30,11 +30,11 @@ def fill(brokers: str) -> None:
 
 
 @contextmanager
-def worker(folder: str, brokers: str, group: str, rule: str) -> Iterator[int]:
+def worker(folder: str, brokers: str, group: str, rule: str, topic: str = "readings") -> Iterator[int]:
     """Gives the port of its metrics."""
     rules, port = Path(folder, f"{group}.epl"), free_port()
     rules.write_text(rule)
-    job = ["--brokers", brokers, "--group", group, "--input", "readings", "--output", group, "--key", "sensor"]
+    job = ["--brokers", brokers, "--group", group, "--input", topic, "--output", group, "--key", "sensor"]
     with listening(port, LISEP, "kafka", rules, *job, "--listen", f"127.0.0.1:{port}", "-Xheartbeat.interval.ms=200"):
         yield port
 
@@ -64,9 +64,28 @@ def commit_costs(folder: str, brokers: str) -> list[list[str]]:
     with worker(folder, brokers, "growing", GROWING_STATE) as port:
         while (now := next_commit(port)[1])["kafka_events_total"] < EVENTS:
             if (size := now["kafka_last_state_bytes"]) >= next_size:
-                rows.append([short(size / 1e6), short(now["kafka_last_commit_seconds"] * 1e3)])
+                rows.append([f"all {SENSORS:,}", short(size / 1e6), short(now["kafka_last_commit_seconds"] * 1e3)])
                 next_size = size * 2
     return rows
+
+
+def few_changes(folder: str, brokers: str) -> list[list[str]]:
+    """The last of some commits, before each of which a thousandth of a million keys changed."""
+    admin = AdminClient({"bootstrap.servers": brokers})
+    admin.create_topics([NewTopic("fleet", 1, 1)])["fleet"].result()
+    producer, keys, sent = Producer({"bootstrap.servers": brokers, "enable.idempotence": True}), 1_000_000, 0
+    with worker(folder, brokers, "few", GROWING_STATE, "fleet") as port:
+        for sensors in [range(keys), *(range(first, keys, 1000) for first in range(3))]:
+            for sensor in sensors:
+                producer.produce("fleet", f'{{"sensor":{sensor},"value":1,"ts":{1_700_000_000_000 + sent}}}')
+                sent += 1
+                if sent % 50_000 == 0:
+                    producer.flush()
+            producer.flush()
+            while (now := metrics(port))["kafka_events_total"] < sent:
+                time.sleep(0.1)
+    cost = [short(now["kafka_last_state_bytes"] / 1e6), short(now["kafka_last_commit_seconds"] * 1e3)]
+    return [["a thousandth of a million", *cost]]
 
 
 def kafka() -> str:
@@ -75,5 +94,6 @@ def kafka() -> str:
     with tempfile.TemporaryDirectory() as folder, listening(port, script, f"{folder}/broker", port, free_port()):
         fill(brokers)
         rates = [[str(workers), short(throughput(folder, brokers, workers) / 1e3)] for workers in [1, 2]]
-        costs = commit_costs(folder, brokers)
-    return table(["Workers", "Thousand events a second"], rates) + "\n\n" + table(["State, MB", "Commit, ms"], costs)
+        costs = commit_costs(folder, brokers) + few_changes(folder, brokers)
+    by_workers = table(["Workers", "Thousand events a second"], rates)
+    return by_workers + "\n\n" + table(["Keys changed", "Written, MB", "Commit, ms"], costs)

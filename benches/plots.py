@@ -38,11 +38,14 @@ def ratios(by_workload: dict[str, float]) -> None:
     save(figure, "times-esper")
 
 
-def join_threads(counts: list[int], series: dict[str, list[float]]) -> None:
-    figure, panels = plt.subplots(1, len(series), figsize=(7, 2.6))
-    for axes, (name, values) in zip(panels, series.items(), strict=True):
-        lines(axes, counts, {name: values}, f"Join threads: {name}", RATE)
-    save(figure, "join-threads")
+def from_threads(counts: list[int], series: dict[str, list[float]]) -> None:
+    figure, axes = plt.subplots(figsize=(7, 3.6))
+    axes.set_xscale("log", base=2)
+    axes.set_prop_cycle(color=[plt.get_cmap("tab20")(at) for at in [*range(0, 20, 2), *range(1, 20, 2)]])
+    lines(axes, counts, series, "From threads, on two cores", RATE)
+    axes.set_xticklabels([str(count) for count in counts])
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    save(figure, "from-threads")
 
 
 def lisep_paper(batches: list[int], percents: list[int], series: dict[str, tuple[list[float], list[float]]]) -> None:
