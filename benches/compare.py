@@ -17,8 +17,9 @@ from pathlib import Path
 
 import plots
 from drivers import DRIVE, ROOT, build, check_rows, drive, rate
-from everyday import everyday, many_statements, memory
+from everyday import everyday, many_statements, memory, velocity
 from keyed import budget, checkpoint, cores
+from nexmark import nexmark
 from on_kafka import kafka
 from serving import server
 from tables import short, table
@@ -187,6 +188,8 @@ SECTIONS: dict[str, Callable[[], str]] = {
     for section in [
         everyday,
         many_statements,
+        velocity,
+        nexmark,
         memory,
         budget,
         workloads,

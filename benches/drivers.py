@@ -22,7 +22,7 @@ Figures = dict[str, Any]
 def build(sections: list[str]) -> None:
     esper, varpulis = ROOT / "benches/peers/esper", ROOT / "benches/peers/varpulis"
     targets = ["--bin", "drive", "--bin", "scaling"]
-    if {"budget", "file", "server", "kafka"} & set(sections):
+    if {"budget", "file", "nexmark", "server", "kafka"} & set(sections):
         targets += ["--bin", "lisep", "--features", "lisep-cli/kafka"]
     commands = [
         (ROOT, ["cargo", "build", "--release", *targets]),

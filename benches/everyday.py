@@ -55,6 +55,29 @@ def many_statements() -> str:
     return table(["Nanoseconds an event, by statements", "Few", "Many", "Ratio"], rows)
 
 
+def velocity() -> str:
+    rows = []
+    with tempfile.NamedTemporaryFile() as events:
+        subprocess.run([DRIVE, "lisep", "write-everyday", str(EVENTS)], stdout=events, check=True)
+        for key, keys in [("page", "5,000 pages"), ("user", "200,000 users")]:
+            name = f"velocity-{key}"
+            commands: list[tuple[str, *tuple[object, ...]]] = [
+                ("lisep", name, EVENTS, 1, 1, 1),
+                ("lisep", name, EVENTS, 0, 1, 1),
+                *(("esper", f"{name}-{way}", EVENTS, events.name) for way in ["chain", "table"]),
+                ("lisep", f"{name}-long", EVENTS, 1, 1, 1),
+            ]
+            turns = [[drive(*command) for command in commands] for _ in range(TURNS + 2)]
+            runs = [sorted(own, key=rate)[len(turns) // 2] for own in zip(*turns, strict=True)]
+            for figures in runs[1:4]:
+                check_rows("a peer", figures, runs[0], name, (1, 1, 1))
+            ours, alone, *theirs, longer = map(rate, runs)
+            rates = map(short, [ours, alone, *theirs])
+            rows.append([keys, f"{runs[0]['rows']:,}", *rates, f"**{short(ours / max(theirs))}**", f"{ours / longer:.2f}"])
+    engines = ["LiSEP", "No threads", "Esper, chained", "Esper, a table"]
+    return table(["Million events a second, over 1 s, 10 s and 1 min", "Rows", *engines, "Times Esper", "At ten times"], rows)
+
+
 def memory() -> str:
     events, rows = 1_000_000, []
     for run in itertools.takewhile(bool, (drive("lisep", "memory", events, case) for case in itertools.count())):

@@ -35,6 +35,21 @@ fn every_construct_survives_printing() {
     );
 }
 
+#[test]
+fn sql_survives_printing() {
+    assert_survives_printing(
+        "INSERT INTO Limits (k, top) VALUES ('a', 1), ('b', -2.5); INSERT INTO T VALUES ([1], {'a': NULL});
+        INSERT INTO X WITH a (x, y) AS (SELECT 1 one, t.b two FROM T t), b AS (WITH c AS (SELECT * FROM a) SELECT * FROM c)
+        (SELECT x FROM (SELECT x FROM b UNION ALL SELECT y FROM a) s (x) LAST INTERVAL '1 hour 5 minutes' PER x,
+          UNNEST(s.x) WITH ORDINALITY AS u(e, place) LEFT JOIN UNNEST(e) f ON TRUE)
+        UNION ALL (WITH d AS (SELECT z FROM Z) SELECT z FROM d UNION ALL SELECT z FROM d) UNION ALL
+        SELECT SUM(v) OVER w FROM T WINDOW w AS (PARTITION BY k), x AS (w ORDER BY ts DESC NULLS FIRST
+          GROUPS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING EXCLUDE TIES) QUALIFY LAST(v) OVER x > 1 ORDER BY 1;
+        SELECT qualify.over, window, union, interval, case, array, exists, date FROM R qualify, S union LAST 1, U window;
+        EACH SEQ(A a, B b) WHERE [k] AND [a.x] = [b.x] AND a.y IN (SELECT y FROM T), INTERVAL 1 h DO SELECT a.x + 1 y",
+    );
+}
+
 fn expressions() -> impl Strategy<Value = String> {
     let atoms = [
         "a",
@@ -70,6 +85,20 @@ fn expressions() -> impl Strategy<Value = String> {
             "CAST(# AS INT)",
             "COUNT(DISTINCT #)",
             "LAST(#)",
+            "CASE (#) WHEN # THEN # END",
+            "((#) IS NOT DISTINCT FROM (#))",
+            "((#) NOT ILIKE (#))",
+            "(#)::VARCHAR(3)",
+            "TRY_CAST(# AS BIGINT)",
+            "EXTRACT(year FROM #)",
+            "[#, {'a b': #}][#]",
+            "(#).a[1].b",
+            "IF(#, INTERVAL 5 MINUTE, TIMESTAMP '2020-01-01')",
+            "LIST_FILTER(#, lambda x: #)",
+            "ARRAY_AGG(DISTINCT # ORDER BY # DESC) FILTER (WHERE #)",
+            "LAST_VALUE(# IGNORE NULLS) OVER (PARTITION BY # ORDER BY # RANGE 1.5 s PRECEDING EXCLUDE CURRENT ROW)",
+            "((#) NOT IN (SELECT # FROM T))",
+            "(SELECT # FROM T WHERE EXISTS (SELECT * FROM U WHERE #))",
         ];
         (select(forms.to_vec()), prop::array::uniform3(inner))
             .prop_map(|(form, parts)| parts.iter().fold(form.to_owned(), |text, part| text.replacen('#', part, 1)))
@@ -130,6 +159,10 @@ fn huge_and_deep_statements_are_refused() {
         format!("SELECT {}x FROM R", many("- ")),
         format!("SELECT {}1 FROM R", many("1+")),
         format!("EACH {}A", many("SEQ(")),
+        format!("SELECT x{} FROM R", many("[1]")),
+        format!("SELECT {}1 FROM R", many("case(")),
+        format!("SELECT {}1 FROM R", many("{a: [")),
+        format!("SELECT 1 FROM {}R", "(SELECT 1 FROM ".repeat(50_000)),
         format!("SELECT '{}' FROM R", many("twenty bytes of text")),
     ];
     for statement in statements {

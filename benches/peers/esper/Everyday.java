@@ -37,7 +37,21 @@ public class Everyday {
         return new Rules(Driver.lines(conditions.size(), number -> statement.apply(conditions.get(number))), NEVER);
     }
 
+    /** The windows are a millisecond longer, since SQL's RANGE includes its far end. */
+    static Rules velocity(String key, String way) {
+        var chain = "@name('inner1') insert into Second select count(*) as a, KEY, ts from Visit#ext_timed(ts, 1001 msec) group by KEY; "
+            + "@name('inner2') insert into Ten select a, count(*) as b, KEY, ts from Second#ext_timed(ts, 10001 msec) group by KEY; "
+            + "select a as v, b, count(*) as c, KEY from Ten#ext_timed(ts, 60001 msec) group by KEY";
+        var table = "create table Counts(KEY string primary key, a count(*), b count(*), c count(*)); "
+            + "@name('inner1') into table Counts select count(*) as a from Visit#ext_timed(ts, 1001 msec) group by KEY; "
+            + "@name('inner2') into table Counts select count(*) as b from Visit#ext_timed(ts, 10001 msec) group by KEY; "
+            + "@name('inner3') into table Counts select count(*) as c from Visit#ext_timed(ts, 60001 msec) group by KEY; "
+            + "select Counts[KEY].a as v, Counts[KEY].b as b, Counts[KEY].c as c, KEY from Visit";
+        return new Rules((way.equals("chain") ? chain : table).replace("KEY", key), NEVER);
+    }
+
     static Rules rules(String workload, List<String> conditions) {
+        if (workload.startsWith("velocity-")) return velocity(workload.split("-")[1], workload.split("-")[2]);
         return switch (workload) {
             case "per-minute" -> new Rules("create context Period start @now end after 1 min; context Period "
                 + "select count(*) as v, avg(ms), max(ms), page from Visit group by page output snapshot when terminated", 60_000);

@@ -77,6 +77,15 @@ fn filters(conditions: impl Iterator<Item = impl std::fmt::Display>) -> String {
     conditions.map(|condition| format!("SELECT ms FROM Visit FILTER {condition};")).collect()
 }
 
+/// `which` is the key, and `-long` after it for windows ten times as long.
+fn velocity(which: &str) -> Option<String> {
+    let (key, times) = which.strip_suffix("-long").map_or((which, 1), |key| (key, 10));
+    let counts = [1, 10, 60].map(|seconds| {
+        format!("COUNT(*) OVER (PARTITION BY {key} RANGE {} s PRECEDING) AS n{seconds}", seconds * times)
+    });
+    ["page", "user"].contains(&key).then(|| format!("SELECT {}, {key} FROM Visit", counts.join(", ")))
+}
+
 /// Of a workload with many statements, the first `most`.
 pub fn rules(workload: &str, most: usize) -> Option<String> {
     let one = match workload {
@@ -118,7 +127,7 @@ pub fn rules(workload: &str, most: usize) -> Option<String> {
             };
             return Some(conditions::thresholds().take(most).map(statement).collect());
         }
-        _ => return None,
+        _ => return velocity(workload.strip_prefix("velocity-")?),
     };
     Some(one.to_owned())
 }

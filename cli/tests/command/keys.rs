@@ -29,6 +29,11 @@ fn rules_that_keep_to_the_key_pass() {
         "SELECT k, COUNT(*) FROM A a TUMBLE 1 s PER a.k JOIN T t ON a.k = t.k GROUP BY k",
         "EACH SEQ(A a, NOT X x, B(k = a.k) b) WHERE x.k = a.k WITHIN 1 s",
         "INSERT INTO D SELECT * FROM A; SELECT COUNT(*) FROM D LAST 3 PER k",
+        "SELECT COUNT(*) OVER (PARTITION BY k RANGE 1 h PRECEDING), LAG(n) OVER (PARTITION BY site, k) FROM A",
+        "SELECT k, SUM(x) OVER (PARTITION BY k) FROM A a, UNNEST(a.xs) x WHERE site IN (SELECT site FROM T)",
+        "SELECT k, n FROM A TUMBLE 1 min QUALIFY RANK() OVER (PARTITION BY k ORDER BY n DESC) = 1",
+        "WITH w (id, n) AS (SELECT k, n FROM A UNION ALL SELECT k, m FROM B) SELECT SUM(n) FROM w LAST 3 PER id",
+        "CREATE TABLE S (k TEXT) KEY k; INSERT INTO S SELECT k FROM B; SELECT n FROM A WHERE k IN (SELECT k FROM S)",
         "S = DCMPR(A, k, place); P = PCMPR(S) GAP 1 h",
     ] {
         check(rules).expect(0, &[]);
@@ -67,6 +72,14 @@ fn a_refusal_names_the_clause_and_the_way_out() {
         ("SELECT COUNT(*) FROM A a TUMBLE 1 s PER a.k JOIN T t ON a.site = t.site", "this aggregation"),
         ("SELECT a.n FROM A a JOIN T t ON a.site = t.site ONCE PER k WITHIN 1 h", "this ONCE"),
         ("SELECT n FROM A LAST 3 PER CASE WHEN n IS NULL THEN k ELSE n.m END", "this window"),
+        ("SELECT COUNT(*) OVER (PARTITION BY k), COUNT(*) OVER (PARTITION BY site) FROM A", "this OVER"),
+        ("SELECT k, RANK() OVER (ORDER BY COUNT(*)) FROM A TUMBLE 1 min GROUP BY k", "this OVER"),
+        ("SELECT SUM(n) FROM (SELECT k, n FROM A UNION ALL SELECT site, n FROM B) LAST 3 PER k", "this window"),
+        ("SELECT n FROM (SELECT n FROM A BATCH 5)", "this window"),
+        (
+            "CREATE TABLE S (k TEXT) KEY k; INSERT INTO S SELECT k FROM B; SELECT (SELECT COUNT(*) FROM S) FROM A",
+            "this subquery",
+        ),
         ("G = GCMPR(A, k, place) WITHIN 1 s", "this operator"),
     ] {
         check(rules).expect(2, &[clause, "two jobs"]);

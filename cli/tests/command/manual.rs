@@ -54,6 +54,7 @@ fn each_recipe_of_the_cookbook_fires_once() {
     };
     let expected = [
         "busy_card 00:03:00Z c1 4 3",
+        "hasty 00:04:00Z c1 2 5 5",
         "guessed 00:08:00Z root 4",
         "ready 00:14:00Z 1",
         "teleported 00:20:00Z c2 bakery deli",
@@ -62,6 +63,9 @@ fn each_recipe_of_the_cookbook_fires_once() {
         "stuck 00:45:00Z backup",
         "outlier 00:55:00Z pump 70 40.2",
         "unpaid 01:07:00Z t1 7",
+        "new_country 01:11:00Z root PE",
+        "flooded 01:32:00Z 1 200.0",
+        "best_seller 02:00:00Z north tea 4",
     ];
     assert_eq!(done.expect(0, &[]).stdout.lines().map(values).collect::<Vec<_>>(), expected);
 }

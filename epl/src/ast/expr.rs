@@ -1,4 +1,4 @@
-use super::{Duration, Name, Type};
+use super::{Date, Duration, Name, Over, Select, SortKey, Type};
 use crate::Span;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -27,8 +27,23 @@ pub enum ExprKind {
     In(Box<Expr>, Vec<Expr>),
     Between(Box<Expr>, Box<Expr>, Box<Expr>),
     Case(Vec<(Expr, Expr)>, Option<Box<Expr>>),
+    /// `CASE x WHEN …`
+    CaseOf(Box<Expr>, Vec<(Expr, Expr)>, Option<Box<Expr>>),
     Cast(Box<Expr>, Type),
-    Call(Call),
+    TryCast(Box<Expr>, Type),
+    Call(Box<Call>),
+    /// `EXTRACT(part FROM x)`
+    Extract(Name, Box<Expr>),
+    Timestamp(Date),
+    List(Vec<Expr>),
+    Record(Vec<(Name, Expr)>),
+    /// `.a.b` after anything but a name.
+    Member(Box<Expr>, Vec<Name>),
+    Index(Box<Expr>, Box<Expr>),
+    Lambda(Name, Box<Expr>),
+    Subquery(Box<Select>),
+    Exists(Box<Select>),
+    InSubquery(Box<Expr>, Box<Select>),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -38,25 +53,16 @@ pub struct Call {
     /// As in `COUNT(*)`.
     pub star: bool,
     pub args: Vec<Expr>,
+    pub order_by: Vec<SortKey>,
+    pub ignores_nulls: bool,
+    pub filter: Option<Expr>,
+    pub over: Option<Over>,
 }
 
 impl Call {
-    /// `CAST(x AS RECORD).a.b` is a call of `.`, on the cast and then each name as text.
-    pub(crate) fn of_path(cast: Expr, path: Vec<Name>) -> Self {
-        let name = Name { text: ".".to_owned(), span: cast.span };
-        let names = path.into_iter().map(|name| Expr { kind: ExprKind::Text(name.text), span: name.span });
-        Self { name, distinct: false, star: false, args: std::iter::once(cast).chain(names).collect() }
-    }
-
-    /// The cast and the names, if this is a path into a cast.
-    pub fn as_path(&self) -> Option<(&Expr, Vec<Name>)> {
-        let (cast, names) = self.args.split_first().filter(|_| self.name.text == ".")?;
-        let name = |arg: &Expr| match &arg.kind {
-            ExprKind::Text(text) => Some(Name { text: text.clone(), span: arg.span }),
-            _ => None,
-        };
-        let is_path = matches!(cast.kind, ExprKind::Cast(..)) && !names.is_empty();
-        Some((cast, names.iter().map(name).collect::<Option<_>>()?)).filter(|_| is_path)
+    pub fn of(name: Name, args: Vec<Expr>) -> Self {
+        let (order_by, filter, over) = Default::default();
+        Self { name, distinct: false, star: false, args, order_by, ignores_nulls: false, filter, over }
     }
 }
 
@@ -70,7 +76,9 @@ pub enum Operator {
     GreaterOrEqual,
     /// `IN` before a list value.
     InList,
+    IsDistinctFrom,
     Like,
+    ILike,
     Regexp,
     Before,
     Overlaps,
@@ -85,18 +93,27 @@ pub enum Operator {
 }
 
 impl Expr {
-    /// The expressions directly inside this one.
+    /// The expressions directly inside this one, apart from a subquery's.
     pub fn children(&self) -> Vec<&Expr> {
         use ExprKind::*;
         match &self.kind {
-            Null | Bool(_) | Int(_) | Float(_) | Text(_) | Duration(_) | Path(_) => vec![],
-            Negate(inner) | Not(inner) | IsNull(inner) | Cast(inner, _) => vec![inner],
-            And(parts) | Or(parts) => parts.iter().collect(),
-            Binary(left, _, right) => vec![left, right],
+            Null | Bool(_) | Int(_) | Float(_) | Text(_) | Duration(_) | Timestamp(_) | Path(_) => vec![],
+            Subquery(_) | Exists(_) => vec![],
+            Negate(inner) | Not(inner) | IsNull(inner) | Cast(inner, _) | TryCast(inner, _) => vec![inner],
+            Extract(_, inner) | Member(inner, _) | Lambda(_, inner) | InSubquery(inner, _) => vec![inner],
+            Record(fields) => fields.iter().map(|(_, value)| value).collect(),
+            And(parts) | Or(parts) | List(parts) => parts.iter().collect(),
+            Binary(left, _, right) | Index(left, right) => vec![left, right],
             In(value, choices) => std::iter::once(&**value).chain(choices).collect(),
             Between(value, low, high) => vec![value, low, high],
             Case(arms, otherwise) => arms.iter().flat_map(|(a, b)| [a, b]).chain(otherwise.as_deref()).collect(),
-            Call(call) => call.args.iter().collect(),
+            CaseOf(value, arms, otherwise) => {
+                arms.iter().flat_map(|(a, b)| [a, b]).chain(otherwise.as_deref()).chain([&**value]).collect()
+            }
+            Call(call) => {
+                let clauses = call.order_by.iter().map(|sort| &sort.key).chain(&call.filter);
+                call.args.iter().chain(clauses).chain(call.over.iter().flat_map(Over::exprs)).collect()
+            }
         }
     }
 
@@ -114,10 +131,10 @@ impl Expr {
     }
 
     pub(crate) fn height(&self) -> usize {
-        1 + self.children().into_iter().map(Expr::height).max().unwrap_or(0)
+        let inner = match &self.kind {
+            ExprKind::Subquery(select) | ExprKind::Exists(select) | ExprKind::InSubquery(_, select) => select.height(),
+            _ => 0,
+        };
+        1 + self.children().into_iter().map(Expr::height).fold(inner, usize::max)
     }
 }
-
-/// The functions that take a frame's rows together.
-pub const AGGREGATES: [&str; 11] =
-    ["COUNT", "SUM", "AVG", "MIN", "MAX", "STDDEV", "MEDIAN", "PERCENTILE", "FIRST", "LAST", "COLLECT"];

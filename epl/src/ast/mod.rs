@@ -4,10 +4,12 @@
 #![allow(missing_docs, reason = "the language reference documents each construct")]
 
 mod expr;
+mod over;
 mod pattern;
 mod select;
 
 pub use expr::*;
+pub use over::*;
 pub use pattern::*;
 pub use select::*;
 
@@ -29,6 +31,7 @@ pub enum Body {
     Type(Box<TypeDeclaration>),
     Context(Box<Context>),
     Hierarchy(Hierarchy),
+    Fill(Fill),
 }
 
 /// A name as written, without its backticks.
@@ -103,6 +106,14 @@ pub struct Hierarchy {
     pub name: Name,
     /// Lowest first.
     pub levels: Vec<Name>,
+    pub rows: Vec<Vec<Expr>>,
+}
+
+/// `INSERT INTO Table [(columns)] VALUES (…), …`
+#[derive(Debug, Clone, PartialEq)]
+pub struct Fill {
+    pub table: Name,
+    pub columns: Vec<Name>,
     pub rows: Vec<Vec<Expr>>,
 }
 

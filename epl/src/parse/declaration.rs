@@ -1,16 +1,19 @@
-//! The `CREATE` statements that declare types, tables, contexts and hierarchies.
+//! The statements that declare types, tables and their first rows, contexts and hierarchies.
 
 use nom::Parser;
 use nom::branch::alt;
 use nom::combinator::{opt, peek};
 use nom::sequence::preceded;
 
+use super::atom::value_type;
+use super::duration::required_duration;
 use super::error::expect;
-use super::expr::{expr, required_expr, sum, value_type};
+use super::expr::sum;
 use super::pattern::{context_name, trigger};
+use super::source::column_names;
 use super::token::*;
-use super::{Input, Parsed};
-use crate::ast::{Body, Context, Hierarchy, Name, Terminator, Type, TypeDeclaration};
+use super::{Input, Parsed, expression, required_expression};
+use crate::ast::{Body, Context, Expr, Fill, Hierarchy, Name, Terminator, Type, TypeDeclaration};
 
 pub fn declaration(input: Input<'_>) -> Parsed<'_, Body> {
     let kinds = alt((
@@ -29,7 +32,7 @@ fn name_and_fields(input: Input<'_>) -> Parsed<'_, (Name, Vec<(Name, Type)>)> {
 }
 
 fn event(input: Input<'_>) -> Parsed<'_, TypeDeclaration> {
-    (name_and_fields, opt(clause("TIME", required_expr)))
+    (name_and_fields, opt(clause("TIME", required_expression)))
         .map(|((name, fields), time)| TypeDeclaration { name, fields, time, key: Vec::new() })
         .parse(input)
 }
@@ -44,7 +47,7 @@ fn context(input: Input<'_>) -> Parsed<'_, Context> {
     let (rest, name) = context_name(input, "INITIATOR")?;
     let event = |input| expect("an event type", trigger).parse(input);
     let (rest, initiator) = expect("`INITIATOR`", clause("INITIATOR", event)).parse(rest)?;
-    let after = preceded((keyword("AFTER"), peek(number)), required_duration);
+    let after = preceded((keyword("AFTER"), peek(amount)), required_duration);
     let terminator = alt((after.map(Terminator::After), event.map(Terminator::Event)));
     let (rest, terminator) = expect("`TERMINATOR`", clause("TERMINATOR", terminator)).parse(rest)?;
     let (rest, discard) = opt(|i| choice(&[("DISCARD", true), ("DEFERRED", false)], i)).parse(rest)?;
@@ -58,8 +61,18 @@ fn context(input: Input<'_>) -> Parsed<'_, Context> {
 
 fn hierarchy(input: Input<'_>) -> Parsed<'_, Hierarchy> {
     let levels = preceded(expect("`(`", symbol("(")), list_until_parenthesis("a level", name));
-    let row = |input| preceded(symbol("("), list_until_parenthesis("a value", expr)).parse(input);
+
     (expect("a name", name), levels, expect("`VALUES`", keyword("VALUES")), list("`(`", row))
         .map(|(name, levels, _, rows)| Hierarchy { name, levels, rows })
+        .parse(input)
+}
+
+fn row(input: Input<'_>) -> Parsed<'_, Vec<Expr>> {
+    preceded(symbol("("), list_until_parenthesis("a value", expression)).parse(input)
+}
+
+pub fn fill(input: Input<'_>) -> Parsed<'_, Fill> {
+    (keywords("INSERT", "INTO"), type_name, column_names, keyword("VALUES"), list("`(`", row))
+        .map(|(_, table, columns, _, rows)| Fill { table, columns, rows })
         .parse(input)
 }

@@ -75,10 +75,10 @@ pub fn unexpected(input: Input<'_>, what: &str) -> Err<Fault> {
 
 const KEYWORDS: &str = "SELECT INSERT CREATE EVENT TABLE FROM WHERE FILTER BATCH WHEN LAST TUMBLE HOP SESSION EVERY \
     GROUP HAVING ORDER LIMIT ONCE WITHIN INNER_JOIN LEFT_JOIN CROSS_JOIN EXPIRES_ON STARTING_FROM ENDING_ON USING \
-    ASCENDING DESCENDING EXCLUDING CONTEXT INTERVAL CONSUME CAPACITY INITIATOR TERMINATOR HIERARCHY TIMESTAMP FLOAT";
+    ASCENDING DESCENDING EXCLUDING CONTEXT INTERVAL CONSUME CAPACITY INITIATOR TERMINATOR HIERARCHY TIMESTAMP FLOAT \
+    QUALIFY PARTITION PRECEDING FOLLOWING UNBOUNDED";
 
 fn likely_fix(found: &str, expected: &str) -> Option<String> {
-    let is_word = found.starts_with(|c: char| c.is_alphabetic() || c == '_');
     match nearest(found, KEYWORDS.split_whitespace()) {
         _ if ["m", "w", "us", "hr", "hrs", "week", "weeks"].contains(&found) => {
             Some("the units of time are `ms`, `s`, `min`, `h` and `d`".to_owned())
@@ -87,9 +87,7 @@ fn likely_fix(found: &str, expected: &str) -> Option<String> {
         Some(keyword) if expected.contains(';') => {
             Some(format!("`{keyword}` cannot stand here: check the order of the clauses, or put a `;` before it"))
         }
-        None if is_word && (expected.contains("`,`") || expected.contains(';')) => {
-            Some("is a comma missing before it? A name with a space in it goes in backticks".to_owned())
-        }
+
         _ if found == "=" && expected.starts_with("a statement") => {
             Some("a name with a space in it goes in backticks".to_owned())
         }

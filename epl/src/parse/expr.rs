@@ -2,26 +2,23 @@
 
 use nom::Parser;
 use nom::branch::alt;
-use nom::character::complete::char;
-use nom::combinator::{not, opt, peek, value};
-use nom::multi::{many0, many1};
+use nom::character::complete::{char, one_of};
+use nom::combinator::{not, opt, value};
+use nom::multi::{many0, many1, separated_list1};
 use nom::sequence::{delimited, preceded, terminated};
 
+use super::atom::{atom, value_type};
 use super::error::{blank, expect, fail, nested, no_match};
 use super::token::*;
-use super::{Input, Parsed};
-use crate::ast::{Call, Expr, ExprKind, Operator, Type};
+use super::{Input, Parsed, expression, required_expression, subquery};
+use crate::ast::{Expr, ExprKind, Name, Operator, Select};
 use crate::{Diagnostic, Span};
 
 /// A chain such as `a + b + …` nests without parentheses, and everything that walks the tree recurses.
 const MAX_HEIGHT: usize = 200;
 
-pub fn expr(input: Input<'_>) -> Parsed<'_, Expr> {
-    nested(input, |input| junction(input, conjunction, or_sign, ExprKind::Or))
-}
-
-pub fn required_expr(input: Input<'_>) -> Parsed<'_, Expr> {
-    expect("an expression", expr).parse(input)
+pub fn disjunction(input: Input<'_>) -> Parsed<'_, Expr> {
+    junction(input, conjunction, or_sign, ExprKind::Or)
 }
 
 fn or_sign(input: Input<'_>) -> Parsed<'_, Span> {
@@ -34,7 +31,14 @@ pub fn and_sign(input: Input<'_>) -> Parsed<'_, Span> {
 
 fn conjunction(input: Input<'_>) -> Parsed<'_, Expr> {
     // In a pattern's WHERE, `AND` may lead on to a `[…]` list instead.
-    junction(input, negation, |i| terminated(and_sign, not(symbol("["))).parse(i), ExprKind::And)
+    junction(input, negation, |i| terminated(and_sign, not(equivalences)).parse(i), ExprKind::And)
+}
+
+/// A pattern's `[a, b]`, which unlike a list is compared with nothing.
+pub fn equivalences(input: Input<'_>) -> Parsed<'_, Vec<Name>> {
+    let fields = delimited(symbol("["), separated_list1(symbol(","), hyphenated_name), symbol("]"));
+    let goes_on = alt((preceded(blank, one_of("=<>![")).map(drop), any_keyword("IN IS NOT").map(drop)));
+    terminated(fields, not(goes_on)).parse(input)
 }
 
 fn junction<'a>(
@@ -71,6 +75,7 @@ enum Test {
     Binary(Operator, Expr),
     IsNull,
     In(Vec<Expr>),
+    InSubquery(Box<Select>),
     Between(Expr, Expr),
 }
 
@@ -82,6 +87,7 @@ fn comparison(input: Input<'_>) -> Parsed<'_, Expr> {
         Test::Binary(operator, right) => ExprKind::Binary(left, operator, Box::new(right)),
         Test::IsNull => ExprKind::IsNull(left),
         Test::In(choices) => ExprKind::In(left, choices),
+        Test::InSubquery(select) => ExprKind::InSubquery(left, select),
         Test::Between(low, high) => ExprKind::Between(left, Box::new(low), Box::new(high)),
     };
     let span = Span { start: left_span.start, end: rest.location_offset() };
@@ -108,14 +114,28 @@ fn test(input: Input<'_>) -> Parsed<'_, (bool, Test)> {
         return operand(rest).map(|(rest, right)| (rest, (false, Test::Binary(operator, right))));
     }
     let negated = || opt(keyword("NOT")).map(|not| not.is_some());
-    let is_null = delimited(keyword("IS"), negated(), expect("`NULL`", keyword("NULL")));
-    let words = [("IN", InList), ("LIKE", Like), ("REGEXP", Regexp), ("BEFORE", Before), ("OVERLAPS", Overlaps)];
+    let truth = spanned(|i| choice(&[("TRUE", true), ("FALSE", false)], i));
+    let state = alt((
+        keyword("NULL").map(|_| (false, Test::IsNull)),
+        preceded(keywords("DISTINCT", "FROM"), operand).map(|right| (false, Test::Binary(IsDistinctFrom, right))),
+        truth.map(|(truth, span)| (true, Test::Binary(IsDistinctFrom, Expr { kind: ExprKind::Bool(truth), span }))),
+    ));
+    let is = preceded(keyword("IS"), (negated(), expect("`NULL`, `TRUE`, `FALSE` or `DISTINCT FROM`", state)));
+    let words = [
+        ("IN", InList),
+        ("LIKE", Like),
+        ("ILIKE", ILike),
+        ("REGEXP", Regexp),
+        ("BEFORE", Before),
+        ("OVERLAPS", Overlaps),
+    ];
     let worded = alt((
-        preceded((keyword("IN"), symbol("(")), list_until_parenthesis("a value", expr)).map(Test::In),
+        preceded((keyword("IN"), not((symbol("("), symbol("(")))), subquery).map(Test::InSubquery),
+        preceded((keyword("IN"), symbol("(")), list_until_parenthesis("a value", expression)).map(Test::In),
         (keyword("BETWEEN"), operand, expect("`AND`", and_sign), operand).map(|(_, a, _, b)| Test::Between(a, b)),
         (|i| choice(&words, i), operand).map(|(operator, right)| Test::Binary(operator, right)),
     ));
-    alt((is_null.map(|negated| (negated, Test::IsNull)), (negated(), worded))).parse(input)
+    alt((is.map(|(negated, (inverts, test))| (negated != inverts, test)), (negated(), worded))).parse(input)
 }
 
 fn sign<'a>(signs: &[(&'static str, Operator)], input: Input<'a>) -> Parsed<'a, Operator> {
@@ -146,8 +166,7 @@ fn chain<'a>(
         let span = Span { start: first.start, end: rest.location_offset() };
         height = Some(1 + height.unwrap_or_else(|| left.height()).max(right.height()));
         if height > Some(MAX_HEIGHT) {
-            let message = format!("this expression is nested deeper than the limit of {MAX_HEIGHT} operators");
-            return fail(Diagnostic::error(right.span, message));
+            return too_high(right.span);
         }
         left = Expr { kind: ExprKind::Binary(Box::new(left), operator, Box::new(right)), span };
         input = rest;
@@ -156,72 +175,36 @@ fn chain<'a>(
 }
 
 fn unary(input: Input<'_>) -> Parsed<'_, Expr> {
-    if let (rest, Some(_)) = opt(symbol("(")).parse(input)? {
-        return terminated(required_expr, expect("`)`", symbol(")"))).parse(rest);
-    }
-    if let (rest, Some((kind, span))) = opt(spanned(atom)).parse(input)? {
-        return Ok((rest, Expr { kind, span }));
+    if let (rest, Some((atom, span))) = opt(spanned(atom)).parse(input)? {
+        return suffixed(rest, atom, span);
     }
     let (rest, minus) = symbol("-").parse(input)?;
     prefixed(rest, minus, unary, ExprKind::Negate)
 }
 
-fn atom(input: Input<'_>) -> Parsed<'_, ExprKind> {
-    let constants = [("NULL", None), ("TRUE", Some(true)), ("FALSE", Some(false))];
-    alt((
-        duration.map(ExprKind::Duration),
-        preceded(not((char('-'), duration)), numeric_literal),
-        text.map(|(text, _)| ExprKind::Text(text)),
-        (|i| choice(&constants, i)).map(|truth| truth.map_or(ExprKind::Null, ExprKind::Bool)),
-        case,
-        cast,
-        preceded(not(keyword("FROM")), alt((call.map(ExprKind::Call), path))),
-    ))
-    .parse(input)
-}
-
-fn path(input: Input<'_>) -> Parsed<'_, ExprKind> {
-    let (rest, first) = preceded(not(any_keyword("WHERE SELECT")), name).parse(input)?;
-    let (rest, mut names) = many0(preceded(char('.'), name)).parse(rest)?;
-    names.insert(0, first);
-    Ok((rest, ExprKind::Path(names)))
-}
-
-fn case(input: Input<'_>) -> Parsed<'_, ExprKind> {
-    let (rest, _) = (keyword("CASE"), peek(keyword("WHEN"))).parse(input)?;
-    let arm = (preceded(keyword("WHEN"), required_expr), preceded(expect("`THEN`", keyword("THEN")), required_expr));
-    let otherwise = opt(preceded(keyword("ELSE"), required_expr.map(Box::new)));
-    let body = terminated((many1(arm), otherwise), expect("`WHEN`, `ELSE` or `END`", keyword("END")));
-    body.map(|(arms, otherwise)| ExprKind::Case(arms, otherwise)).parse(rest)
-}
-
-fn cast(input: Input<'_>) -> Parsed<'_, ExprKind> {
-    let body = (required_expr, expect("`AS`", keyword("AS")), value_type, expect("`)`", symbol(")")));
-    let (rest, ((inner, _, to, _), span)) = spanned(preceded((keyword("CAST"), symbol("(")), body)).parse(input)?;
-    let (rest, path) = many0(preceded(char('.'), name)).parse(rest)?;
-    let kind = ExprKind::Cast(Box::new(inner), to);
-    Ok((rest, if path.is_empty() { kind } else { ExprKind::Call(Call::of_path(Expr { kind, span }, path)) }))
-}
-
-pub fn value_type(input: Input<'_>) -> Parsed<'_, Type> {
-    let types = [
-        ("BOOL BOOLEAN", Type::Bool),
-        ("INT INTEGER", Type::Int),
-        ("FLOAT DOUBLE", Type::Float),
-        ("TEXT STRING", Type::Text),
-        ("TIMESTAMP", Type::Timestamp),
-        ("LIST", Type::List),
-        ("RECORD", Type::Record),
-    ];
-    expect("a type (BOOL, INT, FLOAT, TEXT, TIMESTAMP, LIST or RECORD)", |i| choice(&types, i)).parse(input)
-}
-
-pub fn call(input: Input<'_>) -> Parsed<'_, Call> {
-    let (rest, name) = terminated(name, symbol("(")).parse(input)?;
-    if let (rest, Some(star)) = opt(terminated(opt(symbol("*")), symbol(")"))).parse(rest)? {
-        return Ok((rest, Call { name, distinct: false, star: star.is_some(), args: Vec::new() }));
+/// `.field`, `[index]` and `::type`.
+fn suffixed<'a>(mut input: Input<'a>, mut inner: Expr, first: Span) -> Parsed<'a, Expr> {
+    let mut height = None;
+    loop {
+        let (rest, kind) = if let (rest, Some(path)) = opt(many1(preceded(char('.'), name))).parse(input)? {
+            (rest, ExprKind::Member(Box::new(inner), path))
+        } else if let (rest, Some(_)) = opt(symbol("[")).parse(input)? {
+            let (rest, index) = terminated(required_expression, expect("`]`", symbol("]"))).parse(rest)?;
+            height = height.max(Some(index.height())).filter(|_| height.is_some());
+            (rest, ExprKind::Index(Box::new(inner), Box::new(index)))
+        } else if let (rest, Some(to)) = opt(preceded(symbol("::"), value_type)).parse(input)? {
+            (rest, ExprKind::Cast(Box::new(inner), to))
+        } else {
+            return Ok((input, inner));
+        };
+        (input, inner) = (rest, Expr { kind, span: Span { start: first.start, end: rest.location_offset() } });
+        height = Some(height.map_or_else(|| inner.height(), |below: usize| below + 1));
+        if height > Some(MAX_HEIGHT) {
+            return too_high(inner.span);
+        }
     }
-    let (rest, distinct) = opt(keyword("DISTINCT")).parse(rest)?;
-    let (rest, args) = list_until_parenthesis("an argument", expr).parse(rest)?;
-    Ok((rest, Call { name, distinct: distinct.is_some(), star: false, args }))
+}
+
+fn too_high<'a, T>(span: Span) -> Parsed<'a, T> {
+    fail(Diagnostic::error(span, format!("this expression is nested deeper than the limit of {MAX_HEIGHT} operators")))
 }

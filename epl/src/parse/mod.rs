@@ -3,21 +3,27 @@
 //! Each token parser skips the blanks before it. Once a keyword has settled which construct is being read, a
 //! failure is final and says what was expected, so there is little backtracking and errors point at the spot.
 
+mod advice;
+mod atom;
 mod declaration;
+mod duration;
 mod error;
 mod expr;
+mod over;
 mod pattern;
 mod select;
+mod source;
 mod token;
 
 use nom::branch::alt;
-use nom::combinator::opt;
-use nom::sequence::preceded;
+use nom::combinator::{opt, peek};
+use nom::multi::many0_count;
+use nom::sequence::{preceded, terminated};
 use nom::{Input as _, Parser};
 
-use crate::ast::{Body, Statement};
+use crate::ast::{Body, Expr, Select, Statement};
 use crate::{Diagnostic, Span};
-use error::{Fault, blank, expect, unexpected};
+use error::{Fault, blank, expect, nested, unexpected};
 pub(crate) use pattern::PATTERN_CLAUSES;
 pub(crate) use token::{RESERVED, is_one_of, is_plain_name};
 use token::{keyword, keywords, spanned, symbol, type_name};
@@ -37,7 +43,15 @@ type Parsed<'a, T> = nom::IResult<Input<'a>, T, Fault>;
 /// # Errors
 /// The first mistake.
 pub fn parse(source: &str) -> Result<Vec<Statement>, Diagnostic> {
-    script(Input::new_extra(source, 0)).map(|(_, statements)| statements).map_err(|fault| error::finish(fault, source))
+    let mut statements = Vec::new();
+    match script(Input::new_extra(source, 0), &mut statements) {
+        Ok(_) => Ok(statements),
+        Err(fault) => {
+            let start = statements.last().map_or(0, |last| last.span.end);
+            let parses = |text: &str| first_statement(Input::new_extra(text, 0)).is_ok();
+            Err(advice::improve(error::finish(fault, source), source, start, parses))
+        }
+    }
 }
 
 /// Parses a duration such as `10 min` or `1.5s`.
@@ -46,20 +60,23 @@ pub fn parse(source: &str) -> Result<Vec<Statement>, Diagnostic> {
 /// If the text is anything else.
 pub fn parse_duration(text: &str) -> Result<std::time::Duration, Diagnostic> {
     let end = expect("the end", preceded(blank, nom::combinator::eof));
-    match (token::required_duration, end).parse(Input::new_extra(text, 0)) {
+    match (duration::required_duration, end).parse(Input::new_extra(text, 0)) {
         Ok((_, (duration, _))) => Ok(std::time::Duration::from_micros(duration.micros.unsigned_abs())),
         Err(fault) => Err(error::finish(fault, text)),
     }
 }
 
-fn script(mut input: Input<'_>) -> Parsed<'_, Vec<Statement>> {
-    let mut statements = Vec::new();
+fn first_statement(input: Input<'_>) -> Parsed<'_, Statement> {
+    preceded(many0_count(symbol(";")), bounded_statement).parse(input)
+}
+
+fn script<'a>(mut input: Input<'a>, statements: &mut Vec<Statement>) -> Parsed<'a, ()> {
     loop {
         (input, _) = blank(input)?;
         if let (rest, Some(_)) = opt(symbol(";")).parse(input)? {
             input = rest;
         } else if input.is_empty() {
-            return Ok((input, statements));
+            return Ok((input, ()));
         } else {
             let (rest, statement) = bounded_statement(input)?;
             statements.push(statement);
@@ -90,6 +107,7 @@ fn statement(input: Input<'_>) -> Parsed<'_, Statement> {
         preceded(keywords("CREATE", "STATEMENT"), (expect("a name", type_name), expect("`AS`", keyword("AS"))));
     let body = alt((
         pattern::definition.map(|definition| Body::Definition(Box::new(definition))),
+        declaration::fill.map(Body::Fill),
         select::select.map(|select| Body::Select(Box::new(select))),
         declaration::declaration,
         pattern::rule.map(|rule| Body::Rule(Box::new(rule))),
@@ -101,4 +119,28 @@ fn statement(input: Input<'_>) -> Parsed<'_, Statement> {
         return Err(unexpected(rest, "another clause or `;`"));
     }
     Ok((rest, Statement { name: name.map(|(name, _)| name), body, span }))
+}
+
+/// The grammar recurses only through this and [`subquery`], which keep to the limit of nesting.
+fn expression(input: Input<'_>) -> Parsed<'_, Expr> {
+    nested(input, expr::disjunction)
+}
+
+fn required_expression(input: Input<'_>) -> Parsed<'_, Expr> {
+    expect("an expression", expression).parse(input)
+}
+
+/// In parentheses.
+fn subquery(input: Input<'_>) -> Parsed<'_, Box<Select>> {
+    let start = alt((
+        keyword("SELECT"),
+        keywords("WITH", "RECURSIVE"),
+        terminated(keyword("WITH"), (token::name, source::column_names, keyword("AS"))),
+    ));
+    let (rest, _) = terminated(symbol("("), peek((many0_count(symbol("(")), start))).parse(input)?;
+    terminated(
+        |i| nested(i, select::select).map(|(rest, own)| (rest, Box::new(own))),
+        expect("another clause or `)`", symbol(")")),
+    )
+    .parse(rest)
 }

@@ -6,11 +6,13 @@ use nom::combinator::{not, opt, peek};
 use nom::multi::many1;
 use nom::sequence::{delimited, preceded, terminated};
 
+use super::atom::call;
+use super::duration::required_duration;
 use super::error::{expect, fail, nested};
-use super::expr::{and_sign, call, required_expr};
+use super::expr::{and_sign, equivalences};
 use super::select::{once, projection};
 use super::token::*;
-use super::{Input, Parsed};
+use super::{Input, Parsed, required_expression};
 use crate::ast::*;
 use crate::{Diagnostic, Span};
 
@@ -22,7 +24,7 @@ pub fn rule(input: Input<'_>) -> Parsed<'_, Rule> {
     let (rest, ()) = alt((keyword("EVENT").map(drop), unannounced)).parse(input)?;
     let action =
         expect("`SELECT`, `INSERT INTO` or a call", alt((projection.map(Action::Select), call.map(Action::Call))));
-    (pattern, opt(clause("IF", required_expr)), opt(clause("DO", action)), opt(once))
+    (pattern, opt(clause("IF", required_expression)), opt(clause("DO", action)), opt(once))
         .map(|(pattern, condition, action, once)| Rule { pattern, condition, action, once })
         .parse(rest)
 }
@@ -56,7 +58,7 @@ fn rfid(input: Input<'_>) -> Parsed<'_, Rfid> {
     let gap = || opt(clause("GAP", required_duration));
     let (rest, kind) = match letter {
         'D' => gap().map(|gap| RfidKind::Stays { gap }).parse(rest)?,
-        'P' => (opt(clause("UNTIL", required_expr)), gap())
+        'P' => (opt(clause("UNTIL", required_expression)), gap())
             .map(|(until, gap)| RfidKind::Paths { until, gap })
             .parse(rest)?,
         _ => expect("`WITHIN`", clause("WITHIN", required_duration))
@@ -67,7 +69,7 @@ fn rfid(input: Input<'_>) -> Parsed<'_, Rfid> {
 }
 
 pub fn trigger(input: Input<'_>) -> Parsed<'_, Trigger> {
-    let condition = delimited(symbol("("), required_expr, expect("`)`", symbol(")")));
+    let condition = delimited(symbol("("), required_expression, expect("`)`", symbol(")")));
     (type_name, opt(condition)).map(|(event_type, condition)| Trigger { event_type, condition }).parse(input)
 }
 
@@ -174,13 +176,14 @@ fn pattern_clause<'a>(input: Input<'a>, pattern: &mut Pattern) -> Parsed<'a, ()>
 
 fn tests<'a>(mut input: Input<'a>, pattern: &mut Pattern) -> Parsed<'a, ()> {
     loop {
-        let fields = delimited(symbol("["), list("a field", hyphenated_name), expect("`,` or `]`", symbol("]")));
         let (rest, ()) = alt((
-            fields.map(|fields| pattern.equivalences.extend(fields)),
-            required_expr.map(|condition| pattern.conditions.push(condition)),
+            equivalences.map(|fields| pattern.equivalences.extend(fields)),
+            required_expression.map(|condition| pattern.conditions.push(condition)),
         ))
         .parse(input)?;
-        match opt(alt((and_sign, list_comma))).parse(rest)? {
+        match opt(alt((and_sign, terminated(list_comma, not((keyword("INTERVAL"), amount.or(text.map(drop))))))))
+            .parse(rest)?
+        {
             (rest, Some(_)) => input = rest,
             (rest, None) => return Ok((rest, ())),
         }
@@ -199,7 +202,7 @@ fn interval(input: Input<'_>) -> Parsed<'_, Interval> {
     let period = alt((
         (|i| choice(&months, i)).map(Interval::Month),
         (peek(text), date, expect("`AND`", keyword("AND")), date).map(|(_, a, _, b)| Interval::Dates(a, b)),
-        preceded(peek(number), required_duration).map(Interval::Every),
+        preceded(peek(amount), required_duration).map(Interval::Every),
     ));
     expect("two dates, a month or a duration", period).parse(input)
 }

@@ -3,14 +3,14 @@
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_while, take_while1};
 use nom::character::complete::{char, digit0, digit1, one_of, satisfy};
-use nom::combinator::{not, opt, peek, recognize, verify};
+use nom::combinator::{eof, not, opt, peek, recognize, verify};
 use nom::multi::{many0, many0_count};
 use nom::sequence::{preceded, terminated};
 use nom::{Input as _, Parser};
 
 use super::error::{Fault, blank, expect, fail, is_name_char, no_match, to_the_end};
 use super::{Input, Parsed};
-use crate::ast::{Date, Duration, ExprKind, Name, UNITS};
+use crate::ast::{Date, ExprKind, Name};
 use crate::{Diagnostic, Span};
 
 /// Words that start a clause wherever an alias could stand. `ORDER` and `GROUP` do so only before `BY`.
@@ -124,9 +124,35 @@ pub fn sure_clause_start(input: Input<'_>) -> Parsed<'_, Span> {
         keywords("ORDER GROUP", "BY"),
         keywords("INNER LEFT CROSS", "JOIN OUTER"),
         keywords("ONCE", "PER WITHIN"),
-        terminated(any_keyword("LIMIT WITHIN IDLE CAPACITY"), number),
+        terminated(any_keyword("LIMIT WITHIN IDLE CAPACITY"), amount),
         terminated(keyword("AT"), text),
         terminated(any_keyword("FILTER JOIN IF DO CONTEXT KEY MODE USE CONSUME"), (not(infix_word), name)),
+    ))
+    .parse(input)
+}
+
+/// The start of a count or a duration.
+pub fn amount(input: Input<'_>) -> Parsed<'_, ()> {
+    alt((number.map(drop), (keyword("INTERVAL"), alt((number.map(drop), text.map(drop)))).map(drop))).parse(input)
+}
+
+/// The end of a statement or a subquery, or of an entry of a list.
+pub fn boundary(input: Input<'_>) -> Parsed<'_, ()> {
+    preceded(blank, alt((eof.map(drop), one_of(";,)").map(drop)))).parse(input)
+}
+
+/// One of the words that are names too, where an alias could not stand.
+pub fn soft_clause_start(input: Input<'_>) -> Parsed<'_, Span> {
+    let after_an_alias = alt((
+        boundary,
+        sure_clause_start.map(drop),
+        any_keyword("FILTER JOIN ON").map(drop),
+        preceded(any_keyword("BATCH WHEN LAST TUMBLE HOP SESSION"), amount),
+    ));
+    alt((
+        terminated(keyword("QUALIFY"), not(after_an_alias)),
+        terminated(keyword("WINDOW"), (name, keyword("AS"), symbol("("))),
+        terminated(keyword("UNION"), alt((any_keyword("ALL SELECT DISTINCT"), symbol("(")))),
     ))
     .parse(input)
 }
@@ -204,34 +230,4 @@ pub fn count(input: Input<'_>) -> Parsed<'_, u64> {
         Ok(count) => Ok((rest, count)),
         Err(_) => fail(Diagnostic::error(span, "expected a whole number, of at most 19 digits")),
     }
-}
-
-pub fn duration(input: Input<'_>) -> Parsed<'_, Duration> {
-    /// A thousand years: adding it to any timestamp is far from overflow.
-    const LONGEST: i64 = 365_000 * UNITS[0].1;
-    let spellings = [
-        ("d day days", UNITS[0].1),
-        ("h hour hours", UNITS[1].1),
-        ("min mins minute minutes", UNITS[2].1),
-        ("s sec secs second seconds", UNITS[3].1),
-        ("ms millisecond milliseconds", UNITS[4].1),
-    ];
-    let (rest, (((digits, _), unit), span)) = spanned((number, |i| choice(&spellings, i))).parse(input)?;
-    let micros = match digits.parse::<i64>() {
-        Ok(whole) => whole.saturating_mul(unit),
-        Err(_) => (digits.parse().unwrap_or(f64::INFINITY) * unit as f64).round() as i64,
-    };
-    if micros > LONGEST {
-        return fail(Diagnostic::error(span, "this duration is longer than the limit of 1,000 years"));
-    }
-    Ok((rest, Duration { micros, span }))
-}
-
-pub fn required_duration(input: Input<'_>) -> Parsed<'_, Duration> {
-    if let (rest, Some(duration)) = opt(duration).parse(input)? {
-        return Ok((rest, duration));
-    }
-    let (_, (digits, span)) = expect("a duration, such as `10 s`", number).parse(input)?;
-    let help = format!("write `{digits} s`, or use `ms`, `min`, `h` or `d`");
-    fail(Diagnostic::error(span, "a duration needs a unit").help(help))
 }

@@ -1,7 +1,8 @@
 use std::fmt::{Display, Formatter, Result};
 
-use super::{Joined, commas, quote};
+use super::{Joined, clause, commas, quote};
 use crate::ast::{Call, Expr, ExprKind, Operator};
+use crate::parse::is_one_of;
 
 /// How tightly an expression holds together, loosest first.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -24,6 +25,7 @@ fn binding(expr: &Expr) -> Binding {
         ExprKind::Binary(_, Add | Subtract | Concat, _) => Binding::Sum,
         ExprKind::Binary(_, Multiply | Divide | Remainder, _) => Binding::Product,
         ExprKind::Binary(..) | ExprKind::IsNull(_) | ExprKind::In(..) | ExprKind::Between(..) => Binding::Comparison,
+        ExprKind::InSubquery(..) => Binding::Comparison,
         _ => Binding::Atom,
     }
 }
@@ -72,23 +74,56 @@ impl Display for Expr {
             ExprKind::Between(value, low, high) => {
                 write!(f, "{} BETWEEN {} AND {}", operand(value), operand(low), operand(high))
             }
-            ExprKind::Case(arms, otherwise) => {
+            ExprKind::Case(arms, otherwise) | ExprKind::CaseOf(_, arms, otherwise) => {
                 f.write_str("CASE")?;
+                match &self.kind {
+                    ExprKind::CaseOf(value, ..) if matches!(value.kind, ExprKind::Path(_)) => write!(f, " {value}")?,
+                    ExprKind::CaseOf(value, ..) => write!(f, " ({value})")?,
+                    _ => {}
+                }
                 arms.iter().try_for_each(|(condition, result)| write!(f, " WHEN {condition} THEN {result}"))?;
-                super::clause(f, "ELSE", otherwise)?;
+                clause(f, "ELSE", otherwise)?;
                 f.write_str(" END")
             }
             ExprKind::Cast(value, to) => write!(f, "CAST({value} AS {to})"),
+            ExprKind::TryCast(value, to) => write!(f, "TRY_CAST({value} AS {to})"),
             ExprKind::Call(call) => call.fmt(f),
+            ExprKind::Extract(part, time) => write!(f, "EXTRACT({part} FROM {time})"),
+            ExprKind::Timestamp(date) => write!(f, "TIMESTAMP {date}"),
+            // In a pattern's WHERE, `[a]` is a key.
+            ExprKind::List(elements) => write!(f, "ARRAY[{}]", commas(elements)),
+            ExprKind::Record(fields) => {
+                write!(
+                    f,
+                    "{{{}}}",
+                    commas(fields.iter().map(|(name, value)| format!("{}: {value}", quote(&name.text, "'"))))
+                )
+            }
+            ExprKind::Member(inner, path) if takes_a_suffix(inner) => write!(f, "{inner}.{}", Joined(path, ".")),
+            ExprKind::Member(inner, path) => write!(f, "({inner}).{}", Joined(path, ".")),
+            ExprKind::Index(inner, index)
+                if takes_a_suffix(inner) || matches!(inner.kind, ExprKind::Path(_) | ExprKind::Member(..)) =>
+            {
+                write!(f, "{inner}[{index}]")
+            }
+            ExprKind::Index(inner, index) => write!(f, "({inner})[{index}]"),
+            ExprKind::Lambda(name, body) => write!(f, "lambda {name}: {body}"),
+            ExprKind::Subquery(select) => write!(f, "({select})"),
+            ExprKind::Exists(select) => write!(f, "EXISTS ({select})"),
+            ExprKind::InSubquery(value, select) => write!(f, "{} IN ({select})", operand(value)),
         }
+    }
+}
+
+fn takes_a_suffix(expr: &Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Call(call) => call.over.is_none(),
+        kind => matches!(kind, ExprKind::Cast(..) | ExprKind::Index(..) | ExprKind::List(_) | ExprKind::Record(_)),
     }
 }
 
 impl Display for Call {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        if let Some((cast, path)) = self.as_path() {
-            return write!(f, "{cast}.{}", Joined(&path, "."));
-        }
         let modifier = if self.star {
             "*"
         } else if self.distinct {
@@ -96,8 +131,13 @@ impl Display for Call {
         } else {
             ""
         };
-        let name = if self.name.is("LAST") { self.name.text.clone() } else { self.name.to_string() };
-        write!(f, "{name}({modifier}{})", commas(&self.args))
+        let is_known = is_one_of("LAST LEFT IF", &self.name.text);
+        let name = if is_known { self.name.text.clone() } else { self.name.to_string() };
+        write!(f, "{name}({modifier}{}", commas(&self.args))?;
+        clause(f, "ORDER BY", &self.order_by)?;
+        f.write_str(if self.ignores_nulls { ") IGNORE NULLS" } else { ")" })?;
+        self.filter.iter().try_for_each(|filter| write!(f, " FILTER (WHERE {filter})"))?;
+        clause(f, "OVER", &self.over)
     }
 }
 
@@ -111,7 +151,9 @@ impl Display for Operator {
             Self::Greater => ">",
             Self::GreaterOrEqual => ">=",
             Self::InList => "IN",
+            Self::IsDistinctFrom => "IS DISTINCT FROM",
             Self::Like => "LIKE",
+            Self::ILike => "ILIKE",
             Self::Regexp => "REGEXP",
             Self::Before => "BEFORE",
             Self::Overlaps => "OVERLAPS",

@@ -1,6 +1,7 @@
 //! Syntax tree to text. The text parses back to an equal tree.
 
 mod expr;
+mod over;
 mod pattern;
 mod select;
 
@@ -40,7 +41,8 @@ fn quote(text: &str, mark: &str) -> String {
 /// Whether a name could be misread as a keyword somewhere.
 fn is_keyword(text: &str) -> bool {
     const OTHERS: &str = "NULL TRUE FALSE NOT AND OR IS IN LIKE REGEXP BETWEEN BEFORE OVERLAPS CASE CAST THEN ELSE END \
-        DISTINCT EACH UNMATCHED EVENT SEQ DCMPR PCMPR GCMPR BY IDLE EXCLUDING INITIATOR AFTER";
+        DISTINCT EACH UNMATCHED EVENT SEQ DCMPR PCMPR GCMPR BY IDLE EXCLUDING INITIATOR AFTER \
+        ARRAY UNNEST QUALIFY UNION ROWS RANGE GROUPS PARTITION";
     [RESERVED, PATTERN_CLAUSES, OTHERS].iter().any(|words| is_one_of(words, text))
 }
 
@@ -94,7 +96,7 @@ macro_rules! print_as_keyword {
         }
     )*};
 }
-print_as_keyword!(Type, JoinKind, Combinator, Use, Consume, Mode);
+print_as_keyword!(Type, JoinKind, Combinator, Use, Consume, Mode, FrameUnit);
 
 impl Display for Statement {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
@@ -114,11 +116,17 @@ impl Display for Body {
             Self::Type(declaration) => declaration.fmt(f),
             Self::Context(context) => context.fmt(f),
             Self::Hierarchy(Hierarchy { name, levels, rows }) => {
-                let rows = rows.iter().map(|row| format!("({})", commas(row)));
-                write!(f, "CREATE HIERARCHY {name} ({}) VALUES {}", commas(levels), commas(rows))
+                write!(f, "CREATE HIERARCHY {name} ({}) {}", commas(levels), values(rows))
+            }
+            Self::Fill(Fill { table, columns, rows }) => {
+                write!(f, "INSERT INTO {}{} {}", TypeName(table), select::in_parentheses(columns), values(rows))
             }
         }
     }
+}
+
+fn values(rows: &[Vec<Expr>]) -> String {
+    format!("VALUES {}", commas(rows.iter().map(|row| format!("({})", commas(row)))))
 }
 
 impl Display for TypeDeclaration {

@@ -6,6 +6,11 @@ use crate::ast::*;
 
 impl Display for Select {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        for (index, Common { name, columns, select }) in self.with.iter().enumerate() {
+            let (lead, end) =
+                (if index == 0 { "WITH " } else { "" }, if index + 1 == self.with.len() { "" } else { "," });
+            write!(f, "{lead}{name}{} AS ({select}){end} ", in_parentheses(columns))?;
+        }
         write!(f, "{} FROM ", self.projection)?;
         for (index, source) in self.sources.iter().enumerate() {
             match &source.join {
@@ -20,11 +25,21 @@ impl Display for Select {
         clause(f, "WHERE", &self.condition)?;
         clause(f, "GROUP BY", &self.group_by)?;
         clause(f, "HAVING", &self.having)?;
+        clause(f, "WINDOW", self.windows.iter().map(|(name, over)| format!("{name} AS {over}")))?;
+        clause(f, "QUALIFY", &self.qualify)?;
         clause(f, "ONCE", &self.once)?;
         clause(f, "ORDER BY", &self.order_by)?;
         clause(f, "LIMIT", self.limit)?;
-        clause(f, "EXPIRES_ON", &self.expires_on)
+        clause(f, "EXPIRES_ON", &self.expires_on)?;
+        self.union.iter().try_for_each(|branch| {
+            let is_plain = branch.with.is_empty() && branch.union.is_empty();
+            if is_plain { write!(f, " UNION ALL {branch}") } else { write!(f, " UNION ALL ({branch})") }
+        })
     }
+}
+
+pub(super) fn in_parentheses(names: &[Name]) -> String {
+    if names.is_empty() { String::new() } else { format!("({})", commas(names)) }
 }
 
 impl Display for Projection {
@@ -48,8 +63,14 @@ impl Display for Item {
 
 impl Display for Source {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        TypeName(&self.event_type).fmt(f)?;
-        self.alias.iter().try_for_each(|alias| write!(f, " {alias}"))?;
+        match &self.origin {
+            Origin::Type => TypeName(&self.event_type).fmt(f)?,
+            Origin::Subquery(select) => write!(f, "({select})")?,
+            Origin::Unnest { list, has_ordinality } => {
+                write!(f, "UNNEST({list}){}", if *has_ordinality { " WITH ORDINALITY" } else { "" })?
+            }
+        }
+        self.alias.iter().try_for_each(|alias| write!(f, " {alias}{}", in_parentheses(&self.columns)))?;
         self.window.iter().try_for_each(|window| write!(f, " {window}"))?;
         clause(f, "FILTER", &self.filter)
     }
@@ -97,6 +118,7 @@ impl Display for Once {
 
 impl Display for SortKey {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        write!(f, "{}{}", self.key, if self.descending { " DESC" } else { "" })
+        write!(f, "{}{}", self.key, if self.descending { " DESC" } else { "" })?;
+        f.write_str(if self.nulls_first { " NULLS FIRST" } else { "" })
     }
 }

@@ -201,8 +201,8 @@ pub trait Stored: Sized {
 /// Stores a struct as the listed fields, which must be all that it has. Those after `since 2:` were added in that
 /// version of the format, and have their default when an older one is read.
 macro_rules! stored {
-    ($name:ident $(<$parameter:ident>)? { $($field:tt),* $(,)? $(; since $version:literal: $($added:ident),+)* }) => {
-        impl $(<$parameter: $crate::codec::Stored>)? $crate::codec::Stored for $name $(<$parameter>)? {
+    ($name:ident $(<$($parameter:ident),+>)? { $($field:tt),* $(,)? $(; since $version:literal: $($added:ident),+)* }) => {
+        impl $(<$($parameter: $crate::codec::Stored),+>)? $crate::codec::Stored for $name $(<$($parameter),+>)? {
             fn put(&self, out: &mut $crate::codec::Encoder) {
                 $(out.put(&self.$field);)*
                 $($(out.put(&self.$added);)+)*

@@ -1,6 +1,6 @@
 //! Where an operator of the From stage puts what it makes in a step.
 
-use super::{Batch, Frame, FrameKind, Position, Release, Step, Tie, Trouble};
+use super::{Batch, Frame, FrameKind, Phase, Position, Release, Step, Tie, Trouble};
 use crate::expr::{Eval, Faults, KeyKinds};
 use crate::model::{Notice, NoticeKind, StatementId};
 use crate::value::Value;
@@ -11,6 +11,8 @@ pub struct Outbox<'a> {
     /// The time of the event being taken, or of the deadline being fired. It is the step's, but for the events that
     /// the end of a period makes, which are a microsecond earlier.
     pub now: i64,
+    /// Deadlines up to this one are being fired.
+    pub due: (i64, Phase),
     /// That event's. Serial numbers rise in the order in which a statement takes events, whichever shard they go to.
     pub serial: u64,
     /// The rows that this depth's joins may still make in the step, if `max_derived_events` bounds it.
@@ -36,7 +38,19 @@ impl<'a> Outbox<'a> {
     pub fn new(batch: &'a mut Batch) -> Self {
         let (step, eval) = Default::default();
         let (tables_are_full, is_merged) = (false, false);
-        Self { batch, step, now: 0, serial: 0, allowance: None, tables_are_full, is_merged, turn: 0, tie: 0, eval }
+        Self {
+            batch,
+            step,
+            now: 0,
+            due: (0, Phase::PeriodEnd),
+            serial: 0,
+            allowance: None,
+            tables_are_full,
+            is_merged,
+            turn: 0,
+            tie: 0,
+            eval,
+        }
     }
 
     /// Goes on to the step's next event, or to its deadlines.

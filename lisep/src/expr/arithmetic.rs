@@ -1,4 +1,7 @@
-use super::{Faults, Operator};
+use epl::ast::Operator;
+
+use super::Faults;
+use super::built::join;
 use crate::time::Timestamp;
 use crate::value::Value;
 
@@ -7,7 +10,7 @@ pub fn apply(left: &Value, operator: Operator, right: &Value) -> Result<Value, F
     use Operator::{Add, Concat, Subtract};
     match (left, operator, right) {
         (Value::Null, ..) | (.., Value::Null) => Ok(Value::Null),
-        (_, Concat, _) => Ok(format!("{left}{right}").into()),
+        (_, Concat, _) => join([left, right], ""),
         (Value::Int(a), _, Value::Int(b)) if operator != Operator::Divide => on_ints(*a, operator, *b),
         (Value::Timestamp(a), Subtract, Value::Timestamp(b)) => Ok(Value::milliseconds(a.as_micros() - b.as_micros())),
         (Value::Timestamp(time), Add, offset) | (offset, Add, Value::Timestamp(time)) => shift(*time, offset, 1),

@@ -5,6 +5,8 @@ use std::cmp::Ordering;
 
 use smallvec::SmallVec;
 
+use super::built::Room;
+use super::functions::any;
 use super::{Accumulator, Aggregate, Aspect, Column, Eval, Expr, Faults, Operator, arithmetic};
 use crate::value::{Value, push_clone, push_with};
 
@@ -55,6 +57,7 @@ impl Expr {
         match self {
             Self::Column(column) => push_clone(out, row.get(*column)),
             Self::Aggregate(number) => push_clone(out, &eval.aggregates[*number]),
+            Self::Over(number) => push_clone(out, &eval.windows[*number]),
             _ => self.append_computed(row, eval, out),
         }
     }
@@ -241,7 +244,7 @@ impl Expr {
             Self::Call(function, arguments) => {
                 let arguments: SmallVec<[Value; 4]> =
                     arguments.iter().map(|argument| argument.value(row, eval)).collect();
-                if arguments.iter().any(Value::is_null) {
+                if arguments.iter().any(Value::is_null) && !function.sees_nulls() {
                     return Value::Null;
                 }
                 function.call(&arguments).unwrap_or_else(|fault| eval.fail(fault))
@@ -251,22 +254,19 @@ impl Expr {
             Self::WindowEnd => Value::instant(eval.bounds.1),
             Self::OverRun { aggregate, lists } => over_run(aggregate, lists, row, eval),
             Self::Element(number) => eval.elements[*number].clone(),
+            Self::Over(number) => eval.windows[*number].clone(),
+            Self::Now => Value::instant(eval.now),
+            Self::Lambda { filters, level, list, body } => {
+                for_each_element(&list.value(row, eval), (*filters, usize::from(*level), body), row, eval)
+            }
+            Self::Parameter(level) => eval.parameters[usize::from(*level)].clone(),
+            Self::Lookup(lookup, arguments) => {
+                let arguments: SmallVec<[Value; 2]> =
+                    arguments.iter().map(|argument| argument.value(row, eval)).collect();
+                lookup.answer(&arguments, eval)
+            }
         }
     }
-}
-
-/// SQL's `OR`: true if any is, else unknown if any is.
-#[inline]
-pub(super) fn any(truths: impl Iterator<Item = Option<bool>>) -> Option<bool> {
-    let mut outcome = Some(false);
-    for truth in truths {
-        match truth {
-            Some(true) => return truth,
-            Some(false) => {}
-            None => outcome = None,
-        }
-    }
-    outcome
 }
 
 fn one_of<R: Row + ?Sized>(choices: &[Expr], row: &R, eval: &mut Eval) -> Value {
@@ -288,9 +288,39 @@ fn over_run<R: Row + ?Sized>(aggregate: &Aggregate, lists: &[Expr], row: &R, eva
         let element =
             |list: &Value| list.as_list().map_or(Some(list), |all| all.get(position)).cloned().unwrap_or_default();
         eval.elements.extend(lists.iter().map(element));
-        accumulator.push(aggregate.function, &aggregate.argument.value(&[][..], eval), None, eval);
+        accumulator.push(aggregate.function, &aggregate.argument.value(&[][..], eval), None, &mut eval.faults);
     }
-    let mut result = Vec::new();
-    accumulator.append_result(aggregate.function, false, eval, &mut result);
-    result.pop().into()
+    accumulator.result(aggregate.function, false, &mut eval.faults)
+}
+
+#[inline(never)]
+fn for_each_element<R: Row + ?Sized>(
+    list: &Value,
+    (filters, level, body): (bool, usize, &Expr),
+    row: &R,
+    eval: &mut Eval,
+) -> Value {
+    /// Lambdas inside lambdas multiply.
+    const MOST_CALLS: usize = 10_000_000;
+    let Some(elements) = list.as_list() else {
+        return if list.is_null() { Value::Null } else { eval.fail(Faults::MISMATCH) };
+    };
+    let outer = eval.parameters.len();
+    eval.calls = if outer == 0 { 0 } else { eval.calls } + elements.len();
+    eval.parameters.resize(outer.max(level + 1), Value::Null);
+    let (mut results, mut room) = (Vec::new(), Some(Room::default()));
+    for element in elements {
+        room = room.filter(|_| eval.calls <= MOST_CALLS);
+        let Some(left) = room else { break };
+        eval.parameters[level] = element.clone();
+        let result = if filters { body.holds(row, eval).then(|| element.clone()) } else { Some(body.value(row, eval)) };
+        room = result.as_ref().map_or(room, |result| left.after(result));
+        results.extend(result);
+    }
+    eval.parameters.truncate(outer);
+    if room.is_some() && eval.calls <= MOST_CALLS {
+        results.into_iter().collect()
+    } else {
+        eval.fail(Faults::TOO_LARGE)
+    }
 }

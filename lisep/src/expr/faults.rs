@@ -1,4 +1,4 @@
-//! What an evaluation has at hand beside its row, and the trouble that it meets.
+//! The trouble that an evaluation meets.
 
 use crate::model::{Notice, NoticeKind};
 use crate::value::Value;
@@ -18,8 +18,12 @@ impl Faults {
     pub const NULL_KEY: Self = Self(1 << 7);
     pub const MIXED_KEY: Self = Self(1 << 8);
     pub const DATE_AS_TEXT: Self = Self(1 << 9);
+    pub const TOO_LARGE: Self = Self(1 << 10);
+    pub const FORMAT: Self = Self(1 << 11);
+    pub const SEVERAL_ROWS: Self = Self(1 << 12);
+    pub const OUT_OF_ORDER: Self = Self(1 << 13);
 
-    const MESSAGES: [&str; 10] = [
+    const MESSAGES: [&str; 14] = [
         "a division by zero gave NULL",
         "an overflow, or an argument out of range, gave NULL",
         "a value could not be converted, and gave NULL",
@@ -30,11 +34,22 @@ impl Faults {
         "an event was skipped because its key is NULL",
         "its key has had mismatched types, such as text and a number, which never match; CREATE EVENT can make it TEXT everywhere",
         "a date was compared as text with a field that is spelt another way; CAST the field, or declare it TIMESTAMP",
+        "text or a list would have passed the limit of 16 MiB, at 16 bytes an element, or lambdas that of 10 million calls, and gave NULL",
+        "a format or a part of a date is invalid or does not fit its values, and gave NULL",
+        "a subquery that stands for one value found several rows, and gave NULL; compare the table's whole KEY, or add ORDER BY and LIMIT 1",
+        "rows came in another order than OVER's ORDER BY states, and were taken as they came; `lateness` puts events in time order",
     ];
 
     #[inline]
     pub fn is_empty(self) -> bool {
         self.0 == 0
+    }
+
+    /// Notes the fault, and gives the result that goes with it.
+    #[cold]
+    pub fn fail(&mut self, fault: Self) -> Value {
+        self.0 |= fault.0;
+        Value::Null
     }
 
     pub fn with(self, more: Self) -> Self {
@@ -75,32 +90,5 @@ impl KeyKinds {
 
     pub fn is_mixed(self) -> bool {
         self.0.to_le_bytes().iter().any(|part| part.count_ones() > 1)
-    }
-}
-
-/// What an evaluation reads beside the row, and the trouble that it met.
-#[derive(Default)]
-pub struct Eval {
-    pub faults: Faults,
-    pub bounds: (i64, i64),
-    pub aggregates: Vec<Value>,
-    pub(super) elements: Vec<Value>,
-}
-
-impl Eval {
-    #[cold]
-    pub fn fail(&mut self, fault: Faults) -> Value {
-        self.faults.0 |= fault.0;
-        Value::Null
-    }
-
-    /// `None` for `NULL` and for a mismatch.
-    #[inline(always)]
-    pub(super) fn compare(&mut self, left: &Value, right: &Value) -> Option<std::cmp::Ordering> {
-        let order = left.compare(right);
-        if order.is_none() && !left.is_null() && !right.is_null() {
-            self.fail(Faults::MISMATCH);
-        }
-        order
     }
 }

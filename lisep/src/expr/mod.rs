@@ -2,23 +2,30 @@
 
 mod aggregate;
 mod arithmetic;
+mod built;
 mod causality;
 mod eval;
 mod faults;
-mod function;
+mod functions;
 mod indexable;
 mod key;
+mod lookup;
 mod pattern;
+mod search;
+mod tables;
 
 use std::sync::Arc;
 
 pub use aggregate::{Accumulator, AggregateFunction};
+pub use arithmetic::apply as calculate;
 pub use eval::Row;
-pub use faults::{Eval, Faults, KeyKinds};
-pub use function::{BUILT_IN, Function, Hierarchy};
+pub use faults::{Faults, KeyKinds};
+pub use functions::{Aggregation, BUILT_IN, Body, BuiltIn, Form, Function, Hierarchy, Windowing};
 pub use indexable::{Indexable, Test};
 pub use key::{hash_of_columns, key_of, with_key};
+pub use lookup::{Answer, Lookup};
 pub use pattern::{Compile, Needles, TextPattern};
+pub use tables::TableCopies;
 
 use crate::time::{Calendar, Timestamp};
 use crate::value::{Text, Type, Value};
@@ -103,6 +110,20 @@ pub enum Expr {
     },
     /// Within `OverRun`, the current element of the list of that number.
     Element(usize),
+    /// The result of the statement's window function of that number.
+    Over(usize),
+    Now,
+    /// The list of what the body gives for each element, or of the elements for which it holds.
+    Lambda {
+        filters: bool,
+        level: u16,
+        list: Box<Expr>,
+        body: Box<Expr>,
+    },
+    /// That of the lambda which is inside so many others.
+    Parameter(u16),
+    /// A subquery, with what it reads of the row.
+    Lookup(Arc<Lookup>, Vec<Expr>),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -115,7 +136,9 @@ macro_rules! for_each_child {
     ($expr:expr, $visit:expr, $iter:ident) => {
         match $expr {
             Expr::Member(inner, _) | Expr::Not(inner) | Expr::IsNull(inner) => $visit(inner),
-            Expr::Compare(left, _, right) | Expr::Arithmetic(left, _, right) => {
+            Expr::Compare(left, _, right)
+            | Expr::Arithmetic(left, _, right)
+            | Expr::Lambda { list: left, body: right, .. } => {
                 $visit(left);
                 $visit(right);
             }
@@ -125,6 +148,7 @@ macro_rules! for_each_child {
             | Expr::List(all)
             | Expr::OneOf(all)
             | Expr::Call(_, all)
+            | Expr::Lookup(_, all)
             | Expr::OverRun { lists: all, .. } => {
                 all.$iter().for_each($visit);
             }
@@ -145,6 +169,12 @@ macro_rules! for_each_child {
 }
 
 impl Expr {
+    pub const NULL: Self = Self::Constant(Value::Null);
+
+    pub fn of(value: impl Into<Value>) -> Self {
+        Self::Constant(value.into())
+    }
+
     pub fn slot(slot: usize) -> Self {
         Self::Column(Column::of(0, slot))
     }
@@ -167,9 +197,9 @@ impl Expr {
 
     /// The two sides of an equality that an index can answer.
     pub fn equality(&self) -> Option<(&Expr, &Expr)> {
-        let is_date = |side: &Expr| matches!(side, Self::DateText(..));
+        let is_unfit = |side: &Expr| matches!(side, Self::DateText(..)) || side.changes_with_time();
         match self {
-            Self::Compare(left, Operator::Equal, right) if !is_date(left) && !is_date(right) => Some((left, right)),
+            Self::Compare(left, Operator::Equal, right) if !is_unfit(left) && !is_unfit(right) => Some((left, right)),
             _ => None,
         }
     }
@@ -211,6 +241,32 @@ impl Expr {
         self.contains(&|inner| matches!(inner, Self::Call(Function::Host(_), _)))
     }
 
+    /// It may give another value for the same row in another step.
+    pub fn changes_with_time(&self) -> bool {
+        self.contains(&|inner| matches!(inner, Self::Now | Self::Lookup(..)))
+    }
+
+    pub fn has_window_function(&self) -> bool {
+        self.contains(&|inner| matches!(inner, Self::Over(_)))
+    }
+
+    /// `then` if the condition holds, else `otherwise`.
+    pub fn choice(condition: Self, then: Self, otherwise: Self) -> Self {
+        Self::Case(vec![(condition, then)], Box::new(otherwise))
+    }
+
+    pub fn compare(self, operator: Operator, other: Self) -> Self {
+        Self::Compare(Box::new(self), operator, Box::new(other))
+    }
+
+    pub fn calculate(self, operator: Operator, other: Self) -> Self {
+        Self::Arithmetic(Box::new(self), operator, Box::new(other))
+    }
+
+    pub fn tested_for_null(self) -> Self {
+        Self::IsNull(Box::new(self))
+    }
+
     /// The columns that this expression reads.
     pub fn columns(&self) -> Vec<Column> {
         let mut columns: Vec<_> = self.column().into_iter().collect();
@@ -247,5 +303,40 @@ impl Expr {
 
     pub fn cast(self, to: Type, calendar: &Calendar) -> Self {
         Self::Call(Function::Cast(to, calendar.clone()), vec![self])
+    }
+}
+
+/// What an evaluation reads beside the row, and the trouble that it met.
+#[derive(Default)]
+pub struct Eval {
+    pub faults: Faults,
+    pub bounds: (i64, i64),
+    pub aggregates: Vec<Value>,
+    /// The results of the window functions.
+    pub windows: Vec<Value>,
+    /// The step's instant.
+    pub now: i64,
+    /// Only From has them.
+    pub tables: Option<Arc<TableCopies>>,
+    elements: Vec<Value>,
+    /// Those of the lambdas that are being called, the outermost first, and how many calls that has taken.
+    parameters: Vec<Value>,
+    calls: usize,
+}
+
+impl Eval {
+    #[cold]
+    pub fn fail(&mut self, fault: Faults) -> Value {
+        self.faults.fail(fault)
+    }
+
+    /// `None` for `NULL` and for a mismatch.
+    #[inline(always)]
+    fn compare(&mut self, left: &Value, right: &Value) -> Option<std::cmp::Ordering> {
+        let order = left.compare(right);
+        if order.is_none() && !left.is_null() && !right.is_null() {
+            self.fail(Faults::MISMATCH);
+        }
+        order
     }
 }

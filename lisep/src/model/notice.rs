@@ -49,10 +49,10 @@ impl Notice {
         Self::new(NoticeKind::Limit, message)
     }
 
-    pub(crate) fn of_too_many_joined_rows(limit: usize) -> Self {
+    pub(crate) fn of_too_many_joined_rows(limit: usize, clause: &str) -> Self {
         Self::new(
             NoticeKind::Limit,
-            format!("a frame was dropped: its join gave more than {limit} rows (`max_join_rows`)"),
+            format!("a frame was dropped: its {clause} gave more than {limit} rows (`max_join_rows`)"),
         )
     }
 

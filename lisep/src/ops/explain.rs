@@ -9,7 +9,7 @@ use crate::plan::{Catalog, Plan, Role, Source, Unsplit, depths};
 
 /// Shows the rules as they are shared when all are created together.
 pub fn explain(catalog: &Catalog) -> String {
-    let plans = catalog.plans();
+    let plans = catalog.plans_and_parts();
     let depths = depths(&plans);
     let mut by_depth = BTreeMap::<_, Vec<_>>::new();
     plans.iter().zip(&depths).for_each(|(plan, depth)| by_depth.entry(depth).or_default().push(plan.clone()));
@@ -33,7 +33,9 @@ pub fn explain(catalog: &Catalog) -> String {
     let mut text = String::new();
     for (plan, depth) in plans.iter().zip(depths).filter(|(plan, _)| plan.role != Role::Internal) {
         let route: Vec<_> = plan.route().stages().map(|stage| stage.to_string()).collect();
-        let _ = writeln!(text, "{}: {}\n  route      {} (depth {depth})", plan.id, plan.text, route.join(" -> "));
+        let part = plan.produces.as_ref().filter(|_| matches!(plan.role, Role::Part(_)));
+        let part = part.map(|(_, name)| format!(", its {name}")).unwrap_or_default();
+        let _ = writeln!(text, "{}{part}: {}\n  route      {} (depth {depth})", plan.id, plan.text, route.join(" -> "));
         let _ = writeln!(text, "  key        {}", plan.partitioning.describe(&catalog.layouts));
         let threads = match plan.split().and_then(|own| splits.get(&plan.index).unwrap_or(&Ok(())).map(|()| own)) {
             Ok(_) if catalog.config.counts_derived_events_closely() => {
@@ -57,10 +59,11 @@ pub fn explain(catalog: &Catalog) -> String {
         text.push('\n');
     }
     text.push_str("Classification table (an event touches only the statements that name its type):\n");
-    for (id, layout) in &catalog.layouts {
+    for (id, layout) in catalog.layouts.iter().filter(|(_, layout)| layout.is_public()) {
         let readers =
             catalog.readers(*id).filter(|plan| plan.role != Role::Internal || matches!(plan.source, Source::Table(..)));
-        let names: Vec<_> = readers.map(|plan| plan.id.to_string()).collect();
+        let mut seen = ahash::AHashSet::new();
+        let names: Vec<_> = readers.filter(|plan| seen.insert(plan.rank)).map(|plan| plan.id.to_string()).collect();
         if !names.is_empty() {
             let _ = writeln!(text, "  {}: {}", layout.name, names.join(", "));
         }

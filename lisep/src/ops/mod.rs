@@ -5,6 +5,7 @@ mod episode;
 mod explain;
 mod filter_index;
 
+mod frame_functions;
 mod join;
 mod once;
 mod operator;
@@ -27,13 +28,13 @@ pub use explain::explain;
 pub use filter_index::{FilterIndex, Guard, Proof};
 
 pub use once::Once;
-use operator::load_counts;
 pub use operator::{Deadline, Interest, NO_DEADLINE, Operator, Shelves};
+use operator::{expiry_of, load_counts};
 pub use pattern::{Pool, pools_of};
 pub use projection::{keep_passing_rows, project};
 pub use query::Query;
 pub use summary::{OldGroups, OldWindow, SlidingWindow, sharing_windows};
-pub use table::Table;
+pub use table::{Table, update_copy};
 
 use crate::model::Config;
 use crate::plan::{Plan, Source, SourcePlan};
@@ -50,16 +51,19 @@ pub fn operator_for(plans: &[Arc<Plan>], config: &Config) -> Box<dyn Operator> {
     let plan = &plans[0];
     match &plan.source {
         Source::Query(_) if plan.sliding_source().is_some() => Box::new(SlidingWindow::new(plans, config)),
-        Source::Query(query) => match unwindowed::Unwindowed::new(plan, query) {
-            Some(unwindowed) => Box::new(unwindowed),
-            None => {
-                let window = |(index, source): (usize, &Arc<SourcePlan>)| match source.summary {
-                    Some(_) => summary::window(plan, source, config),
-                    None => window::new(plan, index, source, config),
-                };
+        Source::Query(query) => {
+            let window = |(index, source): (usize, &Arc<SourcePlan>)| match source.summary {
+                Some(_) => summary::window(plan, source, config),
+                None => window::new(plan, index, source, config),
+            };
+            let whole = || -> Box<dyn Operator> {
                 Box::new(Query::new(plan, query, query.sources.iter().enumerate().map(window).collect(), config))
+            };
+            match &query.over {
+                Some(over) => Box::new(summary::Over::new(plan, over, over.input_width.map(|_| whole()), config)),
+                None => unwindowed::Unwindowed::new(plan, query).map_or_else(whole, |own| Box::new(own)),
             }
-        },
+        }
         Source::Episode(episode) => Box::new(episode::Episodes::new(plan.index, episode)),
         Source::Rfid(rfid) => rfid::operator(plan, rfid, config),
         Source::Table(event_type, key) => Box::new(Table::new(plan, *event_type, key)),

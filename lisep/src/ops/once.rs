@@ -1,4 +1,5 @@
-//! `ONCE PER keys WITHIN d`, with the clauses that come before it.
+//! `ONCE PER keys WITHIN d`, with the clauses that come before it. It also runs the clauses that have subqueries, since
+//! only From has the tables.
 
 use std::sync::Arc;
 
@@ -23,9 +24,17 @@ pub struct Once {
     last_reopening: i64,
 }
 
+/// With no `ONCE`, the length is 0.
+fn once_of(plan: &Plan) -> (&[Expr], i64) {
+    plan.output.once.as_ref().map_or((&[], 0), |(keys, length)| (keys, *length))
+}
+
 impl Once {
     pub fn new(plan: &Arc<Plan>) -> Option<Self> {
-        let (keys, _) = plan.output.once.as_ref()?;
+        if plan.output.once.is_none() && (!plan.output.reads_tables || plan.output.is_made_by_from) {
+            return None;
+        }
+        let (keys, _) = once_of(plan);
         let fetch = plan.lone_source().filter(|source| source.is_unwindowed()).map(|source| &source.fetch);
         let in_events = |key: &Expr| Some(fetch?.get(key.column()?.slot as usize)?.clone());
         let (key_in_events, (closed, reopening)) = (keys.iter().map(in_events).collect(), Default::default());
@@ -56,15 +65,19 @@ impl Once {
     pub fn finish(&mut self, place: usize, out: &mut Outbox) {
         let (is_last, batch) = (place + 1 == out.batch.frames.len(), &mut *out.batch);
         let frame = &mut batch.frames[place];
-        let (Some((keys, length)), false) = (&self.plan.output.once, matches!(frame.kind, FrameKind::Expired)) else {
+        if matches!(frame.kind, FrameKind::Expired) {
             return;
-        };
+        }
+        let (keys, length) = once_of(&self.plan);
         let (now, until) = (frame.step.time, frame.step.time + length);
         while let Some(due) = self.reopening.pop_due(now, &self.closed) {
             self.closed.remove(due.id);
         }
         keep_passing_rows(&self.plan, frame, &mut batch.values, &mut out.eval);
         let admits = |row: &[Value], eval: &mut Eval| {
+            if length == 0 {
+                return true;
+            }
             let before = self.closed.len();
             let id = with_key(keys, row, eval, |key, _| self.closed.find_or_insert(key, || until));
             self.closed.touch(id, out.serial);

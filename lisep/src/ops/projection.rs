@@ -1,11 +1,12 @@
 //! One statement's Select clause: a frame's rows become groups, and those become output rows.
 
+use super::frame_functions;
 use super::traces::list_of_traces;
 
 use crate::data::{Frame, FrameKind};
-use crate::expr::{Accumulator, Eval, with_key};
+use crate::expr::{Accumulator, Eval, Expr, with_key};
 use crate::keyed::Keyed;
-use crate::plan::{Columns, Grouping, Label, OutputPlan, Plan};
+use crate::plan::{Columns, Grouping, Label, OutputPlan, Plan, WindowCall};
 use crate::value::{Record, Text, Value, clear_values};
 
 /// Makes the output rows of one frame.
@@ -21,6 +22,7 @@ struct Writer<'a, A> {
 #[inline]
 pub fn keep_passing_rows(plan: &Plan, frame: &mut Frame, values: &mut [Value], eval: &mut Eval) {
     let (width, Some(condition)) = (plan.width, &plan.condition) else { return };
+    eval.now = frame.step.time;
     if let FrameKind::Release(release) = frame.kind {
         eval.bounds = release.bounds;
     }
@@ -47,47 +49,76 @@ pub fn project(
     let output = &plan.output;
 
     eval.bounds = if let FrameKind::Release(release) = &frame.kind { release.bounds } else { (0, 0) };
+    eval.now = frame.step.time;
     let seen = (output.distinct && frame.rows > 1).then(Box::default);
     let mut writer = Writer { output, out, rows: 0, seen, admits };
     let rows = (0..frame.rows as usize).map(|row| &values[frame.start + row * plan.width..][..plan.width]);
     match &output.grouping {
-        Some(grouping) => group_frame(grouping, rows, &mut writer, eval),
-        None => rows.for_each(|row| writer.write(row, eval)),
+        _ if !output.windows.is_empty() => with_window_functions(rows, &mut writer, eval),
+        Some(grouping) => group_frame(grouping, rows, eval, |row, eval| writer.write_if(&output.having, row, eval)),
+        None => rows.for_each(|row| writer.write_if(&output.having, row, eval)),
     }
     writer.rows
 }
 
 #[inline(never)]
-fn group_frame<'a>(
-    grouping: &Grouping,
+fn with_window_functions<'a>(
     rows: impl Iterator<Item = &'a [Value]>,
     writer: &mut Writer<impl FnMut(&[Value], &mut Eval) -> bool>,
     eval: &mut Eval,
+) {
+    let (output, mut kept, mut inputs) = (writer.output, Vec::new(), Vec::new());
+    let mut keep = |row: &'a [Value], eval: &mut Eval| {
+        if output.having.as_ref().is_none_or(|having| having.holds(row, eval)) {
+            output.windows.iter().flat_map(WindowCall::exprs).for_each(|expr| expr.append(row, eval, &mut inputs));
+            kept.push((row, std::mem::take(&mut eval.aggregates)));
+        }
+    };
+    match &output.grouping {
+        Some(grouping) => group_frame(grouping, rows, eval, keep),
+        None => rows.for_each(|row| keep(row, eval)),
+    }
+    let mut results = frame_functions::results(&output.windows, &inputs, kept.len(), eval).into_iter();
+    for (row, aggregates) in kept {
+        eval.aggregates = aggregates;
+        eval.windows.extend(results.by_ref().take(output.windows.len()));
+        writer.write_if(&output.qualify, row, eval);
+        eval.windows.clear();
+    }
+}
+
+/// Calls `each` with the first row of each group, while `eval` has the group's results.
+#[inline(never)]
+fn group_frame<'a>(
+    grouping: &Grouping,
+    rows: impl Iterator<Item = &'a [Value]>,
+    eval: &mut Eval,
+    mut each: impl FnMut(&'a [Value], &mut Eval),
 ) {
     let mut groups = Keyed::<(&[Value], Vec<Accumulator>)>::default();
     for row in rows {
         let begin = || (row, vec![Accumulator::default(); grouping.aggregates.len()]);
         let id = with_key(&grouping.keys, row, eval, |key, _| groups.find_or_insert(key, begin));
         for (accumulator, aggregate) in groups[id].1.iter_mut().zip(&grouping.aggregates) {
-            accumulator.push(aggregate.function, &aggregate.argument.borrowed(row, eval), None, eval);
+            accumulator.push(aggregate.function, &aggregate.argument.borrowed(row, eval), None, &mut eval.faults);
         }
     }
     for (first_row, accumulators) in groups.values_mut() {
         let mut results = std::mem::take(&mut eval.aggregates);
         clear_values(&mut results);
         for (accumulator, aggregate) in accumulators.iter_mut().zip(&grouping.aggregates) {
-            accumulator.append_result(aggregate.function, false, eval, &mut results);
+            accumulator.append_result(aggregate.function, false, &mut eval.faults, &mut results);
         }
         eval.aggregates = results;
-        writer.write(first_row, eval);
+        each(first_row, eval);
     }
 }
 
 impl<A: FnMut(&[Value], &mut Eval) -> bool> Writer<'_, A> {
     #[inline]
-    fn write(&mut self, row: &[Value], eval: &mut Eval) {
+    fn write_if(&mut self, condition: &Option<Expr>, row: &[Value], eval: &mut Eval) {
         let output = self.output;
-        if output.having.as_ref().is_some_and(|having| !having.holds(row, eval)) {
+        if condition.as_ref().is_some_and(|condition| !condition.holds(row, eval)) {
             return;
         }
         let start = self.out.len();
@@ -95,7 +126,7 @@ impl<A: FnMut(&[Value], &mut Eval) -> bool> Writer<'_, A> {
             item.append(row, eval, self.out);
         }
         if let Columns::Varying(labels) = &output.columns
-            && (labels.len() > 1 || self.out[start].is_null())
+            && (labels.len() > 1 || self.out[start].as_record().is_none())
         {
             let record = merge(labels, self.out.drain(start..));
             self.out.push(record.into());

@@ -1,5 +1,7 @@
 //! A table's rows. Each join keeps its own indexed copy, which is filled from this one and never stored.
 
+use std::sync::Arc;
+
 use super::{Interest, Operator, Shelves};
 use crate::codec::{Decoded, Decoder, Encoder};
 use crate::data::{Event, ItemKind, Outbox};
@@ -112,5 +114,16 @@ impl Operator for Table {
     fn load_version_1(&mut self, input: &mut Decoder) -> Decoded<()> {
         (self.rows, self.updates) = input.get()?;
         Ok(())
+    }
+}
+
+/// Gives the copy that subqueries read an update of this table.
+#[inline(never)]
+pub fn update_copy(event: &Event, out: &mut Outbox) {
+    let table = event.item.event_type.0;
+    let former = || Some(heap_bytes(out.eval.tables.as_ref()?.row(table, event.slots)?.values()));
+    if !does_not_fit(event, former, out) {
+        let row = event.whole().as_record().filter(|_| event.item.kind != ItemKind::Delete).cloned();
+        out.eval.tables.iter_mut().filter_map(Arc::get_mut).for_each(|own| own.update(table, event.slots, row.clone()));
     }
 }

@@ -8,8 +8,10 @@ use ahash::AHashMap;
 use super::{ContextPlan, Layout, Needs, Plan, Role, Tally, TypeId, TypeNames};
 use crate::error::Error;
 use crate::expr::Hierarchy;
+use crate::keyed::{Key, Keyed};
 use crate::model::{Config, Declaration, DeclarationKind, Listener, StatementId, StatementInfo};
 use crate::time::Calendar;
+use crate::value::Record;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -21,6 +23,8 @@ pub struct Catalog {
     /// These three are keyed by their names in lower case.
     pub contexts: AHashMap<String, Arc<ContextPlan>>,
     pub hierarchies: AHashMap<String, (Arc<Hierarchy>, String)>,
+    /// By table and key, the row that `INSERT … VALUES` has last declared. Declaring it again does nothing.
+    pub declared_rows: BTreeMap<TypeId, Keyed<Record>>,
     by_name: AHashMap<String, u32>,
     entries: Vec<Option<Entry>>,
     free_indexes: Vec<u32>,
@@ -79,6 +83,7 @@ pub struct Change {
     pub layouts: BTreeMap<TypeId, Layout>,
     pub contexts: AHashMap<String, Arc<ContextPlan>>,
     pub hierarchies: AHashMap<String, (Arc<Hierarchy>, String)>,
+    pub rows: Vec<(TypeId, Record)>,
     /// Each replaces the statement of its name, if there is one.
     pub plans: Vec<Plan>,
     /// The script's statements in order, unchanged ones too.
@@ -98,7 +103,7 @@ impl Catalog {
     }
 
     pub fn describe(&self, plan: &Plan) -> StatementInfo {
-        plan.describe(|id| self.layouts[&id].name.clone())
+        plan.describe(|id| &self.layouts[&id])
     }
 
     pub fn layout_named(&self, name: &str) -> Option<&Arc<Layout>> {
@@ -124,9 +129,24 @@ impl Catalog {
 
     /// In the order of creation.
     pub fn plans(&self) -> Vec<Arc<Plan>> {
-        let mut plans: Vec<_> = self.entries.iter().flatten().map(|entry| Arc::clone(&entry.plan)).collect();
-        plans.sort_by_key(|plan| plan.rank);
+        let mut plans = self.plans_and_parts();
+        plans.retain(|plan| !matches!(plan.role, Role::Part(_)));
         plans
+    }
+
+    pub fn plans_and_parts(&self) -> Vec<Arc<Plan>> {
+        let mut plans: Vec<_> = self.entries.iter().flatten().map(|entry| Arc::clone(&entry.plan)).collect();
+        plans.sort_by_key(|plan| plan.order());
+        plans
+    }
+
+    /// Tells whether the row is news.
+    pub fn declare_row(&mut self, table: TypeId, row: &Record) -> bool {
+        let slots = self.layouts.get(&table).and_then(|layout| layout.table_key()).unwrap_or_default();
+        let key: Key = slots.iter().filter_map(|slot| row.values().get(*slot).cloned()).collect();
+        let rows = self.declared_rows.entry(table).or_default();
+        let (before, id) = (rows.len(), rows.find_or_insert(&key, || row.clone()));
+        rows.len() > before || std::mem::replace(&mut rows[id], row.clone()) != *row
     }
 
     /// In an order in which they can be made again.
@@ -170,7 +190,7 @@ impl Catalog {
         let is_input =
             |id: TypeId| self.writers(id).next().is_none() && self.readers(id).any(|plan| plan.role != Role::Internal);
         let layouts = self.readers.keys().filter(move |id| is_input(**id)).map(|id| &self.layouts[id]);
-        layouts.filter(|layout| layout.table_key().is_none())
+        layouts.filter(|layout| layout.table_key().is_none() && layout.is_public())
     }
 
     pub fn needs(&self) -> Needs {
@@ -188,11 +208,25 @@ impl Catalog {
         self.last_serial += 1;
         plan.serial = self.last_serial;
         plan.rank = replaced.as_ref().map_or(plan.serial, |old| old.plan.rank);
-        plan.index = self.free_indexes.pop().unwrap_or_else(|| {
+        plan.index = self.free_index();
+        self.by_name.insert(plan.id.to_lowercase(), plan.index);
+        let own = |part: Arc<Plan>| {
+            let part = Arc::into_inner(part).expect("a new plan has its parts to itself");
+            let (id, index) = (plan.id.clone(), self.free_index());
+            self.enter(Plan { id, index, serial: plan.serial, rank: plan.rank, ..part }, Vec::new())
+        };
+        plan.parts = std::mem::take(&mut plan.parts).into_iter().map(own).collect();
+        self.enter(plan, replaced.map(|old| old.listeners).unwrap_or_default())
+    }
+
+    fn free_index(&mut self) -> u32 {
+        self.free_indexes.pop().unwrap_or_else(|| {
             self.entries.push(None);
             self.entries.len() as u32 - 1
-        });
-        self.by_name.insert(plan.id.to_lowercase(), plan.index);
+        })
+    }
+
+    fn enter(&mut self, mut plan: Plan, listeners: Vec<Listener>) -> Arc<Plan> {
         plan.reads.iter().for_each(|read| _ = self.readers.entry(*read).or_default().insert(plan.index));
         plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().insert(plan.index));
         for (read, made) in plan.links() {
@@ -204,16 +238,25 @@ impl Catalog {
         self.needs.2.add(plan.needs.ancestry);
         plan.heading = Arc::new(plan.make_heading());
         let plan = Arc::new(plan);
-        let listeners = replaced.map(|old| old.listeners).unwrap_or_default();
         self.entries[plan.index as usize] = Some(Entry { plan: Arc::clone(&plan), listeners });
         plan
     }
 
     pub fn remove(&mut self, id: &StatementId) -> Option<Entry> {
-        let index = self.by_name.remove(&id.to_lowercase())?;
+        let plan = Arc::clone(&self.find(id)?.plan);
+        self.by_name.remove(&id.to_lowercase());
+        for private in &plan.private_types {
+            self.layouts.remove(&private.0);
+            self.readers.remove(&private.0);
+        }
+        plan.parts.iter().for_each(|part| drop(self.withdraw(part.index)));
+        self.withdraw(plan.index)
+    }
+
+    fn withdraw(&mut self, index: u32) -> Option<Entry> {
         let entry = self.entries[index as usize].take()?;
         self.free_indexes.push(index);
-        entry.plan.reads.iter().for_each(|read| _ = self.readers.entry(*read).or_default().remove(&index));
+        entry.plan.reads.iter().for_each(|read| _ = self.readers.get_mut(read).map(|readers| readers.remove(&index)));
         entry.plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().remove(&index));
         for (read, made) in entry.plan.links() {
             self.made_from.entry(read).or_default().remove(&made);

@@ -17,6 +17,14 @@ pub struct JoinSource {
     pub has_bounds: bool,
     /// A row that never had a partner is reported when it leaves the window.
     pub reports_when_leaving: bool,
+    pub elements: Option<Elements>,
+}
+
+/// An `UNNEST`, whose rows are made during a search.
+pub struct Elements {
+    pub list: Expr,
+    /// The row that an element and its place become.
+    pub fetch: Vec<Expr>,
 }
 
 #[derive(Default)]
@@ -50,8 +58,20 @@ impl JoinPlan {
         self.orders.iter().flat_map(|order| &order.steps).any(|step| step.unmatched != Unmatched::Never)
     }
 
+    /// For messages.
+    pub fn name(&self) -> &'static str {
+        if self.sources.iter().any(|source| source.elements.is_some()) { "UNNEST" } else { "join" }
+    }
+
+    pub fn streams(&self) -> usize {
+        self.sources.iter().filter(|source| !source.is_table && source.elements.is_none()).count()
+    }
+
     pub fn has_nested_loop(&self) -> bool {
-        self.orders.iter().flat_map(|order| &order.steps).any(|step| step.probe.is_empty())
+        self.orders
+            .iter()
+            .flat_map(|order| &order.steps)
+            .any(|step| step.probe.is_empty() && self.sources[step.source].elements.is_none())
     }
 
     pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
@@ -62,6 +82,9 @@ impl JoinPlan {
                 .flat_map(|step| step.probe.iter_mut().chain(&mut step.on).chain(&mut step.checks));
             order.checks.iter_mut().chain(steps)
         });
-        self.sources.iter_mut().flat_map(|source| source.indexes.iter_mut().flatten()).chain(orders)
+        let sources = self.sources.iter_mut().flat_map(|JoinSource { indexes, elements, .. }| {
+            indexes.iter_mut().flatten().chain(elements.iter_mut().map(|elements| &mut elements.list))
+        });
+        sources.chain(orders)
     }
 }

@@ -11,7 +11,7 @@ use crate::value::{Text, same_name};
 
 /// For each statement that does not keep to the key, the reason.
 pub fn check_partition_key(catalog: &Catalog, key: &str) -> Vec<Diagnostic> {
-    let mut plans = catalog.plans();
+    let mut plans = catalog.plans_and_parts();
     plans.retain(|plan| plan.role != Role::Internal);
     let mut in_order: Vec<_> = depths(&plans).into_iter().zip(&plans).collect();
     in_order.sort_by_key(|(depth, _)| *depth);
@@ -19,7 +19,7 @@ pub fn check_partition_key(catalog: &Catalog, key: &str) -> Vec<Diagnostic> {
     for (_, plan) in in_order {
         let of_input = |layout: &Layout| {
             let has_key = layout.declared.as_ref().is_none_or(|declared| declared.shape.position(key).is_some());
-            layout.table_key().is_none().then(|| Vec::from_iter(has_key.then(|| key.into())))
+            layout.is_divided().then(|| Vec::from_iter(has_key.then(|| key.into())))
         };
         let (own, made) = (&plan.partitioning, plan.produces.as_ref().map(|(made, _)| *made));
         let holders =
@@ -34,7 +34,7 @@ pub fn check_partition_key(catalog: &Catalog, key: &str) -> Vec<Diagnostic> {
         let columns = proof.unwrap_or_else(|(span, clause, mend)| {
             let message = format!("{clause} can bring together events with different values of `{key}`");
             let refusal = epl::Diagnostic::error(span, message).help(mend.replace("KEY_FIELD", key));
-            refusals.insert(plan.rank, Diagnostic::new(refusal, &own.script.0));
+            refusals.entry(plan.rank).or_insert_with(|| Diagnostic::new(refusal, &own.script.0));
             vec![key.into()]
         });
         if let Some(made) = made {

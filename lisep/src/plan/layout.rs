@@ -24,7 +24,38 @@ impl TypeId {
 /// Numbers the type names that statements and senders have used, ignoring letter case.
 #[derive(Default)]
 pub struct TypeNames {
-    ids: Mutex<AHashMap<String, TypeId>>,
+    ids: Mutex<Ids>,
+}
+
+#[derive(Default)]
+struct Ids {
+    named: AHashMap<String, TypeId>,
+    given: u32,
+    /// Those of private types that have gone.
+    spare: Vec<TypeId>,
+}
+
+impl Ids {
+    fn next(&mut self) -> TypeId {
+        self.given += 1;
+        TypeId(self.given - 1)
+    }
+}
+
+/// The number of a type that belongs to one statement, and has no name outside it. Dropping it frees the number.
+pub struct PrivateType(pub TypeId, Arc<TypeNames>);
+
+impl PrivateType {
+    pub fn new(names: &Arc<TypeNames>) -> Self {
+        let mut ids = names.ids.lock();
+        Self(ids.spare.pop().unwrap_or_else(|| ids.next()), Arc::clone(names))
+    }
+}
+
+impl Drop for PrivateType {
+    fn drop(&mut self) {
+        self.1.ids.lock().spare.push(self.0);
+    }
 }
 
 impl TypeNames {
@@ -33,7 +64,7 @@ impl TypeNames {
     const LONGEST: usize = 1024;
 
     pub fn find(&self, name: &str) -> Option<TypeId> {
-        self.ids.lock().get(&name.to_lowercase()).copied()
+        self.ids.lock().named.get(&name.to_lowercase()).copied()
     }
 
     pub fn id(&self, name: &str) -> Result<TypeId, String> {
@@ -41,11 +72,14 @@ impl TypeNames {
             return Err(format!("a type's name is longer than the limit of {} bytes", Self::LONGEST));
         }
         let (mut ids, name) = (self.ids.lock(), name.to_lowercase());
-        let next = TypeId(ids.len() as u32);
-        if ids.len() >= Self::MOST && !ids.contains_key(&name) {
+        if let Some(id) = ids.named.get(&name) {
+            return Ok(*id);
+        } else if ids.named.len() >= Self::MOST {
             return Err(format!("there are more event types than the limit of {}", Self::MOST));
         }
-        Ok(*ids.entry(name).or_insert(next))
+        let id = ids.next();
+        ids.named.insert(name, id);
+        Ok(id)
     }
 }
 
@@ -57,11 +91,23 @@ pub struct Layout {
     pub name: Text,
     pub fields: Vec<Field>,
     pub declared: Option<Arc<Declared>>,
+    pub visibility: Visibility,
+    /// All its fields, if a subquery or an `UNNEST` has fixed them.
+    pub columns: Option<Arc<Shape>>,
     /// Some statement needs all the fields, as `SELECT *` does.
     pub keeps_whole: bool,
     pub is_read: bool,
     /// Whether any event of this type has come.
     pub has_arrived: Flag,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Visibility {
+    Public,
+    /// The rows of a subquery.
+    Private,
+    /// The rows of an `UNNEST`, which are never events.
+    Elements,
 }
 
 #[derive(Clone)]
@@ -101,13 +147,42 @@ pub struct Declared {
 impl Layout {
     pub fn new(id: TypeId, name: &str) -> Self {
         let (fields, has_arrived) = Default::default();
-        Self { id, name: name.into(), fields, declared: None, keeps_whole: false, is_read: false, has_arrived }
+        Self {
+            id,
+            name: name.into(),
+            fields,
+            declared: None,
+            visibility: Visibility::Public,
+            columns: None,
+            keeps_whole: false,
+            is_read: false,
+            has_arrived,
+        }
     }
 
     pub fn add_field(&mut self, name: &str) -> usize {
         let (was_sought, has_arrived) = Default::default();
         self.fields.push(Field { name: name.into(), was_sought, has_arrived, watch: None });
         self.fields.len() - 1
+    }
+
+    pub fn is_public(&self) -> bool {
+        self.visibility == Visibility::Public
+    }
+
+    pub fn fix_columns(&mut self, columns: &Arc<Shape>) {
+        columns.names.iter().for_each(|name| _ = self.add_field(name));
+        self.columns = Some(Arc::clone(columns));
+    }
+
+    /// The names of its slots, if it has no other fields.
+    pub fn known_fields(&self) -> Option<&Arc<Shape>> {
+        self.declared.as_ref().map(|declared| &declared.shape).or(self.columns.as_ref())
+    }
+
+    /// Its events go to one partition each, where a table goes whole to all.
+    pub fn is_divided(&self) -> bool {
+        self.table_key().is_none() && self.visibility != Visibility::Elements
     }
 
     pub fn describe(&self) -> Option<TypeInfo> {

@@ -62,5 +62,5 @@ pub fn missing_names(catalog: &Catalog, has_input: bool) -> Vec<Notice> {
     let message = |name| format!("statements read `{name}`, and only events of other types have come");
     let names: BTreeSet<&str> = absent.map(|layout| &*layout.name).collect();
     let types = names.into_iter().map(|name| Notice::new(NoticeKind::Warning, message(name)));
-    types.chain(catalog.plans().iter().flat_map(|plan| missing_fields(plan, &catalog.layouts))).collect()
+    types.chain(catalog.plans_and_parts().iter().flat_map(|plan| missing_fields(plan, &catalog.layouts))).collect()
 }

@@ -7,6 +7,7 @@ mod key_proof;
 mod layout;
 mod missing;
 mod output;
+mod over;
 mod partitioning;
 mod pattern;
 mod query;
@@ -18,11 +19,12 @@ mod watch;
 
 pub use catalog::{Catalog, Change, Request, Schema};
 pub use depths::depths;
-pub use join::{JoinOrder, JoinPlan, JoinSource, JoinStep, Unmatched};
+pub use join::{Elements, JoinOrder, JoinPlan, JoinSource, JoinStep, Unmatched};
 pub use key_proof::check_partition_key;
-pub use layout::{Declared, Layout, NamedField, SharedName, TypeId, TypeNames};
+pub use layout::{Declared, Layout, NamedField, PrivateType, SharedName, TypeId, TypeNames, Visibility};
 pub use missing::{missing_fields, missing_names};
 pub use output::{Columns, Grouping, Label, OutputPlan};
+pub use over::{Extent, OverPlan, PartitionPlan, Reach, RunningFrame, WindowCall};
 pub use partitioning::{Demand, KeyField, Partitioning};
 pub use pattern::{
     ContextPlan, Gap, GroupSpec, Hold, Holding, Interval, LeafSpec, NodeSpec, Outline, PartSpec, RulePlan, Scoping,

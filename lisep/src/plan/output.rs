@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::WindowCall;
 use crate::expr::{Aggregate, Expr};
 use crate::value::{Shape, Text};
 
@@ -13,6 +14,9 @@ pub struct OutputPlan {
     /// Of each frame on its own.
     pub grouping: Option<Grouping>,
     pub having: Option<Expr>,
+    /// Over the rows of each frame on its own.
+    pub windows: Vec<WindowCall>,
+    pub qualify: Option<Expr>,
     pub distinct: bool,
     pub once: Option<(Vec<Expr>, i64)>,
     pub sort_keys: Vec<Expr>,
@@ -22,6 +26,8 @@ pub struct OutputPlan {
     pub causes: Vec<Expr>,
     /// From writes the rows as they are delivered.
     pub is_made_by_from: bool,
+    /// It or the `WHERE` before it has a subquery.
+    pub reads_tables: bool,
 }
 
 #[derive(PartialEq)]
@@ -70,7 +76,7 @@ impl OutputPlan {
     }
 
     pub fn keeps_all(&self) -> bool {
-        self.having.is_none() && !self.distinct && self.once.is_none()
+        self.having.is_none() && self.windows.is_empty() && !self.distinct && self.once.is_none()
     }
 
     pub fn shape(&self) -> Option<&Arc<Shape>> {
@@ -95,7 +101,8 @@ impl OutputPlan {
             grouping.keys.iter_mut().chain(arguments)
         });
         let once = self.once.iter_mut().flat_map(|(keys, _)| keys);
+        let windows = self.windows.iter_mut().flat_map(WindowCall::exprs_mut).chain(&mut self.qualify);
         let hidden = self.sort_keys.iter_mut().chain(&mut self.causes);
-        self.items.iter_mut().chain(grouping).chain(&mut self.having).chain(once).chain(hidden)
+        self.items.iter_mut().chain(grouping).chain(&mut self.having).chain(once).chain(hidden).chain(windows)
     }
 }

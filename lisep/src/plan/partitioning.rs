@@ -105,7 +105,7 @@ impl Partitioning {
 
     /// For people: each field that would do, with those that it equals in the other members.
     pub fn describe(&self, layouts: &BTreeMap<TypeId, Arc<Layout>>) -> String {
-        let is_stream = |id: &TypeId| layouts[id].table_key().is_none();
+        let is_stream = |id: &TypeId| layouts[id].is_divided();
         let none: Holders = self.members.iter().map(|(_, id)| is_stream(id).then(Vec::new)).collect();
         let Err(first) = self.check(&none) else { return "any, since each event is taken alone".to_owned() };
         let demanded = self.demands.iter().flat_map(|demand| demand.per.iter().chain(&demand.in_rows));

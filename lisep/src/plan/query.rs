@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Summary, TypeId};
+use super::{OverPlan, Summary, TypeId};
 use crate::expr::Expr;
 use crate::time::Calendar;
 
@@ -10,6 +10,9 @@ use crate::time::Calendar;
 pub struct QueryPlan {
     pub sources: Vec<Arc<SourcePlan>>,
     pub expires: i64,
+    /// It reads subqueries, and takes what they release at its expiry first.
+    pub expires_last: bool,
+    pub over: Option<Arc<OverPlan>>,
 }
 
 /// Its expressions read the event's own slots.
@@ -52,6 +55,8 @@ pub enum WindowKind {
     Session(i64),
     /// With its key's slots.
     Table(Vec<usize>),
+    /// An `UNNEST`, which no event comes to.
+    Elements,
 }
 
 /// The range of `WHEN`.
@@ -63,6 +68,10 @@ pub struct Range {
 impl SourcePlan {
     pub fn is_table(&self) -> bool {
         matches!(self.window, WindowKind::Table(_))
+    }
+
+    pub fn is_stream(&self) -> bool {
+        !matches!(self.window, WindowKind::Table(_) | WindowKind::Elements)
     }
 
     /// Each event is a frame of its own, and nothing is held.

@@ -1,13 +1,14 @@
 //! A statement, with what each stage needs to run it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::{
-    Columns, JoinPlan, NamedField, OutputPlan, Partitioning, QueryPlan, RulePlan, SharedName, Sought, SourcePlan,
-    Split, TypeId, Unsplit,
+    Columns, JoinPlan, Layout, NamedField, OutputPlan, OverPlan, Partitioning, PrivateType, QueryPlan, RulePlan,
+    SharedName, Sought, SourcePlan, Split, TypeId, Unsplit,
 };
-use crate::expr::Expr;
+use crate::expr::{Expr, Lookup};
 use crate::model::{Config, Heading, HostFunction, Route, Stage, StatementId, StatementInfo};
 use crate::value::Text;
 
@@ -27,6 +28,11 @@ pub struct Plan {
     /// What its rows know of it.
     pub heading: Arc<Heading>,
     pub role: Role,
+    /// Its subqueries and the branches of its `UNION ALL`, each after those that it reads. They have its id and its rank.
+    pub parts: Vec<Arc<Plan>>,
+    pub private_types: Vec<PrivateType>,
+    /// Its subqueries over tables.
+    pub lookups: Vec<Arc<Lookup>>,
     /// Its events keep the start of what they were made from.
     pub is_definition: bool,
     pub source: Source,
@@ -65,6 +71,14 @@ pub enum Role {
     Unnamed,
     /// A table's rows, or a subscription to a type.
     Internal,
+    /// The part of a statement with this place among its parts.
+    Part(u8),
+}
+
+impl Role {
+    pub fn is_a_statement(self) -> bool {
+        matches!(self, Self::Named | Self::Unnamed)
+    }
 }
 
 pub enum Source {
@@ -124,7 +138,7 @@ impl Plan {
     pub fn can_end_all_keys_at_once(&self) -> bool {
         match &self.source {
             Source::Query(query) => {
-                query.sources.iter().any(|own| !(own.slides() || own.is_unwindowed() || own.is_table()))
+                query.sources.iter().any(|own| own.is_stream() && !(own.slides() || own.is_unwindowed()))
             }
             Source::Rule(rule) => rule.scoping.interval.is_some(),
             Source::Rfid(_) => true,
@@ -142,17 +156,33 @@ impl Plan {
         self.produces.iter().flat_map(|(made, _)| self.reads.iter().map(|read| (*read, *made)))
     }
 
-    pub fn describe(&self, name_of: impl Fn(TypeId) -> Text) -> StatementInfo {
+    /// Its parts, and then itself.
+    pub fn with_parts(&self) -> impl Iterator<Item = &Self> {
+        self.parts.iter().map(|part| &**part).chain([self])
+    }
+
+    /// As its rank, but different for each of its parts.
+    pub fn order(&self) -> u64 {
+        self.rank << 9 | if let Role::Part(place) = self.role { place.into() } else { 256 }
+    }
+
+    pub fn over(&self) -> Option<&Arc<OverPlan>> {
+        if let Source::Query(query) = &self.source { query.over.as_ref() } else { None }
+    }
+
+    pub fn describe<'a>(&self, layout_of: impl Fn(TypeId) -> &'a Layout) -> StatementInfo {
+        let reads: BTreeSet<_> = self.with_parts().flat_map(|plan| plan.reads.iter().copied()).collect();
+        let counts_events = |plan: &Self| matches!(&plan.source, Source::Query(query) if query.sources.iter().any(|own| own.counts_events()));
         StatementInfo {
             id: self.id.clone(),
             is_named: self.role == Role::Named,
-            reads: self.reads.iter().copied().map(name_of).collect(),
+            reads: reads.into_iter().map(layout_of).filter(|own| own.is_public()).map(|own| own.name.clone()).collect(),
             produces: self.produces.as_ref().map(|(_, name)| name.clone()),
             columns: self.output.shape().map(|shape| shape.names.clone()),
-            uses_time: self.needs.time,
-            counts_events: matches!(&self.source, Source::Query(query) if query.sources.iter().any(|own| own.counts_events())),
+            uses_time: self.with_parts().any(|plan| plan.needs.time),
+            counts_events: self.with_parts().any(counts_events),
             text: Arc::clone(&self.written),
-            route: self.route(),
+            route: self.with_parts().map(Self::route).fold(Route::default(), Route::union),
             warnings: Vec::new(),
         }
     }
@@ -198,9 +228,9 @@ impl Plan {
         Ok(common)
     }
 
-    /// `ONCE` is state, and all state is From's. So From does all that comes before it too.
+    /// `ONCE` and tables are state, and all state is From's. So From does all that comes before them too.
     pub fn is_finished_by_from(&self) -> bool {
-        self.output.is_made_by_from || self.output.once.is_some()
+        self.output.is_made_by_from || self.output.once.is_some() || self.output.reads_tables
     }
 
     /// Its source, if it has only one.
@@ -218,12 +248,13 @@ impl Plan {
     fn has_condition_in_from(&self) -> bool {
         let has_one =
             |own: &Arc<SourcePlan>| own.condition.is_some() || own.summary.iter().any(|own| own.condition.is_some());
-        self.lone_source().is_some_and(has_one)
+        self.lone_source().is_some_and(has_one) || self.over().is_some_and(|over| over.condition.is_some())
     }
 
     /// The stages of its route that From has left work for.
     pub fn stages_with_work(&self) -> Route {
         let has_work = |stage: &Stage| match stage {
+            Stage::Join if self.over().is_some() || !self.lookups.is_empty() => false,
             Stage::Join => !self.is_finished_by_from() && self.join.as_ref().is_some_and(JoinPlan::has_nested_loop),
             Stage::Where => !self.is_finished_by_from() && self.condition.is_some(),
             Stage::Select => !self.selects_verbatim(),

@@ -7,7 +7,7 @@ use epl::Span;
 
 use super::draft::Draft;
 use super::{Planned, refuse};
-use crate::plan::{Catalog, TypeId};
+use crate::plan::{Catalog, Plan, TypeId};
 
 /// Each depth is a round through the stages, and a level of recursion in From.
 const LONGEST_CHAIN: usize = 200;
@@ -18,12 +18,14 @@ pub fn check_chains(draft: &Draft, spans: &[Span]) -> Planned<()> {
     let (replaced, new_sources, path, lengths_to, lengths_from) = Default::default();
     let mut chains = Chains { catalog, replaced, new_sources, path, lengths_to, lengths_from };
     for plan in new {
-        plan.links().for_each(|(read, made)| _ = chains.new_sources.entry(made).or_default().insert(read));
-        for link in catalog.find(&plan.id).iter().flat_map(|old| old.plan.links()) {
+        plan.with_parts()
+            .flat_map(Plan::links)
+            .for_each(|(read, made)| _ = chains.new_sources.entry(made).or_default().insert(read));
+        for link in catalog.find(&plan.id).iter().flat_map(|old| old.plan.with_parts()).flat_map(Plan::links) {
             *chains.replaced.entry(link).or_default() += 1;
         }
     }
-    for (plan, span) in new.iter().zip(spans) {
+    for (plan, span) in new.iter().zip(spans).flat_map(|(own, span)| own.with_parts().map(move |plan| (plan, span))) {
         let Some((made, _)) = plan.produces else { continue };
         let message = match chains.length_through(plan.reads.iter().copied(), made) {
             Ok(length) if length + chains.length_from(made, 0) <= LONGEST_CHAIN => continue,

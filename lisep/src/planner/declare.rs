@@ -7,7 +7,7 @@ use epl::ast::{self, Body, Name, Statement, Terminator};
 
 use super::bind::Binder;
 use super::draft::{Draft, positive};
-use super::{Planned, refuse};
+use super::{Planned, fill, refuse};
 use crate::expr::{Eval, Expr, Hierarchy};
 use crate::keyed::Keyed;
 use crate::model::Clock;
@@ -19,7 +19,7 @@ pub fn all<'a>(draft: &mut Draft, statements: &'a [Statement]) -> Planned<Vec<&'
     let is_runnable =
         |statement: &&Statement| matches!(statement.body, Body::Select(_) | Body::Rule(_) | Body::Definition(_));
     let (runnable, mut declarations): (Vec<_>, Vec<_>) = statements.iter().partition(is_runnable);
-    declarations.sort_by_key(|statement| matches!(statement.body, Body::Context(_)));
+    declarations.sort_by_key(|statement| matches!(statement.body, Body::Context(_) | Body::Fill(_)));
     for statement in declarations {
         if let Some(name) = &statement.name {
             return refuse(name.span, "a declaration has its own name, and cannot be named as a statement");
@@ -29,9 +29,16 @@ pub fn all<'a>(draft: &mut Draft, statements: &'a [Statement]) -> Planned<Vec<&'
             Body::Type(declaration) => event_type(draft, declaration, text)?,
             Body::Context(declaration) => context(draft, declaration, text)?,
             Body::Hierarchy(declaration) => hierarchy(draft, declaration, text)?,
+            Body::Fill(rows) => fill::add(draft, rows)?,
             _ => {}
         }
+        if let Some(read) = draft.lookups.first() {
+            return refuse(read.span, "a subquery cannot stand in a declaration");
+        } else if std::mem::take(&mut draft.reads_the_clock) {
+            return refuse(statement.span, "NOW() cannot stand in a declaration");
+        }
     }
+    fill::keep_last_of_each_key(draft);
     draft.fields_named.clear();
     draft.paths_named.clear();
     Ok(runnable)

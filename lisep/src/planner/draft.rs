@@ -1,15 +1,20 @@
 //! The catalog as a script sees it while it is planned. Nothing reaches the engine until all of it has passed.
 
+use std::mem::take;
 use std::sync::Arc;
 
-use epl::Diagnostic;
-use epl::ast::{Date, Duration, Name};
+use epl::ast::{self, Date, Duration, ExprKind, Name};
+use epl::{Diagnostic, Span};
 
 use super::{Planned, refuse};
-use crate::expr::Hierarchy;
-use crate::plan::{Catalog, Change, ContextPlan, Layout, NamedField, Path, SharedName, Sought, TypeId};
+use crate::expr::{Body, BuiltIn, Expr, Hierarchy, Lookup};
+use crate::model::{HostFunction, Stage};
+use crate::plan::{
+    Catalog, Change, ContextPlan, Demand, KeyField, Layout, NamedField, Path, Plan, PrivateType, SharedName, Sought,
+    TypeId, Visibility,
+};
 use crate::time::parse_date_literal;
-use crate::value::Type;
+use crate::value::{Text, Type};
 
 const NOT_FIELDS: [(&str, &str); 4] =
     [("_time", "`T(alias)` is the event's time"), ("_type", ""), ("_id", ""), ("_causes", "`a -> b` tests causes")];
@@ -23,14 +28,107 @@ pub struct Draft<'a> {
     pub change: Change,
     /// For a subscription to a table's updates.
     pub reads_tables_as_streams: bool,
-    /// These four are about the statement that is being planned.
+    /// These three are about the statement that is being planned.
     pub warnings: Vec<Diagnostic>,
+    pub private_types: Vec<PrivateType>,
+    /// What `WITH` has named, the innermost last.
+    pub commons: Vec<(Name, TypeId)>,
+    /// The rest are about the statement, or the part of one, that is being planned.
+    pub lookups: Vec<TableRead>,
+    pub reads_the_clock: bool,
     pub fields_named: Vec<NamedField>,
     pub paths_named: Vec<(TypeId, usize, Arc<Sought>)>,
     pub shared_names: Vec<SharedName>,
 }
 
-impl Draft<'_> {
+/// A subquery over a table.
+pub struct TableRead {
+    pub lookup: Arc<Lookup>,
+    pub span: Span,
+    /// The fields of the row that it finds the table's fields equal to. `None` if it needs no partition key.
+    pub ties: Option<Vec<(KeyField, Text)>>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(catalog: &'a Catalog, source: &'a str, reads_tables_as_streams: bool) -> Self {
+        let change = Change { numbered: catalog.numbered, ..Change::default() };
+        let (warnings, private_types, commons, lookups, reads_the_clock, fields_named, paths_named, shared_names) =
+            Default::default();
+        Self {
+            catalog,
+            source,
+            change,
+            reads_tables_as_streams,
+            warnings,
+            private_types,
+            commons,
+            lookups,
+            reads_the_clock,
+            fields_named,
+            paths_named,
+            shared_names,
+        }
+    }
+
+    /// Gives a plan what has been noted while its expressions were bound.
+    pub fn complete(&mut self, plan: &mut Plan) {
+        plan.needs.time |= plan.uses_time | take(&mut self.reads_the_clock);
+        (plan.fields_named, plan.paths_named) = (take(&mut self.fields_named), take(&mut self.paths_named));
+        plan.shared_names = take(&mut self.shared_names);
+        let has_lookup = |expr: &mut Expr| expr.contains(&|inner| matches!(inner, Expr::Lookup(..)));
+        plan.output.reads_tables =
+            !self.lookups.is_empty() && plan.output.exprs_mut().chain(&mut plan.condition).any(has_lookup);
+        for TableRead { lookup, span, ties } in take(&mut self.lookups) {
+            let (table, keys) = (TypeId(lookup.table), &mut plan.partitioning);
+            let (name, member) = (self.layout(table).name.clone(), keys.members.len());
+            if let Some(ties) = ties {
+                let way = if lookup.key.is_empty() { "goes through the rows of" } else { "looks up, in a hash index," };
+                let once = if lookup.is_steady { ", once after each update" } else { "" };
+                plan.notes.push((Stage::From, format!("a subquery {way} {name}{once}")));
+                keys.members.push((name, table));
+                keys.ties.extend(
+                    ties.into_iter().map(|(from, to)| (from, KeyField { members: member..member + 1, name: Some(to) })),
+                );
+                let (clause, mend) = ("this subquery", "compare the table's KEY_FIELD with the event's");
+                keys.demands.push(Demand { clause, span, mend, tied: Some(member), ..Demand::default() });
+            }
+            plan.reads.push(table);
+            plan.lookups.push(lookup);
+        }
+        plan.reads.sort_unstable();
+        plan.reads.dedup();
+    }
+
+    pub fn private_type(&mut self, name: &Name, visibility: Visibility) -> TypeId {
+        let own = PrivateType::new(&self.catalog.type_names);
+        let id = own.0;
+        self.change.layouts.insert(id, Layout { visibility, is_read: true, ..Layout::new(id, &name.text) });
+        self.private_types.push(own);
+        id
+    }
+
+    /// The type that a name after `FROM` stands for.
+    pub fn source_type(&mut self, name: &Name) -> Planned<TypeId> {
+        let common = self.commons.iter().rev().find(|(own, _)| own.is(&name.text)).map(|(_, id)| *id);
+        common.map_or_else(|| self.read_type(name), Ok)
+    }
+
+    /// It is not one that the host has put its own in the place of.
+    pub fn built_in(&self, name: &Name) -> Option<&'static BuiltIn> {
+        BuiltIn::named(&name.text).filter(|entry| entry.is_reserved || self.host_function(name).is_none())
+    }
+
+    pub fn host_function(&self, name: &Name) -> Option<&'a Arc<HostFunction>> {
+        self.catalog.config.functions.iter().rev().find(|host| name.is(&host.name))
+    }
+
+    /// Whether it has an aggregate that is not itself a window function.
+    pub fn aggregates(&self, expr: &ast::Expr) -> bool {
+        let is_aggregate =
+            |call: &ast::Call| self.built_in(&call.name).is_some_and(|own| matches!(own.body, Body::Aggregate(_)));
+        expr.contains(&|inner| matches!(&inner.kind, ExprKind::Call(call) if call.over.is_none() && is_aggregate(call)))
+    }
+
     pub fn type_id(&mut self, name: &Name) -> Planned<TypeId> {
         let id = self.catalog.type_names.id(&name.text).map_err(|reason| Diagnostic::error(name.span, reason))?;
         if !self.catalog.layouts.contains_key(&id) {
@@ -61,9 +159,9 @@ impl Draft<'_> {
         }
     }
 
-    /// `Some(answer)` if the type is declared.
+    /// `Some(answer)` if the type's fields are known.
     pub fn declares(&self, id: TypeId, field: &str) -> Option<bool> {
-        self.layout(id).declared.as_ref().map(|declared| declared.shape.position(field).is_some())
+        self.layout(id).known_fields().map(|shape| shape.position(field).is_some())
     }
 
     /// A field's slot, and its type if that is declared. An undeclared type gets the slot if it lacks it.
@@ -94,13 +192,13 @@ impl Draft<'_> {
             return Err(if hint.is_empty() { error } else { error.help(hint) });
         }
         let layout = self.layout(id);
-        if let Some(declared) = &layout.declared {
-            let slot = declared.shape.position(&name.text).ok_or_else(|| {
+        if let Some(shape) = layout.known_fields() {
+            let slot = shape.position(&name.text).ok_or_else(|| {
                 let error = Diagnostic::error(name.span, format!("`{}` has no field `{}`", layout.name, name.text));
-                let names: Vec<&str> = declared.shape.names.iter().map(|name| &**name).collect();
+                let names: Vec<&str> = shape.names.iter().map(|name| &**name).collect();
                 error.help(format!("its fields are {}", names.join(", "))).suggest(&name.text, names)
             })?;
-            return Ok((slot, Some(declared.types[slot])));
+            return Ok((slot, layout.declared.as_ref().map(|declared| declared.types[slot])));
         }
         let known = layout.fields.iter().position(|field| *field.name == name.text);
         Ok((known.unwrap_or_else(|| self.layout_mut(id).add_field(&name.text)), None))

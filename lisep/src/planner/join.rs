@@ -1,13 +1,13 @@
 //! Planning a join: which sources it has, and for each of them, in what order a new row looks up the others.
 
-use epl::ast::{self, JoinKind, JoinSide};
+use epl::ast::{self, JoinKind, JoinSide, Origin};
 use epl::{Diagnostic, Span};
 
 use super::bind::{Binder, Member};
 use super::draft::Draft;
 use super::{Planned, refuse};
 use crate::expr::Expr;
-use crate::plan::{JoinOrder, JoinPlan, JoinSource, JoinStep, SourcePlan, Unmatched};
+use crate::plan::{Elements, JoinOrder, JoinPlan, JoinSource, JoinStep, SourcePlan, TypeId, Unmatched};
 
 const MOST_SOURCES: usize = 32;
 
@@ -27,6 +27,7 @@ struct Clause<'a> {
 pub fn resolve<'a>(
     draft: &mut Draft,
     select: &'a ast::Select,
+    types: &[TypeId],
 ) -> Planned<(Vec<Member>, Vec<&'a ast::Source>, Joins<'a>)> {
     let mut written: Vec<_> = select.sources.iter().collect();
     let (mut members, mut clauses) = (Vec::new(), Vec::new());
@@ -34,8 +35,11 @@ pub fn resolve<'a>(
         let type_name = source.event_type.clone();
         let clause = |kind, on| Clause { kind, left: None, right, on, span: type_name.span };
         clauses.extend(source.join.as_ref().map(|(kind, on)| clause(*kind, on.as_ref())));
-        let aliases = source.alias.iter().cloned().collect();
-        members.push(Member { aliases, event_type: draft.read_type(&type_name)?, type_name, is_run: false });
+        // An element's alias names its column, so that `item.price` reads into the element.
+        let names_a_column = matches!(source.origin, Origin::Unnest { .. }) && source.columns.is_empty();
+        let aliases = source.alias.iter().filter(|_| !names_a_column).cloned().collect();
+        let type_name = source.alias.clone().filter(|_| names_a_column).unwrap_or(type_name);
+        members.push(Member::new(aliases, type_name, types[right]));
     }
     let mut is_renamed = vec![false; members.len()];
     for join in select.joins.iter().take(MOST_SOURCES * MOST_SOURCES) {
@@ -70,9 +74,31 @@ pub fn resolve<'a>(
     Ok((members, written, Joins(clauses)))
 }
 
+/// For each source that is an `UNNEST`, its list.
+pub fn bind_lists(binder: &mut Binder, written: &[&ast::Source]) -> Planned<Vec<Option<Expr>>> {
+    let bind = |(index, source): (usize, &&ast::Source)| {
+        let Origin::Unnest { list, .. } = &source.origin else { return Ok(None) };
+        if index == 0 {
+            return Err(Diagnostic::error(source.event_type.span, "UNNEST opens a list of the source before it")
+                .help("write `FROM T t, UNNEST(t.items) AS item`"));
+        }
+        binder.hidden = Some(((index..written.len()).collect(), "UNNEST reads only the sources before it"));
+        let list = binder.expr(list)?;
+        binder.hidden = None;
+        if let Expr::Column(column) = list
+            && !binder.is_elements(column.member.into())
+        {
+            binder.members[index].list =
+                Some((binder.members[usize::from(column.member)].event_type, column.slot as usize));
+        }
+        Ok(Some(list))
+    };
+    written.iter().enumerate().map(bind).collect()
+}
+
 pub fn check_windows(written: &[&ast::Source], sources: &[SourcePlan]) -> Planned<()> {
     let streams: Vec<_> =
-        written.iter().zip(sources).filter(|(_, source)| !source.is_table()).map(|(written, _)| written).collect();
+        written.iter().zip(sources).filter(|(_, source)| source.is_stream()).map(|(written, _)| written).collect();
     if streams.is_empty() {
         return Err(Diagnostic::error(written[0].event_type.span, "a table releases no rows on its own")
             .help("join it with a stream of events"));
@@ -114,13 +140,20 @@ impl Joins<'_> {
         self.0.iter().map(conjuncts).collect()
     }
 
-    pub fn plan(&self, conditions: Vec<Vec<Expr>>, filter: Option<&Expr>, sources: &[SourcePlan]) -> Planned<JoinPlan> {
-        let describe = |source: &SourcePlan| JoinSource {
+    pub fn plan(
+        &self,
+        conditions: Vec<Vec<Expr>>,
+        filter: Option<&Expr>,
+        sources: &[SourcePlan],
+        lists: Vec<Option<Expr>>,
+    ) -> Planned<JoinPlan> {
+        let describe = |(source, list): (&SourcePlan, Option<Expr>)| JoinSource {
+            elements: list.map(|list| Elements { list, fetch: Vec::new() }),
             is_table: source.is_table(),
             has_bounds: source.has_bounds(),
             ..JoinSource::default()
         };
-        let mut plan = JoinPlan { sources: sources.iter().map(describe).collect(), orders: Vec::new() };
+        let mut plan = JoinPlan { sources: sources.iter().zip(lists).map(describe).collect(), orders: Vec::new() };
         let (mut inner, mut outers) = (Vec::new(), vec![None; sources.len()]);
         for (clause, on) in self.0.iter().zip(conditions) {
             if clause.kind != JoinKind::Left {
@@ -129,7 +162,7 @@ impl Joins<'_> {
             }
             let others = on.iter().fold(0, |read, condition| read | sources_read(condition)) & !(1 << clause.right);
             let left = clause.left.unwrap_or(if others == 0 { 0 } else { others.trailing_zeros() as usize });
-            let waits = sources[left].ages_events() && !sources[clause.right].is_table();
+            let waits = sources[left].ages_events() && sources[clause.right].is_stream();
             plan.sources[left].reports_when_leaving |= waits;
             let unmatched = if waits { Unmatched::WhenItLeaves(left) } else { Unmatched::AtOnce };
             if outers[clause.right].replace(Outer { on, needs: others | 1 << left, unmatched }).is_some() {
@@ -146,7 +179,7 @@ impl Joins<'_> {
             inner.extend(parts.filter(|part| is_joining(part) && !reads_bounds(part)).cloned());
         }
         for (start, source) in sources.iter().enumerate() {
-            let order = if source.is_table() {
+            let order = if !source.is_stream() {
                 Some(JoinOrder::default())
             } else {
                 search_order(&mut plan, start, inner.clone(), outers.clone())
@@ -182,10 +215,21 @@ fn search_order(
     let mut order = JoinOrder { checks: decidable(&mut inner, bound), steps: Vec::new() };
     for _ in 1..plan.sources.len() {
         let is_ready = |source: &usize| {
-            bound >> source & 1 == 0 && outers[*source].as_ref().is_none_or(|outer| outer.needs & !bound == 0)
+            let of_list = plan.sources[*source].elements.as_ref().map_or(0, |own| sources_read(&own.list));
+            bound >> source & 1 == 0
+                && outers[*source].as_ref().map_or(of_list, |outer| outer.needs | of_list) & !bound == 0
         };
-        let keys = |source: usize| equalities(outers[source].as_ref().map_or(&inner, |outer| &outer.on), source, bound);
-        let source = (0..plan.sources.len()).filter(is_ready).min_by_key(|source| keys(*source).0.is_empty())?;
+        let is_unnest = |source: usize| plan.sources[source].elements.is_some();
+        let keys = |source: usize| {
+            if is_unnest(source) {
+                Default::default()
+            } else {
+                equalities(outers[source].as_ref().map_or(&inner, |outer| &outer.on), source, bound)
+            }
+        };
+        let source = (0..plan.sources.len())
+            .filter(is_ready)
+            .min_by_key(|source| (keys(*source).0.is_empty(), !is_unnest(*source)))?;
         let (key, probe) = keys(source);
         let indexes = &mut plan.sources[source].indexes;
         let index = indexes.iter().position(|known| *known == key).unwrap_or(indexes.len());
@@ -201,6 +245,9 @@ fn search_order(
 pub fn describe_join(plan: &JoinPlan, members: &[Member]) -> Vec<String> {
     let name = |source: usize| &members[source].name().text;
     let step = |step: &JoinStep| match step.probe.len() {
+        _ if plan.sources[step.source].elements.is_some() => {
+            format!("goes through the elements of {}", name(step.source))
+        }
         0 => format!("loops over {}", name(step.source)),
         1 => format!("looks up {} in a hash index", name(step.source)),
         parts => format!("looks up {} in a hash index of {parts} fields", name(step.source)),

@@ -5,7 +5,9 @@ use epl::ast::{self, Combinator, NodeKind, Use};
 
 use super::bind::Binder;
 use crate::expr::{Aspect, Column, Expr};
-use crate::plan::{Columns, Demand, KeyField, Label, OutputPlan, Partitioning, SourcePlan, TypeId, WindowKind};
+use crate::plan::{
+    Columns, Demand, KeyField, Label, OutputPlan, Partitioning, SourcePlan, TypeId, WindowCall, WindowKind,
+};
 use crate::value::{Text, same_name};
 
 struct Keys<'k, 'd, 'a> {
@@ -24,8 +26,9 @@ fn named(members: std::ops::Range<usize>, name: &str) -> KeyField {
 }
 
 impl<'k, 'd, 'a> Keys<'k, 'd, 'a> {
-    fn new(binder: &'k Binder<'d, 'a>, mut optional: Vec<usize>, is_table: impl Fn(usize) -> bool) -> Self {
-        let root = (0..binder.members.len()).min_by_key(|own| (is_table(*own), optional.contains(own))).unwrap_or(0);
+    fn new(binder: &'k Binder<'d, 'a>, mut optional: Vec<usize>, is_no_stream: impl Fn(usize) -> bool) -> Self {
+        let root =
+            (0..binder.members.len()).min_by_key(|own| (is_no_stream(*own), optional.contains(own))).unwrap_or(0);
         optional.retain(|member| *member != root);
         let members = binder.members.iter().map(|own| (own.name().text.as_str().into(), own.event_type)).collect();
         Self { binder, optional, plan: Partitioning { members, root, ..Partitioning::default() } }
@@ -111,7 +114,7 @@ pub struct Selection<'a> {
 pub fn of_select(binder: &Binder, own: Selection, output: &OutputPlan) -> Partitioning {
     let Selection { select, sources, joins, condition, aggregation } = own;
     let outer: Vec<usize> = joins.iter().filter_map(|(right, _)| *right).collect();
-    let mut keys = Keys::new(binder, outer.clone(), |member| sources[member].1.is_table());
+    let mut keys = Keys::new(binder, outer.clone(), |member| !sources[member].1.is_stream());
     // A left join keeps the rows that fail its ON, so that ties only its right side.
     for (right, on) in joins {
         on.iter().for_each(|on| keys.tie(on, |to| right.map_or(!outer.contains(&to), |right| to == right)));
@@ -120,12 +123,18 @@ pub fn of_select(binder: &Binder, own: Selection, output: &OutputPlan) -> Partit
     keys.tie_all(|span| demand("this join", span, "join the sources on equal values of KEY_FIELD"));
 
     let (add_per, first) = ("add PER KEY_FIELD to its window", select.sources[0].event_type.span);
-    let is_joined = sources.iter().filter(|(_, source)| !source.is_table()).count() > 1;
+    let is_joined = sources.iter().filter(|(_, source)| source.is_stream()).count() > 1;
     let grouped = aggregation.zip(output.grouping.as_ref()).map(|(span, grouping)| Demand {
         in_rows: keys.in_rows(&grouping.keys),
         ..demand("this aggregation", span, "add KEY_FIELD to GROUP BY")
     });
-    let of_frames = [
+    let over = |call: &WindowCall| Demand {
+        in_rows: keys.in_rows(&call.partition),
+        ..demand("this OVER", call.span, "add KEY_FIELD to its PARTITION BY")
+    };
+    let mut of_frames: Vec<_> = output.windows.iter().map(over).map(Some).collect();
+    let on_the_stream = of_frames.iter().flatten().filter(|_| binder.is_on_a_stream).cloned().collect::<Vec<_>>();
+    of_frames.extend([
         grouped.clone(),
         select.order_by.first().map(|sort| demand("this ORDER BY", sort.key.span, add_per)),
         select.limit.map(|_| demand("the LIMIT on this source", first, add_per)),
@@ -133,7 +142,8 @@ pub fn of_select(binder: &Binder, own: Selection, output: &OutputPlan) -> Partit
             in_rows: keys.in_rows(&output.items),
             ..demand("the DISTINCT on this source", first, "select KEY_FIELD too")
         }),
-    ];
+    ]);
+    keys.plan.demands.extend(on_the_stream);
     for (span, source) in sources.iter().filter_map(|(written, own)| Some((written.window.as_ref()?.span, own))) {
         let is_periodic = matches!(source.window, WindowKind::Periodic { .. });
         let needs_per = match source.window {

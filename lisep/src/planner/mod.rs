@@ -2,16 +2,21 @@
 
 mod bind;
 mod chains;
+mod compose;
 mod declare;
 mod definition;
 mod draft;
+mod fill;
 mod join;
 mod keys;
 mod notes;
+mod output;
+mod over;
 mod pushdown;
 mod rule;
 mod script;
 mod select;
+mod slips;
 mod split;
 
 pub use script::plan_script;

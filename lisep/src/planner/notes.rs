@@ -38,6 +38,7 @@ pub fn clause_notes(
     let grouper = if is_summarised { Stage::From } else { Stage::Select };
     let aggregation = is_grouped
         .then(|| if is_summarised { "aggregates as events arrive" } else { "aggregates each frame" }.to_owned());
+    let qualifier = if output.qualify.is_some() || output.having.is_some() { Stage::Select } else { Stage::From };
     let tested = if needs_where { "" } else { " (From tests it)" };
     let notes = [
         (Stage::Where, select.condition.as_ref().map(|condition| format!("{condition}{tested}"))),
@@ -45,6 +46,11 @@ pub fn clause_notes(
         (grouper, list("GROUP BY ", select.group_by.iter().map(ToString::to_string).collect())),
         (grouper, aggregation),
         (grouper, select.having.as_ref().map(|having| format!("HAVING {having}"))),
+        (
+            Stage::Select,
+            (!output.windows.is_empty()).then(|| "window functions over the rows of each frame".to_owned()),
+        ),
+        (qualifier, select.qualify.as_ref().map(|qualify| format!("QUALIFY {qualify}"))),
         (Stage::Select, select.once.as_ref().map(|once| format!("ONCE {once}"))),
         (Stage::Order, list("by ", select.order_by.iter().map(ToString::to_string).collect())),
         (Stage::Order, select.limit.map(|limit| format!("LIMIT {limit}"))),

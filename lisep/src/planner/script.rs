@@ -8,17 +8,13 @@ use epl::{Diagnostic, Span};
 
 use super::chains::check_chains;
 use super::draft::Draft;
-use super::{Planned, declare, definition, refuse, rule, select};
+use super::{Planned, compose, declare, definition, refuse, rule};
 use crate::model::StatementId;
 use crate::plan::{Catalog, Change, Request, Role};
 
 pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
     let statements = epl::parse(&request.text)?;
-    let change = Change { numbered: catalog.numbered, ..Change::default() };
-    let (warnings, fields_named, paths_named, shared_names) = Default::default();
-    let (source, reads_tables_as_streams) = (&*request.text, request.is_internal());
-    let mut draft =
-        Draft { catalog, source, change, reads_tables_as_streams, warnings, fields_named, paths_named, shared_names };
+    let mut draft = Draft::new(catalog, &request.text, request.is_internal());
     let runnable = declare::all(&mut draft, &statements)?;
     if request.single.is_some() && runnable.len() != 1 {
         let span = runnable.get(1).map_or(Span::default(), |second| second.span);
@@ -44,7 +40,7 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
         }
 
         let mut plan = match &statement.body {
-            Body::Select(select) => select::plan(&mut draft, select)?,
+            Body::Select(select) => compose::plan(&mut draft, select)?,
             Body::Rule(rule) => rule::plan_rule(&mut draft, rule)?,
             Body::Definition(definition) => definition::plan(&mut draft, definition)?,
             _ => continue,
@@ -53,19 +49,24 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
         plan.role = request.role.unwrap_or(if given.is_some() { Role::Named } else { Role::Unnamed });
         plan.written = request.text[statement.span.start..statement.span.end].into();
         plan.partitioning.script = (Arc::clone(&request.text), statement.span);
-        plan.needs.time |= plan.uses_time;
+        for part in plan.parts.iter_mut().filter_map(Arc::get_mut) {
+            part.partitioning.script = plan.partitioning.script.clone();
+        }
         plan.is_definition = matches!(statement.body, Body::Definition(_));
-        plan.fields_named = std::mem::take(&mut draft.fields_named);
-        plan.paths_named = std::mem::take(&mut draft.paths_named);
-        plan.shared_names = std::mem::take(&mut draft.shared_names);
-        let mut info = plan.describe(|id| draft.layout(id).name.clone());
+        draft.complete(&mut plan);
+        let mut info = plan.describe(|id| draft.layout(id));
         info.warnings =
             draft.warnings.drain(..).map(|warning| crate::error::Diagnostic::new(warning, &request.text)).collect();
         draft.change.infos.push(info);
         // Printing drops the spelling that names a column, so the columns are compared too.
-        if existing.is_none_or(|old| old.text != plan.text || old.output.columns != plan.output.columns) {
+        if existing.is_none_or(|old| {
+            old.text != plan.text
+                || old.with_parts().map(|own| &own.output.columns).ne(plan.with_parts().map(|own| &own.output.columns))
+        }) {
             draft.change.plans.push(plan);
             spans.push(statement.span);
+        } else {
+            plan.private_types.iter().for_each(|private| drop(draft.change.layouts.remove(&private.0)));
         }
     }
     check_chains(&draft, &spans)?;

@@ -6,7 +6,8 @@ use epl::ast::Combinator;
 use super::pushdown::has_independent_groups;
 use crate::expr::{Column, Expr};
 use crate::plan::{
-    Holding, JoinPlan, LeafSpec, NodeSpec, OutputPlan, RulePlan, SourcePlan, Split, TypeId, Unsplit, WindowKind,
+    Holding, JoinPlan, LeafSpec, NodeSpec, OutputPlan, OverPlan, RulePlan, SourcePlan, Split, TypeId, Unsplit,
+    WindowKind,
 };
 use crate::time::NEVER;
 
@@ -16,6 +17,8 @@ type Found = Result<Split, Unsplit>;
 struct Part {
     /// In the events of each type.
     exprs: Vec<(TypeId, Expr)>,
+    /// What it is equal to in a statement's combined rows, where that matters.
+    in_rows: Vec<Expr>,
     /// In the keys of each shelf.
     places: Vec<usize>,
     place_in_once: Option<usize>,
@@ -28,7 +31,7 @@ fn on_the_event(expr: &Expr) -> Expr {
 /// Every thread works it out, from the event alone.
 fn can_route(expr: &Expr) -> bool {
     let is_foreign = |inner: &Expr| matches!(inner, Expr::Aspect(..) | Expr::WindowStart | Expr::WindowEnd);
-    !expr.columns().is_empty() && !expr.contains(&is_foreign) && !expr.calls_the_host()
+    !expr.columns().is_empty() && !expr.contains(&is_foreign) && !expr.calls_the_host() && !expr.changes_with_time()
 }
 
 fn once_keys(output: &OutputPlan) -> &[Expr] {
@@ -58,37 +61,86 @@ fn assemble(mut parts: Vec<Part>, has_once: bool, keyless: &'static str) -> Foun
 pub fn of_key(event_type: TypeId, key: &[Expr], once: Option<&[Expr]>, keyless: &'static str) -> Found {
     let part = |(place, expr): (usize, &Expr)| Part {
         exprs: vec![(event_type, expr.clone())],
+        in_rows: Vec::new(),
         places: vec![place],
         place_in_once: once.and_then(|once| once.iter().position(|own| own == expr)),
     };
     assemble(key.iter().enumerate().map(part).collect(), once.is_some(), keyless)
 }
 
+/// The clauses of a `SELECT` after its `FROM`.
+#[derive(Clone, Copy)]
+pub struct Rest<'a> {
+    pub condition: Option<&'a Expr>,
+    pub over: Option<&'a OverPlan>,
+    pub output: &'a OutputPlan,
+    pub reads_tables: bool,
+}
+
 /// It also gives a join's windows the `PER` that its equalities imply.
-pub fn of_select(
-    sources: &mut [SourcePlan],
-    join: Option<&JoinPlan>,
-    (condition, output): (Option<&Expr>, &OutputPlan),
-    expires: i64,
-) -> Option<Found> {
-    let found = match join {
-        Some(join) => of_join(sources, join, output),
-        None if sources[0].is_unwindowed() && output.once.is_none() => return None,
-        None => of_window(&sources[0], condition, output),
+pub fn of_select(sources: &mut [SourcePlan], join: Option<&JoinPlan>, rest: Rest, expires: i64) -> Option<Found> {
+    let holds_nothing = sources.iter().all(|own| own.is_unwindowed() || matches!(own.window, WindowKind::Elements))
+        && join.is_none_or(|join| join.streams() == 1);
+    let (output, has_once) = (rest.output, rest.output.once.is_some());
+    let found = match (join.filter(|_| !holds_nothing), rest.over) {
+        (Some(join), over) => of_join(sources, join, output).and_then(|mut parts| {
+            let keyless =
+                "its sources are not all held by the field that joins them, as a window's PER or a table's KEY";
+            over.into_iter().for_each(|over| keep_to_partitions(&mut parts, over));
+            assemble(
+                parts,
+                has_once,
+                over.map_or(keyless, |_| "its tables' KEYs and its PARTITION BYs have no field in common"),
+            )
+        }),
+        (None, Some(over)) => {
+            let shelves = if join.is_some() { sources.len() } else { 0 };
+            let mut parts = of_lone_stream(sources, &over.partitions[0].key, shelves, output);
+            keep_to_partitions(&mut parts, over);
+            assemble(parts, has_once, "no field of its events is in every PARTITION BY")
+        }
+        _ if holds_nothing && !has_once => return None,
+        _ if holds_nothing => {
+            assemble(of_lone_stream(sources, once_keys(output), sources.len(), output), true, "its ONCE has no PER")
+        }
+        _ => of_window(&sources[0], rest),
     };
     Some(found.and_then(|split| if expires == NEVER { Ok(split) } else { Err(Unsplit("it has EXPIRES_ON")) }))
 }
 
-fn of_window(source: &SourcePlan, condition: Option<&Expr>, output: &OutputPlan) -> Found {
+/// For a stream with no window, and its `UNNEST`s. So many shelves are theirs, and stay empty.
+fn of_lone_stream(sources: &[SourcePlan], key: &[Expr], shelves: usize, output: &OutputPlan) -> Vec<Part> {
+    let part = |expr: &Expr| Part {
+        exprs: vec![(sources[0].event_type, expr.clone())],
+        in_rows: vec![expr.clone()],
+        places: vec![0; shelves],
+        place_in_once: once_keys(output).iter().position(|own| own == expr),
+    };
+    key.iter().filter(|expr| expr.columns().iter().all(|column| column.member == 0)).map(part).collect()
+}
+
+/// Each `PARTITION BY` is one more shelf.
+fn keep_to_partitions(parts: &mut Vec<Part>, over: &OverPlan) {
+    parts.retain_mut(|part| {
+        let places = over.partitions.iter().map(|own| own.key.iter().position(|expr| part.in_rows.contains(expr)));
+        places.collect::<Option<Vec<_>>>().map(|places| part.places.extend(places)).is_some()
+    });
+}
+
+fn of_window(source: &SourcePlan, Rest { condition, output, reads_tables, .. }: Rest) -> Found {
     let once = output.once.as_ref().map(|(keys, _)| &keys[..]);
     let key = match has_independent_groups(source, condition, output) {
         Some(_) if source.is_periodic() && output.distinct && once.is_some() => {
             return Err(Unsplit("its DISTINCT compares all groups before its ONCE"));
         }
-        Some(keys) => keys,
-        None if source.is_unwindowed() => {
-            return of_key(source.event_type, once_keys(output), once, "its ONCE has no PER");
+        Some(_)
+            if source.is_periodic()
+                && (output.distinct || !output.windows.is_empty())
+                && (once.is_some() || reads_tables) =>
+        {
+            return Err(Unsplit("it compares all groups before its ONCE or its subquery"));
         }
+        Some(keys) => keys,
         None if source.has_overlaps() && output.grouping.is_none() => {
             return Err(Unsplit("its HOP has no aggregates"));
         }
@@ -99,7 +151,7 @@ fn of_window(source: &SourcePlan, condition: Option<&Expr>, output: &OutputPlan)
 
 /// For each field of the first stream that equalities tie to one of every other source: those fields, by source.
 fn tied_fields(sources: &[SourcePlan], join: &JoinPlan) -> Vec<Vec<Expr>> {
-    let root = sources.iter().position(|source| !source.is_table()).unwrap_or(0);
+    let root = sources.iter().position(SourcePlan::is_stream).unwrap_or(0);
     let steps = &join.orders[root].steps;
     let follow = |start: &Expr| {
         let mut fields = vec![None; sources.len()];
@@ -114,7 +166,7 @@ fn tied_fields(sources: &[SourcePlan], join: &JoinPlan) -> Vec<Vec<Expr>> {
     steps.iter().take(1).flat_map(|step| &step.probe).filter_map(follow).collect()
 }
 
-fn of_join(sources: &mut [SourcePlan], join: &JoinPlan, output: &OutputPlan) -> Found {
+fn of_join(sources: &mut [SourcePlan], join: &JoinPlan, output: &OutputPlan) -> Result<Vec<Part>, Unsplit> {
     let tied = tied_fields(sources, join);
     for (at, source) in sources.iter_mut().enumerate() {
         source.tied = tied.iter().map(|fields| fields[at].clone()).collect();
@@ -122,7 +174,7 @@ fn of_join(sources: &mut [SourcePlan], join: &JoinPlan, output: &OutputPlan) -> 
             (source.per, source.has_implied_per) = (source.tied.clone(), true);
         }
     }
-    let streams: Vec<_> = sources.iter().filter(|source| !source.is_table()).collect();
+    let streams: Vec<_> = sources.iter().filter(|source| source.is_stream()).collect();
     let only_passes = |source: &SourcePlan| source.is_unwindowed() && streams.len() == 1;
     let releases_at_once = |source: &&SourcePlan| {
         source.idle.is_none() && (source.slides() || matches!(source.window, WindowKind::Batch { size: 1, .. }))
@@ -131,7 +183,8 @@ fn of_join(sources: &mut [SourcePlan], join: &JoinPlan, output: &OutputPlan) -> 
         return Err(Unsplit("no one top-level field is equal in all of its sources"));
     } else if !streams.iter().all(releases_at_once) {
         return Err(Unsplit("its join makes one frame of what all keys release together"));
-    } else if !only_passes(streams[0]) && (join.has_left_join() || output.limit.is_some() || output.grouping.is_some())
+    } else if !only_passes(streams[0])
+        && (join.has_left_join() || output.limit.is_some() || output.grouping.is_some() || !output.windows.is_empty())
     {
         return Err(Unsplit("it joins windows and has a LEFT JOIN, aggregates or a LIMIT"));
     }
@@ -145,12 +198,12 @@ fn of_join(sources: &mut [SourcePlan], join: &JoinPlan, output: &OutputPlan) -> 
         let sure = || sources.iter().zip(fields).filter(|(source, _)| !(source.is_table() && join.has_left_join()));
         Some(Part {
             exprs: sources.iter().zip(fields).map(|(source, field)| (source.event_type, on_the_event(field))).collect(),
+            in_rows: sure().map(|(_, field)| field.clone()).collect(),
             places: sources.iter().zip(fields).map(place).collect::<Option<_>>()?,
             place_in_once: once_keys(output).iter().position(|key| sure().any(|(_, field)| field == key)),
         })
     };
-    let keyless = "its sources are not all held by the field that joins them, as a window's PER or a table's KEY";
-    assemble(tied.iter().filter_map(part).collect(), output.once.is_some(), keyless)
+    Ok(tied.iter().filter_map(part).collect())
 }
 
 /// The operands of every match, by member, if each is always one event.
@@ -191,6 +244,7 @@ pub fn of_rule(rule: &RulePlan, output: &OutputPlan) -> Found {
         };
         Part {
             exprs: exprs.chain(leaves.iter().map(|leaf| (leaf.trigger.event_type, of_leaf(leaf)))).collect(),
+            in_rows: Vec::new(),
             // Under a context, its key follows the rule's own.
             places: vec![at + if scoping.context.is_some() { scoping.key.len() } else { 0 }, at],
             place_in_once: once_keys(output).iter().position(is_it),

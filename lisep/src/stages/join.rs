@@ -32,6 +32,7 @@ impl ClauseManager for JoinClauseManager {
                 onward.pass_frames(std::mem::replace(&mut piece, self.0.take()));
             }
             let (start, kind) = (piece.values.len(), FrameKind::Release(Release { bounds, ..Release::default() }));
+            eval.now = frame.step.time;
             match batch.searches[search].take().map(|search| search(&mut piece.values, &mut eval)) {
                 Some(Ok(rows)) => {
                     piece.frames.push(Frame { start, end: piece.values.len(), rows: rows as u32, kind, ..*frame })

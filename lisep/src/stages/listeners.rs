@@ -78,7 +78,7 @@ impl ListenersManager {
                 self.statements.set(index, Some(statement));
             }
             ClauseManagerMessage::Revoke(index) => {
-                let removed = self.statements.set(index, None).filter(|removed| removed.plan.role != Role::Internal);
+                let removed = self.statements.set(index, None).filter(|removed| removed.plan.role.is_a_statement());
                 if let Some((journal, removed)) = self.journal.as_ref().zip(removed) {
                     journal.close_stream(removed.plan.rank);
                 }
@@ -229,7 +229,7 @@ impl ListenersManager {
         plan.rows_delivered.store(before + u64::from(frame.rows), Ordering::Relaxed);
         let time = frame.step.time;
         let rows = Rows { heading, time, sequence: before + 1, values: &batch.values[frame.range(heading.width)] };
-        let journal = self.journal.as_ref().filter(|_| plan.role != Role::Internal);
+        let journal = self.journal.as_ref().filter(|_| plan.role.is_a_statement());
 
         let rows = match journal.map_or(0, |journal| journal.had_before_recovery(&rows)) {
             0 => rows,
@@ -262,7 +262,8 @@ impl ListenersManager {
 
     /// The name is freed first, so that a listener can give it to the next statement.
     fn expire(&mut self, index: u32) {
-        let Some(Statement { plan, listeners, .. }) = self.statements.get(index) else { return };
+        let whole = self.statements.get(index).filter(|own| !matches!(own.plan.role, Role::Part(_)));
+        let Some(Statement { plan, listeners, .. }) = whole else { return };
         plan.has_expired.store(true, Ordering::Relaxed);
         if self.on_expiry.as_ref().is_none_or(|remove| remove(plan)) {
             let (id, listeners) = (plan.id.clone(), listeners.clone());

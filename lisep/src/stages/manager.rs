@@ -52,15 +52,18 @@ impl StatementManager {
         catalog.hierarchies.extend(change.hierarchies);
         catalog.numbered = change.numbered;
 
-        let mut plans = Vec::new();
+        let (mut plans, mut old_parts) = (Vec::new(), Vec::new());
         for plan in change.plans {
             if let Some(replaced) = catalog.find(&plan.id) {
-                gate.hand_over(replaced.plan.index);
+                replaced.plan.with_parts().for_each(|own| gate.hand_over(own.index));
+                old_parts.extend(replaced.plan.parts.iter().map(|part| part.index));
             }
             plans.push(catalog.add(plan));
         }
+        old_parts.into_iter().for_each(|index| gate.post(ClauseManagerMessage::Revoke(index)));
         gate.change_schema(layouts, catalog.needs());
-        plans.into_iter().for_each(|plan| gate.post(ClauseManagerMessage::Store(plan)));
+        let with_parts = plans.iter().flat_map(|plan| plan.parts.iter().chain([plan]));
+        with_parts.for_each(|plan| gate.post(ClauseManagerMessage::Store(Arc::clone(plan))));
         for info in &change.infos {
             let Some(entry) = catalog.find_mut(info.id()) else { continue };
             for listener in &request.listeners {
@@ -68,6 +71,7 @@ impl StatementManager {
                 gate.post(ClauseManagerMessage::AddListener(Some(entry.plan.index), listener.clone()));
             }
         }
+        gate.fill(change.rows.iter().filter(|(table, row)| catalog.declare_row(*table, row)));
         Ok(change.infos)
     }
 
@@ -85,7 +89,8 @@ impl StatementManager {
         if removed.as_ref().is_some_and(|entry| entry.plan.role != Role::Internal) {
             gate.record(|| Input::RemoveStatement(id.clone()));
         }
-        gate.post(ClauseManagerMessage::Revoke(index));
+        let parts = removed.iter().flat_map(|entry| &entry.plan.parts).map(|part| part.index);
+        parts.chain([index]).for_each(|index| gate.post(ClauseManagerMessage::Revoke(index)));
         gate.change_schema(Vec::new(), catalog.needs());
         // A listener's destructor is the host's code, which must not run under these locks.
         drop((gate, catalog));
@@ -132,6 +137,7 @@ impl StatementManager {
         }
         match event_type.map(|id| Arc::new(Layout::new(id, name))) {
             Some(undeclared) => {
+                catalog.declared_rows.remove(&undeclared.id);
                 catalog.layouts.insert(undeclared.id, Arc::clone(&undeclared));
                 gate.change_schema(vec![undeclared], catalog.needs());
             }

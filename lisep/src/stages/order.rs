@@ -1,6 +1,5 @@
 //! The Order stage: `ORDER BY`, which is stable and puts `NULL` last both ways, and `LIMIT`.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::clause::{ClauseManager, Clauses, Onward};
@@ -8,7 +7,7 @@ use super::per_statement::PerStatement;
 use crate::data::{Batch, ClauseManagerMessage};
 use crate::model::Stage;
 use crate::plan::Plan;
-use crate::value::{Value, clear_values};
+use crate::value::{Value, clear_values, compare_in_order};
 
 #[derive(Default)]
 pub struct OrderClauseManager(Clauses);
@@ -32,7 +31,7 @@ fn sort_and_limit(plans: &PerStatement<Arc<Plan>>, batch: &mut Batch) {
                 order.extend(keyed.iter().map(|packed| *packed as u64 as usize));
             } else {
                 order.extend((0..rows.len()).step_by(width));
-                order.sort_by(|a, b| compare(&rows[a + keys..], &rows[b + keys..], &output.descending));
+                order.sort_by(|a, b| compare_in_order(&rows[a + keys..], &rows[b + keys..], &output.descending));
             }
             order[..kept]
                 .iter()
@@ -42,17 +41,6 @@ fn sort_and_limit(plans: &PerStatement<Arc<Plan>>, batch: &mut Batch) {
         }
         frame.rows = kept as u32;
     }
-}
-
-#[inline]
-fn compare(a: &[Value], b: &[Value], descending: &[bool]) -> Ordering {
-    for ((a, b), is_descending) in a.iter().zip(b).zip(descending) {
-        let order = a.sort_order(b);
-        if order.is_ne() {
-            return if *is_descending && !a.is_null() && !b.is_null() { order.reverse() } else { order };
-        }
-    }
-    Ordering::Equal
 }
 
 /// Sorts by a lone key whose values are all of one numeric kind, as integers that hold the key and the row's start.

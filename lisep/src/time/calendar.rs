@@ -32,7 +32,7 @@ impl Calendar {
         self.zone.to_datetime(to_jiff(time))
     }
 
-    fn instant(&self, local: DateTime) -> i64 {
+    pub fn instant(&self, local: DateTime) -> i64 {
         self.zone.to_timestamp(local).map_or(NEVER, |time| time.as_microsecond())
     }
 

@@ -108,3 +108,15 @@ pub fn same_values(a: &[Value], b: &[Value]) -> bool {
 fn same_longer_keys(a: &[Value], b: &[Value]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_same(b))
 }
+
+/// As `ORDER BY` does, with `NULL` last both ways. There are as many keys as directions.
+#[inline]
+pub fn compare_in_order(a: &[Value], b: &[Value], descending: &[bool]) -> Ordering {
+    for ((a, b), is_descending) in a.iter().zip(b).zip(descending) {
+        let order = a.sort_order(b);
+        if order.is_ne() {
+            return if *is_descending && !a.is_null() && !b.is_null() { order.reverse() } else { order };
+        }
+    }
+    Ordering::Equal
+}

@@ -13,7 +13,12 @@ const DEEPEST: usize = 100;
 /// `None` unless the text is one JSON object or array.
 pub fn parse(text: &str) -> Option<Value> {
     let text = text.trim();
-    text.starts_with(['{', '[']).then(|| value_of(serde_json::from_str(text).ok()?, 0))?
+    text.starts_with(['{', '[']).then(|| parse_json(text))?
+}
+
+/// A number, text or a truth value too.
+pub fn parse_json(text: &str) -> Option<Value> {
+    value_of(serde_json::from_str(text).ok()?, 0)
 }
 
 /// It goes by each value's own text, so that a long integer keeps its digits.

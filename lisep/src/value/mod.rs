@@ -17,9 +17,10 @@ mod time_reader;
 use std::fmt;
 use std::sync::Arc;
 
-pub use compare::same_values;
+pub use compare::{compare_in_order, same_values};
 pub use de::Fields;
 pub use hash::hash_values;
+pub use json::parse_json;
 pub use path::after_name;
 pub(crate) use record::{Origin, Shape};
 pub use record::{Record, bytes_of_events};

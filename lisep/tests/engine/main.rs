@@ -15,6 +15,7 @@ mod paths;
 mod shards;
 mod sharing;
 mod shortcuts;
+mod sql;
 mod stress;
 mod twins;
 mod upgrade;

@@ -10,6 +10,7 @@ use crate::threadless;
 
 /// Version 1's snapshots are of these and of `send`, so neither may change.
 pub const RULES: &str = include_str!("keyed.epl");
+const SCRIPTS: [&str; 2] = [RULES, include_str!("keyed-sql.epl")];
 const EVENTS: u64 = 3000;
 
 /// A third of the events have one key, and another third one of ten. Several share each instant.
@@ -61,7 +62,7 @@ impl Outcome {
     }
 
     /// Each of the `configs` runs an equal part of the input.
-    fn of(configs: &[Config], seed: u64, relay: Relay) -> Self {
+    fn of(rules: &str, configs: &[Config], seed: u64, relay: Relay) -> Self {
         let (mut own, mut stored, part) = (Self::default(), Vec::new(), EVENTS / configs.len() as u64);
         for (config, start) in configs.iter().zip((0..).step_by(part as usize)) {
             let engine = if start == 0 {
@@ -73,7 +74,7 @@ impl Outcome {
             let notices = Arc::clone(&own.notices);
             engine.add_notice_listener(move |notice| notices.lock().unwrap().push(notice.to_string())).unwrap();
             if start == 0 {
-                engine.create_statements(RULES, [own.listener()]).unwrap();
+                engine.create_statements(rules, [own.listener()]).unwrap();
             }
             let saves = if let Relay::Changes(saves) = relay { saves } else { 1 };
             for first in (start..start + part).step_by((part / saves) as usize) {
@@ -129,21 +130,29 @@ fn models() -> [Config; 4] {
     ]
 }
 
+fn trials() -> impl Iterator<Item = (&'static str, Config)> {
+    SCRIPTS.into_iter().flat_map(|rules| models().map(|model| (rules, model)))
+}
+
 fn on(model: &Config, threads: usize, chunk: usize) -> Config {
     model.clone().threads(Stage::From, threads).threads(Stage::Join, threads % 3).chunk(chunk)
 }
 
-fn unbroken(config: Config, seed: u64) -> Outcome {
-    Outcome::of(&[config], seed, Relay::Changes(2))
+fn unbroken(rules: &str, config: Config, seed: u64) -> Outcome {
+    Outcome::of(rules, &[config], seed, Relay::Changes(2))
 }
 
 #[test]
 fn every_statement_gives_rows_and_says_whether_it_is_split() {
+    SCRIPTS.into_iter().for_each(check_rows_and_splits);
+}
+
+fn check_rows_and_splits(rules: &str) {
     let engine = Engine::init(threadless()).unwrap();
-    engine.create_statements(RULES, []).unwrap();
+    engine.create_statements(rules, []).unwrap();
     let explained = engine.explain();
     for statement in explained.split("\n\n").filter(|own| own.contains("\n  threads")) {
-        let is_whole = statement.starts_with("whole_") || statement.starts_with("fills");
+        let is_whole = ["whole_", "plain_", "fills"].iter().any(|start| statement.starts_with(start));
         assert_eq!(statement.contains("threads    one, since"), is_whole, "{statement}");
     }
     assert!(explained.contains("threads    all of From's, split by k, g\n"));
@@ -155,26 +164,30 @@ fn every_statement_gives_rows_and_says_whether_it_is_split() {
 
 #[test]
 fn any_number_of_threads_gives_the_same() {
-    for (model, seed) in models().iter().zip(0..) {
-        let expected = unbroken(model.clone(), seed);
+    for ((rules, model), seed) in trials().zip(0..) {
+        let expected = unbroken(rules, model.clone(), seed);
         for (threads, chunk) in [(1, 2048), (2, 2048), (3, 1), (5, 130), (16, 1000)] {
-            unbroken(on(model, threads, chunk), seed).assert_equals(
+            unbroken(rules, on(&model, threads, chunk), seed).assert_equals(
                 &expected,
                 true,
                 &format!("model {seed} on {threads}"),
             );
         }
-        unbroken(model.clone().auto_threads(), seed).assert_equals(&expected, true, "auto");
+        unbroken(rules, model.clone().auto_threads(), seed).assert_equals(&expected, true, "auto");
     }
 }
 
 #[test]
 fn stored_state_goes_on_at_any_other_number_of_threads() {
-    for (model, seed) in models().iter().zip(10..) {
+    for ((rules, model), seed) in trials().zip(10..) {
         let (expected, configs) =
-            (unbroken(model.clone(), seed), [3, 0, 16, 1, 2, 7].map(|threads| on(model, threads, 200)));
+            (unbroken(rules, model.clone(), seed), [3, 0, 16, 1, 2, 7].map(|threads| on(&model, threads, 200)));
         for relay in [Relay::Snapshot, Relay::Changes(1), Relay::Changes(25)] {
-            Outcome::of(&configs, seed, relay).assert_equals(&expected, false, &format!("model {seed} by {relay:?}"));
+            Outcome::of(rules, &configs, seed, relay).assert_equals(
+                &expected,
+                false,
+                &format!("model {seed} by {relay:?}"),
+            );
         }
     }
 }

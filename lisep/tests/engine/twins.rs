@@ -88,6 +88,11 @@ fn aggregates<'a>(events: impl IntoIterator<Item = &'a Event>) -> Json {
     ])
 }
 
+/// Each of the aggregates over this window.
+fn over(window: String) -> Vec<String> {
+    AGGREGATES.split_inclusive(')').map(|call| format!("{} OVER ({window})", call.trim_start_matches(','))).collect()
+}
+
 /// In order of first appearance.
 fn by_key(events: &[Event]) -> Vec<Vec<Event>> {
     let firsts = events.iter().enumerate().filter(|(at, event)| events[..*at].iter().all(|other| other.k != event.k));
@@ -107,6 +112,51 @@ proptest! {
             aggregates(held.into_iter().filter(passes).filter(|old| old.k == now.k))
         });
         assert_rows(rows_of(&format!("SELECT {AGGREGATES} FROM A {window} WHERE n % 5 != 0 GROUP BY k"), &events, ["A"; 2]), expected);
+    }
+
+    #[test]
+    fn frames_on_a_stream(events in streams(), frames in prop::collection::vec((0..4_usize, 0..9_usize, 0..4_usize, any::<bool>()), 1..4)) {
+        let passes = |event: &&Event| !event.n.is_multiple_of(5);
+        let columns = frames.iter().flat_map(|&(kind, reach, lag, per_key)| {
+            let frame = match kind {
+                0 => format!("ROWS BETWEEN UNBOUNDED PRECEDING AND {lag} PRECEDING"),
+                1 => format!("ROWS BETWEEN {} PRECEDING AND {lag} PRECEDING", reach + lag),
+                _ => format!("RANGE {reach} ms PRECEDING {}", if kind == 3 { "EXCLUDE CURRENT ROW" } else { "" }),
+            };
+            over(format!("{} {frame}", if per_key { "PARTITION BY k" } else { "" }))
+        });
+        let expected = events.iter().filter(passes).map(|now| {
+            let results = frames.iter().map(|&(kind, reach, lag, per_key)| {
+                let so_far: Vec<_> = events[..=now.n].iter().filter(passes).filter(|old| !per_key || old.k == now.k).collect();
+                let is_in = |(at, old): &(usize, &&Event)| match (kind, so_far.len() - 1 - at) {
+                    (0, back) => back >= lag,
+                    (1, back) => (lag..=lag + reach).contains(&back),
+                    (_, back) => now.ts - old.ts <= reach as i64 && back >= kind - 2,
+                };
+                aggregates(so_far.iter().enumerate().filter(is_in).map(|(_, old)| *old))
+            });
+            results.flat_map(|own| own.as_array().unwrap().clone()).collect::<Json>()
+        });
+        let columns: Vec<_> = columns.enumerate().map(|(at, column)| format!("{column} AS c{at}")).collect();
+        assert_rows(rows_of(&format!("SELECT {} FROM A WHERE n % 5 != 0", columns.join(", ")), &events, ["A"; 2]), expected);
+    }
+
+    #[test]
+    fn frames_in_a_batch(events in streams(), unit in 0..3_usize, start in -4..4_i64, length in 0..6_i64, exclude in 0..4_usize) {
+        let bound = |at: i64| format!("{} {}", at.abs(), if at < 0 { "PRECEDING" } else { "FOLLOWING" });
+        let (word, left_out) = (["ROWS", "RANGE", "GROUPS"][unit], ["NO OTHERS", "CURRENT ROW", "GROUP", "TIES"][exclude]);
+        let frame = format!("PARTITION BY k ORDER BY EPOCH_MS(ts) {word} BETWEEN {} AND {} EXCLUDE {left_out}", bound(start), bound(start + length));
+        let expected = events.iter().map(|now| {
+            let own: Vec<_> = events.iter().filter(|other| other.k == now.k).collect();
+            let place = |of: &Event| match unit {
+                0 => own.iter().filter(|other| other.n < of.n).count() as i64,
+                1 => of.ts,
+                _ => own.chunk_by(|a, b| a.ts == b.ts).filter(|peers| peers[0].ts < of.ts).count() as i64,
+            };
+            let is_left_out = |of: &Event| [false, of.n == now.n, of.ts == now.ts, of.ts == now.ts && of.n != now.n][exclude];
+            aggregates(own.iter().copied().filter(|other| (start..=start + length).contains(&(place(other) - place(now))) && !is_left_out(other)))
+        });
+        assert_rows(rows_of(&format!("SELECT {} FROM A BATCH 100", over(frame).join(", ")), &events, ["A"; 2]), expected);
     }
 
     #[test]

@@ -70,7 +70,7 @@ impl Intakes {
 
     /// Each type's name, and what its readers of times have learnt.
     pub fn save(&self, out: &mut Encoder) {
-        out.list(self.by_type.iter().flatten(), |intake, out| {
+        out.list(self.by_type.iter().flatten().filter(|intake| intake.layout.is_public()), |intake, out| {
             out.put(&intake.layout.name).put(&intake.time_reader.learnt());
             out.list(&intake.field_readers, |reader, out| _ = out.put(&reader.learnt()));
         });

@@ -8,9 +8,10 @@ use std::collections::VecDeque;
 
 use super::AggregateFunction as Function;
 use super::distinct::Distinct;
+use super::rare::Rare;
 use super::spread::{Moments, Spread};
 use super::sum::{Plain, Sum};
-use crate::expr::{Eval, Faults};
+use crate::expr::Faults;
 use crate::keyed::Keyed;
 use crate::prefetch::prefetch_ends;
 use crate::value::{Value, push_clone, push_with};
@@ -41,6 +42,7 @@ pub enum Accumulator {
     /// Kept sorted while sliding.
     #[allow(clippy::box_collection, reason = "it keeps an accumulator small")]
     Numbers(Box<Vec<f64>>),
+    Rare(Box<Rare>),
 }
 
 const _: () = assert!(size_of::<Accumulator>() == 24, "every group has one for each aggregate");
@@ -48,9 +50,9 @@ const _: () = assert!(size_of::<Accumulator>() == 24, "every group has one for e
 impl Accumulator {
     /// `place` is given if the value will leave again. Tells whether the state has grown by the value.
     #[inline(always)]
-    pub fn push(&mut self, function: Function, value: &Value, place: Option<Place>, eval: &mut Eval) -> bool {
+    pub fn push(&mut self, function: Function, value: &Value, place: Option<Place>, faults: &mut Faults) -> bool {
         match (&mut *self, value) {
-            (_, Value::Null) => {}
+            (_, Value::Null) if !function.takes_nulls() => {}
             (Self::Count(count), _) => *count += 1,
             (Self::Floats(count, sum), Value::Float(float)) if *count < Plain::MOST && Plain::takes(*float) => {
                 sum.change_by_float(*float, 1);
@@ -77,23 +79,23 @@ impl Accumulator {
                     std::mem::forget(held.pop_back());
                 }
                 if !matches!(held.back(), None | Some((_, Value::Float(_)))) {
-                    return self.push_any(function, value, place, eval);
+                    return self.push_any(function, value, place, faults);
                 }
                 *first = if held.is_empty() { place.unwrap_or(0) } else { *first };
                 held.push_back((place.unwrap_or(0), Value::Float(float)));
             }
-            _ => return self.push_any(function, value, place, eval),
+            _ => return self.push_any(function, value, place, faults),
         }
         false
     }
 
     #[inline(never)]
-    fn push_any(&mut self, function: Function, value: &Value, place: Option<Place>, eval: &mut Eval) -> bool {
+    fn push_any(&mut self, function: Function, value: &Value, place: Option<Place>, faults: &mut Faults) -> bool {
         match (function, value.as_f64()) {
             (Function::Count, _) => *self = Self::Count(1),
             (Function::CountDistinct, _) => return self.push_distinct(value, place.is_some()),
             (Function::Sum | Function::Avg, Some(_)) => self.change_sum(value, 1),
-            (Function::Stddev, Some(number)) => match self {
+            (Function::Stddev | Function::Variance, Some(number)) => match self {
                 Self::Spread(spread) => spread.push(number, place.is_some()),
                 _ => *self = Self::Spread(Spread::of(number, place.is_some())),
             },
@@ -107,12 +109,25 @@ impl Accumulator {
                 }
                 return true;
             }
-            (Function::Sum | Function::Avg | Function::Stddev | Function::Percentile(_), None) => {
-                drop(eval.fail(Faults::MISMATCH))
+            (Function::Sum | Function::Avg | Function::Stddev | Function::Variance | Function::Percentile(_), None) => {
+                drop(faults.fail(Faults::MISMATCH))
             }
-            _ => return self.push_candidate(function, value, place, eval),
+            _ if function.is_rare() => {
+                if self.rare(function).push(function, value, place.is_some()).is_none() {
+                    faults.fail(Faults::MISMATCH);
+                }
+            }
+            _ => return self.push_candidate(function, value, place, faults),
         }
         false
+    }
+
+    fn rare(&mut self, function: Function) -> &mut Rare {
+        if !matches!(self, Self::Rare(_)) {
+            *self = Self::Rare(Rare::new(function));
+        }
+        let Self::Rare(rare) = self else { unreachable!("it has just been made") };
+        rare
     }
 
     fn change_sum(&mut self, number: &Value, sign: i64) {
@@ -160,18 +175,18 @@ impl Accumulator {
     }
 
     #[inline(always)]
-    fn push_candidate(&mut self, function: Function, value: &Value, place: Option<Place>, eval: &mut Eval) -> bool {
+    fn push_candidate(&mut self, function: Function, value: &Value, place: Option<Place>, faults: &mut Faults) -> bool {
         let collects = matches!(function, Function::Collect | Function::CollectDistinct);
         let own = || (place.unwrap_or(0), value.clone());
         match self {
             Self::Candidates(first, held) => {
-                while held.back().is_some_and(|(_, newest)| displaces(function, value, newest, eval)) {
+                while held.back().is_some_and(|(_, newest)| displaces(function, value, newest, faults)) {
                     held.pop_back().into_iter().for_each(|(_, beaten)| beaten.discard());
                 }
                 held.push_back(own());
                 *first = held[0].0;
             }
-            Self::Candidate(at, only) if !displaces(function, value, only, eval) => {
+            Self::Candidate(at, only) if !displaces(function, value, only, faults) => {
                 if collects || place.is_some() {
                     *self = Self::Candidates(*at, Box::new([(*at, std::mem::take(only)), own()].into()));
                 }
@@ -211,13 +226,14 @@ impl Accumulator {
             (Self::Distinct(all), _) => all.remove(oldest),
             (Self::Ints(..) | Self::Floats(..) | Self::Sum(_), Some(_)) => self.change_sum(oldest, -1),
             (Self::Spread(spread), Some(_)) => spread.evict(),
+            (Self::Rare(rare), _) => rare.evict(oldest),
             (Self::Numbers(sorted), Some(number)) => _ = sorted.remove(sorted.partition_point(|other| *other < number)),
             _ => {}
         }
     }
 
     /// Takes in all that a pane of a hopping window has.
-    pub fn enter(&mut self, function: Function, pane: &Self, place: Place, eval: &mut Eval) {
+    pub fn enter(&mut self, function: Function, pane: &Self, place: Place, faults: &mut Faults) {
         match (&mut *self, pane) {
             (Self::Count(count), Self::Count(more)) => *count += more,
             (_, Self::Count(_)) => *self = pane.clone(),
@@ -230,9 +246,13 @@ impl Accumulator {
             }
             (_, Self::Numbers(_)) => {
                 *self = Self::Numbers(Box::default());
-                self.enter(function, pane, place, eval);
+                self.enter(function, pane, place, faults);
             }
-            _ => pane.for_each_value(|value| _ = self.push(function, value, Some(place), eval)),
+            (_, Self::Rare(more)) => self.rare(function).enter(more),
+            _ if function.picks_one() => {
+                pane.first_candidate().into_iter().for_each(|best| _ = self.push(function, best, Some(place), faults))
+            }
+            _ => pane.for_each_value(|value| _ = self.push(function, value, Some(place), faults)),
         }
     }
 
@@ -242,6 +262,7 @@ impl Accumulator {
             (Self::Count(count), Self::Count(fewer)) => *count -= *fewer,
             (_, Self::Ints(..) | Self::Floats(..) | Self::Sum(_)) => self.set_sum(self.sum().with(&pane.sum(), -1)),
             (Self::SpreadOfPanes(spread), Self::Spread(_)) => spread.evict(),
+            (Self::Rare(rare), Self::Rare(leaving)) => rare.leave(leaving),
             (Self::Numbers(sorted), Self::Numbers(leaving)) => {
                 leaving.sort_unstable_by(f64::total_cmp);
                 let mut leaving = leaving.iter().peekable();
@@ -261,48 +282,59 @@ impl Accumulator {
         }
     }
 
+    pub fn result(&mut self, function: Function, slides: bool, faults: &mut Faults) -> Value {
+        let mut result = Vec::with_capacity(1);
+        self.append_result(function, slides, faults, &mut result);
+        result.pop().into()
+    }
+
     /// Appends the result. `slides` is whether values leave.
     #[inline(always)]
-    pub fn append_result(&mut self, function: Function, slides: bool, eval: &mut Eval, out: &mut Vec<Value>) {
+    pub fn append_result(&mut self, function: Function, slides: bool, faults: &mut Faults, out: &mut Vec<Value>) {
         match (&*self, function) {
             (Self::Count(count), _) => push_with(out, || Value::Int(*count)),
             (Self::Floats(count, sum), Function::Avg) => {
                 push_with(out, || Value::Float(sum.of_floats() / f64::from(*count)))
             }
             (Self::Floats(_, sum), _) => push_with(out, || Value::Float(sum.of_floats())),
-            (Self::Candidate(_, best), Function::Min | Function::Max | Function::First | Function::Last) => {
-                push_clone(out, best)
+            (Self::Candidate(_, best), _) if function.picks_one() => push_clone(out, best),
+            (Self::Candidates(_, held), _) if function.picks_one() && !held.is_empty() => push_clone(out, &held[0].1),
+            (Self::Spread(spread), Function::Stddev) => {
+                match spread.moments().sample_deviation().filter(|own| own.is_finite()) {
+                    Some(deviation) => push_with(out, || Value::Float(deviation)),
+                    None => self.append_any_result(function, slides, faults, out),
+                }
             }
-            (Self::Candidates(_, held), Function::Min | Function::Max | Function::First) if !held.is_empty() => {
-                push_clone(out, &held[0].1)
-            }
-            (Self::Spread(spread), _) => match spread.moments().sample_deviation().filter(|own| own.is_finite()) {
-                Some(deviation) => push_with(out, || Value::Float(deviation)),
-                None => self.append_any_result(function, slides, eval, out),
-            },
             (Self::Distinct(all), _) => push_with(out, || Value::Int(all.len() as i64)),
-            _ => self.append_any_result(function, slides, eval, out),
+            _ => self.append_any_result(function, slides, faults, out),
         }
     }
 
     #[inline(never)]
-    fn append_any_result(&mut self, function: Function, slides: bool, eval: &mut Eval, out: &mut Vec<Value>) {
-        let mut checked = |result: Value| if result.is_null() { eval.fail(Faults::OVERFLOW) } else { result };
+    fn append_any_result(&mut self, function: Function, slides: bool, faults: &mut Faults, out: &mut Vec<Value>) {
+        let mut checked = |result: Value| if result.is_null() { faults.fail(Faults::OVERFLOW) } else { result };
         let mut of_sum = |sum: &Sum| match function {
             _ if sum.is_empty() => Value::Null,
             Function::Avg => checked(sum.mean().into()),
             _ => checked(sum.total()),
         };
+        let of_moments =
+            if function == Function::Variance { Moments::sample_variance } else { Moments::sample_deviation };
         out.push(match self {
-            Self::Empty if matches!(function, Function::Count | Function::CountDistinct) => Value::Int(0),
+            Self::Empty
+                if matches!(function, Function::Count | Function::CountDistinct | Function::RoughCountDistinct) =>
+            {
+                Value::Int(0)
+            }
             Self::Empty => Value::Null,
             Self::Count(count) => Value::Int(*count),
             Self::Sum(sum) => of_sum(sum),
             Self::Ints(..) | Self::Floats(..) => of_sum(&self.sum()),
             Self::Repeated(..) => Value::Int(1),
             Self::Distinct(all) => Value::Int(all.len() as i64),
-            Self::Spread(spread) => spread.moments().sample_deviation().map(|own| checked(own.into())).into(),
-            Self::SpreadOfPanes(spread) => spread.moments().sample_deviation().map(|own| checked(own.into())).into(),
+            Self::Spread(spread) => of_moments(spread.moments()).map(|own| checked(own.into())).into(),
+            Self::SpreadOfPanes(spread) => of_moments(spread.moments()).map(|own| checked(own.into())).into(),
+            Self::Rare(rare) => rare.result(function),
             Self::Numbers(numbers) => percentile(numbers, function, slides).into(),
             Self::Candidate(..) | Self::Candidates(..) => self.collect(function),
         });
@@ -334,22 +366,40 @@ impl Accumulator {
 
 /// Whether a newer value puts an older one out of the running.
 #[inline(always)]
-fn displaces(function: Function, newer: &Value, older: &Value, eval: &mut Eval) -> bool {
+fn displaces(function: Function, newer: &Value, older: &Value, faults: &mut Faults) -> bool {
     let winning = match function {
         Function::Min => Ordering::Less,
         Function::Max => Ordering::Greater,
-        _ => return matches!(function, Function::Last),
+        Function::MinBy | Function::MaxBy => {
+            let plain = if function == Function::MinBy { Function::Min } else { Function::Max };
+            return newer
+                .as_list()
+                .zip(older.as_list())
+                .is_some_and(|(newer, older)| displaces_by(plain, newer, older, faults));
+        }
+        Function::InOrder => {
+            if newer.compare(older).is_some_and(Ordering::is_lt) {
+                faults.fail(Faults::OUT_OF_ORDER);
+            }
+            return true;
+        }
+        _ => return matches!(function, Function::Last | Function::LastValue),
     };
     match (newer, older) {
         (Value::Float(own), Value::Float(other)) if winning.is_lt() => own < other,
         (Value::Float(own), Value::Float(other)) => own > other,
         // Text among other values is a stray, such as `#DIV/0!`, and must not hide them.
         (Value::Text(_), other) | (other, Value::Text(_)) if other.as_str().is_none() => {
-            eval.fail(Faults::MISMATCH);
+            faults.fail(Faults::MISMATCH);
             older.as_str().is_some()
         }
         _ => newer.sort_order(older) == winning,
     }
+}
+
+#[inline(never)]
+fn displaces_by(function: Function, newer: &[Value], older: &[Value], faults: &mut Faults) -> bool {
+    displaces(function, &newer[1], &older[1], faults)
 }
 
 fn percentile(numbers: &mut [f64], function: Function, are_sorted: bool) -> Option<f64> {

@@ -24,7 +24,7 @@ impl Accumulator {
         totals.iter().enumerate().map(bytes).sum()
     }
 
-    fn first_candidate(&self) -> Option<&Value> {
+    pub(super) fn first_candidate(&self) -> Option<&Value> {
         match self {
             Self::Candidate(_, only) => Some(only),
             Self::Candidates(_, held) => held.front().map(|(_, value)| value),
@@ -54,6 +54,7 @@ impl Accumulator {
             Self::Empty | Self::Count(_) | Self::Ints(..) | Self::Floats(..) => 0,
             Self::Candidate(..) | Self::Repeated(..) => 0,
             Self::Sum(sum) => boxed(&**sum),
+            Self::Rare(rare) => boxed(&**rare) + rare.heap_bytes(),
             Self::Spread(spread) => boxed(&**spread) + spread.heap_bytes(),
             Self::SpreadOfPanes(spread) => boxed(&**spread) + spread.heap_bytes(),
             Self::Numbers(numbers) => boxed(&**numbers) + list_of::<f64>(numbers.len()),

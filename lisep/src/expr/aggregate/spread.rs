@@ -12,18 +12,22 @@ const LEAST_EXACT_SQUARE: f64 = 1e-290;
 
 /// Of numbers, or of the moments of whole panes.
 #[derive(Clone)]
-pub struct Spread<Part> {
+pub struct Spread<Part, Total = Moments> {
     /// Oldest last.
-    older: Vec<Moments>,
-    newer: Moments,
+    older: Vec<Total>,
+    newer: Total,
     /// The values in `newer`, if they are to leave again.
     newer_values: Vec<Part>,
 }
 
-stored!(Spread<Part> { older, newer, newer_values });
+pub trait Merge: Copy + Default {
+    fn merge(self, newer: Self) -> Self;
+}
+
+stored!(Spread<Part, Total> { older, newer, newer_values });
 stored!(Moments { count, mean, spread });
 
-impl<Part: Copy + Into<Moments>> Spread<Part> {
+impl<Part: Copy + Into<Total>, Total: Merge> Spread<Part, Total> {
     pub fn of(first: Part, slides: bool) -> Box<Self> {
         Box::new(Self { older: Vec::new(), newer: first.into(), newer_values: Vec::from_iter(slides.then_some(first)) })
     }
@@ -37,25 +41,25 @@ impl<Part: Copy + Into<Moments>> Spread<Part> {
     #[inline]
     pub fn evict(&mut self) {
         if self.older.is_empty() {
-            let mut total = Moments::default();
+            let mut total = Total::default();
             self.older.extend(self.newer_values.drain(..).rev().map(|part| {
                 total = part.into().merge(total);
                 total
             }));
-            self.newer = Moments::default();
+            self.newer = Total::default();
         }
         self.older.pop();
     }
 
     #[inline]
-    pub fn moments(&self) -> Moments {
+    pub fn moments(&self) -> Total {
         self.older.last().map_or(self.newer, |older| older.merge(self.newer))
     }
 
     pub fn heap_bytes(&self) -> usize {
         // The newer values move over all at once, so with any older ones both lists have had that length.
         let all = self.older.len() + self.newer_values.len();
-        list_of::<Part>(all) + if self.older.is_empty() { 0 } else { allocation(all * size_of::<Moments>()) }
+        list_of::<Part>(all) + if self.older.is_empty() { 0 } else { allocation(all * size_of::<Total>()) }
     }
 
     #[inline(always)]
@@ -90,6 +94,16 @@ impl Moments {
         })
     }
 
+    pub fn sample_variance(self) -> Option<f64> {
+        if self.spread < 0.0 {
+            self.sample_deviation().map(|own| own * own)
+        } else {
+            (self.count > 1.0).then(|| self.spread / (self.count - 1.0))
+        }
+    }
+}
+
+impl Merge for Moments {
     /// By Chan's formula.
     #[inline]
     fn merge(self, other: Self) -> Self {
@@ -105,7 +119,9 @@ impl Moments {
         }
         Self { count, mean: self.mean + gap * other.count / count, spread }
     }
+}
 
+impl Moments {
     #[cold]
     fn merge_without_squares(self, other: Self) -> Self {
         let count = self.count + other.count;

@@ -38,6 +38,7 @@ impl Stored for Accumulator {
             Self::Candidate(place, only) => out.number(10).put(place).put(only),
             Self::Repeated(count, only) => out.number(11).put(count).put(only),
             Self::SpreadOfPanes(spread) => out.number(12).put(spread),
+            Self::Rare(rare) => out.number(13).put(rare),
         };
     }
 
@@ -60,6 +61,7 @@ impl Stored for Accumulator {
             10 => Self::Candidate(input.get()?, input.get()?),
             11 => Self::Repeated(input.get()?, input.get()?),
             12 => Self::SpreadOfPanes(input.get()?),
+            13 => Self::Rare(input.get()?),
             _ => return Err(Malformed),
         })
     }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::side::Side;
 
 use crate::expr::{Column, Eval, Expr, Faults, Row, with_key};
-use crate::plan::{JoinPlan, JoinStep, Unmatched};
+use crate::plan::{Elements, JoinPlan, JoinStep, Unmatched};
 use crate::value::{NULL, Value, push_clone};
 
 /// In a combination, the source that a left join filled with `NULL`s.
@@ -18,6 +18,13 @@ pub type Combination = SmallVec<[u32; 4]>;
 
 /// Most frames have a few at most.
 pub type Combinations = SmallVec<[Combination; 2]>;
+
+#[derive(Default)]
+pub struct Found {
+    pub combinations: Combinations,
+    /// The rows that `UNNEST`s have made, end to end. The place of such a row is where it starts.
+    elements: Vec<Value>,
+}
 
 /// A row that a search starts from.
 #[derive(Clone, Copy)]
@@ -43,24 +50,31 @@ struct Search<'a> {
     start: Start,
     places: Combination,
     rows: SmallVec<[&'a [Value]; 4]>,
-    found: Combinations,
+    plan: &'a JoinPlan,
+    found: Found,
+    /// Lists inside lists multiply even where no combination comes of them.
+    elements_tried: usize,
     limit: usize,
 }
 
 impl Row for Search<'_> {
     #[inline]
     fn get(&self, column: Column) -> &Value {
-        self.rows[column.member as usize].get(column.slot as usize).unwrap_or(&NULL)
+        let (source, slot) = (column.member as usize, column.slot as usize);
+        self.rows[source]
+            .get(slot)
+            .unwrap_or_else(|| self.found.elements.get(self.places[source] as usize + slot).unwrap_or(&NULL))
     }
 }
 
 impl FrozenSides {
     /// The combinations in order, or `None` if there are more than `limit`.
-    pub fn combinations(&self, plan: &JoinPlan, limit: usize, eval: &mut Eval) -> Option<Combinations> {
-        let Some(&start) = self.starts.first() else { return Some(Combinations::new()) };
+    pub fn combinations(&self, plan: &JoinPlan, limit: usize, eval: &mut Eval) -> Option<Found> {
+        let Some(&start) = self.starts.first() else { return Some(Found::default()) };
         let sources = self.sides.len();
         let (places, rows) = (SmallVec::from_elem(ABSENT, sources), SmallVec::from_elem(&[][..], sources));
-        let mut search = Search { frozen: self, start, places, rows, found: Combinations::new(), limit };
+        let mut search =
+            Search { frozen: self, start, places, rows, plan, found: Found::default(), elements_tried: 0, limit };
         for &start in &self.starts {
             search.start = start;
             search.bind(start.source, start.place);
@@ -68,22 +82,28 @@ impl FrozenSides {
             if search.passes(&order.checks, eval) {
                 search.extend(&order.steps, eval);
             }
-            if search.found.len() > limit {
+            if search.is_too_large() {
                 return None;
             }
         }
-        let number =
-            |(side, place): (&Arc<Side>, &u32)| side.rows.get(*place as usize).map_or(u64::MAX, |row| row.number);
-        search.found.sort_by(|a, b| self.sides.iter().zip(a).map(number).cmp(self.sides.iter().zip(b).map(number)));
+        let Found { combinations, elements } = &mut search.found;
+        let number = |(source, place): (usize, &u32)| match plan.sources[source].elements {
+            Some(_) => elements.get(*place as usize).and_then(Value::as_i64).map_or(u64::MAX, |number| number as u64),
+            None => self.sides[source].rows.get(*place as usize).map_or(u64::MAX, |row| row.number),
+        };
+        combinations.sort_by(|a, b| a.iter().enumerate().map(number).cmp(b.iter().enumerate().map(number)));
         Some(search.found)
     }
 
     /// Appends the rows, each source's values after the other's, without their sequence numbers.
-    pub fn write(&self, plan: &JoinPlan, combinations: &[Combination], out: &mut Vec<Value>) {
-        for combination in combinations {
+    pub fn write(&self, plan: &JoinPlan, found: &Found, out: &mut Vec<Value>) {
+        for combination in &found.combinations {
             for ((side, source), place) in self.sides.iter().zip(&plan.sources).zip(combination) {
                 match *place {
                     ABSENT => out.resize(out.len() + source.width - 1, Value::Null),
+                    place if source.elements.is_some() => {
+                        out.extend_from_slice(&found.elements[place as usize..][1..source.width])
+                    }
                     place => side.row(place)[1..].iter().for_each(|value| push_clone(out, value)),
                 }
             }
@@ -103,10 +123,51 @@ impl Search<'_> {
         conditions.iter().all(|condition| condition.holds(self, eval))
     }
 
+    #[inline(always)]
+    fn is_too_large(&self) -> bool {
+        self.found.combinations.len().max(self.elements_tried) > self.limit
+    }
+
+    #[inline(never)]
+    fn unnest(&mut self, Elements { list, fetch }: &Elements, step: &JoinStep, rest: &[JoinStep], eval: &mut Eval) {
+        let (list, mut has_partner) = (list.value(&*self, eval), false);
+        let elements = if list.is_null() { &[] } else { list.as_list().unwrap_or(std::slice::from_ref(&list)) };
+        self.rows[step.source] = &[];
+        for (element, number) in elements.iter().zip(1..) {
+            let (start, own) = (self.found.elements.len(), [element.clone(), Value::Int(number)]);
+            self.found.elements.push(Value::Int(number));
+            fetch[1..].iter().for_each(|expr| expr.append(&own[..], eval, &mut self.found.elements));
+            self.places[step.source] = start as u32;
+            let before = self.found.combinations.len();
+            if self.passes(&step.on, eval) {
+                has_partner = true;
+                if self.passes(&step.checks, eval) {
+                    self.extend(rest, eval);
+                }
+            }
+            if self.found.combinations.len() == before {
+                self.found.elements.truncate(start);
+                self.elements_tried += 1;
+            }
+            if self.is_too_large() {
+                return;
+            }
+        }
+        if !has_partner && step.unmatched == Unmatched::AtOnce {
+            self.bind(step.source, ABSENT);
+            if self.passes(&step.checks, eval) {
+                self.extend(rest, eval);
+            }
+        }
+    }
+
     fn extend(&mut self, steps: &[JoinStep], eval: &mut Eval) {
         let Some((step, rest)) = steps.split_first() else {
-            return self.found.push(SmallVec::from_slice(&self.places));
+            return self.found.combinations.push(SmallVec::from_slice(&self.places));
         };
+        if let Some(elements) = &self.plan.sources[step.source].elements {
+            return self.unnest(elements, step, rest, eval);
+        }
         let side = &*self.frozen.sides[step.source];
         let is_overdue = self.start.is_leaving && step.unmatched == Unmatched::WhenItLeaves(self.start.source);
         let mut has_partner = false;
@@ -130,7 +191,7 @@ impl Search<'_> {
                 {
                     self.extend(rest, eval);
                 }
-                if self.found.len() > self.limit {
+                if self.is_too_large() {
                     return;
                 }
             }

@@ -137,10 +137,10 @@ impl Join {
         self.end_frame();
         let search = move |out: &mut Vec<Value>, eval: &mut Eval| {
             let Some(clause) = &plan.join else { return Ok(0) };
-            let too_many = || Box::new(Notice::of_too_many_joined_rows(limit).about(&plan.id));
+            let too_many = || Box::new(Notice::of_too_many_joined_rows(limit, clause.name()).about(&plan.id));
             let found = frozen.combinations(clause, limit, eval).ok_or_else(too_many)?;
             frozen.write(clause, &found, out);
-            Ok(found.len())
+            Ok(found.combinations.len())
         };
         Some((Box::new(search), rows_held))
     }
@@ -154,14 +154,16 @@ impl Join {
         self.current.write(plan, &found, out);
         for (source, _) in plan.sources.iter().enumerate().filter(|(_, source)| source.reports_when_leaving) {
             let side = Arc::make_mut(&mut self.current.sides[source]);
-            for place in found.iter().map(|combination| combination[source]).filter(|place| *place != ABSENT) {
+            for place in
+                found.combinations.iter().map(|combination| combination[source]).filter(|place| *place != ABSENT)
+            {
                 let row = &mut side.rows[place as usize];
                 self.partnered
                     .extend((!std::mem::replace(&mut row.has_had_partner, true)).then_some((source, row.bucket)));
             }
         }
         self.end_frame();
-        Some(found.len())
+        Some(found.combinations.len())
     }
 
     /// Ends the frame with no rows.

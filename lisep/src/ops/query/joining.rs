@@ -97,7 +97,7 @@ impl Joining {
             Some(rows) => {
                 out.frame(plan.index, FrameKind::Release(Release { bounds, ..Release::default() }), start, rows)
             }
-            None => out.report(Notice::of_too_many_joined_rows(self.max_rows).about(&plan.id)),
+            None => out.report(Notice::of_too_many_joined_rows(self.max_rows, clause_of(plan).name()).about(&plan.id)),
         }
     }
 }

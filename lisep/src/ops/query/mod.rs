@@ -9,7 +9,7 @@ use joining::{Joining, clause_of};
 use smallvec::SmallVec;
 
 use super::window::Window;
-use super::{Deadline, Interest, NO_DEADLINE, Operator, load_counts};
+use super::{Deadline, Interest, NO_DEADLINE, Operator, expiry_of, load_counts};
 use crate::codec::{Decoded, Decoder, Encoder};
 use crate::data::{Event, FrameKind, Outbox, Phase, Upcoming};
 use crate::expr::{Eval, Expr};
@@ -27,11 +27,12 @@ pub struct Query {
     needs_whole_windows: bool,
     /// What the windows had counted when they ended.
     ended: StatementStats,
+    expiry: Deadline,
 }
 
 impl Query {
     pub fn new(plan: &Arc<Plan>, query: &Arc<QueryPlan>, windows: Vec<Box<dyn Window>>, config: &Config) -> Self {
-        let sums_up = plan.output.grouping.is_some() || plan.output.limit.is_some();
+        let sums_up = plan.output.grouping.is_some() || plan.output.limit.is_some() || !plan.output.windows.is_empty();
         let needs_whole_windows = plan.join.as_ref().is_some_and(|join| sums_up || join.has_left_join());
         Self {
             plan: Arc::clone(plan),
@@ -40,6 +41,7 @@ impl Query {
             joining: Joining::new(plan, config),
             needs_whole_windows,
             ended: StatementStats::default(),
+            expiry: expiry_of(plan),
         }
     }
 
@@ -118,7 +120,7 @@ impl Operator for Query {
         let Some((first, others)) = self.windows.split_first() else { return NO_DEADLINE };
         let earliest =
             others.iter().fold(first.next_deadline(), |earliest, window| earliest.min(window.next_deadline()));
-        earliest.min((self.query.expires, Phase::Deadline))
+        earliest.min(self.expiry)
     }
 
     fn fire(&mut self, out: &mut Outbox) {
@@ -126,7 +128,7 @@ impl Operator for Query {
             let coming = self.windows.iter().enumerate().filter_map(|(at, window)| Some((at, window.coming(out.now)?)));
             coming.for_each(|(at, buckets)| joining.join.side(at).prefetch_evictions(buckets));
         }
-        let expires = out.step.phase == Phase::Deadline && self.query.expires <= out.now;
+        let expires = out.step.phase == Phase::Deadline && self.expiry <= out.due;
         // Without a join, what ends at the instant of expiry goes with the rest, in the order it began.
         if !expires || self.plan.join.is_some() {
             self.together(out, |windows, out| windows.iter_mut().for_each(|window| window.fire(out)));

@@ -41,7 +41,7 @@ impl Moves {
 pub fn accumulate(totals: &mut [Accumulator], aggregates: &[Aggregate], row: &impl Row, eval: &mut Eval) -> bool {
     let (mut computed, mut has_grown) = (Value::Null, false);
     for (total, Aggregate { function, argument }) in totals.iter_mut().zip(aggregates) {
-        has_grown |= total.push(*function, argument.lend(row, eval, &mut computed), None, eval);
+        has_grown |= total.push(*function, argument.lend(row, eval, &mut computed), None, &mut eval.faults);
     }
     computed.discard();
     has_grown
@@ -145,7 +145,7 @@ impl Groups {
                 self.prefetch_text(sooner);
             }
             for (total, aggregate) in self.totals[id].iter_mut().zip(summary.aggregates()) {
-                total.append_result(aggregate.function, slides, eval, &mut results);
+                total.append_result(aggregate.function, slides, &mut eval.faults, &mut results);
             }
             let group = Reading { event: &self.samples[id], previous: &[], results: &results };
             if summary.having.as_ref().is_none_or(|having| having.holds(&group, eval)) {

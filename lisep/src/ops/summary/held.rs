@@ -44,6 +44,16 @@ impl Argument {
         aggregates.iter().map(of_one).collect()
     }
 
+    /// `values` are the event's.
+    #[inline(always)]
+    pub fn among<'a>(&'a self, values: &'a [Value]) -> &'a Value {
+        match self {
+            Self::Kept(place) => &values[*place],
+            Self::Constant(value) => value,
+            Self::Unread => &NULL,
+        }
+    }
+
     pub fn place(&self) -> Option<usize> {
         if let Self::Kept(place) = self { Some(*place) } else { None }
     }
@@ -92,12 +102,7 @@ impl Held {
             let values = &mut self.values[event];
             if group != NONE {
                 for (total, argument) in self.groups.totals[group].iter_mut().zip(arguments) {
-                    let oldest = match argument {
-                        Argument::Kept(place) => &values[*place],
-                        Argument::Constant(value) => value,
-                        Argument::Unread => &NULL,
-                    };
-                    total.evict(oldest, event);
+                    total.evict(argument.among(values), event);
                 }
                 if let Some(events) = self.groups.by_key.get_mut(group) {
                     *events -= 1;
@@ -138,6 +143,12 @@ impl Held {
         let cursor = &mut self.cursors.reach(id)[call];
         *cursor = if list.len as usize == distance { list.oldest } else { self.links[*cursor].next };
         Some(*cursor)
+    }
+
+    /// `NONE` after the newest.
+    #[inline(always)]
+    pub fn after(&self, event: u32) -> u32 {
+        self.links[event].next
     }
 
     /// Oldest first.

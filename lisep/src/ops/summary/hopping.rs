@@ -167,7 +167,7 @@ impl Hopping {
                 let pairs = shared.groups.totals[group].iter_mut().zip(&shared.totals[id]);
                 pairs
                     .zip(summary.aggregates())
-                    .for_each(|((total, pane), own)| total.enter(own.function, pane, id, eval));
+                    .for_each(|((total, pane), own)| total.enter(own.function, pane, id, &mut eval.faults));
             }
             self.unentered = Some(next_of_bucket).filter(|next| *next != NONE);
         }

@@ -4,17 +4,21 @@
 //! sliding.rs   LAST, for all the statements that share it     held.rs      the events that it holds, by key
 //! folded.rs    BATCH, WHEN, SESSION and TUMBLE                groups.rs    the groups of those and of HOP
 //! hopping.rs   HOP, by panes                                  version_1.rs what older snapshots have instead
+//! over.rs      window functions on a stream                   partition.rs their frames over one key's held events
 //! ```
 
 mod folded;
 mod groups;
 mod held;
 mod hopping;
+mod over;
+mod partition;
 mod sliding;
 mod version_1;
 
 use std::sync::Arc;
 
+pub use over::Over;
 pub use sliding::{SlidingWindow, sharing_windows};
 pub use version_1::{OldGroups, OldWindow};
 

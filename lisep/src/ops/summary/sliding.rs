@@ -17,7 +17,7 @@ use crate::keyed::{FEWEST_WORTH_PREFETCHING, LOOK_AHEAD, NONE, Register, Strided
 use crate::model::{Config, StatementStats};
 use crate::ops::sweeps::Sweeps;
 use crate::ops::window::too_many_events;
-use crate::ops::{Deadline, FilterIndex, Interest, Operator, Shelves, load_counts};
+use crate::ops::{Deadline, FilterIndex, Interest, NO_DEADLINE, Operator, Shelves, expiry_of, load_counts};
 use crate::plan::{Plan, SourcePlan, Summary, WindowKind};
 use crate::time::NEVER;
 use crate::value::{Value, clear_values, push_clone};
@@ -65,7 +65,7 @@ pub struct SlidingWindow {
     aggregates: Vec<Aggregate>,
     pub(super) arguments: Vec<Argument>,
     max_events: usize,
-    expires: i64,
+    expiry: Deadline,
     /// After this long with no event, a key has nothing.
     quiet: i64,
     pub(super) held: Held,
@@ -82,8 +82,7 @@ pub struct SlidingWindow {
 impl SlidingWindow {
     /// The plans must be able to [share](sharing_windows) one.
     pub fn new(plans: &[Arc<Plan>], config: &Config) -> Self {
-        let source_of = |plan: &Plan| plan.sliding_source().map(|(source, expires)| (Arc::clone(source), expires));
-        let (source, expires) = source_of(&plans[0]).expect("the window was chosen for its source");
+        let source = Arc::clone(plans[0].sliding_source().expect("the window was chosen for its source").0);
         let mut aggregates: Vec<Aggregate> = Vec::new();
         let mut to_statement = |plan: &Arc<Plan>| {
             let own = summary_of(plan.sliding_source()?.0);
@@ -125,7 +124,7 @@ impl SlidingWindow {
             statements,
             aggregates,
             arguments,
-            expires,
+            expiry: expiry_of(&plans[0]),
             quiet,
             arrived: 0,
             dropped: 0,
@@ -244,15 +243,15 @@ impl SlidingWindow {
         let (totals, mut computed) = (held.groups.totals.reach(group), Value::Null);
         for (number, (total, Aggregate { function, argument })) in totals.iter_mut().zip(&self.aggregates).enumerate() {
             if source.excluding_current {
-                total.append_result(*function, true, &mut out.eval, results);
+                total.append_result(*function, true, &mut out.eval.faults, results);
             }
             let argument = argument.lend(&row, &mut out.eval, &mut computed);
-            total.push(*function, argument, Some(place), &mut out.eval);
+            total.push(*function, argument, Some(place), &mut out.eval.faults);
             if let Argument::Kept(place) = self.arguments[number] {
                 values[place].assign(argument);
             }
             if !source.excluding_current {
-                total.append_result(*function, true, &mut out.eval, results);
+                total.append_result(*function, true, &mut out.eval.faults, results);
             }
             Self::charge(statements, Some(number), out);
         }
@@ -373,11 +372,11 @@ impl Operator for SlidingWindow {
 
     #[inline]
     fn next_deadline(&self) -> Deadline {
-        (if self.has_expired { NEVER } else { self.sweeps.next().min(self.expires) }, Phase::Deadline)
+        if self.has_expired { NO_DEADLINE } else { (self.sweeps.next(), Phase::Deadline).min(self.expiry) }
     }
 
     fn fire(&mut self, out: &mut Outbox) {
-        if self.expires <= out.now {
+        if self.expiry <= out.due {
             (self.held, self.sweeps, self.has_expired) = (Held::default(), Sweeps::default(), true);
             return out.signal(self.statements[0].plan.index, FrameKind::Expired);
         }

@@ -253,7 +253,7 @@ fn sliding(
                 .for_each(|(to, from)| to.assign(from));
             let Some(((_, old_group), arguments)) = own else { continue };
             for (at, (aggregate, argument)) in summary.aggregates().iter().zip(arguments).enumerate() {
-                held.groups.totals.reach(group)[at].push(aggregate.function, argument, Some(place), eval);
+                held.groups.totals.reach(group)[at].push(aggregate.function, argument, Some(place), &mut eval.faults);
                 new.arguments[at].place().into_iter().for_each(|kept| held.values[place][kept].assign(argument));
             }
             held.groups.totals.reach(group);

@@ -76,9 +76,12 @@ pub trait Window: Send + std::any::Any {
 
 pub fn new(plan: &Arc<Plan>, index: usize, source: &Arc<SourcePlan>, config: &Config) -> Box<dyn Window> {
     let setting = Setting::new(plan, index, source, config);
-    let streams = plan.join.iter().flat_map(|join| &join.sources).filter(|source| !source.is_table);
+
     match source.window {
-        _ if source.is_unwindowed() && streams.count() == 1 => Box::new(passing::Passing::new(setting)),
+        _ if source.is_unwindowed() && plan.join.as_ref().is_some_and(|join| join.streams() == 1) => {
+            Box::new(passing::Passing::new(setting))
+        }
+        WindowKind::Elements => Box::new(passing::Passing::new(setting)),
         WindowKind::Batch { .. } | WindowKind::Session(_) => Box::new(PerKey::<batch::Gathered>::new(setting)),
         WindowKind::Periodic { .. } => Box::new(PerKey::<periodic::Periods>::new(setting)),
         WindowKind::LastCount(_) | WindowKind::LastTime(_) => Box::new(PerKey::<sliding::Sliding>::new(setting)),

@@ -1,4 +1,4 @@
-//! A stream with no window that is joined only with tables. No later row can meet its events, so it holds none.
+//! A stream with no window that is joined only with tables and lists. No later row can meet its events, so it holds none.
 
 use super::{Gathered, PerKey, Setting, Window};
 use crate::codec::{Decoded, Decoder};

@@ -3,14 +3,19 @@
 //! The result reads *logical* columns: a member (a source or an operand) and a slot of that member's type.
 //! A [`Fetches`] then turns those into places in the flat rows that travel between stages.
 
+mod aggregates;
 mod calls;
+mod elsewhere;
 mod names;
 mod output;
+mod slips;
+mod subquery;
 mod typed;
+mod windows;
 
 use std::sync::Arc;
 
-pub use calls::is_aggregate;
+pub use elsewhere::instead_of_word;
 use epl::Diagnostic;
 use epl::ast::{self, ExprKind, Name, Operator};
 pub use output::{Selected, is_grouped};
@@ -19,8 +24,9 @@ pub use typed::{Typed, family};
 use super::draft::Draft;
 use super::{Planned, refuse};
 use crate::expr::{Aggregate, Aspect, Column, Compile, Expr, Function, TextPattern};
-use crate::plan::{ContextPlan, TypeId};
-use crate::value::{Type, Value};
+use crate::plan::{ContextPlan, TypeId, Visibility, WindowCall};
+use crate::time::parse_date_literal;
+use crate::value::{Shape, TimeReader, Type, Value};
 
 /// A source of a `SELECT`, or an operand of a pattern.
 #[derive(Clone)]
@@ -31,9 +37,15 @@ pub struct Member {
     pub event_type: TypeId,
     /// A repetition, whose fields are lists.
     pub is_run: bool,
+    /// For an `UNNEST` of a field: its type and its slot.
+    pub list: Option<(TypeId, usize)>,
 }
 
 impl Member {
+    pub fn new(aliases: Vec<Name>, type_name: Name, event_type: TypeId) -> Self {
+        Self { aliases, type_name, event_type, is_run: false, list: None }
+    }
+
     pub fn name(&self) -> &Name {
         self.aliases.first().unwrap_or(&self.type_name)
     }
@@ -52,6 +64,19 @@ pub struct Binder<'d, 'a> {
     /// `Err` says why there can be none here.
     pub aggregates: Result<Vec<Aggregate>, &'static str>,
     pub previous: Result<Vec<(Expr, usize)>, &'static str>,
+    pub windows: Result<Vec<WindowCall>, &'static str>,
+    pub named_windows: Vec<(Name, ast::Over)>,
+    /// No source has a window, so window functions see the rows so far.
+    pub is_on_a_stream: bool,
+    /// The columns before this one that have aggregates, which a window function may name.
+    totals_so_far: Vec<(String, Typed)>,
+    /// The columns are to get other names.
+    pub names_are_ignored: bool,
+    /// Those of the lambdas and the tables of the subqueries around the expression, the innermost last.
+    parameters: Vec<Name>,
+    tables: Vec<Member>,
+    /// How many of those tables an aggregate may read here.
+    tables_to_aggregate: usize,
     pub has_window_bounds: bool,
     pub uses_causes: bool,
     /// Where `->>` is used.
@@ -76,6 +101,14 @@ impl<'d, 'a> Binder<'d, 'a> {
             columns: Vec::new(),
             aggregates: Err("an aggregate cannot stand here; a condition on one goes in HAVING"),
             previous: Err("PREV needs one source with a LAST window, and cannot stand in its FILTER or PER"),
+            windows: Err("a window function stands among a SELECT's columns, or in its QUALIFY or ORDER BY"),
+            named_windows: Vec::new(),
+            is_on_a_stream: false,
+            totals_so_far: Vec::new(),
+            names_are_ignored: false,
+            parameters: Vec::new(),
+            tables: Vec::new(),
+            tables_to_aggregate: 0,
             has_window_bounds: false,
             uses_causes: false,
             uses_ancestry: None,
@@ -84,8 +117,12 @@ impl<'d, 'a> Binder<'d, 'a> {
 
     /// For expressions over one event.
     pub fn of_one(draft: &'d mut Draft<'a>, type_name: &Name, event_type: TypeId) -> Self {
-        let member = Member { aliases: Vec::new(), type_name: type_name.clone(), event_type, is_run: false };
+        let member = Member::new(Vec::new(), type_name.clone(), event_type);
         Self { own: Some(0), ..Self::new(draft, vec![member]) }
+    }
+
+    pub fn is_elements(&self, member: usize) -> bool {
+        self.draft.layout(self.members[member].event_type).visibility == Visibility::Elements
     }
 
     pub fn expr(&mut self, expr: &ast::Expr) -> Planned<Expr> {
@@ -122,7 +159,7 @@ impl<'d, 'a> Binder<'d, 'a> {
             ExprKind::Float(float) => Typed::constant((*float).into()),
             ExprKind::Text(text) => Typed::constant(text.as_str().into()),
             ExprKind::Duration(duration) => Typed::constant(Value::milliseconds(duration.micros)),
-            ExprKind::Path(path) => self.path(path)?,
+            ExprKind::Path(path) => self.path(path).inspect(|bound| self.warn_of_foreign_word(path, bound))?,
             ExprKind::Negate(inner) => {
                 let inner = self.typed(inner)?.expecting(&[Type::Float], inner.span)?;
                 Typed { expr: Expr::Call(Function::Negate, vec![inner.expr]), ..inner }
@@ -133,6 +170,7 @@ impl<'d, 'a> Binder<'d, 'a> {
             ExprKind::IsNull(inner) => Typed::truth(Expr::IsNull(boxed(self.typed(inner)?))),
             ExprKind::Binary(left, operator, right) => self.binary(left, *operator, right)?,
             ExprKind::In(value, choices) => {
+                self.warn_of_quoted_name(value, &choices[0]);
                 let value = self.typed(value)?;
                 let choices = choices.iter().map(|choice| {
                     let bound = self.typed(choice)?;
@@ -142,6 +180,7 @@ impl<'d, 'a> Binder<'d, 'a> {
                 Typed::truth(Expr::In(boxed(value), choices))
             }
             ExprKind::Between(value, low, high) => {
+                self.warn_of_quoted_name(value, low);
                 let value = self.typed(value)?;
                 let mut bound = |limit: &ast::Expr, operator| -> Planned<Expr> {
                     let bound = self.typed(limit)?;
@@ -149,7 +188,7 @@ impl<'d, 'a> Binder<'d, 'a> {
                     Ok(Expr::Compare(Box::new(value.expr.clone()), operator, Box::new(bound)))
                 };
                 let both = Expr::And(vec![bound(low, Operator::GreaterOrEqual)?, bound(high, Operator::LessOrEqual)?]);
-                Typed::truth(within_size(both, expr.span)?)
+                within_size(&both, 1, expr.span).map(|()| Typed::truth(both))?
             }
             ExprKind::Case(arms, otherwise) => {
                 let arms = arms.iter().map(|(condition, result)| Ok((self.condition(condition)?, self.expr(result)?)));
@@ -159,10 +198,69 @@ impl<'d, 'a> Binder<'d, 'a> {
                 Typed::unknown(Expr::Case(arms, Box::new(otherwise)))
             }
             ExprKind::Cast(inner, to) => Typed::of(self.expr(inner)?.cast(*to, &self.draft.catalog.calendar), *to),
-            ExprKind::Call(call) => match call.as_path() {
-                Some((cast, path)) => self.path_into_cast(cast, &path)?,
-                None => self.call(call, expr.span)?,
-            },
+            ExprKind::Call(call) => self.call(call, expr.span)?,
+            ExprKind::Member(inner, path) => self.path_into(inner, path)?,
+            ExprKind::Subquery(select) => self.scalar_subquery(select, expr.span)?,
+            ExprKind::Exists(select) => self.exists(select, expr.span)?,
+            ExprKind::InSubquery(value, select) => self.in_subquery(value, select, expr.span)?,
+            _ => self.rarer(expr)?,
+        })
+    }
+
+    /// Apart from [`typed`](Self::typed), whose frame is on the stack once for each level of an expression.
+    #[inline(never)]
+    fn rarer(&mut self, expr: &ast::Expr) -> Planned<Typed> {
+        let calendar = &self.draft.catalog.calendar;
+        Ok(match &expr.kind {
+            ExprKind::CaseOf(value, arms, otherwise) => {
+                let (value, mut bound) = (self.typed(value)?, Vec::new());
+                within_size(&value.expr, arms.len(), expr.span)?;
+                for (choice, result) in arms {
+                    let own = self.typed(choice)?;
+                    bound.push((
+                        value.expr.clone().compare(Operator::Equal, self.comparable(own, choice.span, &value)?),
+                        self.expr(result)?,
+                    ));
+                }
+                Typed::unknown(Expr::Case(
+                    bound,
+                    Box::new(otherwise.as_ref().map_or(Ok(Expr::NULL), |own| self.expr(own))?),
+                ))
+            }
+            ExprKind::TryCast(inner, to) => {
+                Typed::of(Expr::Call(Function::TryCast(*to, calendar.clone()), vec![self.expr(inner)?]), *to)
+            }
+            ExprKind::Extract(part, time) => self.extract(part, time)?,
+            ExprKind::Timestamp(date) => {
+                let local = TimeReader::plain(calendar.zone.clone(), None).read(&date.text.as_str().into());
+                let time = parse_date_literal(&date.text)
+                    .or(local)
+                    .map_err(|error| Diagnostic::error(date.span, error.to_string()))?;
+                Typed::constant(time.into())
+            }
+            ExprKind::List(elements) => Typed::of(folded(Function::List, self.exprs(elements)?), Type::List),
+            ExprKind::Record(fields) => {
+                let mut seen = ahash::AHashSet::new();
+                if let Some((name, _)) = fields.iter().find(|(name, _)| !seen.insert(&name.text)) {
+                    return refuse(name.span, format!("`{}` is listed twice", name.text));
+                }
+                let values = fields.iter().map(|(_, value)| self.expr(value)).collect::<Planned<_>>()?;
+                Typed::of(
+                    folded(Function::Record(Shape::of(fields.iter().map(|(name, _)| &*name.text))), values),
+                    Type::Record,
+                )
+            }
+            ExprKind::Index(within, place) => {
+                if place.kind == ExprKind::Int(0) {
+                    self.draft.warnings.push(
+                        Diagnostic::warning(place.span, "places count from 1, so this is always NULL")
+                            .help("write [1]"),
+                    );
+                }
+                let within = self.typed(within)?.expecting(&[Type::List, Type::Record, Type::Text], within.span)?;
+                Typed::unknown(Expr::Call(Function::Index, vec![within.expr, self.expr(place)?]))
+            }
+            _ => return refuse(expr.span, "a lambda stands only in LIST_FILTER and LIST_TRANSFORM"),
         })
     }
 
@@ -185,13 +283,34 @@ impl<'d, 'a> Binder<'d, 'a> {
                 self.uses_ancestry =
                     self.uses_ancestry.or((operator == CausesIndirectly).then_some(left.span.to(right.span)));
                 let function = if operator == Causes { Function::Causes } else { Function::CausesIndirectly };
-                let traces = vec![self.event(left, Aspect::Trace)?, self.event(right, Aspect::Trace)?];
+                let help =
+                    "arrows test whether one event caused another; for a field, write `a.b` or `PARSE_JSON(text).b`";
+                let traces =
+                    [left, right].into_iter().map(|side| self.event(side, Aspect::Trace)).collect::<Planned<_>>();
+                let traces = traces.map_err(|error| if self.pattern.is_none() { error.help(help) } else { error })?;
                 return Ok(Typed::truth(Expr::Call(function, traces)));
             }
             _ => {}
         }
         let (a, b) = (self.typed(left)?, self.typed(right)?);
+        if !matches!(operator, Concat | Add | Subtract | Multiply | Divide | Remainder) {
+            self.warn_of_quoted_name(left, right);
+        }
         Ok(match operator {
+            IsDistinctFrom => {
+                let b = self.comparable(b, right.span, &a)?;
+                [&a.expr, &b].into_iter().try_for_each(|side| within_size(side, 3, left.span))?;
+                let (lacks_a, lacks_b) = (a.expr.clone().tested_for_null(), b.clone().tested_for_null());
+                let arms = vec![(lacks_a, Expr::Not(Box::new(lacks_b.clone()))), (lacks_b, Expr::of(true))];
+                Typed::truth(Expr::Case(arms, Box::new(a.expr.compare(NotEqual, b))))
+            }
+            ILike => {
+                let (a, b) = (a.expecting(&[Type::Text], left.span)?, b.expecting(&[Type::Text], right.span)?);
+                let function = Function::Like(compiled(right, |pattern| TextPattern::like(&pattern.to_lowercase()))?);
+                let pattern =
+                    if matches!(b.expr, Expr::Constant(_)) { b.expr } else { self.built_in("LOWER", vec![b.expr]) };
+                Typed::truth(Expr::Call(function, vec![self.built_in("LOWER", vec![a.expr]), pattern]))
+            }
             InList => {
                 Typed::truth(Expr::Call(Function::InList, vec![a.expr, b.expecting(&[Type::List], right.span)?.expr]))
             }
@@ -221,18 +340,36 @@ impl<'d, 'a> Binder<'d, 'a> {
     }
 }
 
-/// `BETWEEN` repeats its operand, so nesting it would double the expression at every level.
-fn within_size(expr: Expr, span: epl::Span) -> Planned<Expr> {
+/// It is worked out now, if its arguments are constants.
+fn folded(function: Function, arguments: Vec<Expr>) -> Expr {
+    let constant = |own: &Expr| if let Expr::Constant(value) = own { Some(value.clone()) } else { None };
+    let value =
+        arguments.iter().map(constant).collect::<Option<Vec<_>>>().and_then(|values| function.call(&values).ok());
+    value.map_or(Expr::Call(function, arguments), Expr::Constant)
+}
+
+/// `NULLS FIRST` is one more key, before this one.
+pub fn push_sort_key(key: Expr, written: &ast::SortKey, keys: &mut Vec<Expr>, descending: &mut Vec<bool>) {
+    if written.nulls_first {
+        keys.push(key.clone().tested_for_null());
+        descending.push(true);
+    }
+    keys.push(key);
+    descending.push(written.descending);
+}
+
+/// `BETWEEN` and its like repeat an operand, so nesting them would multiply the expression at every level.
+fn within_size(expr: &Expr, copies: usize, span: epl::Span) -> Planned<()> {
     const LARGEST: usize = 10_000;
     fn size(expr: &Expr) -> usize {
         let mut total = 1;
         expr.for_each_child(|child| total += size(child));
         total
     }
-    if size(&expr) > LARGEST {
+    if size(expr) > 1 && size(expr) * copies > LARGEST {
         refuse(span, format!("this test is larger than the limit of {LARGEST} terms"))
     } else {
-        Ok(expr)
+        Ok(())
     }
 }
 

@@ -6,14 +6,14 @@ use epl::Diagnostic;
 use epl::ast::{self, ExprKind, Name};
 
 use super::{Binder, Typed};
-use crate::expr::{Aspect, Column, Expr};
+use crate::expr::{Aspect, BuiltIn, Column, Expr, Function};
 use crate::plan::{Path, TypeId};
 use crate::planner::draft::TypedSlot;
 use crate::planner::{Planned, refuse};
 use crate::value::{Text, Type, same_name};
 
 /// Follows the rest of a path into records.
-fn descend(start: Typed, path: &[Name]) -> Planned<Typed> {
+pub(super) fn descend(start: Typed, path: &[Name]) -> Planned<Typed> {
     let Some(first) = path.first() else { return Ok(start) };
     if path.len() > epl::MAX_NESTING as usize {
         return refuse(first.span, format!("this path is longer than the limit of {} names", epl::MAX_NESTING));
@@ -99,7 +99,9 @@ impl Binder<'_, '_> {
     /// An aspect of the event that `expr` names.
     pub(super) fn event(&mut self, expr: &ast::Expr, aspect: Aspect) -> Planned<Expr> {
         match &expr.kind {
-            ExprKind::Path(path) => Ok(Expr::aspect(self.member_named(path)?, aspect)),
+            ExprKind::Path(path) if !self.is_elements(self.member_named(path)?) => {
+                Ok(Expr::aspect(self.member_named(path)?, aspect))
+            }
             _ => refuse(expr.span, "expected the alias of an event"),
         }
     }
@@ -123,20 +125,23 @@ impl Binder<'_, '_> {
     /// A path that starts with a field of `member`; an empty one is the whole member.
     fn within(&mut self, member: usize, path: &[Name]) -> Planned<Typed> {
         if path.is_empty() {
-            return Ok(self.whole(member));
+            return Ok(if self.is_elements(member) { self.slot(member, (0, None)) } else { self.whole(member) });
         }
         let (slot, rest) = self.field_on(self.members[member].event_type, path)?;
+        if let Some((id, list)) = self.members[member].list.filter(|_| !rest.is_empty()) {
+            self.draft.watch(id, list, Path { names: texts(rest), is_in_text: false });
+        }
         descend(self.slot(member, slot), rest)
     }
 
     /// How many of a path's names make up a declared field's, which may have dots.
-    fn declared_start(&self, id: TypeId, path: &[Name]) -> Option<usize> {
+    pub(super) fn declared_start(&self, id: TypeId, path: &[Name]) -> Option<usize> {
         let mut lengths = (1..=path.len().min(epl::MAX_NESTING as usize)).rev();
         lengths.find(|length| self.draft.declares(id, &dotted(&path[..*length])) == Some(true))
     }
 
     /// The field that a path starts with, and the rest of it.
-    fn field_on<'p>(&mut self, id: TypeId, path: &'p [Name]) -> Planned<(TypedSlot, &'p [Name])> {
+    pub(super) fn field_on<'p>(&mut self, id: TypeId, path: &'p [Name]) -> Planned<(TypedSlot, &'p [Name])> {
         let length = self.declared_start(id, path).unwrap_or(1);
         let joined = Name { text: dotted(&path[..length]), span: path[0].span.to(path[length - 1].span) };
         let (field, rest) = (self.draft.field(id, &joined)?, &path[length..]);
@@ -146,10 +151,14 @@ impl Binder<'_, '_> {
         Ok((field, rest))
     }
 
-    /// `CAST(x AS RECORD).a.b`.
-    pub(super) fn path_into_cast(&mut self, cast: &ast::Expr, path: &[Name]) -> Planned<Typed> {
-        let (named_before, start) = (self.draft.fields_named.len(), self.typed(cast)?);
-        if let (Expr::Call(_, inner), &[field]) = (&start.expr, &self.draft.fields_named[named_before..])
+    /// `f(x).a.b`
+    pub(super) fn path_into(&mut self, inner: &ast::Expr, path: &[Name]) -> Planned<Typed> {
+        let (named_before, start) = (self.draft.fields_named.len(), self.typed(inner)?);
+        let parses = |own: &Function| {
+            matches!(own, Function::Cast(..) | Function::BuiltIn(BuiltIn { name: "PARSE_JSON", .. }, _))
+        };
+        if let (Expr::Call(function, inner), &[field]) = (&start.expr, &self.draft.fields_named[named_before..])
+            && parses(function)
             && matches!(inner[..], [Expr::Column(_)])
         {
             self.draft.watch(field.event_type, field.slot, Path { names: texts(path), is_in_text: true });
@@ -159,6 +168,11 @@ impl Binder<'_, '_> {
 
     pub(super) fn path(&mut self, path: &[Name]) -> Planned<Typed> {
         let first = &path[0];
+        if let Some(level) = self.parameters.iter().rposition(|own| own.is(&first.text)) {
+            return descend(Typed::unknown(Expr::Parameter(level as u16)), &path[1..]);
+        } else if let Some(field) = self.field_of_table(path)? {
+            return Ok(field);
+        }
         let alias = self.by_alias(first);
         if let Some(column) = self.column_named(&first.text).filter(|_| path.len() == 1 || alias.is_none()) {
             return descend(column.clone(), &path[1..]);

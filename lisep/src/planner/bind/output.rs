@@ -26,19 +26,20 @@ impl Selected {
 impl Binder<'_, '_> {
     pub fn all_fields(&mut self, member: usize, span: Span) -> Vec<Selected> {
         let qualifier = Some(Text::from(self.members[member].name().text.as_str()));
-        let Some(declared) = self.draft.layout(self.members[member].event_type).declared.clone() else {
+        let layout = self.draft.layout(self.members[member].event_type);
+        let (declared, Some(shape)) = (layout.declared.clone(), layout.known_fields().cloned()) else {
             return vec![Selected { value: self.whole(member), label: Label { name: None, qualifier }, span }];
         };
         self.draft
             .fields_named
-            .extend((0..declared.types.len()).map(|slot| NamedField::of(self.members[member].event_type, slot)));
-        let fields = declared.shape.names.iter().zip(&declared.types).enumerate();
-        let select = |(slot, (name, value_type)): (usize, (&Text, &_))| Selected {
-            value: self.slot(member, (slot, Some(*value_type))),
+            .extend((0..shape.names.len()).map(|slot| NamedField::of(self.members[member].event_type, slot)));
+
+        let select = |(slot, name): (usize, &Text)| Selected {
+            value: self.slot(member, (slot, declared.as_ref().map(|declared| declared.types[slot]))),
             label: Label { name: Some(name.clone()), qualifier: qualifier.clone() },
             span,
         };
-        fields.map(select).collect()
+        shape.names.iter().enumerate().map(select).collect()
     }
 
     /// `everything` gives the columns of a lone `*`.
@@ -56,12 +57,21 @@ impl Binder<'_, '_> {
                     if self.members[member].is_run {
                         return refuse(*span, "a repetition is a list; select it by its alias alone");
                     }
+                    if self.is_elements(member) && self.members[member].aliases.is_empty() {
+                        let label = Label { name: None, qualifier: Some(source.text.as_str().into()) };
+                        selected.push(Selected { value: self.slot(member, (0, None)), label, span: *span });
+                        continue;
+                    }
                     selected.extend(self.all_fields(member, *span));
                 }
                 Item::Expr(expr, Some(name)) => {
-                    selected.push(Selected::named(self.typed(expr)?, &name.text, name.span))
+                    let value = self.typed(expr)?;
+                    let is_total = value.expr.contains(&|inner| matches!(inner, Expr::Aggregate(_)));
+                    self.totals_so_far.extend(is_total.then(|| (name.text.clone(), value.clone())));
+                    selected.push(Selected::named(value, &name.text, name.span))
                 }
                 Item::Expr(expr, None) => {
+                    self.warn_of_quoted_field(expr);
                     selected.push(Selected { value: self.typed(expr)?, label: self.label_of(expr), span: expr.span })
                 }
             }
@@ -90,7 +100,7 @@ impl Binder<'_, '_> {
             if let Some(qualifier) = label.qualifier.take_if(|_| uses[&**name] > 1) {
                 *name = format!("{qualifier}.{name}").into();
             }
-            if !taken.insert(name.to_string()) {
+            if !taken.insert(name.to_string()) && !self.names_are_ignored {
                 return Err(
                     Diagnostic::error(*span, format!("two columns are named `{name}`")).help("rename one with AS")
                 );

@@ -155,8 +155,8 @@ fn members(draft: &mut Draft, operands: &[(&ast::Operand, bool)]) -> Planned<Vec
     for (operand, is_negated) in operands {
         let type_name = operand.trigger.event_type.clone();
         let aliases = operand.alias.iter().cloned().collect();
-        let member =
-            Member { aliases, event_type: draft.read_type(&type_name)?, type_name, is_run: operand.at_least.is_some() };
+        let event_type = draft.read_type(&type_name)?;
+        let member = Member { is_run: operand.at_least.is_some(), ..Member::new(aliases, type_name, event_type) };
         let is_nameless = |member: &Member, is_negated: bool| is_negated && member.aliases.is_empty();
         let collides = |(other, (_, other_is_negated)): (&Member, &(_, bool))| {
             !is_nameless(other, *other_is_negated) && other.name().is(&member.name().text)
@@ -231,6 +231,9 @@ fn output(
             binder.select(projection, the_match)?
         }
         Some(Action::Call(call)) => {
+            if call.filter.is_some() || call.over.is_some() || call.ignores_nulls || !call.order_by.is_empty() {
+                return refuse(call.name.span, "an action takes only its arguments");
+            }
             let config = &binder.draft.catalog.config;
             action = config.actions.iter().rev().find(|action| same_name(&action.name, &call.name.text)).cloned();
             if action.is_none() && !config.accept_any_action {

@@ -69,6 +69,21 @@ impl Gate<'_> {
         Ok(())
     }
 
+    /// Adds the rows that a script has declared. They are no events: the journal has the script, and they have no time.
+    pub fn fill<'r>(&mut self, rows: impl Iterator<Item = &'r (TypeId, Record)>) {
+        for (table, row) in rows {
+            let State { open, intakes, needs, .. } = &mut *self.state;
+            let (Some(intake), start) = (intakes.get(*table), open.values.len()) else { continue };
+            intake.write_fields(row.shape(), row.values(), true, open);
+            intake.finish(start, false, open).expect("the planner has converted its values").time = NO_TIME;
+            if needs.causes {
+                self.trace();
+            }
+            self.state.announce();
+        }
+        self.state.seal(self.entrance);
+    }
+
     /// A late event is reported with all its fields, so it is written again.
     #[cold]
     fn admit_late<T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission, start: usize) -> Admitted {

@@ -4,14 +4,16 @@
 //! own deadlines. Each depth has its own timers, or they would outrun the derived events.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::nodes::{Nodes, arm};
 use super::readers::{Readers, Scratch};
 use crate::data::{Allowance, Batch, Event, Events, Frame, FrameKind, Item, ItemKind, Outbox, Phase, Step};
+use crate::expr::TableCopies;
 use crate::model::{Notice, Stage};
-use crate::ops::NO_DEADLINE;
+use crate::ops::{NO_DEADLINE, update_copy};
 
 use crate::time::{NEVER, NO_TIME};
 use crate::value::Value;
@@ -40,6 +42,8 @@ pub struct Round<'a> {
 #[derive(Default)]
 pub struct Level {
     pub nodes: Nodes,
+    /// What its subqueries read. The evaluation has them while it runs.
+    pub tables: Option<Arc<TableCopies>>,
     next_item: usize,
     /// Where all readers of a type have one key, the chunk's items that are not another shard's. Otherwise it is empty.
     own_items: Vec<u32>,
@@ -60,6 +64,11 @@ pub struct Level {
     now: i64,
     derived_in_step: usize,
     scratch: Scratch,
+}
+
+#[inline(always)]
+fn is_copied(tables: &Option<Arc<TableCopies>>, item: &Item) -> bool {
+    tables.as_ref().is_some_and(|tables| tables.has(item.event_type.0))
 }
 
 impl Level {
@@ -122,6 +131,7 @@ impl Level {
         if self.is_merged && self.own_items.is_empty() && round.derived.is_empty() {
             self.find_own_items(round.chunk);
         }
+        out.eval.tables = self.tables.take();
         while let Some(item) = self.next_item_of_interest(round) {
             if self.next_item >= self.prefetched {
                 self.prefetch_text(round);
@@ -137,7 +147,7 @@ impl Level {
                 self.now = self.now.max(item.time);
                 self.dispatch(&round.chunk.event(self.next_item, number), round, &mut out);
                 self.next_item += 1;
-            } else if is_plain && let Some(source) = self.lone_source_of_events(round, &out.step) {
+            } else if is_plain && let Some(source) = self.lone_source_of_events(round, &out) {
                 self.now = self.now.max(item.time);
                 if let Some(depth) = source {
                     self.next_derived[depth] += 1;
@@ -171,7 +181,7 @@ impl Level {
                 break;
             }
         }
-
+        self.tables = out.eval.tables;
         reached
     }
 
@@ -185,7 +195,11 @@ impl Level {
         self.own_items.resize(items.len(), 0);
         let mut count = 0;
         for (item, at) in items[..items.len() - 1].iter().zip(0..) {
-            let readers = self.nodes.readers.get(item.event_type.index()).filter(|_| item.has_row() && !item.is_late);
+            let readers = self
+                .nodes
+                .readers
+                .get(item.event_type.index())
+                .filter(|_| item.has_row() && !item.is_late && !is_copied(&self.tables, item));
             self.own_items[count] = at;
             count += usize::from(readers.is_none_or(|readers| readers.may_own(&values[item.start as usize..])));
         }
@@ -245,8 +259,12 @@ impl Level {
     /// In most steps of a deeper level it reads one derived event at most, and not the input. This then gives that event's
     /// depth, and passes over the step's other events.
     #[inline(always)]
-    fn lone_source_of_events(&mut self, round: &Round, step: &Step) -> Option<Option<usize>> {
-        let is_read = |item: &Item| self.nodes.readers.get(item.event_type.index()).is_some_and(Readers::has_any);
+    fn lone_source_of_events(&mut self, round: &Round, out: &Outbox) -> Option<Option<usize>> {
+        let step = &out.step;
+        let is_read = |item: &Item| {
+            self.nodes.readers.get(item.event_type.index()).is_some_and(Readers::has_any)
+                || is_copied(&out.eval.tables, item)
+        };
         if is_read(&round.chunk.items[self.next_item]) || (step.item >= round.until.item && *step > round.until) {
             return None;
         }
@@ -274,7 +292,12 @@ impl Level {
         if let Some(Reverse(((time, phase), _))) =
             self.nodes.timers.peek().filter(|Reverse(((time, _), _))| *time.max(&self.now) <= input.time)
         {
-            step = Step { item: input.item, time: self.now.max(*time), phase: *phase, is_late: false };
+            step = Step {
+                item: input.item,
+                time: self.now.max(*time),
+                phase: Phase::Deadline.min(*phase),
+                is_late: false,
+            };
         }
         for (events, next) in round.derived.iter().zip(&self.next_derived) {
             step = events.steps.get(*next).map_or(step, |made_in| step.min(*made_in));
@@ -284,6 +307,7 @@ impl Level {
 
     fn run_step(&mut self, round: &Round, out: &mut Outbox) {
         let step = out.step;
+        out.eval.now = step.time;
         let item = &round.chunk.items[self.next_item];
         let is_input = step.phase == Phase::Input;
         let input = (is_input && matches!(item.kind, ItemKind::Event | ItemKind::Delete))
@@ -316,7 +340,7 @@ impl Level {
         }
         if step.phase == Phase::Deadline {
             take_turn(table_rows.len(), out);
-            self.fire(out);
+            self.fire(step.phase, out);
         }
         let (mut rows_made, mut frames_counted) = (0, out.batch.frames.len());
         for (event, at) in others.iter().zip(table_rows.len()..) {
@@ -334,7 +358,12 @@ impl Level {
         (out.now, out.allowance) = (step.time, None);
         take_turn(derived, out);
         match (step.phase, item.kind) {
-            (Phase::PeriodEnd, _) => self.fire(out),
+            (Phase::PeriodEnd, _) => self.fire(step.phase, out),
+            (Phase::Deadline, _)
+                if self.nodes.timers.peek().is_some_and(|Reverse(((_, phase), _))| *phase == Phase::Input) =>
+            {
+                self.fire(Phase::Input, out)
+            }
             (Phase::Input, ItemKind::End) => self.nodes.iter_mut().for_each(|node| node.finish(None, out)),
             (Phase::Input, ItemKind::HandOver) => {
                 let index = item.tag as u32;
@@ -353,9 +382,12 @@ impl Level {
     /// Gives the event to each operator that has a port whose filter it passes.
     #[inline(always)]
     fn dispatch(&mut self, event: &Event, round: &Round, out: &mut Outbox) {
+        if is_copied(&out.eval.tables, event.item) {
+            update_copy(event, out);
+        }
         let Some(readers) = self.nodes.readers.get_mut(event.item.event_type.index()) else { return };
         readers.offered += 1;
-        out.now = event.item.time;
+        (out.now, out.eval.now) = (event.item.time, out.step.time);
         if out.step.is_late && readers.any_uses_time() {
             self.late.push(self.next_item);
         }
@@ -388,9 +420,9 @@ impl Level {
         );
     }
 
-    fn fire(&mut self, out: &mut Outbox) {
-        let now = (out.step.time, out.step.phase);
-        out.now = out.step.time;
+    fn fire(&mut self, phase: Phase, out: &mut Outbox) {
+        let now = (out.step.time, phase);
+        (out.now, out.due) = (now.0, now);
         while let Some(&Reverse((deadline, number))) =
             self.nodes.timers.peek().filter(|Reverse((deadline, _))| *deadline <= now)
         {

@@ -167,7 +167,7 @@ impl Node {
     }
 
     pub fn fire(&mut self, out: &mut Outbox) {
-        if self.operator.next_deadline() <= (out.step.time, out.step.phase) {
+        if self.operator.next_deadline() <= out.due {
             let before = out.batch.frames.len();
             self.operator.fire(out);
             self.finish_frames(before, out);
@@ -193,7 +193,7 @@ impl Node {
     }
 
     pub fn rank(&self) -> u64 {
-        self.statements.iter().map(|plan| plan.rank).min().unwrap_or_default()
+        self.statements.iter().map(|plan| plan.order()).min().unwrap_or_default()
     }
 
     /// The operator's, and then one for each of its statements, which is empty unless that has `ONCE`.

@@ -7,6 +7,7 @@ use crate::codec::{Decoded, Decoder, Encoder, Malformed};
 use crate::error::Error;
 use crate::model::Listener;
 use crate::plan::{Catalog, Layout, Plan, Request, Role, Source, TypeNames};
+use crate::value::Record;
 
 impl Pipeline {
     pub(super) fn load_catalog(&self, input: &mut Decoder, listeners: Vec<Listener>) -> Result<Vec<Arc<Plan>>, Error> {
@@ -27,7 +28,12 @@ impl Pipeline {
         }
         let mut catalog = self.catalog.lock();
         (catalog.last_serial, catalog.numbered) = input.get()?;
-        names.iter().map(|name| Ok(Arc::clone(&catalog.find(name).ok_or(Malformed)?.plan))).collect()
+        for (table, rows) in input.get_since::<Vec<(String, Vec<Record>)>>(2)? {
+            let table = catalog.table(&table)?;
+            rows.iter().for_each(|row| _ = catalog.declare_row(table, row));
+        }
+        let plans = names.iter().map(|name| Ok(Arc::clone(&catalog.find(name).ok_or(Malformed)?.plan)));
+        plans.collect::<Result<_, Error>>().map(with_parts)
     }
 }
 
@@ -35,7 +41,7 @@ impl Pipeline {
 ///
 /// Returns the plans whose state is stored: the tables', then the statements' in their order.
 pub fn save_catalog(catalog: &Catalog, out: &mut Encoder) -> Vec<Arc<Plan>> {
-    out.list(catalog.layouts.values(), |layout, out| {
+    out.list(catalog.layouts.values().filter(|layout| layout.is_public()), |layout, out| {
         let fields = layout.fields.iter().filter(|_| layout.declared.is_none());
         out.put(&layout.name).list(fields, |field, out| _ = out.put(&field.name).put(&field.has_arrived.is_set()));
         out.put(&layout.is_read);
@@ -49,7 +55,14 @@ pub fn save_catalog(catalog: &Catalog, out: &mut Encoder) -> Vec<Arc<Plan>> {
         _ = out.text(&plan.id).put(&(plan.role == Role::Named)).put(&plan.rank).text(&plan.written)
     });
     out.put(&catalog.last_serial).put(&catalog.numbered);
-    [tables, statements].concat()
+    out.list(&catalog.declared_rows, |(table, rows), out| {
+        out.text(&catalog.layouts[table].name).list(rows.iter(), |(_, row), out| _ = out.put(row));
+    });
+    with_parts([tables, statements].concat())
+}
+
+fn with_parts(plans: Vec<Arc<Plan>>) -> Vec<Arc<Plan>> {
+    plans.iter().flat_map(|plan| plan.parts.iter().chain([plan])).cloned().collect()
 }
 
 fn load_layout(names: &TypeNames, input: &mut Decoder) -> Decoded<Arc<Layout>> {

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::Pipeline;
 use crate::model::{NoticeKind, Stage, StageStats, Stats};
-use crate::plan::{Role, Source, TypeId};
+use crate::plan::{Plan, Role, Source, TypeId};
 use crate::time::{NEVER, Timestamp};
 use crate::value::Record;
 
@@ -27,9 +27,17 @@ impl Pipeline {
         let statements = shown.map(|plan| {
             let mut own = figures.of(plan).cloned().unwrap_or_default();
             (own.id, own.rows) = (plan.id.clone(), plan.rows_delivered.load(Ordering::Relaxed));
-
-            own
-        });
+let is_private = |id: &TypeId| plan.private_types.iter().any(|private| private.0 == *id);
+let takes_input = |part: &Plan| matches!(&part.source, Source::Query(query) if query.sources.iter().any(|own| own.is_stream() && !is_private(&own.event_type)));
+own.events *= u64::from(plan.parts.is_empty() || takes_input(plan));
+for (part, more) in plan.parts.iter().filter_map(|part| Some((part, figures.of(part)?))) {
+ own.events += more.events * u64::from(takes_input(part));
+ (own.held, own.keys, own.bytes) = (own.held + more.held, own.keys + more.keys, own.bytes + more.bytes);
+ (own.forgotten, own.pending) = (own.forgotten + more.forgotten, own.pending + more.pending);
+ own.dropped += more.dropped;
+}
+own
+});
         let stages = self.metrics().map(|(stage, metrics)| {
             let seda::Metrics { threads, depth, handled: messages, wait, service, blocked, .. } = metrics;
             let depth = if stage == Stage::From { waiting_chunks } else { depth };

@@ -24,7 +24,8 @@ impl FromState {
         self.plans.set(plan.index, Some(Arc::clone(plan)));
         self.routes.resize(self.routes.len().max(index + 1), Route::default());
         self.inputs.ranks.resize(self.routes.len(), 0);
-        (self.routes[index], self.inputs.ranks[index]) = (plan.stages_with_work(), plan.rank);
+        (self.routes[index], self.inputs.ranks[index]) = (plan.stages_with_work(), plan.order());
+        self.with_subqueries.extend((!plan.lookups.is_empty()).then_some(plan.index));
         self.depths.add(plan, plan.produces.as_ref().is_some_and(|(made, _)| self.layouts[made].declared.is_some()));
         self.budget.iter_mut().filter(|_| plan.split.is_some()).for_each(|budget| budget.expect_more());
 
@@ -48,9 +49,11 @@ impl FromState {
         self.depths.remove(index);
         self.newcomers.remove(&(plan.serial, index));
         self.narrowed.remove(&index);
+        self.with_subqueries.remove(&index);
         self.troubles.retain(|own| own.statement != index);
         if let Source::Table(event_type, _) = &plan.source {
             self.tables.remove(event_type);
+            self.drop_copies_of(*event_type);
         }
         if let Some(depth) = self.level_of.set(index, None) {
             let mut parts = self.levels[depth].remove(index);
@@ -217,6 +220,7 @@ impl FromState {
         self.levels.extend((self.levels.len()..self.rounds).map(|depth| Shards::new(depth, shards)));
         self.levels.iter_mut().for_each(|shards| shards.settle(self.clock.now()));
         self.inputs.derived.resize_with(self.rounds, Events::default);
+        self.copy_tables_for_subqueries();
         self.is_arranged = true;
     }
 }

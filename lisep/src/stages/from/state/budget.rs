@@ -146,13 +146,13 @@ impl FromState {
         let (Some(mut budget), now, mut next) = (self.budget, self.clock.now(), Events::default()) else {
             return Events::default();
         };
-        let step = Step::before(self.inputs.first_item);
+        let (step, copies) = (Step::before(self.inputs.first_item), self.bytes_of_copies().iter().sum::<usize>());
         let mut tell = |notice: Notice| self.notices.push((step, notice));
         let mut holders: Vec<_> =
             Self::nodes(&mut self.levels).into_iter().map(|parts| Holder::weigh(parts, now)).collect();
         let sizes: Vec<usize> = holders.iter().map(Holder::all_bytes).collect();
         let waiting: usize = self.clock.sizes().map(|(_, bytes)| bytes).sum();
-        let grown = waiting + sizes.iter().sum::<usize>();
+        let grown = waiting + copies + sizes.iter().sum::<usize>();
         let (tables, mut total) = (grown - waiting - holders.iter().map(|own| own.bytes).sum::<usize>(), grown);
         let setting = format!("`max_memory` ({})", describe(budget.limit));
 

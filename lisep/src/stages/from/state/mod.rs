@@ -2,6 +2,7 @@
 
 mod arrange;
 mod budget;
+mod copies;
 mod depths;
 mod derive;
 mod eviction;
@@ -51,6 +52,8 @@ pub struct FromState {
     newcomers: BTreeMap<(u64, u32), (Arc<Plan>, u64)>,
     /// The first statement of each node that has lost others.
     narrowed: BTreeSet<u32>,
+    /// The statements that have subqueries over tables.
+    with_subqueries: BTreeSet<u32>,
     is_arranged: bool,
     /// Of the chunk that is being run.
     may_have_late: bool,
@@ -87,6 +90,7 @@ impl FromState {
             last_node_id: 0,
             chain: None,
             narrowed: BTreeSet::new(),
+            with_subqueries: BTreeSet::new(),
             layouts,
             plans,
             routes,
@@ -208,6 +212,7 @@ impl FromState {
             let sharers = &parts[0].statements;
             sharers.iter().for_each(|plan| stats[plan.index as usize].bytes += common.div_ceil(sharers.len()) as u64);
         }
+        self.report_copies(&mut stats);
         for plan in self.plans.iter() {
             all.set(plan.index, Some((Arc::clone(plan), std::mem::take(&mut stats[plan.index as usize]))));
         }

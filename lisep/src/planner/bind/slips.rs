@@ -1,0 +1,51 @@
+//! Expressions that run, and mean something else in other dialects.
+
+use epl::Diagnostic;
+use epl::ast::{self, ExprKind, Name};
+
+use super::{Binder, Typed, instead_of_word};
+use crate::expr::Expr;
+
+impl Binder<'_, '_> {
+    /// Backticks say that it is a field.
+    pub(super) fn warn_of_foreign_word(&mut self, path: &[Name], bound: &Typed) {
+        if let ([name], Expr::Column(column)) = (path, &bound.expr)
+            && let Some(meant) =
+                instead_of_word(&name.text).filter(|meant| self.has_window_bounds || !meant.starts_with("WINDOW"))
+            && self
+                .members
+                .get(usize::from(column.member))
+                .is_some_and(|own| self.draft.declares(own.event_type, &name.text).is_none())
+            && !self.draft.source[name.span.start..].starts_with('`')
+        {
+            let warning = Diagnostic::warning(name.span, format!("`{}` is read as a field", name.text));
+            self.draft.warnings.push(warning.help(format!("write {meant}; if it is a field, put it in backticks")));
+        }
+    }
+
+    /// For a column with no name of its own, or a key.
+    pub fn warn_of_quoted_field(&mut self, expr: &ast::Expr) {
+        self.draft.warnings.extend(self.doubt_of_quotes(expr, "this is the same in every row"));
+    }
+
+    /// `"k" = 'a'` compares two texts.
+    pub(super) fn warn_of_quoted_name(&mut self, left: &ast::Expr, right: &ast::Expr) {
+        use ExprKind::{Bool, Duration, Float, Int, Text, Timestamp};
+        if [left, right]
+            .iter()
+            .all(|side| matches!(side.kind, Text(_) | Int(_) | Float(_) | Bool(_) | Duration(_) | Timestamp(_)))
+        {
+            let doubt =
+                [left, right].into_iter().find_map(|side| self.doubt_of_quotes(side, "this compares two literals"));
+            self.draft.warnings.extend(doubt);
+        }
+    }
+
+    fn doubt_of_quotes(&self, expr: &ast::Expr, outcome: &str) -> Option<Diagnostic> {
+        let ExprKind::Text(text) = &expr.kind else { return None };
+        self.draft.source[expr.span.start..].starts_with(['"', '“', '”']).then(|| {
+            Diagnostic::warning(expr.span, format!("double quotes make text, so {outcome}"))
+                .help(format!("a field's name goes bare or in backticks: `{text}`"))
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! `WITH`, subqueries in `FROM` and `UNION ALL`. Each `SELECT` in them is a part of the statement: a plan of its own,
+//! whose rows are the events of a private type.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use epl::Diagnostic;
+use epl::ast::{self, Item, Name, Origin};
+
+use super::draft::{Draft, date};
+use super::select::{self, Destination};
+use super::{Planned, refuse};
+use crate::plan::{Plan, Role, TypeId, Visibility};
+use crate::time::NEVER;
+use crate::value::Shape;
+
+const MOST_PARTS: usize = 256;
+
+struct Composer<'d, 'a> {
+    draft: &'d mut Draft<'a>,
+    parts: Vec<Plan>,
+    expires: i64,
+}
+
+/// The type that the branches of a subquery make together.
+struct Rows<'n> {
+    id: TypeId,
+    /// As in `WITH name (columns)`.
+    renamed: &'n [Name],
+    /// Their places among the parts.
+    branches: Vec<usize>,
+}
+
+pub fn plan(draft: &mut Draft, select: &ast::Select) -> Planned<Plan> {
+    let mut dates = std::iter::once(select).chain(&select.union).flat_map(|branch| &branch.expires_on);
+    let (expires_on, again) = (dates.next(), dates.next());
+    if let Some(again) = again {
+        return refuse(again.span, "a statement expires only once");
+    }
+    let mut composer = Composer { draft, parts: Vec::new(), expires: expires_on.map_or(Ok(NEVER), date)? };
+    let plan = if select.union.is_empty() {
+        composer.within(select, |composer| composer.branch(select, Destination::Listeners))?
+    } else {
+        let name = Name { text: "union".to_owned(), span: select.sources[0].event_type.span };
+        let id = composer.rows_of(&name, &[], select, true)?;
+        select::plan(composer.draft, &all_of(name, select), &[id], Destination::Listeners, composer.expires)?
+    };
+    let parts = composer.parts.into_iter().map(Arc::new).collect();
+    Ok(Plan { parts, private_types: take(&mut draft.private_types), ..plan })
+}
+
+/// `SELECT * FROM name`, to where the statement's rows go.
+fn all_of(name: Name, statement: &ast::Select) -> ast::Select {
+    let projection = ast::Projection {
+        into: statement.projection.into.clone(),
+        distinct: false,
+        items: vec![Item::All(None, name.span)],
+    };
+    let (alias, columns, window, filter, join) = Default::default();
+    let sources = vec![ast::Source { event_type: name, origin: Origin::Type, alias, columns, window, filter, join }];
+    ast::Select { projection, sources, ..ast::Select::default() }
+}
+
+impl Composer<'_, '_> {
+    /// With the names of its `WITH` in reach.
+    fn within<T>(&mut self, select: &ast::Select, plan: impl FnOnce(&mut Self) -> Planned<T>) -> Planned<T> {
+        let outer = self.draft.commons.len();
+        for ast::Common { name, columns, select } in &select.with {
+            if self.draft.commons[outer..].iter().any(|(known, _)| known.is(&name.text)) {
+                return refuse(name.span, format!("WITH names `{}` twice", name.text));
+            }
+            let id = self.rows_of(name, columns, select, false)?;
+            self.draft.commons.push((name.clone(), id));
+            warn_of_recursion(self.draft, name, select);
+        }
+        let planned = plan(self);
+        self.draft.commons.truncate(outer);
+        planned
+    }
+
+    fn rows_of(&mut self, name: &Name, renamed: &[Name], select: &ast::Select, may_expire: bool) -> Planned<TypeId> {
+        let mut rows = Rows { id: self.draft.private_type(name, Visibility::Private), renamed, branches: Vec::new() };
+        self.add_branches(select, &mut rows, may_expire)?;
+        // All run at the depth of the deepest, so that their rows come in their order.
+        let mut reads: Vec<_> = rows.branches.iter().flat_map(|at| self.parts[*at].reads.iter().copied()).collect();
+        reads.sort_unstable();
+        reads.dedup();
+        rows.branches.iter().for_each(|at| self.parts[*at].reads = reads.clone());
+        Ok(rows.id)
+    }
+
+    fn add_branches(&mut self, select: &ast::Select, rows: &mut Rows, may_expire: bool) -> Planned<()> {
+        if let Some(date) = select.expires_on.as_ref().filter(|_| !may_expire) {
+            return Err(Diagnostic::error(date.span, "a subquery ends with its statement").help("put EXPIRES_ON last"));
+        }
+        self.within(select, |composer| {
+            composer.add_branch(select, rows)?;
+            select
+                .union
+                .iter()
+                .try_for_each(|branch| composer.add_branches(branch, rows, may_expire && branch.union.is_empty()))
+        })
+    }
+
+    fn add_branch(&mut self, select: &ast::Select, rows: &mut Rows) -> Planned<()> {
+        let (first, span) = (
+            rows.branches.first().map(|at| self.parts[*at].output.shape().cloned()),
+            select.sources[0].event_type.span,
+        );
+        let renamed = (!rows.renamed.is_empty()).then(|| Shape::of(rows.renamed.iter().map(|name| &*name.text)));
+        let columns = first.clone().unwrap_or(renamed);
+        let mut plan = self.branch(select, Destination::Subquery(rows.id, columns.as_ref()))?;
+        match (&first, plan.output.shape()) {
+            (None, Some(shape)) => self.draft.layout_mut(rows.id).fix_columns(shape),
+            (Some(None), Some(_)) => {
+                return Err(Diagnostic::error(
+                    span,
+                    "the first branch has `*` of an undeclared type, and this one has not",
+                )
+                .help("list the columns in both"));
+            }
+            _ => {}
+        }
+        let Some(place) = u8::try_from(self.parts.len()).ok() else {
+            return refuse(
+                span,
+                format!("this statement has more subqueries and branches than the limit of {MOST_PARTS}"),
+            );
+        };
+        self.draft.complete(&mut plan);
+        let (with, union) = Default::default();
+        let projection = ast::Projection { into: None, ..select.projection.clone() };
+        let text = ast::Select { with, union, projection, ..select.clone() }.to_string();
+        rows.branches.push(self.parts.len());
+        self.parts.push(Plan { role: Role::Part(place), text, ..plan });
+        Ok(())
+    }
+
+    fn branch(&mut self, select: &ast::Select, destination: Destination) -> Planned<Plan> {
+        let types = select.sources.iter().map(|source| self.type_of(source)).collect::<Planned<Vec<_>>>()?;
+        select::plan(self.draft, select, &types, destination, self.expires)
+    }
+
+    fn type_of(&mut self, source: &ast::Source) -> Planned<TypeId> {
+        let name = source.alias.as_ref().unwrap_or(&source.event_type);
+        match &source.origin {
+            Origin::Type => self.draft.source_type(&source.event_type),
+            Origin::Subquery(select) => self.rows_of(name, &source.columns, select, false),
+            Origin::Unnest { has_ordinality, .. } => {
+                if let Some(extra) = source.columns.get(1 + usize::from(*has_ordinality)) {
+                    return Err(Diagnostic::error(extra.span, "UNNEST gives one column, and WITH ORDINALITY one more")
+                        .help("name the element, and read its fields as `element.field`"));
+                }
+                let named = |at: usize, otherwise| source.columns.get(at).map_or(otherwise, |column| &*column.text);
+                let columns = [Some(named(0, &name.text)), has_ordinality.then(|| named(1, "ordinality"))];
+                let id = self.draft.private_type(name, Visibility::Elements);
+                self.draft.layout_mut(id).fix_columns(&Shape::of(columns.into_iter().flatten()));
+                Ok(id)
+            }
+        }
+    }
+}
+
+/// Inside its own definition, a name is still the event type's.
+fn warn_of_recursion(draft: &mut Draft, name: &Name, select: &ast::Select) {
+    let later = select.union.iter().flat_map(|branch| &branch.sources);
+    if let Some(own) = later.into_iter().find(|own| own.origin == Origin::Type && own.event_type.is(&name.text)) {
+        let warning = Diagnostic::warning(
+            own.event_type.span,
+            format!("this is the event type `{}`, since WITH is never recursive", name.text),
+        );
+        draft.warnings.push(warning.help("give the WITH another name"));
+    }
+}

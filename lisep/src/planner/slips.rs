@@ -1,0 +1,56 @@
+//! SQL that runs, and likely means something else than it was meant to.
+
+use epl::Diagnostic;
+use epl::ast::{self, JoinKind};
+
+use super::draft::Draft;
+use crate::plan::{OutputPlan, SourcePlan, WindowKind};
+
+pub fn check(draft: &mut Draft, select: &ast::Select, sources: &[SourcePlan], output: &OutputPlan) {
+    let joins = select.sources.windows(2).filter_map(|pair| alias_meant_as_join(draft.source, &pair[0], &pair[1]));
+    let slips: Vec<_> = joins.chain(clauses_on_lone_rows(select, sources, output)).collect();
+    draft.warnings.extend(slips);
+}
+
+fn alias_meant_as_join(text: &str, left: &ast::Source, right: &ast::Source) -> Option<Diagnostic> {
+    let alias = left.alias.as_ref().filter(|alias| alias.is("RIGHT") || alias.is("FULL"))?;
+    let is_bare = text[left.event_type.span.end..alias.span.end].trim() == alias.text;
+    let is_before_join =
+        text[alias.span.end..].trim_start().get(..4).is_some_and(|word| word.eq_ignore_ascii_case("JOIN"));
+    (is_bare && is_before_join && matches!(right.join, Some((JoinKind::Inner, _)))).then(|| {
+        let message = format!("`{}` is read as an alias, so this is an inner join", alias.text);
+        Diagnostic::warning(alias.span, message)
+            .help("there is no RIGHT or FULL JOIN: swap the sources and write LEFT JOIN; if it is an alias, write AS before it")
+    })
+}
+
+fn clauses_on_lone_rows(select: &ast::Select, sources: &[SourcePlan], output: &OutputPlan) -> Vec<Diagnostic> {
+    let [source] = sources else { return Vec::new() };
+    let is_one_group =
+        output.grouping.as_ref().is_some_and(|grouping| grouping.keys.iter().all(|key| source.per.contains(key)));
+    if !(source.slides() || is_one_group || matches!(source.window, WindowKind::Batch { size: 1, .. })) {
+        return Vec::new();
+    }
+    let (at_source, is_per_key) =
+        (select.sources[0].event_type.span, is_one_group && !source.slides() && !source.per.is_empty());
+    let frames = if is_per_key {
+        "write GROUP BY in the place of PER, which gives each key a frame of its own"
+    } else {
+        "to act on many rows, give the source a window such as `TUMBLE 1 min`, with GROUP BY if it aggregates"
+    };
+    let distinct = "to drop repeats, write `ONCE PER columns WITHIN 1 h`, or `QUALIFY ROW_NUMBER() OVER (PARTITION BY columns) = 1`";
+    let limit = format!("for the first n rows, write `QUALIFY ROW_NUMBER() OVER () <= n` with no window; {frames}");
+    let clauses = [
+        output.distinct.then_some(("DISTINCT", at_source, distinct)),
+        select.order_by.first().map(|sort| ("ORDER BY", sort.key.span, frames)),
+        select.limit.filter(|limit| *limit > 0).map(|_| ("LIMIT", at_source, &*limit)),
+    ];
+    let warn = |(clause, span, help): (&str, _, &str)| {
+        Diagnostic::warning(
+            span,
+            format!("{clause} acts within a frame, and each frame here has one row, so it does nothing"),
+        )
+        .help(help)
+    };
+    clauses.into_iter().flatten().map(warn).collect()
+}
