@@ -39,8 +39,8 @@ public class Everyday {
 
     /** The windows are a millisecond longer, since SQL's RANGE includes its far end. */
     static Rules velocity(String key, String way) {
-        var chain = "@name('inner1') insert into Second select count(*) as a, KEY, ts from Visit#ext_timed(ts, 1001 msec) group by KEY; "
-            + "@name('inner2') insert into Ten select a, count(*) as b, KEY, ts from Second#ext_timed(ts, 10001 msec) group by KEY; "
+        var chain = "@name('inner1') insert into One select count(*) as a, KEY, ts from Visit#ext_timed(ts, 1001 msec) group by KEY; "
+            + "@name('inner2') insert into Ten select a, count(*) as b, KEY, ts from One#ext_timed(ts, 10001 msec) group by KEY; "
             + "select a as v, b, count(*) as c, KEY from Ten#ext_timed(ts, 60001 msec) group by KEY";
         var table = "create table Counts(KEY string primary key, a count(*), b count(*), c count(*)); "
             + "@name('inner1') into table Counts select count(*) as a from Visit#ext_timed(ts, 1001 msec) group by KEY; "
