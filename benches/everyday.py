@@ -73,9 +73,13 @@ def velocity() -> str:
                 check_rows("a peer", figures, runs[0], name, (1, 1, 1))
             ours, alone, *theirs, longer = map(rate, runs)
             rates = map(short, [ours, alone, *theirs])
-            rows.append([keys, f"{runs[0]['rows']:,}", *rates, f"**{short(ours / max(theirs))}**", f"{ours / longer:.2f}"])
+            rows.append(
+                [keys, f"{runs[0]['rows']:,}", *rates, f"**{short(ours / max(theirs))}**", f"{ours / longer:.2f}"]
+            )
     engines = ["LiSEP", "No threads", "Esper, chained", "Esper, a table"]
-    return table(["Million events a second, over 1 s, 10 s and 1 min", "Rows", *engines, "Times Esper", "At ten times"], rows)
+    return table(
+        ["Million events a second, over 1 s, 10 s and 1 min", "Rows", *engines, "Times Esper", "At ten times"], rows
+    )
 
 
 def memory() -> str:

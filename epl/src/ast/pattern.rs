@@ -12,7 +12,7 @@ pub struct Rule {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
     Select(Projection),
-    Call(Call),
+    Call(Box<Call>),
 }
 
 /// `Name = …`

@@ -22,8 +22,10 @@ pub const PATTERN_CLAUSES: &str = "WHERE CONTEXT KEY MODE WITHIN INTERVAL AT IF 
 pub fn rule(input: Input<'_>) -> Parsed<'_, Rule> {
     let unannounced = peek(alt((any_keyword("EACH UNMATCHED").map(drop), combinator.map(drop))));
     let (rest, ()) = alt((keyword("EVENT").map(drop), unannounced)).parse(input)?;
-    let action =
-        expect("`SELECT`, `INSERT INTO` or a call", alt((projection.map(Action::Select), call.map(Action::Call))));
+    let action = expect(
+        "`SELECT`, `INSERT INTO` or a call",
+        alt((projection.map(Action::Select), call.map(Box::new).map(Action::Call))),
+    );
     (pattern, opt(clause("IF", required_expression)), opt(clause("DO", action)), opt(once))
         .map(|(pattern, condition, action, once)| Rule { pattern, condition, action, once })
         .parse(rest)

@@ -136,8 +136,8 @@ fn is_the_time(binder: &Binder, order: &[Expr]) -> bool {
 fn add_checks_of_order(binder: &Binder, calls: &mut Vec<WindowCall>) {
     let skips_late = calls.iter().any(|call| matches!(running_frame(&call.extent), (Reach::Time(_), _)));
     let mut checks: Vec<WindowCall> = Vec::new();
-    for call in calls.iter().filter(|call| !call.order.is_empty() && !(skips_late && is_the_time(binder, &call.order)))
-    {
+    let needs_none = |call: &WindowCall| call.order.is_empty() || skips_late && is_the_time(binder, &call.order);
+    for call in calls.iter().filter(|call| !needs_none(call)) {
         if !checks.iter().any(|known| known.partition == call.partition && known.order == call.order) {
             let argument = if let [only] = &call.order[..] { only.clone() } else { Expr::List(call.order.clone()) };
             let extent = match running_frame(&call.extent) {

@@ -7,6 +7,7 @@ mod changes;
 mod clocks;
 mod determinism;
 mod extremes;
+mod habits;
 mod limits;
 mod losses;
 mod matcher;
