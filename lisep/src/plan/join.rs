@@ -58,9 +58,13 @@ impl JoinPlan {
         self.orders.iter().flat_map(|order| &order.steps).any(|step| step.unmatched != Unmatched::Never)
     }
 
+    pub fn has_unnest(&self) -> bool {
+        self.sources.iter().any(|source| source.elements.is_some())
+    }
+
     /// For messages.
     pub fn name(&self) -> &'static str {
-        if self.sources.iter().any(|source| source.elements.is_some()) { "UNNEST" } else { "join" }
+        if self.has_unnest() { "UNNEST" } else { "join" }
     }
 
     pub fn streams(&self) -> usize {

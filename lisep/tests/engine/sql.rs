@@ -107,6 +107,9 @@ fn what_would_be_too_large_is_reported() {
         let (rows, notices) = outcome(threadless(), &format!("SELECT {expr} FROM A"), std::slice::from_ref(&event));
         assert!(rows == json!([null]) && notices[0].contains("limit of 16 MiB"), "{expr}: {notices:?}");
     }
+    let nested = "SELECT c FROM (SELECT xs FROM A, UNNEST(xs) a, UNNEST([1, 2]) b), UNNEST(xs) c WHERE c < 0";
+    let (_, notices) = outcome(threadless(), nested, &[event.clone(), json!({"xs": [1]})]);
+    assert!(notices.len() == 1 && notices[0].contains("its UNNEST gave more than 1000000 rows"), "{notices:?}");
     for on in ["TRUE", "d < 0"] {
         let script = format!("SELECT d FROM A, UNNEST(xs) a, UNNEST(xs) b, UNNEST(xs) c JOIN UNNEST(xs) d ON {on}");
         let (rows, notices) = outcome(threadless(), &script, std::slice::from_ref(&event));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::data::{Allowance, Event, FrameKind, Outbox, Release};
+use crate::data::{Allowance, Event, FrameKind, Outbox, Release, Step};
 use crate::expr::{Expr, KeyKinds, Row};
 use crate::model::{Config, Notice, Stage};
 use crate::ops::join::Join;
@@ -15,6 +15,8 @@ pub struct Joining {
     detaches: bool,
     max_rows: usize,
     max_derived_events: usize,
+    /// An `UNNEST` of derived events has one limit for all of a step: the step, and what is left of the limit.
+    unnesting: Option<(Step, Allowance)>,
     /// Of the fields that it joins by, where no one shard sees all keys.
     key_kinds: KeyKinds,
 }
@@ -32,6 +34,8 @@ impl Joining {
             plan: Arc::clone(plan),
             max_rows: config.max_join_rows,
             max_derived_events: config.max_derived_events,
+            unnesting: (clause_of(plan).has_unnest() && plan.split().is_err())
+                .then_some((Step::LAST, Allowance::Spent)),
             key_kinds: KeyKinds::default(),
         })
     }
@@ -74,6 +78,15 @@ impl Joining {
             Some(Allowance::Rows(left)) => left.min(self.max_rows),
             None => self.max_rows,
         };
+        let mut unnesting = self.unnesting.as_mut().filter(|_| out.allowance.is_some());
+        if let Some(own) = unnesting.as_mut().filter(|own| own.0 != out.step) {
+            **own = (out.step, Allowance::Rows(self.max_rows));
+        }
+        let limit = match unnesting {
+            Some((_, Allowance::Spent)) => return self.join.drop_frame(),
+            Some((_, Allowance::Rows(left))) => limit.min(*left),
+            None => limit,
+        };
         // What a bounded step may make depends on its earlier frames.
         if self.detaches
             && out.allowance.is_none()
@@ -84,6 +97,11 @@ impl Joining {
             return out.batch.rows_searched += rows_held;
         }
         let rows = self.join.combine(clause_of(plan), limit, &mut out.batch.values, &mut out.eval);
+        if let Some((_, own)) = unnesting
+            && let Allowance::Rows(left) = *own
+        {
+            *own = rows.map_or(Allowance::Spent, |rows| Allowance::Rows(left.saturating_sub(rows)));
+        }
         if let Some(Allowance::Rows(left)) = out.allowance {
             // A frame that was too large has cost as much as the largest.
             let left = left.checked_sub(rows.unwrap_or(self.max_rows + 1));
