@@ -16,7 +16,7 @@ pub struct Lookup {
     pub probe: Vec<Expr>,
     pub checks: Option<Expr>,
     pub answer: Answer,
-    /// The answer changes only with the table.
+    /// The answer for a key changes only with that key's rows, and is worth keeping.
     pub is_steady: bool,
     /// Equal for those that can share an index.
     pub index: u128,
@@ -48,7 +48,7 @@ impl Lookup {
 
     pub fn indexed(self) -> Arc<Self> {
         // A steady answer is kept with the index.
-        let steady = self.is_steady.then_some((&self.probe, &self.checks, &self.answer));
+        let steady = self.is_steady.then_some((&self.checks, &self.answer));
         let signature = format!("{:?}", (self.table, &self.filter, &self.key, steady));
         Arc::new(Self { index: twox_hash::XxHash3_128::oneshot(signature.as_bytes()), ..self })
     }

@@ -18,16 +18,12 @@ impl Lookup {
     pub fn answer(&self, arguments: &[Value], eval: &mut Eval) -> Value {
         let tables = eval.tables.clone();
         let Some(index) = tables.as_ref().and_then(|tables| tables.index_of(self)) else { return Value::Null };
-        let search = |eval: &mut Eval| {
-            let probe = key_of(&self.probe, &Candidate([&[], arguments, &[]]), eval);
-            self.read(index.matches(&probe, eval), arguments, eval)
-        };
-        if !self.is_steady {
-            return search(eval);
-        }
-        let (answer, faults) = index.memo().get_or_init(|| {
+        let probe = key_of(&self.probe, &Candidate([&[], arguments, &[]]), eval);
+        let (matches, memo) = index.matches(&probe, eval);
+        let Some(memo) = memo else { return self.read(matches, arguments, eval) };
+        let (answer, faults) = memo.get_or_init(|| {
             let before = std::mem::take(&mut eval.faults);
-            (search(eval), std::mem::replace(&mut eval.faults, before))
+            (self.read(matches, arguments, eval), std::mem::replace(&mut eval.faults, before))
         });
         eval.faults = eval.faults.with(*faults);
         answer.clone()

@@ -29,8 +29,11 @@ struct Index {
     /// What indexing has met, which is told to whoever searches.
     kinds: KeyKinds,
     faults: Faults,
-    memo: OnceLock<(Value, Faults)>,
+    /// By chain, if the answers are steady.
+    memos: Strided<Memo>,
 }
+
+type Memo = OnceLock<(Value, Faults)>;
 
 #[derive(Clone, Copy, Default)]
 struct Link {
@@ -91,7 +94,9 @@ impl TableCopies {
             map.iter().map(|(id, _)| map.bytes_of(id) - heap_bytes(map.key(id))).sum()
         }
         let of_copy = |copy: &TableCopy| {
-            let of_index = |index: &Index| of_keys(&index.chains) + copy.rows.len() * size_of::<Link>();
+            let of_index = |Index { chains, memos, .. }: &Index| {
+                of_keys(chains) + copy.rows.len() * size_of::<Link>() + chains.len() * memos.width() * size_of::<Memo>()
+            };
             let records =
                 copy.rows.iter().map(|(_, (_, row))| row.heap_bytes().saturating_sub(heap_bytes(row.values())));
             of_keys(&copy.rows) + records.chain(copy.indexes.values().map(of_index)).sum::<usize>()
@@ -127,8 +132,9 @@ impl TableCopy {
 
 impl Index {
     fn of(lookup: &Arc<Lookup>, rows: &Keyed<(u64, Record)>) -> Self {
-        let (chains, kinds, faults, memo) = Default::default();
-        let mut index = Self { lookup: Arc::clone(lookup), chains, links: Strided::new(1), kinds, faults, memo };
+        let (chains, kinds, faults) = Default::default();
+        let memos = Strided::new(lookup.is_steady.into());
+        let mut index = Self { lookup: Arc::clone(lookup), chains, links: Strided::new(1), kinds, faults, memos };
         rows.ids_by(|(number, _)| *number).into_iter().for_each(|id| index.link(id, rows[id].1.values()));
         index
     }
@@ -141,8 +147,8 @@ impl Index {
         self.faults = self.faults.with(eval.faults);
         let Some(key) = key else { return self.links.reach(id)[0].chain = NONE };
         self.kinds.add(KeyKinds::of(&key));
-        self.memo.take();
         let chain = self.chains.find_or_insert(&key, || (id, NONE));
+        self.memos.reach(chain).fill_with(Memo::new);
         let previous = std::mem::replace(&mut self.chains[chain].1, id);
         self.links.reach(id)[0] = Link { chain, previous, next: NONE };
         self.links.get_mut(previous).iter_mut().for_each(|link| link.next = id);
@@ -151,7 +157,7 @@ impl Index {
     fn unlink(&mut self, id: u32) {
         let Link { chain, previous, next } = self.links[id][0];
         let Some((oldest, newest)) = self.chains.get_mut(chain) else { return };
-        self.memo.take();
+        self.memos.get_mut(chain).fill_with(Memo::new);
         *self.links.get_mut(previous).first_mut().map_or(oldest, |link| &mut link.next) = next;
         *self.links.get_mut(next).first_mut().map_or(newest, |link| &mut link.previous) = previous;
         if (previous, next) == (NONE, NONE) {
@@ -161,15 +167,12 @@ impl Index {
 }
 
 impl<'a> IndexedTable<'a> {
-    pub fn memo(self) -> &'a OnceLock<(Value, Faults)> {
-        &self.1.memo
-    }
-
-    pub fn matches(self, key: &[Value], eval: &mut Eval) -> Matches<'a> {
+    pub fn matches(self, key: &[Value], eval: &mut Eval) -> (Matches<'a>, Option<&'a Memo>) {
         let Index { ref chains, mut kinds, faults, .. } = *self.1;
         kinds.add(KeyKinds::of(key));
         eval.faults = eval.faults.with(if kinds.is_mixed() { faults.with(Faults::MISMATCH) } else { faults });
-        Matches(self, chains.find(key).map_or(NONE, |chain| chains[chain].0))
+        let Some(chain) = chains.find(key) else { return (Matches(self, NONE), None) };
+        (Matches(self, chains[chain].0), self.1.memos.get(chain).first())
     }
 }
 

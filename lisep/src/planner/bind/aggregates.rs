@@ -3,7 +3,7 @@
 use std::mem::{replace, take};
 use std::sync::Arc;
 
-use epl::ast::{self, Call, ExprKind};
+use epl::ast::{self, Call, ExprKind, Operator};
 use epl::{Diagnostic, Span};
 
 use super::{Binder, Fetches, Typed, push_sort_key};
@@ -15,6 +15,10 @@ use crate::value::Type;
 enum Finish {
     AsItIs,
     FirstElement,
+    /// Its result is the distinct values.
+    SumOfElements,
+    MeanOfElements,
+
     /// Its values are lists: the sort keys, and then the value that is meant.
     Sorted(Arc<[bool]>),
 }
@@ -63,6 +67,11 @@ impl Binder<'_, '_> {
         let mut expr = match own.finish {
             Finish::AsItIs => result,
             Finish::FirstElement => Expr::Call(Function::Index, vec![result, Expr::of(1)]),
+            Finish::SumOfElements => self.built_in("LIST_SUM", vec![result]),
+            Finish::MeanOfElements => {
+                let count = self.built_in("LEN", vec![result.clone()]);
+                self.built_in("LIST_SUM", vec![result]).calculate(Operator::Divide, count)
+            }
             Finish::Sorted(descending) => Expr::Call(Function::SortedLasts(descending), vec![result]),
         };
         if let Some(separator) = own.separator {
@@ -121,10 +130,17 @@ impl Binder<'_, '_> {
         let function = match function {
             Count if call.distinct => CountDistinct,
             Collect if call.distinct => CollectDistinct,
+            Sum | Avg if call.distinct && how != Aggregation::CountIf => {
+                finish = if function == Sum { Finish::SumOfElements } else { Finish::MeanOfElements };
+                CollectDistinct
+            }
             _ if !call.distinct || function.picks_one() => function,
             _ => {
-                return Err(Diagnostic::error(span, "DISTINCT is for COUNT, COLLECT, ARRAY_AGG and STRING_AGG")
-                    .help("for a sum, write LIST_SUM(COLLECT(DISTINCT x))"));
+                return Err(Diagnostic::error(
+                    span,
+                    "DISTINCT is for COUNT, SUM, AVG, COLLECT, ARRAY_AGG and STRING_AGG",
+                )
+                .help("group by the value in a subquery, and aggregate its rows"));
             }
         };
         let value_type = entry.result.or(first.value_type);

@@ -232,12 +232,13 @@ impl Binder<'_, '_> {
             }
         }
         others.iter_mut().for_each(|expr| localise(expr, true));
-        let is_steady = arguments.0.is_empty()
-            && !others
-                .iter()
-                .map(|own| &**own)
-                .chain(&conditions)
-                .any(|own| own.changes_with_time() || own.calls_the_host());
+        let is_steady = |own: &Expr| {
+            !own.changes_with_time()
+                && !own.calls_the_host()
+                && own.columns().iter().all(|column| usize::from(column.member) != Lookup::ARGUMENTS)
+        };
+        let has_steady_answer = others.iter().all(|own| is_steady(own));
+        let has_steady_index = !conditions.iter().any(Expr::calls_the_host);
 
         let reads_only = |expr: &Expr, member: usize| {
             !expr.changes_with_time() && expr.columns().iter().all(|own| usize::from(own.member) == member)
@@ -258,6 +259,12 @@ impl Binder<'_, '_> {
             Some((KeyField { members: member..member + 1, name: Some(name) }, field.name.clone()))
         };
         let ties = is_the_search.then(|| key.iter().zip(&probe).filter_map(tie).collect());
+        let reads_many_rows =
+            !conditions.is_empty() || !matches!(answer, Answer::Exists | Answer::Only { is_distinct: false, .. });
+        let is_steady = has_steady_answer
+            && has_steady_index
+            && conditions.iter().all(is_steady)
+            && (reads_many_rows || arguments.0.is_empty());
         let (table, table_key, checks) =
             (layout.id.0, layout.table_key().unwrap_or_default().to_vec(), Expr::all(conditions));
         let lookup = Lookup { table, table_key, filter, key, probe, checks, answer, is_steady, index: 0 }.indexed();
