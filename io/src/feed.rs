@@ -63,6 +63,11 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
     let known = session.known.borrow();
     let is_missed = |name: &&String| !known.iter().any(|came| same_name(&came.name, name));
     for name in session.input_types.iter().filter(is_missed).filter(|_| !session.watch.is_stopped()) {
+        // `VALUES` may have filled it.
+        if session.is_table(name) && !engine.flush().and_then(|()| engine.table_rows(name))?.is_empty() {
+            continue;
+        }
+
         session.watch.warn(&format!(
             "the rules read `{name}`, and no such event came; TYPE=FILE gives a file's events a type, as in {name}=FILE"
         ));

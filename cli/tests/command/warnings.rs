@@ -71,3 +71,13 @@ fn a_left_join_counts_the_rows_that_still_wait() {
     let done = run(rule, &["--until", "1970-01-02T00:00:00Z"], input);
     assert!(done.rows() == json!([[1], [3]]) && !done.stderr.contains("absence"), "{}", done.stderr);
 }
+
+#[test]
+fn a_table_is_missed_only_if_it_is_empty() {
+    let read = |fill: &str| {
+        let rules = format!("CREATE TABLE L (n INT) KEY n; {fill} SELECT a.n FROM A a JOIN L ON a.n = L.n");
+        run(&rules, &[], "{\"n\": 1}\n").stderr
+    };
+    assert!(read("").contains("no such event came"));
+    assert!(!read("INSERT INTO L VALUES (1);").contains("warning"));
+}

@@ -43,6 +43,7 @@ const FOREIGN: &[(&str, &str, &str)] = &[
     ),
     ("* EXCLUDE|EXCEPT|REPLACE", "leaving columns out of `*`", "list the columns"),
     ("DISTINCT ON (", "DISTINCT ON", "write `QUALIFY ROW_NUMBER() OVER (PARTITION BY key) = 1`"),
+    (") FILTER (", "FILTER without WHERE", "write `FILTER (WHERE condition)`"),
     ("INSERT INTO _ (", "a list of columns before SELECT", "name the columns in the SELECT, with AS"),
     ("( _ , _ )", "a row of values", "write a list: `[a, b] IN ([1, 2], [3, 4])`"),
     ("FROM|JOIN \"", "a name in double quotes", "write it bare, or in backticks"),
@@ -144,6 +145,12 @@ pub fn improve(mistake: Diagnostic, source: &str, start: usize, parses: impl Fn(
     let at = mistake.span.start;
     if mistake.message.contains("limit") || at < start || !source.is_char_boundary(at) {
         return mistake;
+    }
+    if mistake.help.is_none()
+        && source[..at].ends_with(|c: char| c.is_ascii_digit())
+        && source[at..].starts_with(['_', 'x'])
+    {
+        return mistake.help("write a number in decimal digits alone, such as 1000");
     }
     let before: Vec<Span> = tokens(&source[..at], start).collect();
     let before = &before[before.len().saturating_sub(LOOK_BACK)..];

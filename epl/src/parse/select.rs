@@ -123,7 +123,10 @@ fn item(input: Input<'_>) -> Parsed<'_, Item> {
     // Between two bare names, a comma is likelier to be missing.
     let is_bare = matches!(&expr.kind, ExprKind::Path(path) if path.len() == 1);
     let ends_item = peek(alt((boundary, sure_clause_start.map(drop))));
-    let unannounced = verify(delimited(not(clause_start), name, ends_item), |_: &Name| !is_bare);
+    let unannounced = verify(delimited(not(clause_start), name, ends_item), |own: &Name| {
+        // `1_000` is no number with an alias.
+        !is_bare && own.span.start > expr.span.end
+    });
     let (rest, label) = opt(alt((preceded(keyword("AS"), expect("a column name", label)), unannounced))).parse(rest)?;
     Ok((rest, Item::Expr(expr, label)))
 }

@@ -32,7 +32,10 @@ impl Display for Select {
         clause(f, "LIMIT", self.limit)?;
         clause(f, "EXPIRES_ON", &self.expires_on)?;
         self.union.iter().try_for_each(|branch| {
-            let is_plain = branch.with.is_empty() && branch.union.is_empty();
+            let is_plain = branch.with.is_empty()
+                && branch.union.is_empty()
+                && branch.order_by.is_empty()
+                && branch.limit.is_none();
             if is_plain { write!(f, " UNION ALL {branch}") } else { write!(f, " UNION ALL ({branch})") }
         })
     }

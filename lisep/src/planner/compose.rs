@@ -9,8 +9,9 @@ use epl::ast::{self, Item, Name, Origin};
 
 use super::draft::{Draft, date};
 use super::select::{self, Destination};
+use super::slips::clauses_after_a_union;
 use super::{Planned, refuse};
-use crate::plan::{Plan, Role, TypeId, Visibility};
+use crate::plan::{Plan, Role, SourcePlan, TypeId, Visibility};
 use crate::time::NEVER;
 use crate::value::Shape;
 
@@ -46,6 +47,7 @@ pub fn plan(draft: &mut Draft, select: &ast::Select) -> Planned<Plan> {
         select::plan(composer.draft, &all_of(name, select), &[id], Destination::Listeners, composer.expires)?
     };
     let parts = composer.parts.into_iter().map(Arc::new).collect();
+    draft.delayed_types.clear();
     Ok(Plan { parts, private_types: take(&mut draft.private_types), ..plan })
 }
 
@@ -93,6 +95,7 @@ impl Composer<'_, '_> {
         if let Some(date) = select.expires_on.as_ref().filter(|_| !may_expire) {
             return Err(Diagnostic::error(date.span, "a subquery ends with its statement").help("put EXPIRES_ON last"));
         }
+        self.draft.warnings.extend(clauses_after_a_union(self.draft.source, select));
         self.within(select, |composer| {
             composer.add_branch(select, rows)?;
             select
@@ -127,6 +130,12 @@ impl Composer<'_, '_> {
                 format!("this statement has more subqueries and branches than the limit of {MOST_PARTS}"),
             );
         };
+        let holds_back = |own: &Arc<SourcePlan>| {
+            !(own.slides() || own.is_unwindowed()) || self.draft.delayed_types.contains(&own.event_type)
+        };
+        if plan.output.grouping.is_none() && plan.lone_source().is_some_and(holds_back) {
+            self.draft.delayed_types.push(rows.id);
+        }
         self.draft.complete(&mut plan);
         let (with, union) = Default::default();
         let projection = ast::Projection { into: None, ..select.projection.clone() };

@@ -28,9 +28,11 @@ pub struct Draft<'a> {
     pub change: Change,
     /// For a subscription to a table's updates.
     pub reads_tables_as_streams: bool,
-    /// These three are about the statement that is being planned.
+    /// These four are about the statement that is being planned.
     pub warnings: Vec<Diagnostic>,
     pub private_types: Vec<PrivateType>,
+    /// Those whose rows are events that a window has held back.
+    pub delayed_types: Vec<TypeId>,
     /// What `WITH` has named, the innermost last.
     pub commons: Vec<(Name, TypeId)>,
     /// The rest are about the statement, or the part of one, that is being planned.
@@ -67,6 +69,7 @@ impl<'a> Draft<'a> {
             fields_named,
             paths_named,
             shared_names,
+            delayed_types: Vec::new(),
         }
     }
 

@@ -101,7 +101,7 @@ pub fn check_windows(written: &[&ast::Source], sources: &[SourcePlan]) -> Planne
         written.iter().zip(sources).filter(|(_, source)| source.is_stream()).map(|(written, _)| written).collect();
     if streams.is_empty() {
         return Err(Diagnostic::error(written[0].event_type.span, "a table releases no rows on its own")
-            .help("join it with a stream of events"));
+            .help("join it with a stream of events, in the same SELECT and by its own name"));
     }
     match streams.iter().find(|stream| stream.window.is_none() && streams.len() > 1) {
         Some(stream) => {

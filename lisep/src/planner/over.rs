@@ -32,7 +32,8 @@ pub fn prepare(binder: &mut Binder, select: &ast::Select, sources: &[SourcePlan]
         let mut without = select.clone();
         without.sources.iter_mut().for_each(|source| source.window = None);
         format!(
-            "a frame such as `ROWS 9 PRECEDING` or `RANGE 1 h PRECEDING` says how far back a function looks, so write: {without}"
+            "a frame such as `ROWS 9 PRECEDING` or `RANGE 1 h PRECEDING` says how far back a function looks, and \
+             PARTITION BY for which key, so put those in OVER, and write: {without}"
         )
     };
     Err(Diagnostic::error(call.span, "OVER does not go with a LAST window").help(help))
@@ -105,17 +106,23 @@ fn check_frames(binder: &mut Binder, calls: &[WindowCall]) -> Planned<()> {
             _ => {}
         }
     }
+    let help = if binder.members.iter().any(|own| binder.draft.delayed_types.contains(&own.event_type)) {
+        "a subquery's rows have the time at which its window releases them, so put the function in the subquery"
+    } else {
+        "make it the time, with `TIME field` in CREATE EVENT or the setting `time_field`; or leave ORDER BY out"
+    };
     binder.draft.warnings.extend(doubted.map(|span| {
         Diagnostic::warning(span, "on a stream, RANGE goes by the event's time, and this ORDER BY names something else")
-            .help("make it the time, with `TIME field` in CREATE EVENT or the setting `time_field`; or leave ORDER BY out")
+            .help(help)
     }));
     Ok(())
 }
 
-/// A subquery's column is given the benefit of the doubt.
+/// A subquery's column is given the benefit of the doubt, unless its rows come later than their events.
 fn may_be_the_time(binder: &Binder, order: &[Expr]) -> bool {
     let is_private = |column: crate::expr::Column| {
-        !binder.draft.layout(binder.members[usize::from(column.member)].event_type).is_public()
+        let own = binder.members[usize::from(column.member)].event_type;
+        !binder.draft.layout(own).is_public() && !binder.draft.delayed_types.contains(&own)
     };
     is_the_time(binder, &order[..1]) || order[0].columns().into_iter().any(is_private)
 }
@@ -177,10 +184,9 @@ pub fn describe(plan: &OverPlan) -> Vec<String> {
         } else {
             "one list of events"
         };
-        format!(
-            "OVER: one look-up and {holds} per key, for frames of {}",
-            Vec::from_iter(own.frames.iter().map(frame)).join(", ")
-        )
+        let mut frames = Vec::from_iter(own.frames.iter().map(frame));
+        frames.dedup();
+        format!("OVER: one look-up and {holds} per key, for frames of {}", frames.join(", "))
     };
     plan.partitions.iter().map(partition).collect()
 }

@@ -12,15 +12,33 @@ pub fn check(draft: &mut Draft, select: &ast::Select, sources: &[SourcePlan], ou
     draft.warnings.extend(slips);
 }
 
+/// In SQL these clauses would sort and cut the whole union.
+pub fn clauses_after_a_union(text: &str, select: &ast::Select) -> Option<Diagnostic> {
+    let last = select.union.last().filter(|last| !last.order_by.is_empty() || last.limit.is_some())?;
+    let (first, at) = (select.sources[0].event_type.span, last.sources[0].event_type.span);
+    let between = text.get(first.end..at.start)?.to_ascii_uppercase();
+    let (_, after) = between.rsplit_once("UNION")?;
+    let is_bare = after.trim_start().strip_prefix("ALL").is_some_and(|rest| !rest.trim_start().starts_with('('));
+    is_bare.then(|| {
+        Diagnostic::warning(last.order_by.first().map_or(at, |sort| sort.key.span), "ORDER BY and LIMIT act on the last branch alone")
+            .help("for all rows, write `SELECT * FROM (… UNION ALL …) TUMBLE 1 min ORDER BY …`; if the branch is meant, put it in parentheses")
+    })
+}
+
 fn alias_meant_as_join(text: &str, left: &ast::Source, right: &ast::Source) -> Option<Diagnostic> {
-    let alias = left.alias.as_ref().filter(|alias| alias.is("RIGHT") || alias.is("FULL"))?;
+    const KINDS: [(&[&str], &str); 3] = [
+        (&["RIGHT", "FULL", "OUTER"], "there is no RIGHT or FULL JOIN: swap the sources and write LEFT JOIN"),
+        (&["ANTI", "SEMI"], "write `WHERE [NOT] EXISTS (SELECT … FROM Table …)`"),
+        (&["ASOF"], "keep the latest row per key in a table, or join `LAST 1 PER key`"),
+    ];
+    let alias = left.alias.as_ref()?;
+    let (_, instead) = KINDS.iter().find(|(words, _)| words.iter().any(|word| alias.is(word)))?;
     let is_bare = text[left.event_type.span.end..alias.span.end].trim() == alias.text;
     let is_before_join =
         text[alias.span.end..].trim_start().get(..4).is_some_and(|word| word.eq_ignore_ascii_case("JOIN"));
     (is_bare && is_before_join && matches!(right.join, Some((JoinKind::Inner, _)))).then(|| {
         let message = format!("`{}` is read as an alias, so this is an inner join", alias.text);
-        Diagnostic::warning(alias.span, message)
-            .help("there is no RIGHT or FULL JOIN: swap the sources and write LEFT JOIN; if it is an alias, write AS before it")
+        Diagnostic::warning(alias.span, message).help(format!("{instead}; if it is an alias, write AS before it"))
     })
 }
 

@@ -179,7 +179,9 @@ fn of_join(sources: &mut [SourcePlan], join: &JoinPlan, output: &OutputPlan) -> 
     let releases_at_once = |source: &&SourcePlan| {
         source.idle.is_none() && (source.slides() || matches!(source.window, WindowKind::Batch { size: 1, .. }))
     };
-    if tied.is_empty() {
+    if tied.is_empty() && join.has_unnest() {
+        return Err(Unsplit("it has an UNNEST; in a subquery of its own, that leaves the rest free to split"));
+    } else if tied.is_empty() {
         return Err(Unsplit("no one top-level field is equal in all of its sources"));
     } else if !streams.iter().all(releases_at_once) {
         return Err(Unsplit("its join makes one frame of what all keys release together"));

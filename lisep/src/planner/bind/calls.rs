@@ -93,6 +93,7 @@ impl Binder<'_, '_> {
     }
 
     pub(super) fn extract(&mut self, part: &Name, time: &ast::Expr) -> Planned<Typed> {
+        self.warn_of_part_of_a_difference(time);
         let entry = BuiltIn::named("DATE_PART").expect("the planner names only functions that there are");
         self.function(entry, &[ast::Expr { kind: ExprKind::Text(part.text.clone()), span: part.span }, time.clone()])
     }

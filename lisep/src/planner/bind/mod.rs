@@ -322,7 +322,10 @@ impl<'d, 'a> Binder<'d, 'a> {
                 };
                 Typed::truth(Expr::Call(function, vec![a.expr, b.expr]))
             }
-            Concat => Typed::of(Expr::Arithmetic(Box::new(a.expr), operator, Box::new(b.expr)), Type::Text),
+            Concat => {
+                self.warn_of_joined_lists([&a, &b], left.span.to(right.span));
+                Typed::of(Expr::Arithmetic(Box::new(a.expr), operator, Box::new(b.expr)), Type::Text)
+            }
             Add | Subtract | Multiply | Divide | Remainder => {
                 self.arithmetic((a, left.span), operator, (b, right.span))?
             }

@@ -1,10 +1,11 @@
 //! Expressions that run, and mean something else in other dialects.
 
-use epl::Diagnostic;
-use epl::ast::{self, ExprKind, Name};
+use epl::ast::{self, ExprKind, Name, Operator};
+use epl::{Diagnostic, Span};
 
 use super::{Binder, Typed, instead_of_word};
 use crate::expr::Expr;
+use crate::value::Type;
 
 impl Binder<'_, '_> {
     /// Backticks say that it is a field.
@@ -38,6 +39,25 @@ impl Binder<'_, '_> {
             let doubt =
                 [left, right].into_iter().find_map(|side| self.doubt_of_quotes(side, "this compares two literals"));
             self.draft.warnings.extend(doubt);
+        }
+    }
+
+    pub(super) fn warn_of_part_of_a_difference(&mut self, time: &ast::Expr) {
+        if let ExprKind::Binary(_, Operator::Subtract, less) = &time.kind
+            && !less.contains(&|inner| matches!(inner.kind, ExprKind::Duration(_)))
+            && matches!(less.kind, ExprKind::Path(_) | ExprKind::Call(_) | ExprKind::Timestamp(_))
+        {
+            let warning = Diagnostic::warning(time.span, "the difference of two times is a number, which has no parts");
+            self.draft.warnings.push(warning.help("for seconds, write `(later - earlier) / 1 s`"));
+        }
+    }
+
+    pub(super) fn warn_of_joined_lists(&mut self, sides: [&Typed; 2], span: Span) {
+        if sides.iter().any(|side| side.value_type == Some(Type::List))
+            && sides.iter().all(|side| side.value_type != Some(Type::Text))
+        {
+            let warning = Diagnostic::warning(span, "`||` makes text, even of lists");
+            self.draft.warnings.push(warning.help("for one list, write CONCAT(a, b)"));
         }
     }
 
