@@ -22,6 +22,7 @@ from keyed import budget, checkpoint, cores
 from nexmark import nexmark
 from on_kafka import kafka
 from serving import server
+from row_patterns import row_patterns
 from tables import short, table
 
 PAGE = ROOT / "docs" / "performance.md"
@@ -189,6 +190,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
         everyday,
         many_statements,
         velocity,
+        row_patterns,
         nexmark,
         memory,
         budget,

@@ -9,26 +9,30 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / "target" / "peers"
 DRIVE = str(ROOT / "target" / "release" / "drive")
-JAVA = ["java", "-XX:+UseParallelGC", "-Xms4g", "-Xmx4g", "-cp", f"{PEERS}/esper/*:{PEERS}/esper", "Driver"]
+JAVA = ["java", "-XX:+UseParallelGC", "-Xms4g", "-Xmx4g", "-cp"]
 DRIVERS = {
     "lisep": [DRIVE, "lisep"],
     "loop": [DRIVE, "loop"],
-    "esper": JAVA,
+    "esper": [*JAVA, f"{PEERS}/esper/*:{PEERS}/esper", "Driver"],
+    "flink": [*JAVA, f"{PEERS}/flink/*:{PEERS}/flink", "Driver"],
     "varpulis": [str(PEERS / "release" / "varpulis-driver")],
 }
 Figures = dict[str, Any]
 
 
 def build(sections: list[str]) -> None:
-    esper, varpulis = ROOT / "benches/peers/esper", ROOT / "benches/peers/varpulis"
+    varpulis = ROOT / "benches/peers/varpulis"
     targets = ["--bin", "drive", "--bin", "scaling"]
     if {"budget", "file", "nexmark", "server", "kafka"} & set(sections):
         targets += ["--bin", "lisep", "--features", "lisep-cli/kafka"]
-    commands = [
-        (ROOT, ["cargo", "build", "--release", *targets]),
-        (esper, ["mvn", "-q", "dependency:copy-dependencies", f"-DoutputDirectory={PEERS}/esper"]),
-        (esper, ["javac", "-cp", f"{PEERS}/esper/*", "-d", f"{PEERS}/esper", "Driver.java", "Everyday.java"]),
-    ]
+    commands = [(ROOT, ["cargo", "build", "--release", *targets])]
+    for peer in ["esper", "flink"] if "row_patterns" in sections else ["esper"]:
+        folder = ROOT / "benches/peers" / peer
+        sources = [*map(str, folder.glob("*.java")), "../Trade.java"]
+        commands += [
+            (folder, ["mvn", "-q", "dependency:copy-dependencies", f"-DoutputDirectory={PEERS}/{peer}"]),
+            (folder, ["javac", "-cp", f"{PEERS}/{peer}/*", "-d", f"{PEERS}/{peer}", *sources]),
+        ]
     if "workloads" in sections:
         commands.append((varpulis, ["cargo", "build", "--release", "--target-dir", str(PEERS)]))
     for folder, command in commands:

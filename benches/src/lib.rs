@@ -6,6 +6,7 @@
 pub mod everyday;
 pub mod loops;
 mod random;
+pub mod runs;
 pub mod workloads;
 
 use std::hint::black_box;

@@ -50,6 +50,19 @@ fn sql_survives_printing() {
     );
 }
 
+#[test]
+fn row_patterns_survive_printing() {
+    assert_survives_printing(
+        r#"SELECT * FROM (SELECT * FROM T) t FILTER v > 0 MATCH_RECOGNIZE (PARTITION BY k, LOWER(j) ORDER BY ts, id
+          MEASURES FINAL LAST(a.v, 1) AS l, RUNNING COUNT("b".*) n, COUNT(U.*) + final AS 'a b', final AND (running) AS x
+          ALL ROWS PER MATCH OMIT EMPTY MATCHES AFTER MATCH SKIP TO LAST LAST
+          PATTERN (^ a{2}? ("b" | () | (LAST (END))){,3} {- PERMUTE(a*?, (a | "!")+, a{2,}) -}?? (a+)* a{-a-} permute $)
+          WITHIN INTERVAL '1' HOUR SUBSET U = (a, "b"), V = (LAST) DEFINE "b" AS "b".v > PREV(v), LAST AS TRUE) AS m(a, b) LAST 3,
+        U MATCH_RECOGNIZE (ALL ROWS PER MATCH WITH UNMATCHED ROWS AFTER MATCH SKIP TO FIRST PATTERN (FIRST)) JOIN match_recognize ON TRUE;
+        SELECT final FROM T match_recognize WHERE running IN (1) ORDER BY final"#,
+    );
+}
+
 fn expressions() -> impl Strategy<Value = String> {
     let atoms = [
         "a",

@@ -21,6 +21,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         .clock(Clock::Event)
         .accept_any_action(true)
         .max_matches(100)
+        .max_instances(200)
         .max_join_rows(100);
     let engine = Engine::init(config).unwrap();
     if let Err(mistake) = engine.create_statements(text, []) {

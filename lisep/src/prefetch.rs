@@ -17,6 +17,13 @@ pub fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
+/// Every cache line of it.
+#[inline(always)]
+pub fn prefetch_whole<T>(item: &T) {
+    let first = std::ptr::from_ref(item).cast::<u8>();
+    (0..size_of::<T>()).step_by(64).chain([size_of::<T>() - 1]).for_each(|at| prefetch(first.wrapping_add(at)));
+}
+
 /// Its first byte and its last, which covers what is no longer than a cache line.
 #[inline(always)]
 pub fn prefetch_ends<T>(items: &[T]) {

@@ -106,7 +106,7 @@ public class Driver {
         var configuration = new Configuration();
         var common = configuration.getCommon();
         common.addEventType("Purchase", Order.class);
-        for (var type : List.of(Payment.class, Reading.class, Signal.class, Tick.class, Everyday.Visit.class, Everyday.Account.class)) common.addEventType(type);
+        for (var type : List.of(Payment.class, Reading.class, Signal.class, Tick.class, Trade.class, Everyday.Visit.class, Everyday.Account.class)) common.addEventType(type);
         for (int number = 1; number <= TYPES; number++) common.addEventType("E" + number, Signal.class);
         var threading = configuration.getRuntime().getThreading();
         threading.setInternalTimerEnabled(false);
@@ -276,6 +276,7 @@ public class Driver {
                     }).toArray()));
             }
             case "latency" -> latency(events);
+            case "v-shape", "rising-run", "alternation" -> Runs.measure(args[0], events, args[2]);
             default -> Everyday.measure(args[0], events, args[2]);
         }
         System.exit(0);

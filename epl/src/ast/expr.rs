@@ -50,8 +50,10 @@ pub enum ExprKind {
 pub struct Call {
     pub name: Name,
     pub distinct: bool,
-    /// As in `COUNT(*)`.
+    /// As in `COUNT(*)`. In `COUNT(A.*)` the variable is its argument.
     pub star: bool,
+    /// In `MEASURES`: `FINAL`, and not `RUNNING`.
+    pub is_final: bool,
     pub args: Vec<Expr>,
     pub order_by: Vec<SortKey>,
     pub ignores_nulls: bool,
@@ -62,7 +64,7 @@ pub struct Call {
 impl Call {
     pub fn of(name: Name, args: Vec<Expr>) -> Self {
         let (order_by, filter, over) = Default::default();
-        Self { name, distinct: false, star: false, args, order_by, ignores_nulls: false, filter, over }
+        Self { name, distinct: false, star: false, is_final: false, args, order_by, ignores_nulls: false, filter, over }
     }
 }
 

@@ -6,11 +6,13 @@
 mod expr;
 mod over;
 mod pattern;
+mod row_pattern;
 mod select;
 
 pub use expr::*;
 pub use over::*;
 pub use pattern::*;
+pub use row_pattern::*;
 pub use select::*;
 
 use crate::Span;

@@ -1,4 +1,4 @@
-use super::{Date, Duration, Expr, Name, Over};
+use super::{Date, Duration, Expr, Name, Over, Recognition};
 use crate::Span;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -41,14 +41,16 @@ impl Select {
     pub(crate) fn height(&self) -> usize {
         let of_sources = self.sources.iter().flat_map(|source| {
             let list = if let Origin::Unnest { list, .. } = &source.origin { Some(&**list) } else { None };
+            let of_pattern = source.recognition().into_iter().flat_map(Recognition::exprs);
             let window = source.window.iter().flat_map(|window| {
                 window.per.iter().chain(if let WindowKind::When { using, .. } = &window.kind { using } else { &None })
             });
-            window.chain(list).chain(&source.filter).chain(source.join.iter().flat_map(|(_, on)| on))
+            window.chain(list).chain(of_pattern).chain(&source.filter).chain(source.join.iter().flat_map(|(_, on)| on))
         });
         let conditions = self.joins.iter().flat_map(|join| &join.on).chain(&self.condition);
         let exprs = self.output_exprs().chain(of_sources).chain(conditions).chain(&self.group_by);
-        let subqueries = self.sources.iter().filter_map(Source::subquery);
+        let subqueries =
+            self.sources.iter().filter_map(|own| own.recognition().map_or(own, |own| &own.input).subquery());
         let inner = self.with.iter().map(|common| &common.select).chain(subqueries).chain(&self.union);
         exprs.map(Expr::height).chain(inner.map(Self::height)).max().unwrap_or(0)
     }
@@ -71,7 +73,7 @@ pub enum Item {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Source {
-    /// For a subquery or an `UNNEST`, a word that stands for it.
+    /// For a subquery or an `UNNEST`, a word that stands for it. Matches go by the name of their input.
     pub event_type: Name,
     pub origin: Origin,
     pub alias: Option<Name>,
@@ -88,9 +90,18 @@ pub enum Origin {
     Type,
     Subquery(Box<Select>),
     Unnest { list: Box<Expr>, has_ordinality: bool },
+    Matches(Box<Recognition>),
 }
 
 impl Source {
+    pub fn of(event_type: Name, origin: Origin) -> Self {
+        Self { event_type, origin, alias: None, columns: Vec::new(), window: None, filter: None, join: None }
+    }
+
+    pub fn recognition(&self) -> Option<&Recognition> {
+        if let Origin::Matches(recognition) = &self.origin { Some(recognition) } else { None }
+    }
+
     pub fn subquery(&self) -> Option<&Select> {
         if let Origin::Subquery(select) = &self.origin { Some(select) } else { None }
     }

@@ -107,7 +107,22 @@ const FOREIGN: &[(&str, &str, &str)] = &[
         "join the events with a table, which `INSERT INTO Table SELECT …` updates",
     ),
     ("@ _", "an annotation", "name a statement with `CREATE STATEMENT name AS …`"),
-    ("MATCH_RECOGNIZE (", "MATCH_RECOGNIZE", "write a rule: `EVENT EACH SEQ(A a, B+ b) WHERE [key] WITHIN 1 min`"),
+    (") MATCH_RECOGNIZE (", "MATCH_RECOGNIZE after a join or another", "put what it reads in a subquery"),
+    (
+        "ALL MATCHES",
+        "Esper's ALL MATCHES",
+        "AFTER MATCH SKIP TO NEXT ROW gives the best match from each row, and a rule with EACH every combination",
+    ),
+    (
+        "SKIP TO CURRENT ROW",
+        "Esper's SKIP TO CURRENT ROW",
+        "write SKIP TO NEXT ROW, or SKIP TO LAST and the variable of the match's last row",
+    ),
+    (
+        ") INTERVAL _",
+        "Esper's INTERVAL after a pattern",
+        "write `WITHIN 5 s`; with `$` at the pattern's end, a match waits that long for no further row",
+    ),
     ("CREATE STREAM|VIEW|TABLE _ AS", "CREATE … AS SELECT", AS_DERIVED),
     ("CREATE VIEW|MATERIALIZED|TEMPORARY|OR", "a view", AS_DERIVED),
     ("CREATE STREAM|SCHEMA", "CREATE STREAM or SCHEMA", AS_EVENT),

@@ -3,7 +3,7 @@
 use nom::Parser;
 use nom::branch::alt;
 use nom::character::complete::char;
-use nom::combinator::{not, opt, peek};
+use nom::combinator::{cond, not, opt, peek};
 use nom::multi::{many0, many1, separated_list0};
 use nom::sequence::{delimited, preceded, terminated};
 
@@ -11,7 +11,7 @@ use super::duration::duration;
 use super::error::{Fault, expect, no_match};
 use super::over::{over, sort_keys};
 use super::token::*;
-use super::{Input, Parsed, expression, required_expression, subquery};
+use super::{Input, Parsed, Place, expression, required_expression, subquery};
 use crate::ast::{Call, Date, Expr, ExprKind, Name, Type};
 
 pub fn atom(input: Input<'_>) -> Parsed<'_, Expr> {
@@ -111,8 +111,8 @@ fn case_operand(input: Input<'_>) -> Parsed<'_, Expr> {
     const LEVELS: u32 = 24;
     let is_after_a_field = alt((symbol("-"), any_keyword("AND OR IN THEN ELSE LIKE")));
     let mut operand = delimited(not(is_after_a_field), expression, peek(keyword("WHEN")));
-    match operand.parse(input.map_extra(|depth| depth + LEVELS)) {
-        Ok((rest, value)) => Ok((rest.map_extra(|depth| depth - LEVELS), value)),
+    match operand.parse(input.map_extra(|place| Place { depth: place.depth + LEVELS, ..place })) {
+        Ok((rest, value)) => Ok((rest.map_extra(|_| input.extra), value)),
         Err(_) => no_match(input),
     }
 }
@@ -138,12 +138,25 @@ fn argument(input: Input<'_>) -> Parsed<'_, Expr> {
         .parse(input)
 }
 
+/// `FINAL` or `RUNNING`, either of which is a field unless a function follows.
+fn finality(input: Input<'_>) -> Parsed<'_, bool> {
+    let after_a_field = any_keyword("AND OR NOT IN LIKE ILIKE REGEXP BETWEEN WHEN THEN ELSE FROM FOR WHERE PATTERN");
+    let function = peek((not(after_a_field), name, symbol("(")));
+    terminated(|i| choice(&[("FINAL", true), ("RUNNING", false)], i), function).parse(input)
+}
+
 pub fn call(input: Input<'_>) -> Parsed<'_, Call> {
-    let (rest, name) = terminated(name, symbol("(")).parse(input)?;
-    let mut call = Call::of(name, Vec::new());
-    let rest = match opt(terminated(opt(symbol("*")), symbol(")"))).parse(rest)? {
+    let is_in_row_pattern = input.extra.is_in_row_pattern;
+    let (rest, (is_final, name)) =
+        terminated((cond(is_in_row_pattern, opt(finality)), name), symbol("(")).parse(input)?;
+    let mut call = Call { is_final: is_final == Some(Some(true)), ..Call::of(name, Vec::new()) };
+    let variable =
+        spanned(alt((self::name.map(|own| ExprKind::Path(vec![own])), text.map(|(own, _)| ExprKind::Text(own)))));
+    let star = terminated(cond(is_in_row_pattern, opt(terminated(variable, char('.')))), symbol("*"));
+    let rest = match opt(terminated(opt(star), symbol(")"))).parse(rest)? {
         (rest, Some(star)) => {
             call.star = star.is_some();
+            call.args.extend(star.flatten().flatten().map(|(kind, span)| Expr { kind, span }));
             rest
         }
         (_, None) => arguments(rest, &mut call)?.0,

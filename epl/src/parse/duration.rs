@@ -59,7 +59,7 @@ fn interval(input: Input<'_>) -> Parsed<'_, i64> {
     let (start, _) = terminated(keyword("INTERVAL"), peek(alt((number.map(drop), text.map(drop))))).parse(input)?;
     let quantity = alt((text, number.map(|(digits, span)| (digits.to_string(), span))));
     let (rest, ((quantity, span), unit)) = (quantity, opt(interval_unit)).parse(start)?;
-    let inner = Input::new_extra(&quantity, 0);
+    let inner = Input::from(quantity.as_str());
     let micros = match unit {
         Some(unit) => terminated(number, (blank, eof)).map(|(digits, _)| times(&digits, unit)).parse(inner),
         None => {

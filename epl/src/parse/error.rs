@@ -44,14 +44,14 @@ pub fn expect<'a, T>(
 
 /// Runs `parser` one level deeper, within the limit that keeps recursion off the end of the stack.
 pub fn nested<'a, T>(mut input: Input<'a>, parser: impl FnOnce(Input<'a>) -> Parsed<'a, T>) -> Parsed<'a, T> {
-    if input.extra >= MAX_NESTING {
+    if input.extra.depth >= MAX_NESTING {
         let at = input.location_offset();
         let message = format!("this is nested deeper than the limit of {MAX_NESTING} levels");
         return fail(Diagnostic::error(Span { start: at, end: at }, message));
     }
-    input.extra += 1;
+    input.extra.depth += 1;
     let (mut rest, parsed) = parser(input)?;
-    rest.extra -= 1;
+    rest.extra.depth -= 1;
     Ok((rest, parsed))
 }
 
@@ -76,7 +76,7 @@ pub fn unexpected(input: Input<'_>, what: &str) -> Err<Fault> {
 const KEYWORDS: &str = "SELECT INSERT CREATE EVENT TABLE FROM WHERE FILTER BATCH WHEN LAST TUMBLE HOP SESSION EVERY \
     GROUP HAVING ORDER LIMIT ONCE WITHIN INNER_JOIN LEFT_JOIN CROSS_JOIN EXPIRES_ON STARTING_FROM ENDING_ON USING \
     ASCENDING DESCENDING EXCLUDING CONTEXT INTERVAL CONSUME CAPACITY INITIATOR TERMINATOR HIERARCHY TIMESTAMP FLOAT \
-    QUALIFY PARTITION PRECEDING FOLLOWING UNBOUNDED";
+    QUALIFY PARTITION PRECEDING FOLLOWING UNBOUNDED MEASURES PATTERN SUBSET DEFINE";
 
 fn likely_fix(found: &str, expected: &str) -> Option<String> {
     match nearest(found, KEYWORDS.split_whitespace()) {

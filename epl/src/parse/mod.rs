@@ -11,6 +11,7 @@ mod error;
 mod expr;
 mod over;
 mod pattern;
+mod row_pattern;
 mod select;
 mod source;
 mod token;
@@ -34,9 +35,17 @@ pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
 /// How deep parentheses, calls and pattern operators may nest.
 pub const MAX_NESTING: u32 = 64;
 
-/// The text that is left, and how deeply nested the parser is.
-type Input<'a> = nom_locate::LocatedSpan<&'a str, u32>;
+/// The text that is left.
+type Input<'a> = nom_locate::LocatedSpan<&'a str, Place>;
 type Parsed<'a, T> = nom::IResult<Input<'a>, T, Fault>;
+
+/// Where in the grammar the parser is.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    depth: u32,
+    /// `RUNNING`, `FINAL` and `A.*` can stand in an expression.
+    is_in_row_pattern: bool,
+}
 
 /// Parses statements separated by `;`.
 ///
@@ -44,11 +53,11 @@ type Parsed<'a, T> = nom::IResult<Input<'a>, T, Fault>;
 /// The first mistake.
 pub fn parse(source: &str) -> Result<Vec<Statement>, Diagnostic> {
     let mut statements = Vec::new();
-    match script(Input::new_extra(source, 0), &mut statements) {
+    match script(Input::from(source), &mut statements) {
         Ok(_) => Ok(statements),
         Err(fault) => {
             let start = statements.last().map_or(0, |last| last.span.end);
-            let parses = |text: &str| first_statement(Input::new_extra(text, 0)).is_ok();
+            let parses = |text: &str| first_statement(Input::from(text)).is_ok();
             Err(advice::improve(error::finish(fault, source), source, start, parses))
         }
     }
@@ -60,7 +69,7 @@ pub fn parse(source: &str) -> Result<Vec<Statement>, Diagnostic> {
 /// If the text is anything else.
 pub fn parse_duration(text: &str) -> Result<std::time::Duration, Diagnostic> {
     let end = expect("the end", preceded(blank, nom::combinator::eof));
-    match (duration::required_duration, end).parse(Input::new_extra(text, 0)) {
+    match (duration::required_duration, end).parse(Input::from(text)) {
         Ok((_, (duration, _))) => Ok(std::time::Duration::from_micros(duration.micros.unsigned_abs())),
         Err(fault) => Err(error::finish(fault, text)),
     }

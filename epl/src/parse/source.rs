@@ -10,7 +10,7 @@ use super::duration::{duration, required_duration};
 use super::error::{expect, fail};
 use super::expr::sum;
 use super::token::*;
-use super::{Input, Parsed, required_expression, subquery};
+use super::{Input, Parsed, required_expression, row_pattern, subquery};
 use crate::ast::*;
 use crate::{Diagnostic, nearest};
 
@@ -103,15 +103,27 @@ fn origin(input: Input<'_>) -> Parsed<'_, (Name, Origin)> {
 }
 
 fn source(input: Input<'_>) -> Parsed<'_, Source> {
-    let (rest, ((event_type, origin), alias)) = (origin, opt(alias)).parse(input)?;
+    let (rest, (event_type, origin)) = origin(input)?;
+    let (rest, source) = after_origin(rest, event_type, origin)?;
+    let (rest, Some(span)) = opt(row_pattern::start).parse(rest)? else { return Ok((rest, source)) };
+    let event_type = source.event_type.clone();
+    let (rest, recognition) = row_pattern::recognition(rest, source, span)?;
+    after_origin(rest, event_type, Origin::Matches(Box::new(recognition)))
+}
+
+fn after_origin(input: Input<'_>, event_type: Name, origin: Origin) -> Parsed<'_, Source> {
+    let (rest, alias) = opt(preceded(not(row_pattern::start), alias)).parse(input)?;
     let (rest, columns) =
         if alias.is_some() && origin != Origin::Type { column_names(rest)? } else { (rest, Vec::new()) };
     // `FROM R BTCH 5`: the misspelt keyword has been taken for an alias.
     if let Some(alias) = &alias
         && let Some(meant) = nearest(&alias.text, RESERVED.split_whitespace())
-        && preceded((not(clause_start), not(soft_clause_start)), alt((number.map(drop), name.map(drop))))
-            .parse(rest)
-            .is_ok()
+        && preceded(
+            (not(clause_start), not(soft_clause_start), not(row_pattern::start)),
+            alt((number.map(drop), name.map(drop))),
+        )
+        .parse(rest)
+        .is_ok()
     {
         let message = format!("`{}` is not a keyword", alias.text);
         return fail(Diagnostic::error(alias.span, message).help(format!("did you mean `{meant}`?")));

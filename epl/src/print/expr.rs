@@ -124,16 +124,16 @@ fn takes_a_suffix(expr: &Expr) -> bool {
 
 impl Display for Call {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        let modifier = if self.star {
-            "*"
-        } else if self.distinct {
-            "DISTINCT "
-        } else {
-            ""
+        let (finality, distinct) =
+            (if self.is_final { "FINAL " } else { "" }, if self.distinct { "DISTINCT " } else { "" });
+        let star = match (self.star, self.args.is_empty()) {
+            (false, _) => "",
+            (true, true) => "*",
+            (true, false) => ".*",
         };
         let is_known = is_one_of("LAST LEFT IF", &self.name.text);
         let name = if is_known { self.name.text.clone() } else { self.name.to_string() };
-        write!(f, "{name}({modifier}{}", commas(&self.args))?;
+        write!(f, "{finality}{name}({distinct}{}{star}", commas(&self.args))?;
         clause(f, "ORDER BY", &self.order_by)?;
         f.write_str(if self.ignores_nulls { ") IGNORE NULLS" } else { ")" })?;
         self.filter.iter().try_for_each(|filter| write!(f, " FILTER (WHERE {filter})"))?;

@@ -3,6 +3,7 @@
 mod expr;
 mod over;
 mod pattern;
+mod row_pattern;
 mod select;
 
 use std::fmt::{Display, Formatter, Result};

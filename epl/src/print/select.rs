@@ -69,6 +69,7 @@ impl Display for Source {
         match &self.origin {
             Origin::Type => TypeName(&self.event_type).fmt(f)?,
             Origin::Subquery(select) => write!(f, "({select})")?,
+            Origin::Matches(recognition) => recognition.fmt(f)?,
             Origin::Unnest { list, has_ordinality } => {
                 write!(f, "UNNEST({list}){}", if *has_ordinality { " WITH ORDINALITY" } else { "" })?
             }

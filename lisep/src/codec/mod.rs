@@ -241,6 +241,7 @@ fn narrowed<T: TryFrom<u64>>(input: &mut Decoder) -> Decoded<T> {
 scalars! {
     bool: |truth, out| out.number((*truth).into()), |input| Ok(input.number()? != 0);
     u8: |number, out| out.number((*number).into()), |input| narrowed(input);
+    u16: |number, out| out.number((*number).into()), |input| narrowed(input);
     u32: |number, out| out.number((*number).into()), |input| narrowed(input);
     u64: |number, out| out.number(*number), |input| input.number();
     usize: |number, out| out.number(*number as u64), |input| narrowed(input);

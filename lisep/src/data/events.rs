@@ -289,7 +289,7 @@ impl Row for Event<'_> {
             Aspect::Trace => self.trace(),
             Aspect::Causes if self.borrow_trace().is_null() => Value::Null,
             Aspect::Causes => [self.trace()].into_iter().collect(),
-            Aspect::Run | Aspect::Sequence | Aspect::Previous => Value::Null,
+            Aspect::Run | Aspect::Sequence | Aspect::Previous | Aspect::Classifier => Value::Null,
         }
     }
 }

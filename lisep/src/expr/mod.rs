@@ -73,6 +73,8 @@ pub enum Aspect {
     Sequence,
     /// The `PREV` call that the column's slot numbers.
     Previous,
+    /// In a row pattern, the variable that it was taken as.
+    Classifier,
 }
 
 /// The tag is a byte of its own, which is quicker to test than one folded into a `Value`'s.

@@ -14,7 +14,7 @@ pub use strided::{Strided, make_room};
 pub use usage::{Register, Usage};
 
 use crate::codec::{Decoded, Decoder, Encoder, Malformed, Stored};
-use crate::prefetch::prefetch_ends;
+use crate::prefetch::prefetch_whole;
 use crate::value::{Value, hash_values, heap_bytes, same_values};
 
 pub type Key = SmallVec<[Value; 2]>;
@@ -181,7 +181,7 @@ impl<T> Keyed<T> {
     #[inline(always)]
     pub fn prefetch_entry(&self, id: u32) {
         if let Some(entry) = self.entries.get(id as usize) {
-            prefetch_ends(std::slice::from_ref(entry));
+            prefetch_whole(entry);
         }
     }
 

@@ -71,7 +71,8 @@ pub struct StatementStats {
     pub bytes: u64,
     /// The keys that it has forgotten for `max_memory`.
     pub forgotten: u64,
-    /// Absences, `UNMATCHED` instances and unpaired rows of a left join, whose deadline has not come.
+    /// Absences, `UNMATCHED` instances and unpaired rows of a left join, whose deadline has not come, and a row
+    /// pattern's matches that wait to be settled.
     pub pending: u64,
     /// What it dropped for a limit, a `DISCARD` or a past `AT`.
     pub dropped: u64,

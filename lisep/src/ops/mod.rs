@@ -13,6 +13,7 @@ mod pattern;
 mod projection;
 mod query;
 mod rfid;
+mod row_pattern;
 mod summary;
 mod sweeps;
 mod table;
@@ -64,6 +65,7 @@ pub fn operator_for(plans: &[Arc<Plan>], config: &Config) -> Box<dyn Operator> {
                 None => unwindowed::Unwindowed::new(plan, query).map_or_else(whole, |own| Box::new(own)),
             }
         }
+        Source::RowPattern(pattern) => Box::new(row_pattern::Recognizer::new(plan, pattern, config)),
         Source::Episode(episode) => Box::new(episode::Episodes::new(plan.index, episode)),
         Source::Rfid(rfid) => rfid::operator(plan, rfid, config),
         Source::Table(event_type, key) => Box::new(Table::new(plan, *event_type, key)),

@@ -5,7 +5,7 @@ use crate::data::{Event, Outbox, Phase, Upcoming};
 use crate::expr::Expr;
 use crate::keyed::Register;
 use crate::model::StatementStats;
-use crate::plan::{Plan, Source, TypeId};
+use crate::plan::{Plan, TypeId};
 use crate::time::NEVER;
 use crate::value::Value;
 
@@ -14,8 +14,8 @@ pub const NO_DEADLINE: Deadline = (NEVER, Phase::Deadline);
 
 /// A deadline in the phase of input comes last in the step of its instant's deadlines, after the derived events.
 pub fn expiry_of(plan: &Plan) -> Deadline {
-    let Source::Query(query) = &plan.source else { return NO_DEADLINE };
-    (query.expires, if query.expires_last && query.expires != NEVER { Phase::Input } else { Phase::Deadline })
+    let (time, is_last) = plan.expiry();
+    (time, if is_last && time != NEVER { Phase::Input } else { Phase::Deadline })
 }
 
 /// Events that an operator wants. Its number among the operator's inputs is its port.

@@ -11,6 +11,7 @@ mod over;
 mod partitioning;
 mod pattern;
 mod query;
+pub mod row_pattern;
 mod split;
 mod statement;
 mod summary;
@@ -31,6 +32,7 @@ pub use pattern::{
     Trigger,
 };
 pub use query::{QueryPlan, Range, SourcePlan, WindowKind};
+pub use row_pattern::RowPatternPlan;
 pub use split::{Split, Unsplit};
 pub use statement::{EpisodePlan, Needs, Plan, RfidKind, RfidPlan, Role, Source};
 pub use summary::Summary;

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::{
-    Columns, JoinPlan, Layout, NamedField, OutputPlan, OverPlan, Partitioning, PrivateType, QueryPlan, RulePlan,
-    SharedName, Sought, SourcePlan, Split, TypeId, Unsplit,
+    Columns, JoinPlan, Layout, NamedField, OutputPlan, OverPlan, Partitioning, PrivateType, QueryPlan, RowPatternPlan,
+    RulePlan, SharedName, Sought, SourcePlan, Split, TypeId, Unsplit,
 };
 use crate::expr::{Expr, Lookup};
 use crate::model::{Config, Heading, HostFunction, Route, Stage, StatementId, StatementInfo};
+use crate::time::NEVER;
 use crate::value::Text;
 
 /// A compiled statement.
@@ -84,6 +85,7 @@ impl Role {
 pub enum Source {
     Query(Arc<QueryPlan>),
     Rule(Arc<RulePlan>),
+    RowPattern(Arc<RowPatternPlan>),
     Episode(Arc<EpisodePlan>),
     Rfid(Arc<RfidPlan>),
     Table(TypeId, Vec<usize>),
@@ -141,7 +143,7 @@ impl Plan {
                 query.sources.iter().any(|own| own.is_stream() && !(own.slides() || own.is_unwindowed()))
             }
             Source::Rule(rule) => rule.scoping.interval.is_some(),
-            Source::Rfid(_) => true,
+            Source::Rfid(_) | Source::RowPattern(_) => true,
             Source::Episode(_) | Source::Table(..) => false,
         }
     }
@@ -161,6 +163,15 @@ impl Plan {
         self.parts.iter().map(|part| &**part).chain([self])
     }
 
+    /// Its `EXPIRES_ON`, and whether it first takes what its subqueries release at that instant.
+    pub fn expiry(&self) -> (i64, bool) {
+        match &self.source {
+            Source::Query(query) => (query.expires, query.expires_last),
+            Source::RowPattern(pattern) => (pattern.expires, pattern.expires_last),
+            _ => (NEVER, false),
+        }
+    }
+
     /// As its rank, but different for each of its parts.
     pub fn order(&self) -> u64 {
         self.rank << 9 | if let Role::Part(place) = self.role { place.into() } else { 256 }
@@ -172,7 +183,10 @@ impl Plan {
 
     pub fn describe<'a>(&self, layout_of: impl Fn(TypeId) -> &'a Layout) -> StatementInfo {
         let reads: BTreeSet<_> = self.with_parts().flat_map(|plan| plan.reads.iter().copied()).collect();
-        let counts_events = |plan: &Self| matches!(&plan.source, Source::Query(query) if query.sources.iter().any(|own| own.counts_events()));
+        let counts_events = |plan: &Self| match &plan.source {
+            Source::Query(query) => query.sources.iter().any(|own| own.counts_events()),
+            other => matches!(other, Source::RowPattern(_)),
+        };
         StatementInfo {
             id: self.id.clone(),
             is_named: self.role == Role::Named,

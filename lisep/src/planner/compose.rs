@@ -1,16 +1,17 @@
-//! `WITH`, subqueries in `FROM` and `UNION ALL`. Each `SELECT` in them is a part of the statement: a plan of its own,
-//! whose rows are the events of a private type.
+//! `WITH`, subqueries in `FROM`, `UNION ALL` and `MATCH_RECOGNIZE`. Each `SELECT` and row pattern in them is a part of the
+//! statement: a plan of its own, whose rows are the events of a private type.
 
 use std::mem::take;
 use std::sync::Arc;
 
-use epl::Diagnostic;
 use epl::ast::{self, Item, Name, Origin};
+use epl::{Diagnostic, Span};
 
 use super::draft::{Draft, date};
+use super::output::rename;
 use super::select::{self, Destination};
 use super::slips::clauses_after_a_union;
-use super::{Planned, refuse};
+use super::{Planned, refuse, row_pattern};
 use crate::plan::{Plan, Role, SourcePlan, TypeId, Visibility};
 use crate::time::NEVER;
 use crate::value::Shape;
@@ -58,9 +59,7 @@ fn all_of(name: Name, statement: &ast::Select) -> ast::Select {
         distinct: false,
         items: vec![Item::All(None, name.span)],
     };
-    let (alias, columns, window, filter, join) = Default::default();
-    let sources = vec![ast::Source { event_type: name, origin: Origin::Type, alias, columns, window, filter, join }];
-    ast::Select { projection, sources, ..ast::Select::default() }
+    ast::Select { projection, sources: vec![ast::Source::of(name, Origin::Type)], ..ast::Select::default() }
 }
 
 impl Composer<'_, '_> {
@@ -112,7 +111,7 @@ impl Composer<'_, '_> {
         );
         let renamed = (!rows.renamed.is_empty()).then(|| Shape::of(rows.renamed.iter().map(|name| &*name.text)));
         let columns = first.clone().unwrap_or(renamed);
-        let mut plan = self.branch(select, Destination::Subquery(rows.id, columns.as_ref()))?;
+        let plan = self.branch(select, Destination::Subquery(rows.id, columns.as_ref()))?;
         match (&first, plan.output.shape()) {
             (None, Some(shape)) => self.draft.layout_mut(rows.id).fix_columns(shape),
             (Some(None), Some(_)) => {
@@ -124,25 +123,42 @@ impl Composer<'_, '_> {
             }
             _ => {}
         }
-        let Some(place) = u8::try_from(self.parts.len()).ok() else {
-            return refuse(
-                span,
-                format!("this statement has more subqueries and branches than the limit of {MOST_PARTS}"),
-            );
-        };
         let holds_back = |own: &Arc<SourcePlan>| {
             !(own.slides() || own.is_unwindowed()) || self.draft.delayed_types.contains(&own.event_type)
         };
         if plan.output.grouping.is_none() && plan.lone_source().is_some_and(holds_back) {
             self.draft.delayed_types.push(rows.id);
         }
-        self.draft.complete(&mut plan);
         let (with, union) = Default::default();
         let projection = ast::Projection { into: None, ..select.projection.clone() };
         let text = ast::Select { with, union, projection, ..select.clone() }.to_string();
         rows.branches.push(self.parts.len());
-        self.parts.push(Plan { role: Role::Part(place), text, ..plan });
+        self.add_part(Plan { text, ..plan }, span)
+    }
+
+    fn add_part(&mut self, mut plan: Plan, span: Span) -> Planned<()> {
+        let Some(place) = u8::try_from(self.parts.len()).ok() else {
+            return refuse(
+                span,
+                format!("this statement has more subqueries and branches than the limit of {MOST_PARTS}"),
+            );
+        };
+        self.draft.complete(&mut plan);
+        self.parts.push(Plan { role: Role::Part(place), ..plan });
         Ok(())
+    }
+
+    fn matches_of(&mut self, source: &ast::Source, recognition: &ast::Recognition) -> Planned<TypeId> {
+        let input = self.type_of(&recognition.input)?;
+        let name = source.alias.clone().unwrap_or(Name { text: "matches".to_owned(), span: recognition.span });
+        let id = self.draft.private_type(&name, Visibility::Private);
+        let renamed = (!source.columns.is_empty()).then(|| Shape::of(source.columns.iter().map(|name| &*name.text)));
+        let mut plan = row_pattern::plan(self.draft, recognition, input, self.expires)?;
+        renamed.iter().try_for_each(|names| rename(&mut plan.output, names, name.span))?;
+        plan.output.shape().into_iter().for_each(|shape| self.draft.layout_mut(id).fix_columns(shape));
+        self.draft.delayed_types.push(id);
+        let produces = Some((id, self.draft.layout(id).name.clone()));
+        self.add_part(Plan { produces, text: recognition.to_string(), ..plan }, recognition.span).map(|()| id)
     }
 
     fn branch(&mut self, select: &ast::Select, destination: Destination) -> Planned<Plan> {
@@ -155,6 +171,7 @@ impl Composer<'_, '_> {
         match &source.origin {
             Origin::Type => self.draft.source_type(&source.event_type),
             Origin::Subquery(select) => self.rows_of(name, &source.columns, select, false),
+            Origin::Matches(recognition) => self.matches_of(source, recognition),
             Origin::Unnest { has_ordinality, .. } => {
                 if let Some(extra) = source.columns.get(1 + usize::from(*has_ordinality)) {
                     return Err(Diagnostic::error(extra.span, "UNNEST gives one column, and WITH ORDINALITY one more")

@@ -125,11 +125,14 @@ impl<'a> Draft<'a> {
         self.catalog.config.functions.iter().rev().find(|host| name.is(&host.name))
     }
 
-    /// Whether it has an aggregate that is not itself a window function.
+    /// A window function is none.
+    pub fn is_aggregate(&self, call: &ast::Call) -> bool {
+        call.over.is_none() && self.built_in(&call.name).is_some_and(|own| matches!(own.body, Body::Aggregate(_)))
+    }
+
+    /// Whether it has an aggregate.
     pub fn aggregates(&self, expr: &ast::Expr) -> bool {
-        let is_aggregate =
-            |call: &ast::Call| self.built_in(&call.name).is_some_and(|own| matches!(own.body, Body::Aggregate(_)));
-        expr.contains(&|inner| matches!(&inner.kind, ExprKind::Call(call) if call.over.is_none() && is_aggregate(call)))
+        expr.contains(&|inner| matches!(&inner.kind, ExprKind::Call(call) if self.is_aggregate(call)))
     }
 
     pub fn type_id(&mut self, name: &Name) -> Planned<TypeId> {

@@ -13,6 +13,7 @@ mod notes;
 mod output;
 mod over;
 mod pushdown;
+mod row_pattern;
 mod rule;
 mod script;
 mod select;

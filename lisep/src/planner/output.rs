@@ -157,7 +157,7 @@ pub fn rename(output: &mut OutputPlan, names: &Arc<Shape>, span: Span) -> Planne
         Some(count) if count != names.names.len() => refuse(
             span,
             format!(
-                "this SELECT has {count} columns, and {} are needed: {}",
+                "this has {count} columns, and {} are needed: {}",
                 names.names.len(),
                 Vec::from_iter(names.names.iter().map(|name| &**name)).join(", ")
             ),

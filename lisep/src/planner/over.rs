@@ -119,7 +119,7 @@ fn check_frames(binder: &mut Binder, calls: &[WindowCall]) -> Planned<()> {
 }
 
 /// A subquery's column is given the benefit of the doubt, unless its rows come later than their events.
-fn may_be_the_time(binder: &Binder, order: &[Expr]) -> bool {
+pub fn may_be_the_time(binder: &Binder, order: &[Expr]) -> bool {
     let is_private = |column: crate::expr::Column| {
         let own = binder.members[usize::from(column.member)].event_type;
         !binder.draft.layout(own).is_public() && !binder.draft.delayed_types.contains(&own)
@@ -127,7 +127,7 @@ fn may_be_the_time(binder: &Binder, order: &[Expr]) -> bool {
     is_the_time(binder, &order[..1]) || order[0].columns().into_iter().any(is_private)
 }
 
-fn is_the_time(binder: &Binder, order: &[Expr]) -> bool {
+pub fn is_the_time(binder: &Binder, order: &[Expr]) -> bool {
     let [Expr::Column(column)] = order else { return matches!(order, [Expr::Aspect(_, Aspect::End) | Expr::Now]) };
     let layout = binder.draft.layout(binder.members[usize::from(column.member)].event_type);
     match layout.declared.as_ref().and_then(|declared| declared.time.as_ref()) {

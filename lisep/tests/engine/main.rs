@@ -13,6 +13,7 @@ mod losses;
 mod matcher;
 mod papers;
 mod paths;
+mod row_patterns;
 mod shards;
 mod sharing;
 mod shortcuts;

@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 use crate::{firsts, recorder, run, settings, threadless};
 
 /// The first column of each row, and the notices.
-fn outcome(config: Config, script: &str, events: &[Json]) -> (Json, Vec<String>) {
+pub fn outcome(config: Config, script: &str, events: &[Json]) -> (Json, Vec<String>) {
     let (engine, (listener, rows)) = (Engine::init(config).unwrap(), recorder());
     let notices = engine.subscribe_to_notices(100, WhenFull::Block).unwrap();
     engine.create_statements(script, [listener]).unwrap();

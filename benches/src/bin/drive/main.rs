@@ -8,6 +8,7 @@ mod durable;
 mod everyday;
 mod latency;
 mod memory;
+mod runs;
 mod shifting;
 
 use std::time::{Duration, Instant};
@@ -126,7 +127,11 @@ fn main() {
             );
         }),
         "write-everyday" => everyday::write(events).expect("the output is open"),
+        "write-trades" => runs::write(events, number(3, 3)).expect("the output is open"),
         other => {
+            if let Some(rules) = lisep_benches::runs::rules(other) {
+                return runs::measure(&driver, &rules, number(3, 1) > 0, number(4, 3));
+            }
             let rules = lisep_benches::everyday::rules(other, number(4, u64::MAX) as usize);
             let rules = rules.unwrap_or_else(|| panic!("there is no workload {other}"));
             everyday::measure(&driver, other, &rules, number(3, 1) > 0, number(5, 3) as usize);

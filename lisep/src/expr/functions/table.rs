@@ -58,6 +58,9 @@ pub enum Form {
     WindowStart,
     WindowEnd,
     Previous,
+    Next,
+    Classifier,
+    MatchNumber,
     Rollup,
     RegexpExtract,
     RegexpMatches,
@@ -259,7 +262,7 @@ pub static BUILT_IN: &[BuiltIn] = &[
     scalar("PARSE_JSON", &[ANY], ANY, |a, _| nested::from_json(&a[0])),
     form("ROLLUP", &[ANY; 2], ANY, Form::Rollup).reserved(),
     // Aggregates
-    aggregate("COUNT", &[ANY], NUMBER, Aggregation::Plain(Total::Count)).reserved(),
+    aggregate("COUNT", &[ANY], NUMBER, Aggregation::Plain(Total::Count)).needs(0).reserved(),
     aggregate("COUNT_IF", &[BOOL], NUMBER, Aggregation::CountIf),
     aggregate("SUM", &[NUMBER], NUMBER, Aggregation::Plain(Total::Sum)).reserved(),
     aggregate("AVG", &[NUMBER], NUMBER, Aggregation::Plain(Total::Avg)).reserved(),
@@ -287,6 +290,9 @@ pub static BUILT_IN: &[BuiltIn] = &[
     aggregate("STRING_AGG LISTAGG", &[ANY, TEXT], TEXT, Aggregation::Text).needs(1),
     // Across rows
     form("PREV", &[ANY; 2], ANY, Form::Previous).needs(1).reserved(),
+    form("NEXT", &[ANY; 2], ANY, Form::Next).needs(1),
+    form("CLASSIFIER", &[ANY], TEXT, Form::Classifier).needs(0),
+    form("MATCH_NUMBER", &[], NUMBER, Form::MatchNumber),
     window("ROW_NUMBER", &[], NUMBER, Windowing::RowNumber),
     window("RANK", &[], NUMBER, Windowing::Rank),
     window("DENSE_RANK", &[], NUMBER, Windowing::DenseRank),

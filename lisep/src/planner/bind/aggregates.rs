@@ -49,6 +49,10 @@ impl Binder<'_, '_> {
             (own, result)
         } else if self.pattern.is_some() && self.tables.is_empty() {
             self.over_run(call, entry, how, span)?
+        } else if self.matching.is_some() && self.tables.is_empty() {
+            self.total_of_match(call, |binder, call| {
+                binder.unplaced(call, entry, how, span).map(|own| (own.aggregate.clone(), own))
+            })?
         } else {
             let outer = replace(&mut self.aggregates, Err("an aggregate cannot stand inside another"));
             let mut aggregates = outer.map_err(|why| Diagnostic::error(span, why))?;

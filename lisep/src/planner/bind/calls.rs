@@ -12,7 +12,7 @@ use crate::value::Type;
 
 fn check_arity(call: &Call, entry: &BuiltIn, span: Span) -> Planned<()> {
     let (fewest, most) = (entry.required, entry.parameters.len());
-    let wanted = match call.args.len() + usize::from(call.star) {
+    let wanted = match call.args.len().max(call.star.into()) {
         given if given >= fewest && (given <= most || entry.repeats) => return Ok(()),
         _ if entry.repeats => format!("at least {fewest}"),
         _ if most == fewest => most.to_string(),
@@ -29,6 +29,10 @@ impl Binder<'_, '_> {
             return Err(self.no_such_function(&call.name));
         } else if call.star && !call.name.is("COUNT") {
             return refuse(span, "`*` is for COUNT only");
+        } else if self.matching.is_some()
+            && let Some(navigated) = self.call_in_row_pattern(call, span)?
+        {
+            return Ok(navigated);
         }
         entry.into_iter().try_for_each(|entry| check_arity(call, entry, span))?;
         match entry.map(|entry| (entry, entry.body)) {
@@ -125,7 +129,10 @@ impl Binder<'_, '_> {
             }
             Form::WindowStart => time(Expr::WindowStart),
             Form::WindowEnd => time(Expr::WindowEnd),
-            Form::Previous => self.previous(call, span)?,
+            Form::Previous if self.matching.is_none() => self.previous(call, span)?,
+            Form::Previous | Form::Next | Form::Classifier | Form::MatchNumber => {
+                self.form_of_row_pattern(call, form)?
+            }
             Form::Rollup => self.rollup(call)?,
             Form::RegexpExtract => {
                 let pattern = compiled(&args[1], TextPattern::regex)?;

@@ -60,6 +60,8 @@ const ADVICE: &[(&str, &str)] = &[
     ("NTH_VALUE", "(ARRAY_AGG(x) OVER (…))[n]"),
     ("TOPK MODE", "GROUP BY with `QUALIFY ROW_NUMBER() OVER (ORDER BY COUNT(*) DESC) <= k`"),
     ("ON", "`QUALIFY ROW_NUMBER() OVER (PARTITION BY key) = 1` in the place of DISTINCT ON"),
+    ("MATCH_ROWTIME MATCH_PROCTIME", "T(variable) for the time of its last row, or NOW()"),
+    ("MATCH_SEQUENCE_NUMBER", "RUNNING COUNT(*)"),
     ("CUBE GROUPING", "a SELECT for each grouping, with UNION ALL between them"),
 ];
 

@@ -7,6 +7,7 @@ mod aggregates;
 mod calls;
 mod elsewhere;
 mod names;
+mod navigation;
 mod output;
 mod slips;
 mod subquery;
@@ -18,8 +19,10 @@ use std::sync::Arc;
 pub use elsewhere::instead_of_word;
 use epl::Diagnostic;
 use epl::ast::{self, ExprKind, Name, Operator};
+pub use navigation::{Matching, Navigation};
 pub use output::{Selected, is_grouped};
 pub use typed::{Typed, family};
+pub use windows::looks_ahead;
 
 use super::draft::Draft;
 use super::{Planned, refuse};
@@ -59,6 +62,8 @@ pub struct Binder<'d, 'a> {
     /// The members that cannot be read here, and why.
     pub hidden: Option<(Vec<usize>, &'static str)>,
     pub pattern: Option<PatternNames>,
+    /// In the `MEASURES` and the `DEFINE` of a row pattern.
+    pub matching: Option<Matching>,
     /// Output columns, which come before fields in `HAVING`, `ONCE` and `ORDER BY`.
     pub columns: Vec<(String, Typed)>,
     /// `Err` says why there can be none here.
@@ -98,6 +103,7 @@ impl<'d, 'a> Binder<'d, 'a> {
             own: None,
             hidden: None,
             pattern: None,
+            matching: None,
             columns: Vec::new(),
             aggregates: Err("an aggregate cannot stand here; a condition on one goes in HAVING"),
             previous: Err("PREV needs one source with a LAST window, and cannot stand in its FILTER or PER"),

@@ -37,7 +37,9 @@ impl Binder<'_, '_> {
     }
 
     pub fn by_alias(&self, name: &Name) -> Option<usize> {
-        self.members.iter().position(|member| member.aliases.iter().any(|alias| alias.is(&name.text)))
+        let variable = self.matching.as_ref().and_then(|own| own.member_named(&name.text.to_uppercase()));
+        variable
+            .or_else(|| self.members.iter().position(|member| member.aliases.iter().any(|alias| alias.is(&name.text))))
     }
 
     /// The member whose type's name the path starts with, and the rest of the path.
@@ -153,6 +155,9 @@ impl Binder<'_, '_> {
 
     /// `f(x).a.b`
     pub(super) fn path_into(&mut self, inner: &ast::Expr, path: &[Name]) -> Planned<Typed> {
+        if self.matching.is_some() && matches!(inner.kind, ExprKind::Text(_)) {
+            return self.within(self.variable(inner)?, path);
+        }
         let (named_before, start) = (self.draft.fields_named.len(), self.typed(inner)?);
         let parses = |own: &Function| {
             matches!(own, Function::Cast(..) | Function::BuiltIn(BuiltIn { name: "PARSE_JSON", .. }, _))
@@ -173,7 +178,8 @@ impl Binder<'_, '_> {
         } else if let Some(field) = self.field_of_table(path)? {
             return Ok(field);
         }
-        let alias = self.by_alias(first);
+        // A variable's name is never a whole row.
+        let alias = self.by_alias(first).filter(|member| self.matching.is_none() || path.len() > 1 || *member == 0);
         if let Some(column) = self.column_named(&first.text).filter(|_| path.len() == 1 || alias.is_none()) {
             return descend(column.clone(), &path[1..]);
         }

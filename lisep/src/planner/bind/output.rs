@@ -79,7 +79,7 @@ impl Binder<'_, '_> {
         Ok(selected)
     }
 
-    fn label_of(&self, expr: &ast::Expr) -> Label {
+    pub fn label_of(&self, expr: &ast::Expr) -> Label {
         let ExprKind::Path(path) = &expr.kind else {
             return Label { name: Some(self.draft.source[expr.span.start..expr.span.end].into()), qualifier: None };
         };

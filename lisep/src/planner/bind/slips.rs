@@ -10,9 +10,17 @@ use crate::value::Type;
 impl Binder<'_, '_> {
     /// Backticks say that it is a field.
     pub(super) fn warn_of_foreign_word(&mut self, path: &[Name], bound: &Typed) {
+        let of_variable = |name: &Name| {
+            let own = &name.text;
+            self.matching.as_ref()?.member_named(own)?;
+            Some(format!(
+                "`{own}.field` for the variable's last row, or FIRST({own}.field), COUNT({own}.*) or ARRAY_AGG({own}.field)"
+            ))
+        };
         if let ([name], Expr::Column(column)) = (path, &bound.expr)
-            && let Some(meant) =
-                instead_of_word(&name.text).filter(|meant| self.has_window_bounds || !meant.starts_with("WINDOW"))
+            && let Some(meant) = of_variable(name).or(instead_of_word(&name.text)
+                .filter(|meant| self.has_window_bounds || !meant.starts_with("WINDOW"))
+                .map(str::to_owned))
             && self
                 .members
                 .get(usize::from(column.member))

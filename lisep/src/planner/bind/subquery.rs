@@ -32,7 +32,7 @@ fn check_form(select: &ast::Select, span: Span) -> Planned<()> {
     let lacking = [
         (
             source.origin != Origin::Type,
-            "UNNEST or a subquery in its FROM",
+            "UNNEST, MATCH_RECOGNIZE or a subquery in its FROM",
             "for a list, write `x IN list` or LIST_FILTER",
         ),
         (select.sources.len() > 1 || !select.joins.is_empty(), "a join", "put one subquery inside another"),

@@ -13,10 +13,10 @@ use crate::value::Value;
 
 const MOST_CALLS: usize = 1024;
 
-fn looks_ahead(span: Span, what: &str) -> Diagnostic {
+pub fn looks_ahead(span: Span, what: &str) -> Diagnostic {
     Diagnostic::error(span, format!("{what} needs rows that a stream has not had yet")).help(
         "give the source a window such as `TUMBLE 1 min` or `BATCH 100`, within which all of SQL applies; \
-         or write a pattern: `EVENT EACH SEQ(A a, A next) USE NEXT`",
+         or write a row pattern, which has NEXT(x)",
     )
 }
 

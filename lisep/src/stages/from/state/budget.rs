@@ -11,7 +11,7 @@ use super::eviction::{fair_share, forget_quietest};
 use crate::codec::stored;
 use crate::data::{Events, Frame, Item, ItemKind, Step};
 use crate::model::{Notice, NoticeKind};
-use crate::plan::{Plan, Source};
+use crate::plan::Plan;
 use crate::stages::from::node::Node;
 use crate::value::{Value, heap_bytes};
 
@@ -214,8 +214,8 @@ impl FromState {
                 total -= excess;
             }
         }
-        let has_expired = |plan: &Plan| matches!(&plan.source, Source::Query(query) if query.expires <= now);
-        let can_grow = |plan: &&Arc<Plan>| plan.split.is_some() && !has_expired(plan);
+
+        let can_grow = |plan: &&Arc<Plan>| plan.split.is_some() && plan.expiry().0 > now;
         let growing = holders.iter().map(|own| &own.parts[0].statements[0]).filter(can_grow).count();
         budget.holders = (growing as u64).min(MOST_HOLDERS_EXPECTED);
         budget.grant(grown, total, tables);

@@ -1,0 +1,335 @@
+//! One key's rows, and the search through them.
+//!
+//! ```text
+//!   kept for PREV │ start                    newest
+//!   ──────────────┼─────────────────────────────►
+//!                 │◄──────── the attempt ──────►│
+//! ```
+//!
+//! Only the earliest row that could start a match has an attempt, since no later match could be reported before that is
+//! settled. The search then goes on from the row that the outcome gives, through the rows that are held.
+
+use std::cell::Cell;
+
+use epl::ast::RowsPerMatch;
+
+use super::attempt::{Attempt, Limit, Workspace};
+use super::measures::Writer;
+use super::view::Scene;
+use crate::codec::{Decoded, Decoder, Encoder, Malformed};
+use crate::data::{Event, Outbox};
+use crate::expr::Faults;
+use crate::keyed::describe_key;
+use crate::model::StatementId;
+use crate::ops::timers::Alarm;
+use crate::plan::RowPatternPlan;
+use crate::plan::row_pattern::{Automaton, Skip};
+use crate::prefetch::{prefetch, prefetch_ends};
+use crate::time::NEVER;
+use crate::value::{Value, bytes_of_events, list_of};
+
+/// A search may test rows so many times `max_instances`, beyond what its rows allow.
+const WORK_OF_AN_INSTANCE: u64 = 100;
+/// What a row allows: so much, and so much for each state.
+const WORK_OF_A_ROW: (u64, u64) = (256, 16);
+
+/// What all partitions search with.
+pub struct Search {
+    pub statement: StatementId,
+    pub space: Workspace,
+    pub writer: Writer,
+    pub max_rows: usize,
+    pub dropped: u64,
+}
+
+#[derive(Default)]
+pub struct Partition {
+    rows: Vec<Value>,
+    /// Both count rows.
+    start: u32,
+    end: u32,
+    attempt: Attempt,
+    /// What the attempt has cost in earlier steps.
+    work: u64,
+    /// The number of matches so far.
+    matches: i64,
+    /// How many rows from the start on an earlier match has.
+    matched: u32,
+    /// The start has moved, so `^` holds no more.
+    has_moved: bool,
+    /// The rows that have been cut off since an attempt was last settled, and those that are still to be passed over.
+    lost: u32,
+    resting: u32,
+    /// The newest row's sort key and time.
+    order: Value,
+    latest: i64,
+    /// The serial number of the last row that began an attempt as it came. It orders the keys that act together.
+    pub opened: u64,
+    pub alarm: Alarm,
+}
+
+impl Partition {
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.start < self.end
+    }
+
+    /// Whether a new one would do the same.
+    #[inline(always)]
+    pub fn is_needless(&self, plan: &RowPatternPlan) -> bool {
+        !plan.keeps_idle_keys && !self.is_open() && self.lost == 0
+    }
+
+    /// A new one, with this one's allocations.
+    pub fn emptied(mut self) -> Self {
+        self.rows.clear();
+        self.attempt.clear();
+        Self { rows: self.rows, attempt: self.attempt, ..Self::default() }
+    }
+
+    /// When its attempt is settled, or with none, when it is forgotten.
+    #[inline(always)]
+    pub fn deadline(&self, plan: &RowPatternPlan) -> i64 {
+        let Some(within) = plan.within else { return NEVER };
+        let first = self.rows.get(self.start as usize * plan.fields.len() + RowPatternPlan::TIME);
+        first.and_then(Value::as_i64).unwrap_or(self.latest) + within
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, event: &Event, plan: &RowPatternPlan, key: &[Value], search: &mut Search, out: &mut Outbox) {
+        if let Some(order) =
+            plan.order.as_ref().map(|order| order.value(event, &mut out.eval)).filter(|own| !own.is_null())
+        {
+            if order.compare(&self.order).is_some_and(std::cmp::Ordering::is_lt) {
+                out.eval.fail(Faults::OUT_OF_ORDER);
+            }
+            self.order.set(order);
+        }
+        self.rows.push(event.trace());
+        self.rows.extend(plan.within.map(|_| Value::Int(out.now)));
+        for field in &plan.fields[1 + usize::from(plan.within.is_some())..] {
+            field.append(event, &mut out.eval, &mut self.rows);
+        }
+        (self.end, self.latest) = (self.end + 1, out.now);
+        if self.resting > 0 {
+            (self.start, self.resting, self.lost) = (self.end, self.resting - 1, self.lost.saturating_add(1));
+            search.dropped += 1;
+        }
+        self.search(plan, key, i64::MIN, search, out);
+        if self.end - self.start <= 1 {
+            self.opened = out.serial;
+        }
+    }
+
+    /// Settles what it can. An attempt whose deadline is `final_until` or earlier gets no more rows.
+    #[inline(always)]
+    pub fn search(
+        &mut self,
+        plan: &RowPatternPlan,
+        key: &[Value],
+        final_until: i64,
+        search: &mut Search,
+        out: &mut Outbox,
+    ) {
+        let (start, held, space) = (self.start, (self.end - self.start) as usize, &mut search.space);
+        let of_a_row = WORK_OF_A_ROW.0 + WORK_OF_A_ROW.1 * (plan.automaton.states.len() * (1 + plan.rows_ahead)) as u64;
+        space.work = self.work;
+        space.most_work =
+            (space.max_instances as u64).saturating_mul(WORK_OF_AN_INSTANCE).saturating_add(held as u64 * of_a_row);
+        search.writer.room = space.max_instances.saturating_add(2 * held + 1);
+        let outcome = if held > search.max_rows {
+            Err(Limit::Rows)
+        } else {
+            self.settle_attempts(plan, key, final_until, search, out)
+        };
+        if let Err(limit) = outcome {
+            self.cut_off(limit, key, search, out);
+        }
+        search.space.forget_dead_ends();
+        self.work = if self.start == start { search.space.work } else { 0 };
+        self.let_go(plan);
+    }
+
+    #[inline(always)]
+    fn settle_attempts(
+        &mut self,
+        plan: &RowPatternPlan,
+        key: &[Value],
+        final_until: i64,
+        search: &mut Search,
+        out: &mut Outbox,
+    ) -> Result<(), Limit> {
+        let mut was_final = false;
+        while self.is_open() {
+            let is_final = final_until > i64::MIN && self.deadline(plan) <= final_until;
+            if was_final && !is_final {
+                search.space.forget_dead_ends();
+            }
+            was_final = is_final;
+            let scene = Scene {
+                plan,
+                key,
+                rows: &self.rows,
+                start: self.start as usize,
+                available: self.end - self.start,
+                is_final,
+                match_number: Value::Int(self.matches + 1),
+                lacks_a_row: Cell::new(false),
+            };
+            if !self.attempt.has_begun() {
+                self.attempt.begin(plan, if self.has_moved { Automaton::ELSEWHERE } else { Automaton::AT_THE_START });
+            }
+            if !self.attempt.settle(&scene, &mut search.space, &mut out.eval)? {
+                break;
+            }
+            let mut passed = 1;
+            if let Some(found) = self.attempt.best {
+                if !search.writer.prepare(&scene, &self.attempt.history, found) {
+                    break;
+                }
+                // Right after rows that were cut off, it could be the rest of a longer one.
+                if self.lost == 0 {
+                    search.writer.write_match(&scene, out)?
+                } else {
+                    search.dropped += u64::from(found.length)
+                }
+                passed = rows_to_skip(&scene, found.length, search, out);
+                (self.matches, self.matched) = (self.matches + 1, self.matched.max(found.length));
+                if plan.conditions_count_matches {
+                    search.space.forget_dead_ends();
+                }
+            } else if plan.measures.rows == RowsPerMatch::AllWithUnmatched && self.matched == 0 && self.lost == 0 {
+                search.writer.write_unmatched_row(&scene, out);
+            }
+            drop(scene);
+            (self.start, self.matched) = (self.start + passed, self.matched.saturating_sub(passed));
+            (self.has_moved, self.lost) = (true, 0);
+            self.attempt.clear();
+        }
+        Ok(())
+    }
+
+    /// A key that explodes again and again rests for ever longer, so that it takes little of the others' time.
+    #[cold]
+    fn cut_off(&mut self, limit: Limit, key: &[Value], search: &mut Search, out: &mut Outbox) {
+        let (held, instances) = (self.end - self.start, search.space.max_instances);
+        let reason = match limit {
+            Limit::Instances => format!(
+                "it had more than {instances} partial matches (`max_instances`); conditions that exclude one another give fewer"
+            ),
+            Limit::Work => {
+                format!("its search took more than {WORK_OF_AN_INSTANCE} times `max_instances` tests; WITHIN bounds it")
+            }
+            Limit::Rows => format!(
+                "an open match had more than {} rows (`max_window_events`); WITHIN bounds them",
+                search.max_rows
+            ),
+            Limit::Output => format!(
+                "it would have given over {instances} rows more than it held (`max_instances`); WITHIN bounds them"
+            ),
+        };
+        let rest = if self.lost > 0 { format!(", as its next {} will be", self.lost) } else { String::new() };
+        let message =
+            format!("the partition{} was cut off, and its {held} rows were dropped{rest}: {reason}", describe_key(key));
+        out.report_limit(&search.statement, message);
+        search.dropped += u64::from(held);
+        search.space.shrink();
+        (self.resting, self.lost) = (self.lost, self.lost.saturating_add(held));
+        (self.start, self.matched, self.has_moved, self.attempt) = (self.end, 0, true, Attempt::default());
+    }
+
+    /// The first row that can still be read.
+    #[inline(always)]
+    fn first_needed(&self, plan: &RowPatternPlan) -> u32 {
+        self.start.saturating_sub(plan.rows_behind as u32)
+    }
+
+    /// It waits until half of the rows can go, so that each is moved about once.
+    #[inline(always)]
+    fn let_go(&mut self, plan: &RowPatternPlan) {
+        let gone = self.first_needed(plan);
+        if gone > 0 && 2 * gone >= self.end {
+            self.rows.drain(..gone as usize * plan.fields.len());
+            (self.start, self.end) = (self.start - gone, self.end - gone);
+            if self.rows.capacity() > 256.max(4 * self.rows.len()) {
+                self.rows.shrink_to(2 * self.rows.len());
+            }
+        }
+    }
+
+    fn needed_rows(&self, plan: &RowPatternPlan) -> &[Value] {
+        &self.rows[self.first_needed(plan) as usize * plan.fields.len()..]
+    }
+
+    /// Its rows and partial matches, and whether a match has been found that has to wait.
+    pub fn counts(&self, plan: &RowPatternPlan) -> (usize, bool) {
+        ((self.end - self.first_needed(plan)) as usize + self.attempt.ways(), self.attempt.best.is_some())
+    }
+
+    pub fn heap_bytes(&self, plan: &RowPatternPlan) -> usize {
+        let rows = self.needed_rows(plan);
+        list_of::<Value>(rows.len()) + bytes_of_events(rows) + self.order.heap_bytes() + self.attempt.heap_bytes()
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, width: usize) {
+        prefetch_ends(&self.rows[self.rows.len().saturating_sub(width)..]);
+        prefetch(self.rows.as_ptr().wrapping_add(self.rows.len() + width - 1));
+        prefetch(self.rows.as_ptr());
+        prefetch(self.attempt.memories.cells.as_ptr());
+        prefetch(self.attempt.memories.totals.as_ptr());
+    }
+
+    pub fn save(&self, plan: &RowPatternPlan, out: &mut Encoder) {
+        out.all(self.needed_rows(plan).iter()).put(&(self.start - self.first_needed(plan))).put(&self.attempt);
+        out.put(&(self.work, self.matches, self.matched)).put(&(self.has_moved, self.lost, self.resting));
+        out.put(&self.order).put(&self.latest).put(&self.opened);
+    }
+
+    pub fn load(plan: &RowPatternPlan, input: &mut Decoder) -> Decoded<Self> {
+        let (rows, start, attempt): (Vec<Value>, u32, Attempt) = input.get()?;
+        let ((work, matches, matched), (has_moved, lost, resting), (order, latest, opened)) = input.get()?;
+        let end = (rows.len() / plan.fields.len()) as u32;
+        if start > end || rows.len() % plan.fields.len() != 0 {
+            return Err(Malformed);
+        }
+        Ok(Self {
+            rows,
+            start,
+            end,
+            attempt,
+            work,
+            matches,
+            matched,
+            has_moved,
+            lost,
+            resting,
+            order,
+            latest,
+            opened,
+            alarm: Alarm::default(),
+        })
+    }
+}
+
+/// `AFTER MATCH SKIP`, for the match that the writer has.
+#[inline]
+fn rows_to_skip(scene: &Scene, length: u32, search: &Search, out: &mut Outbox) -> u32 {
+    let (target, clause) = match &scene.plan.skip {
+        _ if length == 0 => return 1,
+        Skip::PastLastRow => return length,
+        Skip::ToNextRow => return 1,
+        Skip::To(anchor, clause) => (search.writer.place_of(*anchor), clause),
+    };
+    let fault = match target {
+        Some(0) => "is its first row, from which the search would never move on",
+        Some(place) => return place,
+        None => "is not in it",
+    };
+    let message = format!(
+        "after a match{}, the search went on past its last row: the target of {clause} {fault}",
+        describe_key(scene.key)
+    );
+    out.report_limit(&search.statement, message);
+    length
+}
