@@ -75,7 +75,10 @@ fn a_refusal_names_the_clause_and_the_way_out() {
         ("SELECT n FROM A LAST 3 PER CASE WHEN n IS NULL THEN k ELSE n.m END", "this window"),
         ("SELECT COUNT(*) OVER (PARTITION BY k), COUNT(*) OVER (PARTITION BY site) FROM A", "this OVER"),
         ("SELECT * FROM A MATCH_RECOGNIZE (PARTITION BY site PATTERN (X Y) WITHIN 1 h)", "this MATCH_RECOGNIZE"),
-("SELECT COUNT(*) FROM A MATCH_RECOGNIZE (PARTITION BY k MEASURES X.n AS k PATTERN (X Y) WITHIN 1 h) LAST 5 PER k", "this window"),
+        (
+            "SELECT COUNT(*) FROM A MATCH_RECOGNIZE (PARTITION BY k MEASURES X.n AS k PATTERN (X Y) WITHIN 1 h) LAST 5 PER k",
+            "this window",
+        ),
         ("SELECT k, RANK() OVER (ORDER BY COUNT(*)) FROM A TUMBLE 1 min GROUP BY k", "this OVER"),
         ("SELECT SUM(n) FROM (SELECT k, n FROM A UNION ALL SELECT site, n FROM B) LAST 3 PER k", "this window"),
         ("SELECT n FROM (SELECT n FROM A BATCH 5)", "this window"),

@@ -1,38 +1,24 @@
 //! The search for the best match from one row. All ways through the automaton are followed side by side, in the order
 //! of preference, and one that completes a match ends those after it.
 
-use std::mem::{swap, take};
-
-use ahash::{AHashMap, AHashSet};
 use smallvec::SmallVec;
 
 use super::history::{History, Labels, Run};
 use super::memory::Memories;
 use super::view::{Scene, View};
+use super::workspace::{Limit, Truth, Way, Workspace, test};
 use crate::codec::{Decoded, Decoder, Encoder, Stored, stored};
-use crate::expr::{Accumulator, Eval, Expr};
+use crate::expr::Eval;
 use crate::keyed::NONE;
 use crate::plan::RowPatternPlan;
 use crate::plan::row_pattern::State;
+use crate::prefetch::prefetch;
 use crate::value::{Value, list_of};
 
-/// What telling two partial matches apart costs, where testing a row costs 1.
-const COMPARISON: u64 = 8;
-/// A partial match that remembers more than this counts as several.
-const BYTES_OF_AN_INSTANCE: usize = 256;
 /// Dead ends are looked out for if so many rows are being searched again.
 const FEWEST_ROWS_AGAIN: u32 = 4;
 /// Where they have a memory, only at one row in so many.
 const STRIDE: usize = 16;
-
-/// A partial match.
-#[derive(Clone, Copy)]
-struct Way {
-    state: u16,
-    /// It has passed a condition that reads a row yet to come.
-    is_supposed: bool,
-    last_run: u32,
-}
 
 #[derive(Clone, Copy)]
 pub struct Found {
@@ -41,123 +27,56 @@ pub struct Found {
     is_supposed: bool,
 }
 
-stored!(Way { state, is_supposed, last_run });
 stored!(Found { last_run, length, is_supposed });
 
 #[derive(Default)]
 pub struct Attempt {
     /// All are preferred to the best match so far.
     ways: SmallVec<[Way; 2]>,
-    pub memories: Memories,
+    memories: Memories,
     pub history: History,
     /// How many rows the ways have taken.
     length: u32,
     pub best: Option<Found>,
 }
 
-pub enum Limit {
-    Instances,
-    Work,
-    Rows,
-    Output,
+/// A way takes the row in this place to a state, for which the plain part of the condition has this truth.
+struct Step {
+    from: Way,
+    to: u16,
+    place: u32,
+    truth: Truth,
 }
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Truth {
-    No,
-    Supposed,
-    Yes,
-}
-
-type Signature = SmallVec<[u8; 16]>;
-
-/// What the attempts of all partitions work with. Nothing in it outlasts a step.
-#[derive(Default)]
-pub struct Workspace {
-    pub max_instances: usize,
-    /// Of the partition at hand.
-    pub work: u64,
-    pub most_work: u64,
-    /// The number of the row that is being tested. What is noted below holds only under the same.
-    turn: u64,
-    /// By variable, whether the plain part of its condition holds.
-    plain: Vec<(u64, Truth)>,
-    /// By state, the first way that has reached it, until that is among the `reached`.
-    first_in: Vec<(u64, Option<usize>)>,
-    reached: AHashSet<Signature>,
-    ways: Vec<Way>,
-    memories: Memories,
-    results: Vec<Value>,
-    encoder: Encoder,
-    /// By row and state, the memory of a way that has gone on from there in vain. It spares the attempts from later rows
-    /// the same search, which would make a run that fails take the square of its length.
-    dead_ends: AHashMap<(usize, u16), Signature>,
-    /// Where the attempt at hand has been.
-    visited: Vec<((usize, u16), Signature)>,
-}
-
-impl Workspace {
-    pub fn new(plan: &RowPatternPlan, max_instances: usize) -> Self {
-        let (plain, first_in) =
-            (vec![(0, Truth::No); plan.variables.len()], vec![(0, None); plan.automaton.states.len()]);
-        Self { max_instances, plain, first_in, ..Self::default() }
-    }
-
+impl Step {
+    /// `None` if the rest of the condition fails. Either way the row is then in the history, and in the memory of that number.
     #[inline(always)]
-    pub fn forget_dead_ends(&mut self) {
-        if !self.dead_ends.is_empty() {
-            self.dead_ends = AHashMap::new();
+    fn take(
+        self,
+        scene: &Scene,
+        history: &mut History,
+        (memories, at): (&mut Memories, usize),
+        results: &mut Vec<Value>,
+        eval: &mut Eval,
+    ) -> Option<Way> {
+        let (Self { from, to, place, truth }, plan) = (self, scene.plan);
+        let &State { label, keeps, .. } = &plan.automaton.states[usize::from(to)];
+        let (variable, row) =
+            (&plan.variables[usize::from(label.variable)], View::of_row(scene, place, label.variable));
+        let goes_on = place > 0 && plan.automaton.states[usize::from(from.state)].label == label;
+        let last_run = if goes_on { from.last_run } else { history.extend(from.last_run, place, label) };
+        if keeps | variable.recalls != 0 {
+            memories.remember(at, keeps | variable.recalls, &row, eval);
         }
-    }
-
-    /// Gives back what an explosion has taken.
-    #[cold]
-    pub fn shrink(&mut self) {
-        (self.reached, self.ways, self.memories, self.visited, self.dead_ends) = Default::default();
-    }
-
-    fn signature(
-        &mut self,
-        plan: &RowPatternPlan,
-        way: Way,
-        memories: Option<&Memories>,
-        at: usize,
-        length: u32,
-    ) -> Signature {
-        let keeps = plan.automaton.states[usize::from(way.state)].keeps;
-        let out = self.encoder.clear().put(&way.state);
-        if keeps & plan.memory.labels != 0 {
-            out.put(&way.last_run);
+        let mut rest = Truth::Yes;
+        if variable.recalls != 0 {
+            let anchors = memories.recall(&plan.memory, at, variable.recalls, results, eval);
+            let labels = Labels::Shared { history, last: last_run, length: place + 1 };
+            rest = test(&variable.recalling, &View { anchors, totals: results, labels, ..row }, eval);
         }
-        memories.unwrap_or(&self.memories).sign(&plan.memory, at, keeps, length, out);
-        Signature::from_slice(&self.encoder.bytes)
+        let is_supposed = from.is_supposed || truth == Truth::Supposed || rest == Truth::Supposed;
+        (rest != Truth::No).then_some(Way { state: to, is_supposed, last_run })
     }
-
-    /// Whether a preferred way has the same future as this one, whose memory is the last.
-    #[inline(never)]
-    fn is_repeat(&mut self, plan: &RowPatternPlan, way: Way, length: u32) -> bool {
-        if let Some(first) = self.first_in[usize::from(way.state)].1.take() {
-            let signature = self.signature(plan, self.ways[first], None, first, length);
-            self.reached.insert(signature);
-        }
-        let signature = self.signature(plan, way, None, self.ways.len(), length);
-        self.work += COMPARISON + signature.len() as u64 / 16;
-        !self.reached.insert(signature)
-    }
-}
-
-#[inline(always)]
-fn test(conditions: &[Expr], view: &View, eval: &mut Eval) -> Truth {
-    let mut truth = Truth::Yes;
-    for condition in conditions {
-        let holds = condition.holds(view, eval);
-        if view.scene.lacks_a_row.take() {
-            truth = Truth::Supposed;
-        } else if !holds {
-            return Truth::No;
-        }
-    }
-    truth
 }
 
 impl Attempt {
@@ -168,6 +87,14 @@ impl Attempt {
 
     pub fn ways(&self) -> usize {
         self.ways.len()
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        self.memories.prefetch();
+        if self.history.runs.spilled() {
+            prefetch(self.history.runs.as_ptr_range().end);
+        }
     }
 
     #[inline(always)]
@@ -261,85 +188,89 @@ impl Attempt {
 
     #[inline]
     fn take_row(&mut self, scene: &Scene, space: &mut Workspace, eval: &mut Eval) -> Result<(), Limit> {
-        let (plan, place) = (scene.plan, self.length);
-        let (states, has_memory) = (&plan.automaton.states, plan.memory.cells + plan.memory.totals.len() > 0);
+        let (states, place) = (&scene.plan.automaton.states, self.length);
         (self.length, space.turn) = (place + 1, space.turn + 1);
-        'ways: for (at, from) in self.ways.iter().enumerate() {
-            let before = &states[usize::from(from.state)];
-            space.work += before.next.len() as u64;
-            for &number in &before.next {
-                let state @ &State { label, keeps, .. } = &states[usize::from(number)];
-                let is_reached = space.first_in[usize::from(number)].0 == space.turn;
-                if is_reached && keeps == 0 {
-                    continue;
-                }
-                let (variable, row) =
-                    (&plan.variables[usize::from(label.variable)], View::of_row(scene, place, label.variable));
-                let plain = &mut space.plain[usize::from(label.variable)];
-                if plain.0 != space.turn {
-                    *plain = (space.turn, test(&variable.plain, &row, eval));
-                }
-                let mut truth = plain.1;
+        // Mostly there is one way, and one state for it to go to. It then needs no copy, and has none to be compared with.
+        let [from] = self.ways[..] else { return self.branch(scene, space, eval) };
+        let (next, mut chosen) = (&states[usize::from(from.state)].next, None);
+        for &number in next {
+            let truth = space.plain_truth(scene, place, states[usize::from(number)].label.variable, eval);
+            if truth != Truth::No && chosen.replace((number, truth)).is_some() {
+                return self.branch(scene, space, eval);
+            }
+        }
+        let step = |(to, truth)| {
+            Step { from, to, place, truth }.take(
+                scene,
+                &mut self.history,
+                (&mut self.memories, 0),
+                &mut space.results,
+                eval,
+            )
+        };
+        match chosen.and_then(step) {
+            Some(way) if self.arrive(scene, way) => self.ways[0] = way,
+            _ => self.ways.clear(),
+        }
+        space.spend(next.len())
+    }
+
+    /// Notes the match that a way has completed, and tells whether it can go on.
+    #[inline(always)]
+    fn arrive(&mut self, scene: &Scene, Way { state, is_supposed, last_run }: Way) -> bool {
+        let state = &scene.plan.automaton.states[usize::from(state)];
+        if state.accepts {
+            self.best = Some(Found { last_run, length: self.length, is_supposed });
+        }
+        !state.next.is_empty() || state.accepts_at_the_end
+    }
+
+    #[inline(never)]
+    fn branch(&mut self, scene: &Scene, space: &mut Workspace, eval: &mut Eval) -> Result<(), Limit> {
+        let (plan, states, place) = (scene.plan, &scene.plan.automaton.states, self.length - 1);
+        'ways: for at in 0..self.ways.len() {
+            let (from, next) = (self.ways[at], &states[usize::from(self.ways[at].state)].next);
+            space.spend(next.len())?;
+            for &to in next {
+                let (state, is_reached) = (&states[usize::from(to)], space.first_in[usize::from(to)].0 == space.turn);
+                let truth = if is_reached && state.keeps == 0 {
+                    Truth::No
+                } else {
+                    space.plain_truth(scene, place, state.label.variable, eval)
+                };
                 if truth == Truth::No {
                     continue;
                 }
-                let (goes_on, count) = (place > 0 && before.label == label, space.ways.len());
-                let last_run = if goes_on { from.last_run } else { self.history.extend(from.last_run, place, label) };
-                if has_memory {
-                    space.memories.push(&self.memories, at, keeps | variable.recalls, &row, eval);
-                }
-                if variable.recalls != 0 {
-                    let anchors =
-                        space.memories.recall(&plan.memory, count, variable.recalls, &mut space.results, eval);
-                    let labels = Labels::Shared { history: &self.history, last: last_run, length: place + 1 };
-                    let own = test(&variable.recalling, &View { anchors, totals: &space.results, labels, ..row }, eval);
-                    truth = if own < truth { own } else { truth };
-                }
-                let way = Way { state: number, is_supposed: from.is_supposed || truth == Truth::Supposed, last_run };
-                if truth == Truth::No || (is_reached && space.is_repeat(plan, way, place + 1)) {
+                let (count, runs) = (space.ways.len(), self.history.runs.len());
+                let needed = state.keeps | plan.variables[usize::from(state.label.variable)].recalls;
+                space.memories.push_copy(&plan.memory, &self.memories, at, needed);
+                let way = Step { from, to, place, truth }.take(
+                    scene,
+                    &mut self.history,
+                    (&mut space.memories, count),
+                    &mut space.results,
+                    eval,
+                );
+                let Some(way) = way.filter(|way| !is_reached || !space.is_repeat(plan, *way, place + 1)) else {
                     space.memories.truncate(&plan.memory, count);
-                    self.history.runs.truncate(self.history.runs.len() - usize::from(!goes_on));
+                    self.history.runs.truncate(runs);
                     continue;
-                }
-                if !state.next.is_empty() || state.accepts_at_the_end {
+                };
+                if self.arrive(scene, way) {
                     space.ways.push(way);
                 }
                 if state.accepts {
-                    self.best = Some(Found { last_run, length: place + 1, is_supposed: way.is_supposed });
                     break 'ways;
                 } else if !is_reached {
-                    space.first_in[usize::from(number)] = (space.turn, Some(count));
+                    space.first_in[usize::from(to)] = (space.turn, Some(count));
                 }
             }
-            if space.ways.len() > 1 && self.is_too_large(space) {
+            if space.is_too_large() {
                 return Err(Limit::Instances);
             }
         }
-        self.ways.clear();
-        self.ways.extend_from_slice(&space.ways);
-        if has_memory {
-            space.memories.truncate(&plan.memory, space.ways.len());
-            swap(&mut self.memories, &mut space.memories);
-            space.memories.clear();
-        }
-        space.ways.clear();
-        if !space.reached.is_empty() {
-            space.reached = Some(take(&mut space.reached)).filter(|own| own.capacity() < 256).unwrap_or_default();
-            space.reached.clear();
-        }
-        if space.work > space.most_work { Err(Limit::Work) } else { Ok(()) }
-    }
-
-    /// The newest way stands for all, since they have taken the same rows.
-    #[inline]
-    fn is_too_large(&self, space: &Workspace) -> bool {
-        let (count, Memories { cells, totals }) = (space.ways.len(), &space.memories);
-        if count < 16 {
-            return count > space.max_instances;
-        }
-        let newest = &totals[totals.len() - totals.len() / count..];
-        let bytes = size_of_val(&cells[..]) / count + size_of_val(newest) + Accumulator::heap_bytes(newest, false);
-        count * (1 + bytes / BYTES_OF_AN_INSTANCE) > space.max_instances
+        space.hand_over(plan, &mut self.ways, &mut self.memories);
+        Ok(())
     }
 
     #[inline(never)]

@@ -54,7 +54,7 @@ impl History {
 
     #[inline(always)]
     pub fn clear(&mut self) {
-        if self.runs.spilled() && self.runs.capacity() > 32 {
+        if self.runs.spilled() && self.runs.capacity() > 64 {
             self.runs = SmallVec::new();
         }
         self.runs.clear();

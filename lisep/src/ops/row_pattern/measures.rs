@@ -1,17 +1,19 @@
 //! The rows that a match gives.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use epl::ast::RowsPerMatch;
 
-use super::attempt::{Found, Limit};
+use super::attempt::Found;
 use super::history::{History, Labels};
 use super::memory::add_row;
 use super::view::{Scene, View};
+use super::workspace::Limit;
 use crate::data::{FrameKind, Outbox};
 use crate::expr::{Accumulator, Eval};
 use crate::keyed::NONE;
-use crate::ops::traces::list_of_traces;
+
 use crate::plan::RowPatternPlan;
 use crate::plan::row_pattern::{Anchor, Label, Read, What};
 use crate::value::{Record, Shape, Text, Value, clear_values, same_name};
@@ -117,10 +119,7 @@ impl Writer {
 
         let (start, mut rows) = (out.batch.values.len(), 0);
         if gives_one_row || length == 0 {
-            let causes = list_of_traces(
-                (0..length.max(1)).map(|place| scene.field(place as isize, RowPatternPlan::TRACE).clone()),
-            );
-            self.write_row(scene, 0, true, causes, out);
+            self.write_row(scene, 0..length.max(1), true, out);
             rows = 1;
         }
         for place in (0..length).filter(|_| !gives_one_row) {
@@ -128,7 +127,7 @@ impl Writer {
             self.run_totals(&View::of_row(scene, place, label.variable), !label.is_excluded, &mut out.eval);
             if !label.is_excluded {
                 self.find_anchors(scene.plan, place);
-                self.write_row(scene, place, true, own_trace(scene, place), out);
+                self.write_row(scene, place..place + 1, true, out);
                 rows += 1;
             }
             if self.room == 0 {
@@ -158,11 +157,12 @@ impl Writer {
     pub fn write_unmatched_row(&mut self, scene: &Scene, out: &mut Outbox) {
         let start = out.batch.values.len();
         clear_values(&mut self.results);
-        self.write_row(scene, 0, false, own_trace(scene, 0), out);
+        self.write_row(scene, 0..1, false, out);
         out.frame(self.statement, FrameKind::Rows, start, 1);
     }
 
-    fn write_row(&mut self, scene: &Scene, place: u32, is_matched: bool, causes: Value, out: &mut Outbox) {
+    /// For the rows in these places, of which the first is at hand.
+    fn write_row(&mut self, scene: &Scene, places: Range<u32>, is_matched: bool, out: &mut Outbox) {
         let (measures, values) = (&scene.plan.measures, &mut out.batch.values);
         let (start, labels) = (values.len(), Labels::Listed(&self.labels));
         let view = View {
@@ -170,7 +170,7 @@ impl Writer {
             anchors: &self.anchors,
             totals: &self.results,
             labels,
-            ..View::of_row(scene, place, 0)
+            ..View::of_row(scene, places.start, 0)
         };
         for (at, column) in measures.columns.iter().enumerate() {
             if is_matched || !measures.measured.contains(&at) {
@@ -191,12 +191,8 @@ impl Writer {
                 values.drain(start..).chain(fields.iter().map(|at| event.values()[*at].clone())).collect();
             values.push(Record::new(Arc::clone(output), all).into());
         }
-        values.push(causes);
+        values.push(scene.causes(places));
         let elements: usize = self.results.iter().filter_map(Value::as_list).map(<[Value]>::len).sum();
         self.room = self.room.saturating_sub(1 + elements / ELEMENTS_OF_A_ROW);
     }
-}
-
-fn own_trace(scene: &Scene, place: u32) -> Value {
-    list_of_traces([scene.field(place as isize, RowPatternPlan::TRACE).clone()])
 }

@@ -1,48 +1,75 @@
 //! What partial matches remember for conditions: places of earlier rows, and aggregates.
 
+use smallvec::SmallVec;
+
 use super::view::View;
-use crate::codec::{Encoder, stored};
+use crate::codec::{Decoded, Decoder, Encoder, Stored};
 use crate::expr::{Accumulator, AggregateFunction, Eval};
 use crate::keyed::NONE;
 use crate::plan::row_pattern::{Memory, Recalled, Total};
-use crate::value::{Value, clear_values, list_of};
+use crate::prefetch::prefetch_ends;
+use crate::value::{Value, clear_values, list_of, push_with};
 
 /// Those of several partial matches, end to end.
 #[derive(Clone, Default)]
 pub struct Memories {
-    pub cells: Vec<u32>,
+    pub cells: SmallVec<[u32; 4]>,
     pub totals: Vec<Accumulator>,
 }
 
-stored!(Memories { cells, totals });
+impl Stored for Memories {
+    fn put(&self, out: &mut Encoder) {
+        out.all(self.cells.iter()).put(&self.totals);
+    }
+
+    fn get(input: &mut Decoder) -> Decoded<Self> {
+        Ok(Self { cells: input.list(Decoder::get)?, totals: input.get()? })
+    }
+}
 
 /// A percentile that is read for each row keeps its numbers sorted, as one in a sliding window does.
 #[inline(always)]
 pub fn add_row(total: &Total, accumulator: &mut Accumulator, is_running: bool, row: &View, eval: &mut Eval) {
     if total.scope[usize::from(row.variable)] {
-        let (function, value) = (total.aggregate.function, total.aggregate.argument.borrowed(row, eval));
+        let (function, mut computed) = (total.aggregate.function, Value::Null);
         let place = (is_running && matches!(function, AggregateFunction::Percentile(_))).then_some(0);
-        accumulator.push(function, &value, place, &mut eval.faults);
+        let value = total.aggregate.argument.lend(row, eval, &mut computed);
+        accumulator.push(function, value, place, &mut eval.faults);
+        computed.discard();
     }
 }
 
 impl Memories {
     #[inline(always)]
     pub fn push_empty(&mut self, plan: &Memory) {
-        self.cells.extend(std::iter::repeat_n(NONE, plan.cells));
-        self.totals.extend(std::iter::repeat_n(Accumulator::Empty, plan.totals.len()));
+        (0..plan.cells).for_each(|_| self.cells.push(NONE));
+        self.totals.extend(plan.totals.iter().map(|_| Accumulator::Empty));
     }
 
-    /// Adds a copy of the memory numbered `at` among `others`, with the row in it. Only what is `needed` is right.
-    #[inline]
-    pub fn push(&mut self, others: &Self, at: usize, needed: Recalled, row: &View, eval: &mut Eval) {
-        let (plan, first) = (&row.scene.plan.memory, self.cells.len());
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        if !self.totals.is_empty() {
+            prefetch_ends(&self.totals);
+        }
+    }
+
+    /// Adds a copy of the memory numbered `at` among `others`, as far as it is `needed`.
+    pub fn push_copy(&mut self, plan: &Memory, others: &Self, at: usize, needed: Recalled) {
         self.cells.extend_from_slice(&others.cells[at * plan.cells..][..plan.cells]);
+        let totals = plan.totals.iter().zip(&others.totals[at * plan.totals.len()..]);
+        self.totals
+            .extend(totals.map(|((_, bit), own)| if bit & needed == 0 { Accumulator::Empty } else { own.clone() }));
+    }
+
+    /// Takes the row into the memory numbered `at`, as far as it is `needed`.
+    #[inline]
+    pub fn remember(&mut self, at: usize, needed: Recalled, row: &View, eval: &mut Eval) {
+        let plan = &row.scene.plan.memory;
         for tracker in
             plan.trackers.iter().filter(|own| own.bit & needed != 0 && own.anchor.scope[usize::from(row.variable)])
         {
             let mark = if tracker.has_variables { row.variable.into() } else { row.place };
-            match &mut self.cells[first..][tracker.cells.clone()] {
+            match &mut self.cells[at * plan.cells..][tracker.cells.clone()] {
                 [before, found] if tracker.anchor.is_first => {
                     if *found == NONE {
                         *before = before.wrapping_add(1);
@@ -56,12 +83,10 @@ impl Memories {
                 }
             }
         }
-        for ((total, bit), own) in plan.totals.iter().zip(&others.totals[at * plan.totals.len()..]) {
-            self.totals.push(if bit & needed == 0 { Accumulator::Empty } else { own.clone() });
-            if let Some(copy) = self.totals.last_mut().filter(|_| bit & needed != 0) {
-                add_row(total, copy, true, row, eval);
-            }
-        }
+        let totals = plan.totals.iter().zip(&mut self.totals[at * plan.totals.len()..]);
+        totals
+            .filter(|((_, bit), _)| bit & needed != 0)
+            .for_each(|((total, _), own)| add_row(total, own, true, row, eval));
     }
 
     /// Keeps the first `count`.
@@ -101,7 +126,7 @@ impl Memories {
         clear_values(results);
         for ((total, bit), own) in plan.totals.iter().zip(&mut self.totals[at * plan.totals.len()..]) {
             match bit & needed {
-                0 => results.push(Value::Null),
+                0 => push_with(results, || Value::Null),
                 _ => own.append_result(total.aggregate.function, true, &mut eval.faults, results),
             }
         }
@@ -127,6 +152,7 @@ impl Memories {
 
     pub fn heap_bytes(&self) -> usize {
         let behind = self.totals.chunks(1).map(|own| Accumulator::heap_bytes(own, false)).sum::<usize>();
-        list_of::<u32>(self.cells.len()) + list_of::<Accumulator>(self.totals.len()) + behind
+        let cells = if self.cells.len() > self.cells.inline_size() { list_of::<u32>(self.cells.len()) } else { 0 };
+        cells + list_of::<Accumulator>(self.totals.len()) + behind
     }
 }

@@ -9,34 +9,39 @@ mod measures;
 mod memory;
 mod partition;
 mod view;
+mod workspace;
 
-use std::mem::take;
 use std::sync::Arc;
+
+use smallvec::SmallVec;
 
 use super::timers::{Due, Timers};
 use super::{Deadline, Interest, NO_DEADLINE, Operator, Shelves, expiry_of, load_counts};
 use crate::codec::{Decoded, Decoder, Encoder, Malformed};
-use crate::data::{Event, FrameKind, Outbox, Phase, Position, Upcoming};
-use crate::expr::with_key;
-use crate::keyed::{Keyed, Register};
+use crate::data::{Event, FrameKind, Outbox, Phase, Upcoming};
+use crate::expr::{Expr, key_of};
+use crate::keyed::{Keyed, LOOK_AHEAD, Register};
 use crate::model::{Config, StatementStats};
 use crate::plan::{Plan, RowPatternPlan};
 use crate::time::NEVER;
 use crate::value::Value;
-use attempt::Workspace;
 use measures::Writer;
 use partition::{Partition, Search};
+use workspace::Workspace;
 
 /// Places in a partition are counted in 32 bits.
 const MOST_ROWS: usize = 1 << 30;
+const MOST_SPARES: usize = 256;
 
 pub struct Recognizer {
     plan: Arc<RowPatternPlan>,
     index: u32,
     expiry: Deadline,
     partitions: Keyed<Partition>,
-    /// The last that was removed, kept for its allocations.
-    spare: Partition,
+    /// How many of them are as good as new. Their keys often return, so they are swept only once they are a third.
+    needless: usize,
+    /// Some that have been removed, kept for their allocations.
+    spares: Vec<Partition>,
     timers: Timers,
     search: Search,
     seen: u64,
@@ -50,44 +55,87 @@ impl Recognizer {
             writer: Writer::new(plan, statement.index),
             max_rows: config.max_window_events.min(MOST_ROWS),
             dropped: 0,
+            beginnings: Vec::new(),
         };
-        let (partitions, spare, timers) = Default::default();
+        let (partitions, spares, timers) = Default::default();
         Self {
             plan: Arc::clone(plan),
             index: statement.index,
             expiry: expiry_of(statement),
             partitions,
-            spare,
+            needless: 0,
+            spares,
             timers,
             search,
             seen: 0,
         }
     }
 
-    #[inline(always)]
-    fn keep_or_remove(&mut self, id: u32, final_until: i64) {
-        let partition = &mut self.partitions[id];
-        let deadline = partition.deadline(&self.plan);
-        if partition.is_needless(&self.plan) || deadline <= final_until {
-            self.spare = self.partitions.remove(id).emptied();
-            self.timers.tidy(&self.partitions, |partition| partition.alarm);
-        } else {
-            self.timers.set(&mut partition.alarm, id, deadline);
+    fn remove(&mut self, id: u32) {
+        self.needless -= usize::from(self.partitions[id].is_needless(&self.plan));
+        self.partitions[id].reset();
+        let removed = self.partitions.remove(id);
+        if self.spares.len() < MOST_SPARES {
+            self.spares.push(removed);
         }
     }
 
-    /// Ends the attempts of these keys whose deadlines are `final_until` or earlier.
+    /// Counts a partition that has been made or used, and sets its timer.
+    #[inline(always)]
+    fn keep(&mut self, id: u32) {
+        let partition = &mut self.partitions[id];
+        let deadline = partition.deadline(&self.plan);
+        self.timers.set(&mut partition.alarm, id, deadline);
+        self.needless += usize::from(partition.is_needless(&self.plan));
+    }
+
+    #[cold]
+    fn sweep(&mut self) {
+        let needless = self.partitions.iter().filter(|(_, own)| own.is_needless(&self.plan));
+        Vec::from_iter(needless.map(|(id, _)| id)).into_iter().for_each(|id| self.remove(id));
+        self.timers.tidy(&self.partitions, |partition| partition.alarm);
+    }
+
+    /// The id of the key's partition, which is no longer counted as needless.
+    #[inline(always)]
+    fn partition_of(&mut self, key: &[Value]) -> u32 {
+        let before = self.partitions.len();
+        let id = self.partitions.find_or_insert(key, || self.spares.pop().unwrap_or_default());
+        if self.partitions.len() > before || !self.partitions[id].is_needless(&self.plan) {
+            return id;
+        }
+        // Whether it has been swept must not show, as it would in a key of 1.0 where 1 was before.
+        let has_one_spelling = |part: &Value| !matches!(part, Value::Float(_) | Value::List(_) | Value::Record(_));
+        if key.iter().chain(self.partitions.key(id)).all(has_one_spelling) {
+            self.needless -= 1;
+            return id;
+        }
+        self.remove(id);
+        self.partitions.find_or_insert(key, || self.spares.pop().unwrap_or_default())
+    }
+
+    /// Ends the attempts of these keys whose deadlines are `final_until` or earlier. Their rows come as they began.
     fn settle(&mut self, ids: &mut [u32], final_until: i64, out: &mut Outbox) {
-        ids.sort_by_cached_key(|id| self.partitions[*id].opened);
+        let first = out.batch.frames.len();
+        ids.sort_by_cached_key(|id| self.partitions[*id].beginning(&self.plan));
         for &mut id in ids {
             let (key, partition) = self.partitions.key_and_mut(id);
             if partition.is_open() {
-                out.order_by(|| (0, Position::default(), Position::default(), partition.opened));
                 partition.search(&self.plan, key, final_until, &mut self.search, out);
+                self.partitions.note_change(id);
+                self.keep(id);
             }
-            self.partitions.note_change(id);
-            self.keep_or_remove(id, final_until);
+            if self.partitions[id].deadline(&self.plan) <= final_until {
+                self.remove(id);
+            }
         }
+        let beginnings = std::mem::take(&mut self.search.beginnings);
+        if !beginnings.is_sorted() {
+            let mut frames: Vec<_> = beginnings.into_iter().zip(out.batch.frames.drain(first..)).collect();
+            frames.sort_by_key(|(beginning, _)| *beginning);
+            out.batch.frames.extend(frames.into_iter().map(|(_, frame)| frame));
+        }
+        self.timers.tidy(&self.partitions, |partition| partition.alarm);
         out.charge(self.index);
     }
 }
@@ -99,7 +147,10 @@ impl Shelves for Recognizer {
 
     fn weigh(&self, _: usize, id: u32, _: i64) -> usize {
         let timer = self.plan.within.map_or(0, |_| size_of::<Due>());
-        self.partitions.get(id).map_or(0, |own| self.partitions.bytes_of(id) + timer + own.heap_bytes(&self.plan))
+        self.partitions
+            .get(id)
+            .filter(|own| !own.is_needless(&self.plan))
+            .map_or(0, |own| self.partitions.bytes_of(id) + timer + own.heap_bytes(&self.plan))
     }
 
     fn save_key(&self, _: usize, id: u32, out: &mut Encoder) {
@@ -108,13 +159,13 @@ impl Shelves for Recognizer {
 
     fn load_key(&mut self, _: usize, key: &[Value], input: &mut Decoder) -> Decoded<u32> {
         let loaded = Partition::load(&self.plan, input)?;
-        let (deadline, id) = (loaded.deadline(&self.plan), self.partitions.find_or_insert(key, || loaded));
-        self.timers.set(&mut self.partitions[id].alarm, id, deadline);
+        let id = self.partitions.find_or_insert(key, || loaded);
+        self.keep(id);
         Ok(id)
     }
 
     fn forget(&mut self, _: usize, ids: &[u32]) {
-        ids.iter().for_each(|id| drop(self.partitions.remove(*id)));
+        ids.iter().for_each(|id| self.remove(*id));
         self.timers.drop_removed(&self.partitions);
     }
 }
@@ -132,23 +183,33 @@ impl Operator for Recognizer {
 
     fn take(&mut self, event: &Event, _: &[u32], out: &mut Outbox) {
         self.seen += 1;
-        let id = with_key(
-            &self.plan.key,
-            event,
-            &mut out.eval,
-            #[inline(always)]
-            |key, _| self.partitions.find_or_insert(key, || take(&mut self.spare)),
-        );
+        let id = match &self.plan.key[..] {
+            [Expr::Column(column)] => self.partition_of(std::slice::from_ref(&event.slots[column.slot as usize])),
+            key => self.partition_of(&key_of(key, event, &mut out.eval)),
+        };
         self.partitions.touch(id, out.serial);
         let (key, partition) = self.partitions.key_and_mut(id);
         partition.take(event, &self.plan, key, &mut self.search, out);
-        self.keep_or_remove(id, i64::MIN);
+        self.keep(id);
+        if self.needless > MOST_SPARES.max(self.partitions.end() as usize / 3) {
+            self.sweep();
+        }
         out.charge(self.index);
     }
 
     fn anticipate(&self, upcoming: Upcoming) {
-        let width = self.plan.fields.len();
-        self.partitions.anticipate(upcoming.hashes(&self.plan.key), |_| {}, |_, partition| partition.prefetch(width));
+        let (width, mut ids) = (self.plan.fields.len(), SmallVec::<[u32; LOOK_AHEAD]>::new());
+        let behind = |id, partition: &Partition| {
+            self.partitions.prefetch_entry(id);
+            partition.prefetch(width);
+            ids.push(id);
+        };
+        self.partitions.anticipate(upcoming.hashes(&self.plan.key), |_| {}, behind);
+        // Of so many requests at once the processor drops some, so each is made twice.
+        for id in ids {
+            self.partitions.key(id).iter().for_each(Value::prefetch);
+            self.partitions[id].prefetch(width);
+        }
     }
 
     fn next_deadline(&self) -> Deadline {
@@ -173,7 +234,7 @@ impl Operator for Recognizer {
     fn report(&mut self, _: i64, stats: &mut [StatementStats]) {
         let own = &mut stats[self.index as usize];
         (own.events, own.dropped) = (own.events + self.seen, own.dropped + self.search.dropped);
-        own.keys += self.partitions.len() as u64;
+        own.keys += (self.partitions.len() - self.needless) as u64;
         for (held, waits) in self.partitions.iter().map(|(_, partition)| partition.counts(&self.plan)) {
             (own.held, own.pending) = (own.held + held as u64, own.pending + u64::from(waits));
         }

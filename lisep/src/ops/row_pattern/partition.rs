@@ -10,23 +10,25 @@
 //! settled. The search then goes on from the row that the outcome gives, through the rows that are held.
 
 use std::cell::Cell;
+use std::mem::take;
 
 use epl::ast::RowsPerMatch;
 
-use super::attempt::{Attempt, Limit, Workspace};
+use super::attempt::Attempt;
 use super::measures::Writer;
 use super::view::Scene;
+use super::workspace::{Limit, Workspace};
 use crate::codec::{Decoded, Decoder, Encoder, Malformed};
-use crate::data::{Event, Outbox};
+use crate::data::{Event, Outbox, Position};
 use crate::expr::Faults;
 use crate::keyed::describe_key;
 use crate::model::StatementId;
 use crate::ops::timers::Alarm;
 use crate::plan::RowPatternPlan;
 use crate::plan::row_pattern::{Automaton, Skip};
-use crate::prefetch::{prefetch, prefetch_ends};
+use crate::prefetch::prefetch;
 use crate::time::NEVER;
-use crate::value::{Value, bytes_of_events, list_of};
+use crate::value::{Value, clear_values, heap_bytes, list_of, push_with};
 
 /// A search may test rows so many times `max_instances`, beyond what its rows allow.
 const WORK_OF_AN_INSTANCE: u64 = 100;
@@ -40,11 +42,16 @@ pub struct Search {
     pub writer: Writer,
     pub max_rows: usize,
     pub dropped: u64,
+    /// For each frame since partitions began to be settled together, the serial number of its first row.
+    pub beginnings: Vec<u64>,
 }
 
 #[derive(Default)]
 pub struct Partition {
     rows: Vec<Value>,
+    /// By row, once any has had one.
+    #[allow(clippy::box_collection, reason = "it keeps a partition small")]
+    traces: Option<Box<Vec<Value>>>,
     /// Both count rows.
     start: u32,
     end: u32,
@@ -63,8 +70,7 @@ pub struct Partition {
     /// The newest row's sort key and time.
     order: Value,
     latest: i64,
-    /// The serial number of the last row that began an attempt as it came. It orders the keys that act together.
-    pub opened: u64,
+
     pub alarm: Alarm,
 }
 
@@ -80,19 +86,33 @@ impl Partition {
         !plan.keeps_idle_keys && !self.is_open() && self.lost == 0
     }
 
-    /// A new one, with this one's allocations.
-    pub fn emptied(mut self) -> Self {
-        self.rows.clear();
+    /// Makes it a new one, with the allocations that it has.
+    #[inline]
+    pub fn reset(&mut self) {
+        clear_values(&mut self.rows);
         self.attempt.clear();
-        Self { rows: self.rows, attempt: self.attempt, ..Self::default() }
+        *self = Self { rows: take(&mut self.rows), attempt: take(&mut self.attempt), ..Self::default() };
     }
 
     /// When its attempt is settled, or with none, when it is forgotten.
     #[inline(always)]
     pub fn deadline(&self, plan: &RowPatternPlan) -> i64 {
         let Some(within) = plan.within else { return NEVER };
-        let first = self.rows.get(self.start as usize * plan.fields.len() + RowPatternPlan::TIME);
-        first.and_then(Value::as_i64).unwrap_or(self.latest) + within
+        self.of_first_row(plan, RowPatternPlan::TIME).unwrap_or(self.latest) + within
+    }
+
+    /// The serial number of its attempt's first row.
+    pub fn beginning(&self, plan: &RowPatternPlan) -> u64 {
+        self.of_first_row(plan, RowPatternPlan::SERIAL).unwrap_or(0) as u64
+    }
+
+    #[inline(always)]
+    fn of_first_row(&self, plan: &RowPatternPlan, slot: usize) -> Option<i64> {
+        self.rows.get(self.start as usize * plan.fields.len() + slot)?.as_i64()
+    }
+
+    fn traces(&self) -> &[Value] {
+        self.traces.as_ref().map_or(&[], |traces| traces)
     }
 
     #[inline(always)]
@@ -105,8 +125,15 @@ impl Partition {
             }
             self.order.set(order);
         }
-        self.rows.push(event.trace());
-        self.rows.extend(plan.within.map(|_| Value::Int(out.now)));
+        if !event.borrow_trace().is_null() {
+            let traces = self.traces.get_or_insert_default();
+            traces.resize(self.end as usize, Value::Null);
+            traces.push(event.trace());
+        }
+        push_with(&mut self.rows, || Value::Int(out.serial as i64));
+        if plan.within.is_some() {
+            push_with(&mut self.rows, || Value::Int(out.now));
+        }
         for field in &plan.fields[1 + usize::from(plan.within.is_some())..] {
             field.append(event, &mut out.eval, &mut self.rows);
         }
@@ -116,9 +143,6 @@ impl Partition {
             search.dropped += 1;
         }
         self.search(plan, key, i64::MIN, search, out);
-        if self.end - self.start <= 1 {
-            self.opened = out.serial;
-        }
     }
 
     /// Settles what it can. An attempt whose deadline is `final_until` or earlier gets no more rows.
@@ -170,6 +194,7 @@ impl Partition {
                 plan,
                 key,
                 rows: &self.rows,
+                traces: self.traces.as_ref().map_or(&[], |traces| traces),
                 start: self.start as usize,
                 available: self.end - self.start,
                 is_final,
@@ -182,7 +207,10 @@ impl Partition {
             if !self.attempt.settle(&scene, &mut search.space, &mut out.eval)? {
                 break;
             }
-            let mut passed = 1;
+            let (mut passed, frames) = (1, out.batch.frames.len());
+            if is_final {
+                out.order_by(|| (0, Position::default(), Position::default(), self.beginning(plan)));
+            }
             if let Some(found) = self.attempt.best {
                 if !search.writer.prepare(&scene, &self.attempt.history, found) {
                     break;
@@ -200,6 +228,9 @@ impl Partition {
                 }
             } else if plan.measures.rows == RowsPerMatch::AllWithUnmatched && self.matched == 0 && self.lost == 0 {
                 search.writer.write_unmatched_row(&scene, out);
+            }
+            if is_final && out.batch.frames.len() > frames {
+                search.beginnings.push(self.beginning(plan));
             }
             drop(scene);
             (self.start, self.matched) = (self.start + passed, self.matched.saturating_sub(passed));
@@ -249,9 +280,15 @@ impl Partition {
     fn let_go(&mut self, plan: &RowPatternPlan) {
         let gone = self.first_needed(plan);
         if gone > 0 && 2 * gone >= self.end {
-            self.rows.drain(..gone as usize * plan.fields.len());
+            let (first, count) = (gone as usize * plan.fields.len(), self.rows.len());
+            (first..count).for_each(|at| self.rows.swap(at - first, at));
+            (0..first).for_each(|_| self.rows.pop().into_iter().for_each(Value::discard));
+            if let Some(traces) = &mut self.traces {
+                traces.drain(..traces.len().min(gone as usize));
+                traces.shrink_to(4 * traces.len() + 4);
+            }
             (self.start, self.end) = (self.start - gone, self.end - gone);
-            if self.rows.capacity() > 256.max(4 * self.rows.len()) {
+            if self.rows.capacity() > 512.max(4 * self.rows.len()) {
                 self.rows.shrink_to(2 * self.rows.len());
             }
         }
@@ -261,34 +298,48 @@ impl Partition {
         &self.rows[self.first_needed(plan) as usize * plan.fields.len()..]
     }
 
+    fn needed_traces(&self, plan: &RowPatternPlan) -> &[Value] {
+        self.traces().get(self.first_needed(plan) as usize..).unwrap_or_default()
+    }
+
     /// Its rows and partial matches, and whether a match has been found that has to wait.
     pub fn counts(&self, plan: &RowPatternPlan) -> (usize, bool) {
         ((self.end - self.first_needed(plan)) as usize + self.attempt.ways(), self.attempt.best.is_some())
     }
 
     pub fn heap_bytes(&self, plan: &RowPatternPlan) -> usize {
-        let rows = self.needed_rows(plan);
-        list_of::<Value>(rows.len()) + bytes_of_events(rows) + self.order.heap_bytes() + self.attempt.heap_bytes()
+        let (rows, traces) = (self.needed_rows(plan), self.needed_traces(plan));
+        // A trace has the same text as its row.
+        let behind = heap_bytes(rows).max(heap_bytes(traces));
+        list_of::<Value>(rows.len())
+            + list_of::<Value>(traces.len())
+            + behind
+            + self.order.heap_bytes()
+            + self.attempt.heap_bytes()
     }
 
     #[inline(always)]
     pub fn prefetch(&self, width: usize) {
-        prefetch_ends(&self.rows[self.rows.len().saturating_sub(width)..]);
-        prefetch(self.rows.as_ptr().wrapping_add(self.rows.len() + width - 1));
-        prefetch(self.rows.as_ptr());
-        prefetch(self.attempt.memories.cells.as_ptr());
-        prefetch(self.attempt.memories.totals.as_ptr());
+        const IN_A_LINE: usize = 64 / size_of::<Value>();
+        let (first, end) = (self.rows.as_ptr(), self.rows.len() + width);
+        prefetch(first);
+        // The next row and the one before it, or all of a few.
+        (0..(2 * width + IN_A_LINE).min(end))
+            .step_by(IN_A_LINE)
+            .for_each(|back| prefetch(first.wrapping_add(end - 1 - back)));
+        self.attempt.prefetch();
     }
 
     pub fn save(&self, plan: &RowPatternPlan, out: &mut Encoder) {
         out.all(self.needed_rows(plan).iter()).put(&(self.start - self.first_needed(plan))).put(&self.attempt);
         out.put(&(self.work, self.matches, self.matched)).put(&(self.has_moved, self.lost, self.resting));
-        out.put(&self.order).put(&self.latest).put(&self.opened);
+        out.put(&self.order).put(&self.latest).all(self.needed_traces(plan).iter());
     }
 
     pub fn load(plan: &RowPatternPlan, input: &mut Decoder) -> Decoded<Self> {
         let (rows, start, attempt): (Vec<Value>, u32, Attempt) = input.get()?;
-        let ((work, matches, matched), (has_moved, lost, resting), (order, latest, opened)) = input.get()?;
+        let ((work, matches, matched), (has_moved, lost, resting), (order, latest, traces)) = input.get()?;
+        let traces = Some(traces).filter(|own: &Vec<Value>| !own.is_empty()).map(Box::new);
         let end = (rows.len() / plan.fields.len()) as u32;
         if start > end || rows.len() % plan.fields.len() != 0 {
             return Err(Malformed);
@@ -306,7 +357,7 @@ impl Partition {
             resting,
             order,
             latest,
-            opened,
+            traces,
             alarm: Alarm::default(),
         })
     }

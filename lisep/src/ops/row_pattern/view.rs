@@ -1,10 +1,12 @@
 //! A partition's rows as a condition or a measure sees them.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use super::history::Labels;
 use crate::expr::{Column, Row};
 use crate::keyed::NONE;
+use crate::ops::traces::list_of_traces;
 use crate::plan::RowPatternPlan as Plan;
 use crate::plan::row_pattern::{Read, What};
 use crate::value::{NULL, Value};
@@ -16,7 +18,9 @@ pub struct Scene<'a> {
     /// The partition's rows, end to end, and which of them is the match's first.
     pub rows: &'a [Value],
     pub start: usize,
-    /// How many there are from that one on.
+    /// By row, up to the last that has one.
+    pub traces: &'a [Value],
+    /// How many rows there are from the start on.
     pub available: u32,
     /// No other is to come within the match's reach.
     pub is_final: bool,
@@ -33,6 +37,13 @@ impl Scene<'_> {
             self.lacks_a_row.set(!self.is_final);
             &NULL
         })
+    }
+
+    /// The causality vector of these rows.
+    #[inline]
+    pub fn causes(&self, places: Range<u32>) -> Value {
+        let from_start = self.traces.iter().skip(self.start + places.start as usize);
+        if self.traces.is_empty() { Value::Null } else { list_of_traces(from_start.take(places.len()).cloned()) }
     }
 
     fn name_of(&self, variable: Option<u16>) -> &Value {

@@ -58,7 +58,7 @@ pub fn plan(draft: &mut Draft, written: &Recognition, input: TypeId, expires: i6
     let partitioning = partitioning(draft, written, input, &key, &columns);
 
     let within = written.within.as_ref().map(positive).transpose()?;
-    let fields = Fetches([Expr::aspect(0, Aspect::Trace)].into_iter().chain(within.map(|_| Expr::NULL)).collect());
+    let fields = Fetches(vec![Expr::NULL; 1 + usize::from(within.is_some())]);
     let (memory, measures) = (Memory::default(), Measures { rows: written.rows, ..Measures::default() });
     let mut reads =
         Reads { matching: &matching, scopes: &scopes, fields, memory, measures, rows_behind: 0, rows_ahead: 0 };
