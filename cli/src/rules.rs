@@ -79,7 +79,7 @@ impl Setup {
         let time_field = table.remove("time_field").and_then(|field| field.as_str().map(str::to_owned));
         let (has_lateness, has_idle) = (table.contains_key("lateness"), table.contains_key("idle"));
 
-        let mut config = table.try_into::<Config>()?.accept_any_action(true);
+        let mut config = table.try_into::<Config>()?.accept_any_action(true).senders_time_field(time_field.clone());
         if let Some(bytes) = settings.max_memory.or(config.memory_budget()).or_else(crate::memory::default_budget) {
             config = config.max_memory(bytes);
         }

@@ -53,7 +53,8 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
         let files: Vec<_> = others.extract_if(.., |(_, input)| input.size().is_some()).collect();
         streams.push(Stream::Sorted(feeder.sort(&files, options.sort_memory)?));
     } else if !uses_time {
-        feeder.in_turn(&std::mem::take(&mut others), statements.iter().any(StatementInfo::has_last_count))?;
+        let should_rise = options.sort.is_none() && statements.iter().any(StatementInfo::has_last_count);
+        feeder.in_turn(&std::mem::take(&mut others), should_rise)?;
     }
     for (number, input) in others {
         streams.push(Stream::Unsorted(Box::new(Events::open(session, input, number)?)));
@@ -114,7 +115,7 @@ impl Feeder<'_> {
                     should_rise = false;
                     let (name, field) = (&input.name, events.time_field.as_deref().unwrap_or("the time"));
                     self.session.watch.warn(&format!(
-                        "{name}:{}: `{field}` runs backward, and LAST n takes events as they come; --sort puts files in time order",
+                        "{name}:{}: `{field}` runs backward, and LAST n and MATCH_RECOGNIZE take events as they come; --sort puts files in time order",
                         record.line
                     ));
                 }

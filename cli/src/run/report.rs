@@ -89,7 +89,12 @@ impl Report {
             (&self.rejected, "record", "rejected", listing),
             (&self.skewed, "record", "rejected as too far ahead", "a larger --max-skew would take them"),
             (&self.late, "record", "skipped as late", later),
-            (&self.limits, "time", "a limit dropped state", "--max-memory or --config FILE can raise the limits"),
+            (
+                &self.limits,
+                "time",
+                "a limit dropped state",
+                "where a warning above names one, --max-memory or --config FILE can raise it",
+            ),
         ];
         for (tally, noun, fate, remedy) in tallies.iter().filter(|(tally, ..)| tally.count > 0) {
             let first = tally.first.map(|tag| lisep_io::place(&self.inputs, tag));

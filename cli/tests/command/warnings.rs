@@ -81,3 +81,12 @@ fn a_table_is_missed_only_if_it_is_empty() {
     assert!(read("").contains("no such event came"));
     assert!(!read("INSERT INTO L VALUES (1);").contains("warning"));
 }
+
+#[test]
+fn a_time_field_that_a_flag_names_may_stand_in_order_by() {
+    let rules = "SELECT COUNT(*) OVER (ORDER BY at RANGE 1 h PRECEDING) FROM R;
+        SELECT n FROM R MATCH_RECOGNIZE (ORDER BY at MEASURES COUNT(*) AS n PATTERN (A B) WITHIN 1 h)";
+    let input = r#"{"at": "2025-01-01T00:00:00Z", "ts": 1}"#;
+    assert_eq!(lisep(&["run", "-e", rules, "--time", "at", "--quiet"], input).expect(0, &[]).stderr, "");
+    assert_eq!(lisep(&["check", "-e", rules], "").stderr.matches("ORDER BY names something else").count(), 2);
+}

@@ -48,7 +48,11 @@ const FOREIGN: &[(&str, &str, &str)] = &[
     ("( _ , _ )", "a row of values", "write a list: `[a, b] IN ([1, 2], [3, 4])`"),
     ("FROM|JOIN \"", "a name in double quotes", "write it bare, or in backticks"),
     ("TO SECOND|MINUTE|HOUR|DAY|MONTH|YEAR", "FLOOR(… TO …)", "write DATE_TRUNC('minute', ts)"),
-    ("PARTITION BY _", "PARTITION BY outside OVER", "write `PER key` after a window; state is split by its own keys"),
+    (
+        "PARTITION BY _",
+        "PARTITION BY here",
+        "it stands first in OVER or MATCH_RECOGNIZE; for a window, write `PER key` after it",
+    ),
     (": : INTERVAL", "the type INTERVAL", "write `INTERVAL '5 minutes'` or `5 min`"),
     ("- > >|'", "`->` into JSON", "write `doc.field`, or `PARSE_JSON(text).field`"),
     ("@ >", "`@>`", "write `x IN list`, or LIST_CONTAINS(list, x)"),
@@ -107,7 +111,13 @@ const FOREIGN: &[(&str, &str, &str)] = &[
         "join the events with a table, which `INSERT INTO Table SELECT …` updates",
     ),
     ("@ _", "an annotation", "name a statement with `CREATE STATEMENT name AS …`"),
-    (") MATCH_RECOGNIZE (", "MATCH_RECOGNIZE after a join or another", "put what it reads in a subquery"),
+    (
+        "MATCH_RECOGNIZE ( PARTITION|ORDER|MEASURES|ONE|ALL|AFTER|PATTERN",
+        "MATCH_RECOGNIZE here",
+        "it goes right after a type or a subquery; before it, write FILTER for WHERE, and put a join in a subquery",
+    ),
+    ("MATCH RECOGNIZE|RECOGNISE", "this spelling", "write MATCH_RECOGNIZE"),
+    ("MATCH_RECOGNISE|MATCHRECOGNIZE (", "this spelling", "write MATCH_RECOGNIZE"),
     (
         "ALL MATCHES",
         "Esper's ALL MATCHES",
@@ -158,7 +168,11 @@ const LOOK_BACK: usize = 5;
 /// `start` is where the statement with the mistake may begin, and `parses` tells whether a text starts with a sound one.
 pub fn improve(mistake: Diagnostic, source: &str, start: usize, parses: impl Fn(&str) -> bool) -> Diagnostic {
     let at = mistake.span.start;
-    if mistake.message.contains("limit") || at < start || !source.is_char_boundary(at) {
+    if mistake.message.contains("limit")
+        || mistake.help.as_deref().is_some_and(|help| help.contains("PATTERN"))
+        || at < start
+        || !source.is_char_boundary(at)
+    {
         return mistake;
     }
     if mistake.help.is_none()

@@ -73,6 +73,13 @@ pub fn unexpected(input: Input<'_>, what: &str) -> Err<Fault> {
     Err::Failure(Fault::Final(Box::new(diagnostic)))
 }
 
+pub fn with_help(fault: Err<Fault>, help: &str) -> Err<Fault> {
+    fault.map(|own| match own {
+        Fault::Final(diagnostic) => Fault::Final(Box::new(diagnostic.help(help))),
+        other => other,
+    })
+}
+
 const KEYWORDS: &str = "SELECT INSERT CREATE EVENT TABLE FROM WHERE FILTER BATCH WHEN LAST TUMBLE HOP SESSION EVERY \
     GROUP HAVING ORDER LIMIT ONCE WITHIN INNER_JOIN LEFT_JOIN CROSS_JOIN EXPIRES_ON STARTING_FROM ENDING_ON USING \
     ASCENDING DESCENDING EXCLUDING CONTEXT INTERVAL CONSUME CAPACITY INITIATOR TERMINATOR HIERARCHY TIMESTAMP FLOAT \

@@ -8,7 +8,7 @@ use nom::sequence::{delimited, preceded, terminated};
 
 use super::atom::label;
 use super::duration::required_duration;
-use super::error::{Fault, expect, fail, nested};
+use super::error::{Fault, expect, fail, nested, unexpected, with_help};
 use super::over::sort_keys;
 use super::token::*;
 use super::{Input, Parsed, Place, expression, required_expression};
@@ -35,7 +35,7 @@ pub fn recognition(text: Input<'_>, input: Source, span: Span) -> Parsed<'_, Rec
     let (rest, subsets) = opt(preceded(keyword("SUBSET"), entries(subset))).parse(rest)?;
     let (rest, definitions) = opt(preceded(keyword("DEFINE"), entries(definition))).parse(rest)?;
     let end = if definitions.is_some() { "`,` or `)`" } else { "`WITHIN`, `SUBSET`, `DEFINE` or `)`, in that order" };
-    let (rest, _) = expect(end, symbol(")")).parse(rest)?;
+    let (rest, _) = (no_bound, expect(end, symbol(")")), no_bound).parse(rest)?;
     let recognition = Recognition {
         input,
         partition_by: partition_by.unwrap_or_default(),
@@ -55,6 +55,21 @@ pub fn recognition(text: Input<'_>, input: Source, span: Span) -> Parsed<'_, Rec
 /// Unlike in a [`list`], an entry may start with any word.
 fn entries<'a, T>(entry: fn(Input<'a>) -> Parsed<'a, T>) -> impl Parser<Input<'a>, Output = Vec<T>, Error = Fault> {
     separated_list1(symbol(","), entry)
+}
+
+fn no_bound(input: Input<'_>) -> Parsed<'_, ()> {
+    match opt(terminated(keyword("WITHIN"), amount)).parse(input)? {
+        (_, Some(span)) => {
+            fail(Diagnostic::error(span, "WITHIN cannot stand here").help("write it right after `PATTERN (…)`"))
+        }
+        (_, None) => Ok((input, ())),
+    }
+}
+
+fn closing<'a>(what: &'static str, bracket: &'static str) -> impl Parser<Input<'a>, Output = Span, Error = Fault> {
+    let help = "a PATTERN has variables with spaces between them, `|`, `( )`, quantifiers, PERMUTE, `{- -}`, `^` and `$`; conditions go in DEFINE";
+    let end = move |input| symbol(bracket).parse(input).map_err(|_| with_help(unexpected(input, what), help));
+    preceded(no_bound, end)
 }
 
 fn next_clause(input: Input<'_>) -> Parsed<'_, Span> {
@@ -117,7 +132,7 @@ fn definition(input: Input<'_>) -> Parsed<'_, (Name, Expr)> {
 fn group(input: Input<'_>) -> Parsed<'_, RowPattern> {
     let empty = (symbol("("), symbol(")"))
         .map(|(open, close)| RowPattern { kind: RowPatternKind::Sequence(Vec::new()), span: open.to(close) });
-    alt((empty, delimited(symbol("("), pattern, expect("more of the pattern, or `)`", symbol(")"))))).parse(input)
+    alt((empty, delimited(symbol("("), pattern, closing("more of the pattern, or `)`", ")")))).parse(input)
 }
 
 fn pattern(input: Input<'_>) -> Parsed<'_, RowPattern> {
@@ -149,7 +164,7 @@ fn primary(input: Input<'_>) -> Parsed<'_, RowPattern> {
     let kind = alt((
         symbol("^").map(|_| RowPatternKind::Start),
         symbol("$").map(|_| RowPatternKind::End),
-        delimited(symbol("{-"), pattern, expect("more of the pattern, or `-}`", symbol("-}")))
+        delimited(symbol("{-"), pattern, closing("more of the pattern, or `-}`", "-}"))
             .map(|inner| RowPatternKind::Excluded(Box::new(inner))),
         preceded((keyword("PERMUTE"), symbol("(")), list_until_parenthesis("a pattern", pattern))
             .map(RowPatternKind::Permute),

@@ -37,7 +37,7 @@ impl Faults {
         "text or a list would have passed the limit of 16 MiB, at 16 bytes an element, or lambdas that of 10 million calls, and gave NULL",
         "a format or a part of a date is invalid or does not fit its values, and gave NULL",
         "a subquery that stands for one value found several rows, and gave NULL; compare the table's whole KEY, or add ORDER BY and LIMIT 1",
-        "rows came in another order than the ORDER BY of OVER or MATCH_RECOGNIZE states, and were taken as they came; `lateness` puts events in time order",
+        "rows came in another order than the ORDER BY of OVER or MATCH_RECOGNIZE states, and were taken as they came; if that names the time field, `lateness` or --sort puts them in order",
     ];
 
     #[inline]

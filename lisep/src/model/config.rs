@@ -57,6 +57,8 @@ pub struct Config {
     pub(crate) idle: Option<Duration>,
     pub(crate) zone: String,
     pub(crate) time_field: Option<String>,
+    #[serde(skip)]
+    pub(crate) senders_time_field: Option<String>,
     pub(crate) time_format: Option<String>,
     pub(crate) time_unit: Option<TimeUnit>,
     pub(crate) track_causes: bool,
@@ -89,6 +91,7 @@ impl Default for Config {
             idle: None,
             zone: "UTC".to_owned(),
             time_field: None,
+            senders_time_field: None,
             time_format: None,
             time_unit: None,
             track_causes: false,
@@ -196,6 +199,12 @@ impl Config {
     /// `@timestamp`, `time` and `ts` that an event has.
     pub fn time_field(self, field: &str) -> Self {
         Self { time_field: Some(field.to_owned()), ..self }
+    }
+
+    /// For the command, which copies this field into `_time` itself. Only warnings depend on it.
+    #[doc(hidden)]
+    pub fn senders_time_field(self, field: Option<String>) -> Self {
+        Self { senders_time_field: field, ..self }
     }
 
     /// The `strftime` format of times, where the usual spellings do not serve.

@@ -87,7 +87,7 @@ impl StatementInfo {
         self.uses_time
     }
 
-    /// Whether it has a `LAST n` window, which goes by the order of arrival whatever the events' times.
+    /// Whether it has a `LAST n` window or a row pattern, which go by the order of arrival whatever the events' times.
     pub fn has_last_count(&self) -> bool {
         self.counts_events
     }

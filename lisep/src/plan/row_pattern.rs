@@ -64,6 +64,11 @@ impl Automaton {
     /// The states before a match's first row, at the start of a partition and elsewhere.
     pub const AT_THE_START: u16 = 0;
     pub const ELSEWHERE: u16 = 1;
+
+    /// The others.
+    pub fn after_rows(&self) -> &[State] {
+        &self.states[usize::from(Self::ELSEWHERE) + 1..]
+    }
 }
 
 #[derive(Clone, Default)]

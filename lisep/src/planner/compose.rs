@@ -150,7 +150,7 @@ impl Composer<'_, '_> {
 
     fn matches_of(&mut self, source: &ast::Source, recognition: &ast::Recognition) -> Planned<TypeId> {
         let input = self.type_of(&recognition.input)?;
-        let name = source.alias.clone().unwrap_or(Name { text: "matches".to_owned(), span: recognition.span });
+        let name = source.alias.clone().unwrap_or(Name { text: "MATCH_RECOGNIZE".to_owned(), span: recognition.span });
         let id = self.draft.private_type(&name, Visibility::Private);
         let renamed = (!source.columns.is_empty()).then(|| Shape::of(source.columns.iter().map(|name| &*name.text)));
         let mut plan = row_pattern::plan(self.draft, recognition, input, self.expires)?;
@@ -163,6 +163,8 @@ impl Composer<'_, '_> {
 
     fn branch(&mut self, select: &ast::Select, destination: Destination) -> Planned<Plan> {
         let types = select.sources.iter().map(|source| self.type_of(source)).collect::<Planned<Vec<_>>>()?;
+        let patterns = select.sources.iter().filter_map(ast::Source::recognition);
+        self.draft.warnings.extend(patterns.filter_map(|own| row_pattern::of_classifiers(select, own)));
         select::plan(self.draft, select, &types, destination, self.expires)
     }
 

@@ -5,9 +5,9 @@ use epl::{Diagnostic, Span};
 
 use super::bind::{Binder, Fetches};
 use super::{Planned, refuse};
-use crate::expr::{Aggregate, AggregateFunction, Aspect, Expr};
+use crate::expr::{Aggregate, AggregateFunction, Aspect, Column, Expr};
 use crate::plan::{Extent, OutputPlan, OverPlan, PartitionPlan, Reach, RunningFrame, SourcePlan, WindowCall};
-use crate::value::Value;
+use crate::value::{Value, same_name};
 
 /// Tells the binder what the statement's window functions will run over.
 pub fn prepare(binder: &mut Binder, select: &ast::Select, sources: &[SourcePlan]) -> Planned<()> {
@@ -107,7 +107,7 @@ fn check_frames(binder: &mut Binder, calls: &[WindowCall]) -> Planned<()> {
         }
     }
     let help = if binder.members.iter().any(|own| binder.draft.delayed_types.contains(&own.event_type)) {
-        "a subquery's rows have the time at which its window releases them, so put the function in the subquery"
+        "these rows have the time at which a subquery's window or a row pattern releases them, so put the function before that, or leave ORDER BY out"
     } else {
         "make it the time, with `TIME field` in CREATE EVENT or the setting `time_field`; or leave ORDER BY out"
     };
@@ -120,11 +120,18 @@ fn check_frames(binder: &mut Binder, calls: &[WindowCall]) -> Planned<()> {
 
 /// A subquery's column is given the benefit of the doubt, unless its rows come later than their events.
 pub fn may_be_the_time(binder: &Binder, order: &[Expr]) -> bool {
-    let is_private = |column: crate::expr::Column| {
+    let is_private = |column: Column| {
         let own = binder.members[usize::from(column.member)].event_type;
         !binder.draft.layout(own).is_public() && !binder.draft.delayed_types.contains(&own)
     };
-    is_the_time(binder, &order[..1]) || order[0].columns().into_iter().any(is_private)
+    let is_named = |column: Column| {
+        let field =
+            &binder.draft.layout(binder.members[usize::from(column.member)].event_type).fields[column.slot as usize];
+        binder.draft.catalog.config.senders_time_field.as_ref().is_some_and(|own| same_name(own, &field.name))
+    };
+    is_the_time(binder, &order[..1])
+        || matches!(order[0], Expr::Column(column) if is_named(column))
+        || order[0].columns().into_iter().any(is_private)
 }
 
 pub fn is_the_time(binder: &Binder, order: &[Expr]) -> bool {
@@ -134,7 +141,7 @@ pub fn is_the_time(binder: &Binder, order: &[Expr]) -> bool {
         Some(time) => *time == Expr::slot(column.slot as usize),
         None => {
             let (name, fields) = (&layout.fields[column.slot as usize].name, binder.draft.catalog.config.time_fields());
-            layout.is_public() && fields.iter().any(|field| crate::value::same_name(field, name))
+            layout.is_public() && fields.iter().any(|field| same_name(field, name))
         }
     }
 }

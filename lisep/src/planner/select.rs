@@ -143,7 +143,7 @@ fn describe(written: &ast::Source, source: &SourcePlan) -> String {
     let table = if source.is_table() { ", a table" } else { "" };
     let written = match written.origin {
         Origin::Matches(_) => {
-            let event_type = ast::Name { text: "matches".to_owned(), ..written.event_type.clone() };
+            let event_type = ast::Name { text: "MATCH_RECOGNIZE".to_owned(), ..written.event_type.clone() };
             ast::Source { event_type, origin: Origin::Type, columns: Vec::new(), ..written.clone() }.to_string()
         }
         Origin::Subquery(_) => ast::Source { origin: Origin::Type, columns: Vec::new(), ..written.clone() }.to_string(),

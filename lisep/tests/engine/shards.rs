@@ -152,7 +152,8 @@ fn check_rows_and_splits(rules: &str) {
     engine.create_statements(rules, []).unwrap();
     let explained = engine.explain();
     for statement in explained.split("\n\n").filter(|own| own.contains("\n  threads")) {
-        let is_whole = ["whole_", "plain_", "fills"].iter().any(|start| statement.starts_with(start));
+        let is_whole = ["whole_", "plain_", "fills"].iter().any(|start| statement.starts_with(start))
+            || statement.contains("from       MATCH_RECOGNIZE\n");
         assert_eq!(statement.contains("threads    one, since"), is_whole, "{statement}");
     }
     assert!(explained.contains("threads    all of From's, split by k, g\n"));

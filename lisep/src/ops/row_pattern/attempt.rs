@@ -3,8 +3,8 @@
 
 use smallvec::SmallVec;
 
-use super::history::{History, Labels, Run};
-use super::memory::Memories;
+use super::history::{History, Labels};
+use super::memory::{Memories, spilled_bytes};
 use super::view::{Scene, View};
 use super::workspace::{Limit, Truth, Way, Workspace, test};
 use crate::codec::{Decoded, Decoder, Encoder, Stored, stored};
@@ -13,10 +13,10 @@ use crate::keyed::NONE;
 use crate::plan::RowPatternPlan;
 use crate::plan::row_pattern::State;
 use crate::prefetch::prefetch;
-use crate::value::{Value, list_of};
+use crate::value::Value;
 
 /// Dead ends are looked out for if so many rows are being searched again.
-const FEWEST_ROWS_AGAIN: u32 = 4;
+pub const FEWEST_ROWS_AGAIN: u32 = 4;
 /// Where they have a memory, only at one row in so many.
 const STRIDE: usize = 16;
 
@@ -38,6 +38,8 @@ pub struct Attempt {
     /// How many rows the ways have taken.
     length: u32,
     pub best: Option<Found>,
+    /// The length at which it has taken over a forerunner's ways, or 0.
+    taken_over_at: u32,
 }
 
 /// A way takes the row in this place to a state, for which the plain part of the condition has this truth.
@@ -105,7 +107,7 @@ impl Attempt {
         self.ways.clear();
         self.memories.clear();
         self.history.clear();
-        (self.length, self.best) = (0, None);
+        (self.length, self.best, self.taken_over_at) = (0, None, 0);
     }
 
     #[inline(always)]
@@ -115,6 +117,32 @@ impl Attempt {
         if plan.automaton.states[usize::from(state)].accepts {
             self.best = Some(Found { last_run: NONE, length: 0, is_supposed: false });
         }
+    }
+
+    pub fn length(&self) -> u32 {
+        self.length
+    }
+
+    /// Those of its ways, if they alone decide what becomes of it.
+    pub fn states_with_no_memory(&self, plan: &RowPatternPlan) -> Option<SmallVec<[u16; 4]>> {
+        self.ways
+            .iter()
+            .map(|way| (plan.automaton.states[usize::from(way.state)].keeps == 0).then_some(way.state))
+            .collect()
+    }
+
+    /// Goes on from ways in these states, as if it had taken so many rows.
+    pub fn take_over(&mut self, plan: &RowPatternPlan, states: &[u16], length: u32) {
+        self.ways = states.iter().map(|&state| Way { state, is_supposed: false, last_run: NONE }).collect();
+        self.memories.clear();
+        states.iter().for_each(|_| self.memories.push_empty(&plan.memory));
+        (self.taken_over_at, self.length) = (self.length, length);
+    }
+
+    /// Its best match has come of a way that it has taken over.
+    #[inline(always)]
+    pub fn lacks_its_history(&self) -> bool {
+        self.taken_over_at > 0 && self.best.is_some_and(|best| best.length > self.taken_over_at)
     }
 
     /// Takes the rows that it has not seen, and tells whether no later one could change its `best`.
@@ -187,7 +215,7 @@ impl Attempt {
     }
 
     #[inline]
-    fn take_row(&mut self, scene: &Scene, space: &mut Workspace, eval: &mut Eval) -> Result<(), Limit> {
+    pub fn take_row(&mut self, scene: &Scene, space: &mut Workspace, eval: &mut Eval) -> Result<(), Limit> {
         let (states, place) = (&scene.plan.automaton.states, self.length);
         (self.length, space.turn) = (place + 1, space.turn + 1);
         // Mostly there is one way, and one state for it to go to. It then needs no copy, and has none to be compared with.
@@ -292,16 +320,18 @@ impl Attempt {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let spilled = |count: usize, inline: usize| if count > inline { count } else { 0 };
-        list_of::<Way>(spilled(self.ways.len(), self.ways.inline_size()))
-            + list_of::<Run>(spilled(self.history.runs.len(), self.history.runs.inline_size()))
-            + self.memories.heap_bytes()
+        spilled_bytes(&self.ways) + spilled_bytes(&self.history.runs) + self.memories.heap_bytes()
     }
 }
 
 impl Stored for Attempt {
     fn put(&self, out: &mut Encoder) {
-        out.all(self.ways.iter()).put(&self.memories).put(&self.history).put(&self.length).put(&self.best);
+        out.all(self.ways.iter())
+            .put(&self.memories)
+            .put(&self.history)
+            .put(&self.length)
+            .put(&self.best)
+            .put(&self.taken_over_at);
     }
 
     fn get(input: &mut Decoder) -> Decoded<Self> {
@@ -311,6 +341,7 @@ impl Stored for Attempt {
             history: input.get()?,
             length: input.get()?,
             best: input.get()?,
+            taken_over_at: input.get()?,
         })
     }
 }

@@ -14,16 +14,16 @@ use crate::value::{Value, clear_values, list_of, push_with};
 #[derive(Clone, Default)]
 pub struct Memories {
     pub cells: SmallVec<[u32; 4]>,
-    pub totals: Vec<Accumulator>,
+    pub totals: SmallVec<[Accumulator; 2]>,
 }
 
 impl Stored for Memories {
     fn put(&self, out: &mut Encoder) {
-        out.all(self.cells.iter()).put(&self.totals);
+        out.all(self.cells.iter()).all(self.totals.iter());
     }
 
     fn get(input: &mut Decoder) -> Decoded<Self> {
-        Ok(Self { cells: input.list(Decoder::get)?, totals: input.get()? })
+        Ok(Self { cells: input.list(Decoder::get)?, totals: input.list(Decoder::get)? })
     }
 }
 
@@ -39,16 +39,21 @@ pub fn add_row(total: &Total, accumulator: &mut Accumulator, is_running: bool, r
     }
 }
 
+/// By its length alone, which a restore does not change.
+pub fn spilled_bytes<A: smallvec::Array>(list: &SmallVec<A>) -> usize {
+    if list.len() > list.inline_size() { list_of::<A::Item>(list.len()) } else { 0 }
+}
+
 impl Memories {
     #[inline(always)]
     pub fn push_empty(&mut self, plan: &Memory) {
         (0..plan.cells).for_each(|_| self.cells.push(NONE));
-        self.totals.extend(plan.totals.iter().map(|_| Accumulator::Empty));
+        plan.totals.iter().for_each(|_| self.totals.push(Accumulator::Empty));
     }
 
     #[inline(always)]
     pub fn prefetch(&self) {
-        if !self.totals.is_empty() {
+        if self.totals.spilled() {
             prefetch_ends(&self.totals);
         }
     }
@@ -87,6 +92,14 @@ impl Memories {
         totals
             .filter(|((_, bit), _)| bit & needed != 0)
             .for_each(|((total, _), own)| add_row(total, own, true, row, eval));
+    }
+
+    /// Each keeps its own allocations, so that a small key gets none of a large one's.
+    pub fn take_all(&mut self, others: &mut Self) {
+        self.clear();
+        self.cells.extend(others.cells.drain(..));
+        self.totals.extend(others.totals.drain(..));
+        others.clear();
     }
 
     /// Keeps the first `count`.
@@ -152,7 +165,6 @@ impl Memories {
 
     pub fn heap_bytes(&self) -> usize {
         let behind = self.totals.chunks(1).map(|own| Accumulator::heap_bytes(own, false)).sum::<usize>();
-        let cells = if self.cells.len() > self.cells.inline_size() { list_of::<u32>(self.cells.len()) } else { 0 };
-        cells + list_of::<Accumulator>(self.totals.len()) + behind
+        spilled_bytes(&self.cells) + spilled_bytes(&self.totals) + behind
     }
 }

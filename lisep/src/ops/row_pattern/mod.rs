@@ -4,6 +4,7 @@
 //! common with the detector of rules, whose operands pass over the events between them.
 
 mod attempt;
+mod forerunner;
 mod history;
 mod measures;
 mod memory;

@@ -15,6 +15,7 @@ use std::mem::take;
 use epl::ast::RowsPerMatch;
 
 use super::attempt::Attempt;
+use super::forerunner::Forerunner;
 use super::measures::Writer;
 use super::view::Scene;
 use super::workspace::{Limit, Workspace};
@@ -183,7 +184,7 @@ impl Partition {
         search: &mut Search,
         out: &mut Outbox,
     ) -> Result<(), Limit> {
-        let mut was_final = false;
+        let (mut was_final, mut forerunner) = (false, None::<Box<Forerunner>>);
         while self.is_open() {
             let is_final = final_until > i64::MIN && self.deadline(plan) <= final_until;
             if was_final && !is_final {
@@ -201,10 +202,22 @@ impl Partition {
                 match_number: Value::Int(self.matches + 1),
                 lacks_a_row: Cell::new(false),
             };
+            let first_state = if self.has_moved { Automaton::ELSEWHERE } else { Automaton::AT_THE_START };
             if !self.attempt.has_begun() {
-                self.attempt.begin(plan, if self.has_moved { Automaton::ELSEWHERE } else { Automaton::AT_THE_START });
+                self.attempt.begin(plan, first_state);
+                if let Some(forerunner) = &mut forerunner {
+                    forerunner.hand_over(&mut self.attempt, &scene, &mut search.space, &mut out.eval)?;
+                }
             }
-            if !self.attempt.settle(&scene, &mut search.space, &mut out.eval)? {
+            if is_final && final_until != NEVER {
+                forerunner = Forerunner::of(&self.attempt, first_state, &scene).map(Box::new).or(forerunner);
+            }
+            let is_settled = self.attempt.settle(&scene, &mut search.space, &mut out.eval)?;
+            if self.attempt.lacks_its_history() {
+                self.attempt.clear();
+                self.attempt.begin(plan, first_state);
+                continue;
+            } else if !is_settled {
                 break;
             }
             let (mut passed, frames) = (1, out.batch.frames.len());

@@ -11,7 +11,7 @@ use crate::plan::RowPatternPlan;
 use crate::value::Value;
 
 /// What telling two partial matches apart costs, where testing a row costs 1.
-const COMPARISON: u64 = 8;
+const COMPARISON: u64 = 20;
 
 /// A partial match that remembers more than this counts as several.
 const BYTES_OF_AN_INSTANCE: usize = 256;
@@ -97,8 +97,7 @@ impl Workspace {
     /// Hands the next ways over, and is ready for another row.
     pub fn hand_over(&mut self, plan: &RowPatternPlan, ways: &mut SmallVec<[Way; 2]>, memories: &mut Memories) {
         self.memories.truncate(&plan.memory, self.ways.len());
-        std::mem::swap(memories, &mut self.memories);
-        self.memories.clear();
+        memories.take_all(&mut self.memories);
         ways.clear();
         ways.extend(self.ways.drain(..));
         if self.reached.capacity() > 256 {

@@ -193,6 +193,7 @@ impl Binder<'_, '_> {
         if self.pattern.is_some() && first.is("context") && path.len() > 1 {
             return self.context_field(first, &path[1..]);
         }
+        self.doubt_variable(path)?;
         self.field_or_type(path)
     }
 

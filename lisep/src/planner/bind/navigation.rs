@@ -95,8 +95,44 @@ impl Binder<'_, '_> {
         })
     }
 
+    /// `C.price` reads into a field `C` if there is no such variable.
+    pub(super) fn doubt_variable(&mut self, path: &[ast::Name]) -> Planned<()> {
+        let (Some(matching), [first, _, ..]) = (&self.matching, path) else { return Ok(()) };
+        let input = &self.members[0];
+        if self.declared_start(input.event_type, path).is_some()
+            || input.type_name.text.split('.').next().is_some_and(|own| first.is(own))
+        {
+            return Ok(());
+        }
+        let message = format!("the pattern has no variable `{}`", first.text);
+        if self.draft.declares(input.event_type, &first.text).is_some() {
+            return Err(
+                Diagnostic::error(first.span, message).suggest(&first.text, matching.names.iter().map(String::as_str))
+            );
+        } else if first.text == first.text.to_uppercase() && !self.draft.source[first.span.start..].starts_with('`') {
+            self.draft.warnings.push(
+                Diagnostic::warning(first.span, format!("{message}, so this is a field"))
+                    .help("if it is one, put it in backticks"),
+            );
+        }
+        Ok(())
+    }
+
     /// The calls that only a row pattern has, or that mean something else in one.
     pub(super) fn call_in_row_pattern(&mut self, call: &Call, span: Span) -> Planned<Option<Typed>> {
+        // Snowflake has other names for the four.
+        let names = [("LAG", "PREV"), ("LEAD", "NEXT"), ("FIRST_VALUE", "FIRST"), ("LAST_VALUE", "LAST")];
+        if let Some((_, own)) = names.iter().find(|(other, _)| call.name.is(other))
+            && call.over.is_none()
+            && self.draft.built_in(&call.name).is_some()
+        {
+            return self
+                .call(&Call { name: ast::Name { text: (*own).to_owned(), span: call.name.span }, ..call.clone() }, span)
+                .map(Some);
+        } else if call.over.is_some() {
+            return Err(Diagnostic::error(span, "OVER cannot stand in a row pattern")
+                .help("leave it out: PREV(x) is the row before, and an aggregate reads the match"));
+        }
         let (is_first, is_last) = (call.name.is("FIRST"), call.name.is("LAST"));
         let is_aggregate = self.draft.is_aggregate(call);
         if call.is_final && !is_aggregate {
@@ -174,7 +210,7 @@ impl Binder<'_, '_> {
         let mut argument = self.inside(call, inside, false, |binder| binder.typed(&call.args[0]))?;
         if self.member_of(call, &argument.expr)?.is_none() {
             return Err(Diagnostic::error(call.args[0].span, "expected a field or CLASSIFIER()")
-                .help("the value comes first, and then the count"));
+                .help("the value comes first, and then the count; quotes make text, so a field's name goes bare or in backticks"));
         }
         let matching = self.matching(call)?;
         argument.expr.rewrite_leaves(&mut |leaf| {
@@ -209,6 +245,9 @@ fn distance(call: &Call, otherwise: usize) -> Planned<usize> {
     match call.args.get(1) {
         None => Ok(otherwise),
         Some(ast::Expr { kind: ExprKind::Int(distance @ 0..=FURTHEST), .. }) => Ok(*distance as usize),
-        Some(other) => refuse(other.span, format!("expected a whole number from 0 to the limit of {FURTHEST}")),
+        Some(other) => {
+            Err(Diagnostic::error(other.span, format!("expected a whole number from 0 to the limit of {FURTHEST}"))
+                .help("the value comes first: PREV(x, 2)"))
+        }
     }
 }

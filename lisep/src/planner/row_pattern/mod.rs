@@ -3,6 +3,7 @@
 mod automaton;
 mod notes;
 mod reads;
+mod slips;
 
 use std::sync::Arc;
 
@@ -21,10 +22,13 @@ use crate::time::NEVER;
 use crate::value::{Shape, Text, same_name};
 use reads::{Reads, column};
 
+pub use slips::of_classifiers;
+
 /// With the subsets.
 const MOST_VARIABLES: usize = 256;
 /// Of fields, variables and aggregates in `MEASURES` and `DEFINE`.
 const MOST_READS: usize = 4096;
+const MOST_RECALLED: usize = 20_000;
 
 /// The clauses' expressions, over logical columns.
 struct Bound {
@@ -83,6 +87,12 @@ pub fn plan(draft: &mut Draft, written: &Recognition, input: TypeId, expires: i6
         automaton::compile(&written.pattern, &number_of, &Vec::from_iter(variables.iter().map(|own| own.recalls)))?;
 
     let Reads { fields: Fetches(fields), memory, measures, rows_behind, rows_ahead, .. } = reads;
+    if memory.cells > MOST_RECALLED {
+        return refuse(
+            written.span,
+            format!("the LASTs in DEFINE together go back further than the limit of {MOST_RECALLED} rows"),
+        );
+    }
     let counts = |expr: &Expr| expr.columns().iter().any(|own| own.member == RowPatternPlan::MATCH_NUMBER);
     let tests = variables.iter().flat_map(|own| own.plain.iter().chain(&own.recalling));
     let conditions_count_matches =
@@ -118,7 +128,7 @@ pub fn plan(draft: &mut Draft, written: &Recognition, input: TypeId, expires: i6
         rows_ahead,
         conditions_count_matches,
     };
-    draft.warnings.extend(notes::warnings(written, &pattern));
+    draft.warnings.extend(slips::of_pattern(written, &pattern));
     let (notes, needs) =
         (notes::describe(written, &pattern), Needs { time: reads_times || expires != NEVER, ..Needs::default() });
     let plain = Plan::new(Source::RowPattern(Arc::new(pattern)), vec![input], output.width(), output);
@@ -174,6 +184,7 @@ fn name_variables(written: &Recognition) -> Planned<(Matching, Vec<Scope>)> {
         if let RowPatternKind::Variable(name) = &part.kind
             && !matching.names.contains(&name.text)
         {
+            slips::check_name(name, written)?;
             add(&mut matching, name)?;
         }
     }
@@ -207,9 +218,11 @@ fn bind(
     written.partition_by.iter().chain(&sort_keys).for_each(|key| binder.warn_of_quoted_field(key));
     let (key, order) = (binder.exprs(&written.partition_by)?, binder.exprs(&sort_keys)?);
     let is_timed = written.within.is_some() && !order.is_empty();
-    if is_timed && !may_be_the_time(&binder, &order) {
+    let first_of_its_own =
+        order.iter().position(|own| !key.contains(own)).filter(|_| binder.draft.layout(input).is_public());
+    if let Some(at) = first_of_its_own.filter(|at| is_timed && !may_be_the_time(&binder, &order[*at..])) {
         binder.draft.warnings.push(
-            Diagnostic::warning(sort_keys[0].span, "WITHIN goes by the event's time, and this ORDER BY names something else")
+            Diagnostic::warning(sort_keys[at].span, "WITHIN goes by the event's time, and this ORDER BY names something else")
                 .help("make it the time, with `TIME field` in CREATE EVENT or the setting `time_field`; or leave ORDER BY out"),
         );
     }
@@ -254,6 +267,7 @@ fn bind(
         }
     }
     let matching = binder.matching.take().unwrap_or_default();
+    binder.draft.warnings.extend(slips::of_conditions(written, &matching, &conditions));
     if matching.reads.len() + matching.totals.len() + written.measures.len() > MOST_READS {
         return refuse(
             written.span,

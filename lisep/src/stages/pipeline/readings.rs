@@ -27,17 +27,20 @@ impl Pipeline {
         let statements = shown.map(|plan| {
             let mut own = figures.of(plan).cloned().unwrap_or_default();
             (own.id, own.rows) = (plan.id.clone(), plan.rows_delivered.load(Ordering::Relaxed));
-let is_private = |id: &TypeId| plan.private_types.iter().any(|private| private.0 == *id);
-let takes_input = |part: &Plan| matches!(&part.source, Source::Query(query) if query.sources.iter().any(|own| own.is_stream() && !is_private(&own.event_type)));
-own.events *= u64::from(plan.parts.is_empty() || takes_input(plan));
-for (part, more) in plan.parts.iter().filter_map(|part| Some((part, figures.of(part)?))) {
- own.events += more.events * u64::from(takes_input(part));
- (own.held, own.keys, own.bytes) = (own.held + more.held, own.keys + more.keys, own.bytes + more.bytes);
- (own.forgotten, own.pending) = (own.forgotten + more.forgotten, own.pending + more.pending);
- own.dropped += more.dropped;
-}
-own
-});
+            let is_private = |id: &TypeId| plan.private_types.iter().any(|private| private.0 == *id);
+            let takes_input = |part: &Plan| match &part.source {
+                Source::Query(query) => query.sources.iter().any(|own| own.is_stream() && !is_private(&own.event_type)),
+                other => matches!(other, Source::RowPattern(pattern) if !is_private(&pattern.event_type)),
+            };
+            own.events *= u64::from(plan.parts.is_empty() || takes_input(plan));
+            for (part, more) in plan.parts.iter().filter_map(|part| Some((part, figures.of(part)?))) {
+                own.events += more.events * u64::from(takes_input(part));
+                (own.held, own.keys, own.bytes) = (own.held + more.held, own.keys + more.keys, own.bytes + more.bytes);
+                (own.forgotten, own.pending) = (own.forgotten + more.forgotten, own.pending + more.pending);
+                own.dropped += more.dropped;
+            }
+            own
+        });
         let stages = self.metrics().map(|(stage, metrics)| {
             let seda::Metrics { threads, depth, handled: messages, wait, service, blocked, .. } = metrics;
             let depth = if stage == Stage::From { waiting_chunks } else { depth };
