@@ -184,9 +184,10 @@ impl Partition {
         search: &mut Search,
         out: &mut Outbox,
     ) -> Result<(), Limit> {
+        let is_among_others = final_until > i64::MIN;
         let (mut was_final, mut forerunner) = (false, None::<Box<Forerunner>>);
         while self.is_open() {
-            let is_final = final_until > i64::MIN && self.deadline(plan) <= final_until;
+            let is_final = is_among_others && self.deadline(plan) <= final_until;
             if was_final && !is_final {
                 search.space.forget_dead_ends();
             }
@@ -221,7 +222,7 @@ impl Partition {
                 break;
             }
             let (mut passed, frames) = (1, out.batch.frames.len());
-            if is_final {
+            if is_among_others {
                 out.order_by(|| (0, Position::default(), Position::default(), self.beginning(plan)));
             }
             if let Some(found) = self.attempt.best {
@@ -242,7 +243,7 @@ impl Partition {
             } else if plan.measures.rows == RowsPerMatch::AllWithUnmatched && self.matched == 0 && self.lost == 0 {
                 search.writer.write_unmatched_row(&scene, out);
             }
-            if is_final && out.batch.frames.len() > frames {
+            if is_among_others && out.batch.frames.len() > frames {
                 search.beginnings.push(self.beginning(plan));
             }
             drop(scene);

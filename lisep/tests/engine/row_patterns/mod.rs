@@ -91,7 +91,7 @@ fn events() -> impl Strategy<Value = Events> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { max_global_rejects: 100_000, ..seeded(2500) })]
+    #![proptest_config(ProptestConfig { max_global_rejects: 100_000, ..seeded(8000) })]
 
     #[test]
     fn row_patterns_give_the_twins_rows_in_its_steps(statement in statements(), events in events()) {
