@@ -50,7 +50,8 @@ impl Forerunner {
     ) -> Result<(), Limit> {
         /// Two that have not met by then, beyond a row for each state, are taken not to.
         const PATIENCE: usize = 16;
-        let end = self.end.min(scene.start + PATIENCE + scene.plan.automaton.states.len());
+        // There must be a row to be spared, or a match of the ways taken over could not be told from its own.
+        let end = (self.end - 1).min(scene.start + PATIENCE + scene.plan.automaton.states.len());
         if self.matched_until >= end {
             return Ok(());
         }
