@@ -17,7 +17,7 @@ pub struct RowPatternPlan {
     pub key: Vec<Expr>,
     /// `ORDER BY`, where rows could break it.
     pub order: Option<Expr>,
-    /// What is held of each row: slots for its serial number and with `WITHIN` its time, and then what is read.
+    /// What is held of each row: slots for a header and with `WITHIN` its time, and then what is read.
     pub fields: Vec<Expr>,
     pub within: Option<i64>,
     pub expires: i64,
@@ -51,7 +51,7 @@ impl RowPatternPlan {
 
 /// The slots of the first fields.
 impl RowPatternPlan {
-    pub const SERIAL: usize = 0;
+    pub const HEADER: usize = 0;
     pub const TIME: usize = 1;
 }
 

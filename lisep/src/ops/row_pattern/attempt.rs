@@ -11,7 +11,7 @@ use crate::codec::{Decoded, Decoder, Encoder, Stored, stored};
 use crate::expr::Eval;
 use crate::keyed::NONE;
 use crate::plan::RowPatternPlan;
-use crate::plan::row_pattern::State;
+use crate::plan::row_pattern::{Label, State};
 use crate::prefetch::prefetch;
 use crate::value::Value;
 
@@ -137,6 +137,18 @@ impl Attempt {
         self.memories.clear();
         states.iter().for_each(|_| self.memories.push_empty(&plan.memory));
         (self.taken_over_at, self.length) = (self.length, length);
+    }
+
+    /// Lets `set` give the rows their labels, if they can have no others.
+    #[inline(always)]
+    pub fn shorten_history(&mut self, set: impl FnMut(u32, Label)) {
+        if let [only] = &mut self.ways[..]
+            && self.history.is_full()
+            && self.best.is_none_or(|best| best.last_run == only.last_run)
+        {
+            only.last_run = self.history.move_into_rows(only.last_run, set);
+            self.best.iter_mut().for_each(|best| best.last_run = only.last_run);
+        }
     }
 
     /// Its best match has come of a way that it has taken over.

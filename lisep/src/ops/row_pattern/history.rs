@@ -1,10 +1,12 @@
-//! What each row of a partial match was taken as. Partial matches share the start that they have in common.
+//! What each row of a partial match was taken as. Partial matches share the start that they have in common. Where there
+//! is only one, its earlier labels move into the rows themselves, so that the history needs no allocation.
 
 use smallvec::SmallVec;
 
 use crate::codec::{Decoded, Decoder, Encoder, Stored, stored};
 use crate::keyed::NONE;
 use crate::plan::row_pattern::Label;
+use crate::value::Value;
 
 /// The rows from this place on have this label, up to the next run's.
 #[derive(Clone, Copy)]
@@ -17,6 +19,34 @@ pub struct Run {
 
 stored!(Run { before, from, label });
 stored!(Label { variable, is_excluded });
+
+/// A held row's first value: its serial number, and the label that it has been given.
+#[derive(Clone, Copy)]
+pub struct Header(i64);
+
+impl Header {
+    const LABEL_BITS: u32 = 9;
+
+    #[inline(always)]
+    pub fn of(value: &Value) -> Self {
+        Self(if let Value::Int(bits) = value { *bits } else { 0 })
+    }
+
+    #[inline(always)]
+    pub fn value(serial: u64, label: Label) -> Value {
+        Value::Int((serial << Self::LABEL_BITS) as i64 | i64::from(label.variable) << 1 | i64::from(label.is_excluded))
+    }
+
+    #[inline(always)]
+    pub fn serial(self) -> u64 {
+        self.0 as u64 >> Self::LABEL_BITS
+    }
+
+    #[inline(always)]
+    pub fn label(self) -> Label {
+        Label { variable: (self.0 as u16 & ((1 << Self::LABEL_BITS) - 1)) >> 1, is_excluded: self.0 & 1 == 1 }
+    }
+}
 
 /// A partial match is known by its last run.
 #[derive(Default)]
@@ -39,12 +69,25 @@ impl History {
         std::iter::successors(self.runs.get(last as usize), |run| self.runs.get(run.before as usize))
     }
 
-    pub fn spell_out(&self, last: u32, length: u32, labels: &mut Vec<Label>) {
-        labels.resize(length as usize, Label::default());
+    /// Returns the place of the first row that it has a label for. Those before it have their own.
+    pub fn spell_out(&self, last: u32, length: u32, mut set: impl FnMut(u32, Label)) -> u32 {
         self.back_from(last).fold(length, |end, run| {
-            labels[run.from as usize..end as usize].fill(run.label);
+            (run.from..end).for_each(|place| set(place, run.label));
             run.from
-        });
+        })
+    }
+
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.runs.len() >= self.runs.inline_size()
+    }
+
+    /// Keeps only this run, whose number it returns, and gives the labels before it to their rows.
+    pub fn move_into_rows(&mut self, last: u32, set: impl FnMut(u32, Label)) -> u32 {
+        let Some(&run) = self.runs.get(last as usize) else { return last };
+        self.spell_out(run.before, run.from, set);
+        (self.runs, self.in_use) = (smallvec::smallvec![Run { before: NONE, ..run }], 0);
+        0
     }
 
     pub fn are_alike(&self, own: u32, other: u32) -> bool {
@@ -54,7 +97,7 @@ impl History {
 
     #[inline(always)]
     pub fn clear(&mut self) {
-        if self.runs.spilled() && self.runs.capacity() > 64 {
+        if self.runs.spilled() {
             self.runs = SmallVec::new();
         }
         self.runs.clear();
@@ -109,12 +152,12 @@ pub enum Labels<'a> {
 }
 
 impl Labels<'_> {
-    pub fn at(self, place: u32) -> Option<Label> {
+    /// `of_row` gives the label that a row has itself.
+    pub fn at(self, place: u32, of_row: impl FnOnce() -> Label) -> Option<Label> {
         match self {
             Self::Listed(labels) => labels.get(place as usize).copied(),
-            Self::Shared { history, last, length } => {
-                history.back_from(last).find(|run| run.from <= place).filter(|_| place < length).map(|run| run.label)
-            }
+            Self::Shared { history, last, length } => (place < length)
+                .then(|| history.back_from(last).find(|run| run.from <= place).map_or_else(of_row, |run| run.label)),
         }
     }
 }

@@ -60,7 +60,10 @@ impl Writer {
     /// Takes up a match, and tells whether all rows that its measures read have come.
     pub fn prepare(&mut self, scene: &Scene, history: &History, found: Found) -> bool {
         let measures = &scene.plan.measures;
-        history.spell_out(found.last_run, found.length, &mut self.labels);
+        self.labels.resize(found.length as usize, Label::default());
+        let in_rows =
+            history.spell_out(found.last_run, found.length, |place, label| self.labels[place as usize] = label);
+        (0..in_rows).for_each(|place| self.labels[place as usize] = scene.label_in_row(place));
         for (places, Anchor { scope, is_first, offset, is_final }) in self.scopes.iter_mut().zip(&measures.anchors) {
             let own = (0..found.length).filter(|place| scope[usize::from(self.labels[*place as usize].variable)]);
             places.clear();

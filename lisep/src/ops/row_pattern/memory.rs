@@ -48,7 +48,7 @@ impl Memories {
     #[inline(always)]
     pub fn push_empty(&mut self, plan: &Memory) {
         (0..plan.cells).for_each(|_| self.cells.push(NONE));
-        plan.totals.iter().for_each(|_| self.totals.push(Accumulator::Empty));
+        self.totals.extend(plan.totals.iter().map(|_| Accumulator::Empty));
     }
 
     #[inline(always)]

@@ -14,14 +14,12 @@ mod workspace;
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::timers::{Due, Timers};
 use super::{Deadline, Interest, NO_DEADLINE, Operator, Shelves, expiry_of, load_counts};
 use crate::codec::{Decoded, Decoder, Encoder, Malformed};
 use crate::data::{Event, FrameKind, Outbox, Phase, Upcoming};
 use crate::expr::{Expr, key_of};
-use crate::keyed::{Keyed, LOOK_AHEAD, Register};
+use crate::keyed::{Keyed, Register};
 use crate::model::{Config, StatementStats};
 use crate::plan::{Plan, RowPatternPlan};
 use crate::time::NEVER;
@@ -199,18 +197,8 @@ impl Operator for Recognizer {
     }
 
     fn anticipate(&self, upcoming: Upcoming) {
-        let (width, mut ids) = (self.plan.fields.len(), SmallVec::<[u32; LOOK_AHEAD]>::new());
-        let behind = |id, partition: &Partition| {
-            self.partitions.prefetch_entry(id);
-            partition.prefetch(width);
-            ids.push(id);
-        };
-        self.partitions.anticipate(upcoming.hashes(&self.plan.key), |_| {}, behind);
-        // Of so many requests at once the processor drops some, so each is made twice.
-        for id in ids {
-            self.partitions.key(id).iter().for_each(Value::prefetch);
-            self.partitions[id].prefetch(width);
-        }
+        let width = self.plan.fields.len();
+        self.partitions.anticipate(upcoming.hashes(&self.plan.key), |_| {}, |_, partition| partition.prefetch(width));
     }
 
     fn next_deadline(&self) -> Deadline {

@@ -16,6 +16,7 @@ use epl::ast::RowsPerMatch;
 
 use super::attempt::Attempt;
 use super::forerunner::Forerunner;
+use super::history::Header;
 use super::measures::Writer;
 use super::view::Scene;
 use super::workspace::{Limit, Workspace};
@@ -26,7 +27,7 @@ use crate::keyed::describe_key;
 use crate::model::StatementId;
 use crate::ops::timers::Alarm;
 use crate::plan::RowPatternPlan;
-use crate::plan::row_pattern::{Automaton, Skip};
+use crate::plan::row_pattern::{Automaton, Label, Skip};
 use crate::prefetch::prefetch;
 use crate::time::NEVER;
 use crate::value::{Value, clear_values, heap_bytes, list_of, push_with};
@@ -99,17 +100,17 @@ impl Partition {
     #[inline(always)]
     pub fn deadline(&self, plan: &RowPatternPlan) -> i64 {
         let Some(within) = plan.within else { return NEVER };
-        self.of_first_row(plan, RowPatternPlan::TIME).unwrap_or(self.latest) + within
+        self.of_first_row(plan, RowPatternPlan::TIME).and_then(Value::as_i64).unwrap_or(self.latest) + within
     }
 
     /// The serial number of its attempt's first row.
     pub fn beginning(&self, plan: &RowPatternPlan) -> u64 {
-        self.of_first_row(plan, RowPatternPlan::SERIAL).unwrap_or(0) as u64
+        self.of_first_row(plan, RowPatternPlan::HEADER).map_or(0, |header| Header::of(header).serial())
     }
 
     #[inline(always)]
-    fn of_first_row(&self, plan: &RowPatternPlan, slot: usize) -> Option<i64> {
-        self.rows.get(self.start as usize * plan.fields.len() + slot)?.as_i64()
+    fn of_first_row(&self, plan: &RowPatternPlan, slot: usize) -> Option<&Value> {
+        self.rows.get(self.start as usize * plan.fields.len() + slot)
     }
 
     fn traces(&self) -> &[Value] {
@@ -131,7 +132,7 @@ impl Partition {
             traces.resize(self.end as usize, Value::Null);
             traces.push(event.trace());
         }
-        push_with(&mut self.rows, || Value::Int(out.serial as i64));
+        push_with(&mut self.rows, || Header::value(out.serial, Label::default()));
         if plan.within.is_some() {
             push_with(&mut self.rows, || Value::Int(out.now));
         }
@@ -172,6 +173,10 @@ impl Partition {
         }
         search.space.forget_dead_ends();
         self.work = if self.start == start { search.space.work } else { 0 };
+        self.attempt.shorten_history(|place, label| {
+            let header = &mut self.rows[(self.start + place) as usize * plan.fields.len() + RowPatternPlan::HEADER];
+            header.set(Header::value(Header::of(header).serial(), label));
+        });
         self.let_go(plan);
     }
 

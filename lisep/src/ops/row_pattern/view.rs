@@ -3,12 +3,12 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use super::history::Labels;
+use super::history::{Header, Labels};
 use crate::expr::{Column, Row};
 use crate::keyed::NONE;
 use crate::ops::traces::list_of_traces;
 use crate::plan::RowPatternPlan as Plan;
-use crate::plan::row_pattern::{Read, What};
+use crate::plan::row_pattern::{Label, Read, What};
 use crate::value::{NULL, Value};
 
 /// What is the same for all partial matches from one row.
@@ -37,6 +37,11 @@ impl Scene<'_> {
             self.lacks_a_row.set(!self.is_final);
             &NULL
         })
+    }
+
+    #[inline(always)]
+    pub fn label_in_row(&self, place: u32) -> Label {
+        Header::of(self.field(place as isize, Plan::HEADER)).label()
     }
 
     /// The causality vector of these rows.
@@ -88,7 +93,11 @@ impl<'a> View<'a> {
             What::TrackedClassifier => self.scene.name_of(Some(anchor as u16)),
             What::Classifier => {
                 let place = anchor.checked_add_signed(shift as i32);
-                self.scene.name_of(place.and_then(|place| self.labels.at(place)).map(|label| label.variable))
+                self.scene.name_of(
+                    place
+                        .and_then(|place| self.labels.at(place, || self.scene.label_in_row(place)))
+                        .map(|label| label.variable),
+                )
             }
         }
     }

@@ -24,7 +24,7 @@ use reads::{Reads, column};
 
 pub use slips::of_classifiers;
 
-/// With the subsets.
+/// With the subsets. A held row has a byte for its variable.
 const MOST_VARIABLES: usize = 256;
 /// Of fields, variables and aggregates in `MEASURES` and `DEFINE`.
 const MOST_READS: usize = 4096;
