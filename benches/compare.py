@@ -21,8 +21,8 @@ from everyday import everyday, many_statements, memory, velocity
 from keyed import budget, checkpoint, cores
 from nexmark import nexmark
 from on_kafka import kafka
-from serving import server
 from row_patterns import row_patterns
+from serving import server
 from tables import short, table
 
 PAGE = ROOT / "docs" / "performance.md"
