@@ -5,14 +5,14 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail};
 use epl::same_name;
-use lisep::{Archive, Entry, Error, Handle, Record, Timestamp, Value};
-use lisep_io::Input;
+use lisep::{Archive, Clock, Entry, Error, Handle, Record, StatementInfo, Timestamp, Value};
+use lisep_io::{Event, Input};
 
 use crate::args::{Export, Period, Replay};
 use crate::exit::Outcome;
 use crate::rules::Setup;
 use crate::run::Job;
-use crate::stderr;
+use crate::{adapting, stderr};
 
 impl Period {
     fn has(&self, time: Option<Timestamp>) -> bool {
@@ -84,11 +84,13 @@ pub fn replay(args: &Replay) -> Result<Outcome> {
 fn feed(mut archive: Archive, period: &Period, job: &Job) -> Result<u64> {
     let engine: &Handle = &job.engine;
     let is_table = |name: &str| engine.declared_type(name).is_some_and(|declared| declared.is_table());
+    // Under the system clock, rows had the time of their event.
+    let adapts_on_arrival = archive.clock() == Clock::System && job.statements.iter().any(StatementInfo::is_adapter);
     let (mut number, mut sent, mut newest) = (0, 0, None);
     while let Some(entry) = archive.next().filter(|_| !job.stop.load(Ordering::Relaxed)) {
         let is_due = |time: Option<Timestamp>| period.has(time.or(archive.written_at()));
         let outcome = match entry? {
-            Entry::Event { event_type, time, fields, .. } => {
+            Entry::Event { event_type, time, fields, is_adapted, .. } => {
                 (number, newest) = (number + 1, time.max(newest));
                 // A table is still as its earlier rows left it.
                 let is_earlier_row = || period.to.is_none_or(|to| time < Some(to)) && is_table(&event_type);
@@ -97,7 +99,18 @@ fn feed(mut archive: Archive, period: &Period, job: &Job) -> Result<u64> {
                 }
                 sent += 1;
                 let time = time.or(archive.written_at().filter(|_| !is_table(&event_type)));
-                engine.sender(&event_type)?.send_tagged(&with_meta(&event_type, time, &fields), number)
+                let event = with_meta(&event_type, time, &fields);
+                if is_adapted {
+                    engine.sender(&event_type)?.send_adapted(&event, number, 0)
+                } else if adapts_on_arrival {
+                    let arrival = |_: &str, row: &mut Event| {
+                        row.set("_time", time.into());
+                        Ok(())
+                    };
+                    adapting::send(engine, &event_type, Event::from(&event), number, &arrival)
+                } else {
+                    engine.sender(&event_type)?.send_tagged(&event, number)
+                }
             }
             Entry::Deletion { table, key, .. } if is_table(&table) && period.to.is_none_or(|to| newest < Some(to)) => {
                 engine.delete_row(&table, &key)

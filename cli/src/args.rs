@@ -54,7 +54,7 @@ pub struct Run {
     #[arg(long, help_heading = "Time")]
     pub sort: bool,
     /// The memory for sorting, beyond which it spills to the temporary folder
-    #[arg(long, value_name = "SIZE", default_value = "128M", value_parser = epl::parse_size, help_heading = "Time")]
+    #[arg(long, value_name = "SIZE", default_value = "64M", value_parser = epl::parse_size, help_heading = "Time")]
     pub sort_memory: usize,
     #[command(flatten)]
     pub reading: Reading,
@@ -95,7 +95,7 @@ pub struct Kafka {
     /// The consumer group that the workers of this job share
     #[arg(long)]
     pub group: String,
-    /// Topics of JSON events, partitioned alike by the key
+    /// Topics of events, partitioned alike by the key
     #[arg(long, value_name = "[TYPE=]TOPIC", required = true, num_args = 1..)]
     pub input: Vec<String>,
     /// The topic for the rows
@@ -128,6 +128,8 @@ pub struct Kafka {
     /// Serve /metrics at this address
     #[arg(long, value_name = "ADDRESS")]
     pub listen: Option<String>,
+    #[command(flatten)]
+    pub parsing: Parsing,
     #[command(flatten)]
     pub settings: Settings,
 }
@@ -289,18 +291,54 @@ pub struct Reading {
     /// The text encoding, such as windows-1251 [default: UTF-8, UTF-16 or Windows-1252, found from the data]
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,
-    /// In XML, the element that is a record [default: the one that repeats]
-    #[arg(long, value_name = "NAME")]
-    pub element: Option<String>,
+    #[command(flatten)]
+    pub parsing: Parsing,
     /// The largest record
     #[arg(long, value_name = "SIZE", default_value = "8M", value_parser = epl::parse_size)]
     pub max_record: usize,
 }
 
+/// What files and messages have in common.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Input")]
+pub struct Parsing {
+    /// lines, combined (nginx, Apache), syslog, logfmt, zeek, json, csv or xml [default: json on Kafka, else told from the content]
+    #[arg(long, value_name = "FORMAT")]
+    pub input_format: Option<lisep_io::InputFormat>,
+    /// Each line is an event whose fields are the named groups, as in '(?<level>\w+) (?<message>.*)'
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pub pattern: Option<String>,
+    /// A line that matches belongs to the record before it, as in '^\s'
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pub continues: Option<String>,
+    /// In JSON, the list whose elements are the records, as in epcisBody.eventList; in XML, their name [default: the one that repeats]
+    #[arg(long, value_name = "NAME")]
+    pub element: Option<String>,
+}
+
+impl Parsing {
+    pub fn options(&self) -> lisep_io::Options {
+        let (mut all, own) = (lisep_io::Options::default(), self.clone());
+        (all.input_format, all.pattern, all.continues, all.element) =
+            (own.input_format, own.pattern, own.continues, own.element);
+        all
+    }
+
+    /// From the settings of the same names, in a file or a request.
+    pub fn of([input_format, pattern, continues, element]: [&Option<String>; 4]) -> anyhow::Result<Self> {
+        let input_format = input_format
+            .as_deref()
+            .map(str::parse)
+            .transpose()
+            .map_err(|error| anyhow::anyhow!("`input_format`: {error}"))?;
+        Ok(Self { input_format, pattern: pattern.clone(), continues: continues.clone(), element: element.clone() })
+    }
+}
+
 impl Reading {
     pub fn options(&self, time_field: Option<String>) -> lisep_io::Options {
-        let (mut all, own) = (lisep_io::Options::default(), self.clone());
-        (all.type_field, all.time_field, all.element) = (own.type_field, time_field, own.element);
+        let (mut all, own) = (self.parsing.options(), self.clone());
+        (all.type_field, all.time_field) = (own.type_field, time_field);
         (all.delimiter, all.skip_lines, all.encoding) = (own.delimiter, own.skip_lines, own.encoding);
         (all.decimal_comma, all.max_record) = (own.decimal.map(|mark| mark == Decimal::Comma), own.max_record);
         all
@@ -328,7 +366,7 @@ pub struct Times {
 pub struct Settings {
     #[command(flatten)]
     pub times: Times,
-    /// Take each event's time from its time field, or from its arrival [default: event; for serve, only if the rules declare TIME]
+    /// Take each event's time from its time field, or from its arrival [default: event; for serve, only if the rules declare TIME or an adapter selects a time]
     #[arg(long, value_parser = ["event", "system"], help_heading = "Time")]
     pub clock: Option<String>,
     /// Let events wait this long for older ones, instead of sorting files

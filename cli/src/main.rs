@@ -1,5 +1,6 @@
 //! The `lisep` command: the engine's public API, put to work on files, pipes and networks.
 
+mod adapting;
 mod archive;
 mod args;
 mod cases;

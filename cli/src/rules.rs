@@ -156,8 +156,14 @@ impl Loaded {
              partitioned by the field that it needs (or has one partition), and the second runs it with that as its --key"
         );
         let refusals = self.engine.check_partition_key(key);
-        let rendered: Vec<_> =
-            refusals.iter().map(|own| format!("{}\n  {way_out}", own.render(&self.origin))).collect();
+        let for_adapters = format!(
+            "that job writes a topic which is partitioned by `{key}` (or has one partition), and the second runs the other statements on it"
+        );
+        let render = |own: &lisep::Diagnostic| {
+            let way_out = if own.message().starts_with("this adapter") { &for_adapters } else { &way_out };
+            format!("{}\n  {way_out}", own.render(&self.origin))
+        };
+        let rendered: Vec<_> = refusals.iter().map(render).collect();
         if rendered.is_empty() { Ok(()) } else { Err(Mistake(rendered.join("\n\n")).into()) }
     }
 

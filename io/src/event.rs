@@ -11,10 +11,12 @@ pub struct Event {
     pub(crate) fields: Vec<(Text, Value)>,
     /// Why it cannot be used, and its text.
     pub(crate) flaw: Option<(String, String)>,
-    /// These three are set by `Events`.
+    /// The rest are set by `Events`.
     pub(crate) input: usize,
     pub(crate) event_type: usize,
     pub(crate) time: Option<Timestamp>,
+    /// The number of the adapter that made it, or 0.
+    pub(crate) adapter: u64,
 }
 
 impl Event {

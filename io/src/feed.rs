@@ -12,7 +12,7 @@ use crate::event::Event;
 use crate::events::Events;
 use crate::input::{Input, tag_of};
 use crate::observer::{Observer, Watch, as_io_error};
-use crate::options::Options;
+use crate::options::{Checked, Options};
 use crate::sort::{Sorted, Sorter};
 use crate::types::Session;
 
@@ -21,6 +21,7 @@ const SPILLING: &str = "cannot sort the input in the temporary folder (TMPDIR); 
 struct Feeder<'a> {
     session: &'a Rc<Session>,
     records: u64,
+    unopened: usize,
 }
 
 enum Stream {
@@ -40,12 +41,12 @@ pub fn read(engine: &Handle, inputs: &[Input], options: &Options, observer: Arc<
 fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> Result<u64> {
     let statements = engine.statements();
     let uses_time = engine.config().has_event_clock() && statements.iter().any(StatementInfo::uses_time);
-    let mut session = Session::new(engine, &statements, options, watch)?;
+    let mut session = Session::new(engine, &statements, &Checked::new(options)?, watch)?;
     session.needs_time = uses_time || options.sort == Some(true);
+    session.has_other_inputs = !inputs.iter().all(|input| session.is_no_log(input));
     let session = &Rc::new(session);
-    let mut feeder = Feeder { session, records: 0 };
-    let is_table =
-        |(_, input): &(usize, &Input)| session.default_type(input).is_some_and(|name| session.is_table(&name));
+    let mut feeder = Feeder { session, records: 0, unopened: inputs.len() };
+    let is_table = |(_, input): &(usize, &Input)| session.is_for_a_table(input);
     let (tables, mut others): (Vec<_>, Vec<_>) = inputs.iter().enumerate().partition(is_table);
     feeder.in_turn(&tables, false)?;
     let mut streams = Vec::new();
@@ -57,10 +58,14 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
         feeder.in_turn(&std::mem::take(&mut others), should_rise)?;
     }
     for (number, input) in others {
-        streams.push(Stream::Unsorted(Box::new(Events::open(session, input, number)?)));
+        streams.push(Stream::Unsorted(Box::new(feeder.open(input, number)?)));
     }
     feeder.merge(streams)?;
 
+    let type_field = (options.type_field != "_type").then_some(("--type-field", "records that have that field"));
+    let time_field =
+        options.time_field.as_ref().map(|_| ("--time", "records that have that field, if their type declares no TIME"));
+    session.warn_of_unused(type_field.into_iter().chain(time_field).filter(|_| feeder.records > 0));
     let known = session.known.borrow();
     let is_missed = |name: &&String| !known.iter().any(|came| same_name(&came.name, name));
     for name in session.input_types.iter().filter(is_missed).filter(|_| !session.watch.is_stopped()) {
@@ -77,10 +82,20 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
 }
 
 impl Feeder<'_> {
+    fn open(&mut self, input: &Input, number: usize) -> Result<Events> {
+        let events = Events::open(self.session, input, number)?;
+        // The last may be a pipe that never ends.
+        self.unopened -= 1;
+        if self.unopened == 0 {
+            self.session.warn_of_unused(self.session.options.flags_of_formats());
+        }
+        Ok(events)
+    }
+
     /// Fills in the input's next good record.
     fn next(&mut self, events: &mut Events, record: &mut Event) -> Result<bool> {
         while !self.session.watch.is_stopped() && events.next(record)? {
-            self.records += 1;
+            self.records += std::mem::take(&mut events.records);
             match &record.flaw {
                 Some((reason, text)) => {
                     self.session.watch.tell(|own| own.reject(tag_of(record.input, record.line), reason, text))
@@ -88,6 +103,7 @@ impl Feeder<'_> {
                 None => return Ok(true),
             }
         }
+        self.records += std::mem::take(&mut events.records);
         if let Some(unread) = events.types.only_unread_type() {
             let (name, read) = (&events.input.name, self.session.input_types.join(", "));
             self.session.watch.warn(&format!(
@@ -98,8 +114,12 @@ impl Feeder<'_> {
     }
 
     fn send(&self, record: &Event) -> Result<()> {
-        let sender = &self.session.known.borrow()[record.event_type].sender;
-        match sender.send_tagged(record, tag_of(record.input, record.line)) {
+        let (known, tag) = (&self.session.known.borrow()[record.event_type], tag_of(record.input, record.line));
+        let outcome = match known.is_adapted || record.adapter > 0 {
+            true => known.sender.send_adapted(record, tag, record.adapter),
+            false => known.sender.send_tagged(record, tag),
+        };
+        match outcome {
             // A rejection also comes as a notice.
             Ok(()) | Err(Error::Rejected(_)) => Ok(()),
             Err(error) => Err(error.into()),
@@ -109,7 +129,7 @@ impl Feeder<'_> {
     fn in_turn(&mut self, inputs: &[(usize, &Input)], mut should_rise: bool) -> Result<()> {
         let mut newest = None;
         for (number, input) in inputs {
-            let (mut events, mut record) = (Events::open(self.session, input, *number)?, Event::default());
+            let (mut events, mut record) = (self.open(input, *number)?, Event::default());
             while self.next(&mut events, &mut record)? {
                 if should_rise && record.time.is_some() && record.time < newest {
                     should_rise = false;
@@ -130,11 +150,11 @@ impl Feeder<'_> {
         let mut sorter = Sorter::new(memory);
         for (number, input) in files {
             // A table's row with no time stays behind the record before it.
-            let (mut events, mut time) = (Events::open(self.session, input, *number)?, i64::MIN);
+            let (mut events, mut time) = (self.open(input, *number)?, i64::MIN);
             let mut record = Event::default();
             while self.next(&mut events, &mut record)? {
                 time = record.time.map_or(time, |own| own.as_micros());
-                sorter.push(time, &record).context(SPILLING)?;
+                sorter.push(time, &record, &self.session.known.borrow()[record.event_type]).context(SPILLING)?;
             }
         }
         if self.session.watch.is_stopped() {

@@ -37,6 +37,13 @@ impl Input {
         Path::new(name.strip_suffix(".gz").unwrap_or(name)).file_stem()?.to_str()
     }
 
+    /// Its name says that it is a table or a document, and no log.
+    pub(crate) fn has_telling_name(&self) -> bool {
+        let name = self.name.to_ascii_lowercase();
+        let extension = name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.').map(|(_, extension)| extension);
+        extension.is_some_and(|own| ["csv", "tsv", "json", "jsonl", "ndjson", "xml"].contains(&own))
+    }
+
     /// Its size, if it is a regular file, which has an end and can be read twice.
     pub fn size(&self) -> Option<u64> {
         let path = self.path.as_ref()?;

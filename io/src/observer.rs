@@ -9,6 +9,11 @@ pub trait Observer: Send + Sync {
     /// Something was guessed, or may not be what was meant. It may quote the data.
     fn warn(&self, message: &str);
 
+    /// A choice was made for the user, with little doubt.
+    fn note(&self, message: &str) {
+        self.warn(message)
+    }
+
     /// A record could not be read. [`place`](crate::place) tells where it is. Those that the engine rejects come as
     /// its notices instead.
     fn reject(&self, tag: u64, reason: &str, text: &str);

@@ -13,7 +13,7 @@ use crate::event::Event;
 use crate::events::Events;
 use crate::input::Input;
 use crate::observer::{Observer, Watch, as_io_error, count};
-use crate::options::Options;
+use crate::options::{Checked, Options};
 use crate::types::Session;
 
 /// A pipe may never end.
@@ -38,7 +38,8 @@ pub fn declarations(
 
 fn infer(config: Config, input: &Input, options: &Options, watch: Watch) -> Result<String> {
     let engine = Engine::init(config.all_threads(0).clock(Clock::Event))?;
-    let mut session = Session::new(&engine, &[], options, watch)?;
+    let mut session = Session::new(&engine, &[], &Checked::new(options)?, watch)?;
+    session.seeks_time = true;
     session.input_types.extend(input.stem().is_none().then(|| "Event".to_owned()));
     let session = Rc::new(session);
     let (mut events, mut record, mut types) = (Events::open(&session, input, 0)?, Event::default(), Vec::<Seen>::new());
@@ -58,6 +59,7 @@ fn infer(config: Config, input: &Input, options: &Options, watch: Watch) -> Resu
             seen.add(name, value, &session.time_reader);
         }
     }
+    session.warn_of_unused(session.options.flags_of_formats());
     if flawed > 0 {
         session.watch.warn(&format!("{} could not be read; `lisep run` says why", count(flawed, "record")));
     }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use epl::same_name;
@@ -10,19 +11,28 @@ use lisep::{EventSender, Handle, StatementInfo, Text, TimeReader, TypeInfo};
 
 use crate::input::Input;
 use crate::observer::Watch;
-use crate::options::Options;
+use crate::options::Checked;
 
 /// What all inputs of a reading have in common.
 pub struct Session {
     pub engine: Handle,
-    pub options: Options,
+    pub options: Arc<Checked>,
     pub watch: Watch,
-    /// The types that statements read, and those of them that no statement makes.
+    /// The types that ordinary statements read.
     read_types: Vec<String>,
+    /// What each adapter reads and makes.
+    adapters: Vec<(String, String)>,
+    /// Those that are read, and that no statement makes.
     pub input_types: Vec<String>,
     pub time_reader: TimeReader,
     pub time_fields: Vec<Text>,
     pub needs_time: bool,
+    /// An input with no usual time field is searched for another, even if no time is needed.
+    pub seeks_time: bool,
+    /// A log's format is for some of the inputs, and the others are told by their content.
+    pub has_other_inputs: bool,
+    /// The flags that have applied to an input.
+    pub flags_used: RefCell<BTreeSet<&'static str>>,
     /// Every type that has come, in order of appearance.
     pub known: RefCell<Vec<Rc<KnownType>>>,
 }
@@ -31,29 +41,83 @@ pub struct KnownType {
     pub name: String,
     pub sender: EventSender,
     pub declared: Option<TypeInfo>,
+    /// By an ordinary statement.
     pub is_read: bool,
+    pub is_adapted: bool,
+    /// `None` if all its fields may be seen.
+    fields_seen: Option<Vec<String>>,
     pub is_table: bool,
     /// The declared `TIMESTAMP` fields.
     pub timestamps: Vec<Text>,
 }
 
+impl KnownType {
+    /// Whether it would matter if the field were left out of a file's record, which is never late.
+    pub fn shows(&self, field: &str) -> bool {
+        let leads_to = |outer: &str, inner: &str| {
+            let dot = inner.match_indices('.').nth(outer.matches('.').count()).map_or(inner.len(), |(dot, _)| dot);
+            same_name(outer, &inner[..dot])
+        };
+        self.fields_seen.as_ref().is_none_or(|seen| seen.iter().any(|own| leads_to(own, field) || leads_to(field, own)))
+    }
+}
+
 impl Session {
-    pub fn new(engine: &Handle, statements: &[StatementInfo], options: &Options, watch: Watch) -> Result<Self> {
-        options.named_encoding()?;
+    pub fn new(engine: &Handle, statements: &[StatementInfo], options: &Arc<Checked>, watch: Watch) -> Result<Self> {
         let read: BTreeSet<&str> = statements.iter().flat_map(StatementInfo::reads).collect();
         let made: BTreeSet<&str> = statements.iter().filter_map(StatementInfo::produces).collect();
+        let (adapters, others): (Vec<_>, Vec<_>) = statements.iter().partition(|own| own.is_adapter());
+        let link = |own: &StatementInfo| Some((own.reads().next()?.to_owned(), own.produces()?.to_owned()));
         let time_fields = options.time_field.as_deref().map_or(engine.config().time_fields(), |field| vec![field]);
         Ok(Self {
             engine: engine.clone(),
-            options: options.clone(),
+            options: Arc::clone(options),
             watch,
-            read_types: read.iter().map(ToString::to_string).collect(),
+            read_types: BTreeSet::from_iter(others.into_iter().flat_map(StatementInfo::reads))
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+            adapters: adapters.into_iter().filter_map(link).collect(),
             input_types: read.difference(&made).map(ToString::to_string).collect(),
             time_reader: engine.config().time_reader()?,
             time_fields: time_fields.into_iter().map(Text::from).collect(),
             needs_time: false,
+            seeks_time: false,
+            has_other_inputs: false,
+            flags_used: RefCell::default(),
             known: RefCell::default(),
         })
+    }
+
+    fn is_read(&self, name: &str) -> bool {
+        self.read_types.iter().any(|read| same_name(read, name))
+    }
+
+    /// The types that adapters make of this one.
+    fn adapted_to(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.adapters.iter().filter(move |(from, _)| same_name(from, name)).map(|(_, into)| &**into)
+    }
+
+    /// It is a table, or adapters make only tables' rows of it.
+    pub fn fills_a_table(&self, name: &str) -> bool {
+        let mut made = self.adapted_to(name).peekable();
+        self.is_table(name)
+            || (made.peek().is_some() && !self.is_read(name) && made.all(|made| self.fills_a_table(made)))
+    }
+
+    pub fn is_for_a_table(&self, input: &Input) -> bool {
+        self.default_type(input).is_some_and(|name| self.fills_a_table(&name))
+    }
+
+    /// Whether it is of another kind than a log that is read beside it.
+    pub fn is_no_log(&self, input: &Input) -> bool {
+        input.has_telling_name() || self.is_for_a_table(input)
+    }
+
+    pub fn warn_of_unused(&self, flags: impl Iterator<Item = (&'static str, &'static str)>) {
+        for (flag, scope) in flags.filter(|(flag, _)| !self.flags_used.borrow().contains(flag)) {
+            self.watch.warn(&format!("{flag} applies to none of the inputs: it is for {scope}"));
+        }
     }
 
     pub fn is_table(&self, name: &str) -> bool {
@@ -62,16 +126,20 @@ impl Session {
 
     /// The type of an input's records that name none.
     pub fn default_type(&self, input: &Input) -> Option<String> {
-        let streams: Vec<_> = self.input_types.iter().filter(|name| !self.is_table(name)).collect();
-        let only_stream =
-            streams.first().filter(|_| streams.len() == 1 && !input.stem().is_some_and(|stem| self.is_table(stem)));
+        let mut streams: Vec<_> = self.input_types.iter().filter(|name| !self.is_table(name)).collect();
+        if streams.len() > 1 {
+            streams.retain(|name| !self.fills_a_table(name));
+        }
+        let only_stream = streams
+            .first()
+            .filter(|_| streams.len() == 1 && !input.stem().is_some_and(|stem| self.fills_a_table(stem)));
         input.event_type.clone().or(only_stream.map(|name| (*name).clone())).or(input.stem().map(str::to_owned))
     }
 }
 
 /// One input's way to its records' types.
 pub struct Types {
-    session: Rc<Session>,
+    pub session: Rc<Session>,
     is_fixed: bool,
     default: Option<String>,
     by_spelling: HashMap<String, usize>,
@@ -89,7 +157,7 @@ impl Types {
         let numbers = || self.by_spelling.values().copied();
         numbers()
             .min()
-            .filter(|_| numbers().all(|number| !self.get(number).is_read))
+            .filter(|_| numbers().all(|number| !(self.get(number).is_read || self.get(number).is_adapted)))
             .map(|first| self.get(first).name.clone())
     }
 
@@ -102,20 +170,17 @@ impl Types {
         if let Some(last) = self.last.filter(|last| self.session.known.borrow()[*last].name == name) {
             return Ok(last);
         }
-        self.last = self.by_spelling.get(name).copied();
-        if let Some(known) = self.last {
-            return Ok(known);
-        }
-        let sender = self.session.engine.sender(name).map_err(|error| error.to_string())?;
-        let declared = self.session.engine.declared_type(name);
-        let timestamps = declared.iter().flat_map(TypeInfo::fields).filter(|(_, keyword)| *keyword == "TIMESTAMP");
-        let timestamps = timestamps.map(|(field, _)| field.into()).collect();
-        let (is_read, is_table) =
-            (self.session.read_types.iter().any(|read| same_name(read, name)), self.session.is_table(name));
-        let mut known = self.session.known.borrow_mut();
-        known.push(Rc::new(KnownType { name: name.to_owned(), sender, declared, is_read, is_table, timestamps }));
-        self.by_spelling.insert(name.to_owned(), known.len() - 1);
-        Ok(known.len() - 1)
+        let number = number_of(&self.session, &mut self.by_spelling, name)?;
+        Ok(*self.last.insert(number))
+    }
+
+    /// That of an adapter's row.
+    pub fn named(&mut self, name: &str) -> Result<usize, String> {
+        number_of(&self.session, &mut self.by_spelling, name)
+    }
+
+    pub fn note_use(&self, flags: &[&'static str]) {
+        self.session.flags_used.borrow_mut().extend(flags);
     }
 
     pub fn get(&self, number: usize) -> Rc<KnownType> {
@@ -143,4 +208,26 @@ impl Types {
         let usual = self.session.time_fields.iter().filter(|_| self.session.options.time_field.is_none());
         usual.map(ToString::to_string).collect()
     }
+}
+
+fn number_of(session: &Session, by_spelling: &mut HashMap<String, usize>, name: &str) -> Result<usize, String> {
+    if let Some(known) = by_spelling.get(name) {
+        return Ok(*known);
+    }
+    let sender = session.engine.sender(name).map_err(|error| error.to_string())?;
+    let declared = session.engine.declared_type(name);
+    let timestamps = declared.iter().flat_map(TypeInfo::fields).filter(|(_, keyword)| *keyword == "TIMESTAMP");
+    let timestamps = timestamps.map(|(field, _)| field.into()).collect();
+    let (is_read, is_adapted, is_table) =
+        (session.is_read(name), session.adapted_to(name).next().is_some(), session.is_table(name));
+    // An adapter's rows may be shown whole.
+    let is_made = session.adapters.iter().any(|(_, into)| same_name(into, name));
+    let meta = session.time_fields.iter().map(|field| &**field).chain(["_time", &session.options.type_field]);
+    let fields_seen = session.engine.only_fields_seen(name).filter(|_| (is_read || is_adapted) && !is_made);
+    let fields_seen = fields_seen.map(|seen| seen.into_iter().chain(meta.map(str::to_owned)).collect());
+    let mut known = session.known.borrow_mut();
+    let name = name.to_owned();
+    by_spelling.insert(name.clone(), known.len());
+    known.push(Rc::new(KnownType { name, sender, declared, is_read, is_adapted, fields_seen, is_table, timestamps }));
+    Ok(known.len() - 1)
 }

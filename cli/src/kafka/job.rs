@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lisep::{Config, StatementId};
+use lisep_io::MessageFormat;
 
 use super::cluster::{Cluster, Topic};
 use crate::args::Kafka;
@@ -15,11 +16,15 @@ pub struct Job<'a> {
     pub rules: Loaded,
     pub config: Config,
     pub time_field: Option<String>,
+    /// `None` for one JSON object a message.
+    pub format: Option<MessageFormat>,
     pub shown: Vec<StatementId>,
     pub inputs: Vec<Topic>,
     pub tables: Vec<Topic>,
     /// For events that name no type.
     pub only_type: Option<String>,
+    /// The types that adapters read, and whether nothing else does.
+    pub adapted: Vec<(String, bool)>,
     pub cluster: Cluster,
     pub stop: Arc<AtomicBool>,
 }
@@ -27,6 +32,11 @@ pub struct Job<'a> {
 impl Job<'_> {
     pub fn is_stopping(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
+    }
+
+    /// `None` if no adapter reads the type, and else whether only they do.
+    pub fn is_only_adapted(&self, name: &str) -> Option<bool> {
+        self.adapted.iter().find(|(own, _)| epl::same_name(own, name)).map(|(_, is_alone)| *is_alone)
     }
 
     pub fn is_table(&self, name: &str) -> bool {

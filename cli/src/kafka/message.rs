@@ -49,25 +49,24 @@ impl Change {
     }
 }
 
-/// An event and the type that it names. Its time is `time_field`, else a change's, else a usual field, else `sent_at`.
-pub fn event(
-    payload: &[u8],
+/// An event and the type that it names. A change has its time in `_time`.
+pub fn event(payload: &[u8], sent_at: Option<Timestamp>) -> Result<(Value, Event), String> {
+    let record = object(payload)?;
+    let Some(change) = change(&record)? else { return Ok((record.get("_type").cloned().into(), Event::from(&record))) };
+    let mut event = change.row()?;
+    event.set("_op", change.operation.into());
+    event.set("_before", change.before);
+    event.set("_time", change.time.or(sent_at).into());
+    Ok((change.table, event))
+}
+
+/// An event's time is `time_field`, else a usual field, else `sent_at`.
+pub fn give_time(
+    event: &mut Event,
     time_field: Option<&str>,
     usual_fields: &[&str],
     sent_at: Option<Timestamp>,
-) -> Result<(Value, Event), String> {
-    let record = object(payload)?;
-    let (named_type, mut event) = match change(&record)? {
-        None => (record.get("_type").cloned().into(), Event::from(&record)),
-        Some(change) => {
-            let mut event = change.row()?;
-            event.set("_op", change.operation.into());
-            event.set("_before", change.before);
-            event.set("_time", change.time.or(sent_at).into());
-            (change.table, event)
-        }
-    };
-
+) -> Result<(), String> {
     match time_field {
         Some(field) => {
             let time = event.get(field).cloned().ok_or_else(|| format!("it has no time in `{field}`"))?;
@@ -76,7 +75,7 @@ pub fn event(
         None if usual_fields.iter().all(|field| event.get(field).is_none()) => event.set("_time", sent_at.into()),
         None => {}
     }
-    Ok((named_type, event))
+    Ok(())
 }
 
 pub enum TableUpdate {

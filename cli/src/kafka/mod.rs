@@ -29,8 +29,9 @@ use cluster::{Cluster, Topic};
 use epl::same_name;
 use job::Job;
 use lisep::StatementInfo;
+use lisep_io::{InputFormat, MessageFormat};
 
-use crate::args::Kafka;
+use crate::args::{Kafka, Parsing};
 use crate::exit::{Outcome, on_interrupt};
 use crate::rules::{self, Setup, only_input_type, shown};
 use crate::stderr;
@@ -60,13 +61,33 @@ pub fn run(args: &Kafka) -> Result<Outcome> {
     {
         bail!("nothing fills the table `{name}`; give --table {name}=TOPIC");
     }
+    let Parsing { input_format, pattern, continues, element } = &args.parsing;
+    let is_plain = input_format.is_none_or(|own| own == InputFormat::Json)
+        && [pattern, continues, element].iter().all(|own| own.is_none());
+    let format = (!is_plain).then(|| MessageFormat::new(&args.parsing.options())).transpose()?;
+    let (adapters, others): (Vec<_>, Vec<_>) = rules.statements.iter().partition(|own| own.is_adapter());
+    let describe = |name: &str| (name.to_owned(), !others.iter().any(|own| own.reads().any(|read| read == name)));
+    let adapted = adapters.into_iter().flat_map(StatementInfo::reads).map(describe).collect();
     let cluster = Cluster::connect(args, &inputs, &tables).context("cannot use the Kafka cluster")?;
     let stop = Arc::new(AtomicBool::new(false));
     let flag = Arc::clone(&stop);
     on_interrupt(move || flag.store(true, Ordering::Relaxed));
     let only_type = only_input_type(&rules.engine);
     let time_field = setup.time_field;
-    let job = Job { args, rules, config, time_field, shown: shown_ids, inputs, tables, only_type, cluster, stop };
+    let job = Job {
+        args,
+        rules,
+        config,
+        time_field,
+        format,
+        adapted,
+        shown: shown_ids,
+        inputs,
+        tables,
+        only_type,
+        cluster,
+        stop,
+    };
     worker::work(&job, &status::serve(args.listen.as_deref())?)?;
     stderr::lines("stopped");
     Ok(Outcome::Clean)

@@ -4,6 +4,7 @@ use std::sync::mpsc;
 
 use anyhow::{Context, Result};
 use lisep::{Config, Engine, Error, NoticeKind, Timestamp, Value};
+use lisep_io::{Event, MessageFormat};
 use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
@@ -15,10 +16,13 @@ use super::message::{self, TableUpdate};
 use super::state::{self, Manifest, Offsets, Stored};
 use super::status::Counts;
 use super::transaction::Transaction;
-use crate::stderr;
+use crate::{adapting, stderr};
 
 /// An event's tag is its topic's number from 1, above its offset.
 const OFFSET_BITS: u32 = 54;
+
+/// A message's topic by its number, its tag, and when it was sent.
+type Origin = (usize, u64, Option<Timestamp>);
 
 enum Output {
     Row { key: Option<String>, json: String },
@@ -37,6 +41,7 @@ pub struct Task<'a> {
     /// Since the last commit.
     pub counts: Counts,
     pub has_changed: bool,
+    has_warned: bool,
 }
 
 fn advance(offsets: &mut Offsets, message: &impl Message) -> bool {
@@ -77,7 +82,18 @@ impl<'a> Task<'a> {
         let engine = start().context(Fatal("the stored state cannot go on with these rules and settings"))?;
         let (manifest, merge) = (state.map(|(manifest, _)| manifest).unwrap_or_default(), Merge::new(job.inputs.len()));
         let (dead_letters, counts) = Default::default();
-        Ok(Self { job, partition, engine, outputs, dead_letters, manifest, merge, counts, has_changed: false })
+        Ok(Self {
+            job,
+            partition,
+            engine,
+            outputs,
+            dead_letters,
+            manifest,
+            merge,
+            counts,
+            has_changed: false,
+            has_warned: false,
+        })
     }
 
     pub fn next_offset(&self, topic: &Topic) -> Option<i64> {
@@ -96,17 +112,53 @@ impl<'a> Task<'a> {
         // A tombstone follows each of Debezium's deletions, and says nothing more.
         let Some(payload) = message.payload() else { return Ok(()) };
         let sent_at = message.timestamp().to_millis().and_then(Timestamp::from_millis);
-        let job = self.job;
-        let read = message::event(payload, job.time_field.as_deref(), &job.config.time_fields(), sent_at);
-        let outcome = read.map_err(Error::Rejected).and_then(|(named, event)| {
-            let name = job.inputs[topic].event_type.as_deref().or(named.as_str()).or(job.only_type.as_deref());
-            let name = name.unwrap_or(message.topic());
-            if !job.tables.is_empty() && job.is_table(name) {
-                return Err(Error::Rejected(format!("`{name}` is a table, whose rows come from its --table topic")));
-            }
-            self.engine.sender(name)?.send_tagged(&event, (topic as u64 + 1) << OFFSET_BITS | message.offset() as u64)
-        });
+        let tag = (topic as u64 + 1) << OFFSET_BITS | message.offset() as u64;
+        let outcome = match &self.job.format {
+            Some(format) => self.send_all(format, payload, (topic, tag, sent_at)),
+            None => message::event(payload, sent_at)
+                .map_err(Error::Rejected)
+                .and_then(|(named, event)| self.send(&named, event, (topic, tag, sent_at))),
+        };
         self.settle(outcome, message).and_then(|()| self.pass_on(transaction))
+    }
+
+    /// A record that is rejected costs only itself, and makes a dead letter of its message.
+    fn send_all(&mut self, format: &MessageFormat, payload: &[u8], origin: Origin) -> Result<(), Error> {
+        let unreadable = |error: std::io::Error| Error::Rejected(error.to_string());
+        let given = self.job.inputs[origin.0].event_type.as_deref();
+        let mut records = format.read(payload.to_vec(), &self.engine, given).map_err(unreadable)?;
+        let (mut first, mut taken) = (None, 0);
+        while let Some(record) = records.next_event().map_err(unreadable)? {
+            let (line, named) = (record.line(), record.get("_type").cloned().unwrap_or_default());
+            let flaw = record.flaw().map(|reason| Err(Error::Rejected(reason.to_owned())));
+            match flaw.unwrap_or_else(|| self.send(&named, std::mem::take(record), origin)) {
+                Err(Error::Rejected(reason) | Error::Invalid(reason)) => drop(first.get_or_insert((line, reason))),
+                other => other.map(|()| taken += 1)?,
+            }
+        }
+        if let Some(warning) = records.warnings().first().filter(|_| !self.has_warned) {
+            self.has_warned = true;
+            stderr::warning(&format!("partition {}: {warning}; later messages draw no such warning", self.partition));
+        }
+        let others = stderr::count(taken, "other record");
+        first.map_or(Ok(()), |(line, reason)| Err(Error::Rejected(format!("line {line}: {reason} ({others} taken)"))))
+    }
+
+    fn send(&self, named: &Value, mut event: Event, (topic, tag, sent_at): Origin) -> Result<(), Error> {
+        let (job, topic) = (self.job, &self.job.inputs[topic]);
+        let name = topic.event_type.as_deref().or(named.as_str()).or(job.only_type.as_deref()).unwrap_or(&topic.name);
+        let time = |name: &str, event: &mut Event| {
+            let timed = message::give_time(event, job.time_field.as_deref(), &job.config.time_fields(), sent_at);
+            timed.or_else(|reason| if job.is_only_adapted(name) == Some(true) { Ok(()) } else { Err(reason) })
+        };
+        time(name, &mut event).map_err(Error::Rejected)?;
+        if !job.tables.is_empty() && job.is_table(name) {
+            return Err(Error::Rejected(format!("`{name}` is a table, whose rows come from its --table topic")));
+        }
+        match job.is_only_adapted(name) {
+            Some(_) => adapting::send(&self.engine, name, event, tag, &time),
+            None => self.engine.sender(name)?.send_tagged(&event, tag),
+        }
     }
 
     /// All tasks get a table's messages, so only partition 0 reports a bad one.

@@ -36,6 +36,7 @@ pub struct Follower {
     bar: OnceLock<ProgressBar>,
     started: Instant,
     may_suggest_idle: AtomicBool,
+    is_quiet: bool,
 }
 
 impl Follower {
@@ -50,6 +51,7 @@ impl Follower {
             bar: OnceLock::new(),
             started: Instant::now(),
             may_suggest_idle: (uses_time && !setup.has_idle && !is_quiet).into(),
+            is_quiet,
         }
     }
 }
@@ -57,6 +59,12 @@ impl Follower {
 impl Observer for Follower {
     fn warn(&self, message: &str) {
         stderr::warning(message);
+    }
+
+    fn note(&self, message: &str) {
+        if !self.is_quiet {
+            stderr::note(message);
+        }
     }
 
     fn reject(&self, tag: u64, reason: &str, text: &str) {

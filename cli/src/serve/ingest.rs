@@ -1,25 +1,26 @@
-//! A message of JSON becomes events, whether it came by HTTP or by MQTT.
+//! A message becomes events, whether it came by HTTP or by MQTT.
 
 use std::cell::LazyCell;
 
 use lisep::{Error, Handle, Value};
-use lisep_io::{Event, Message};
+use lisep_io::{Event, MessageFormat};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::rules::only_input_type;
 
-const MOST_ERRORS_LISTED: usize = 100;
+const MOST_ERRORS_LISTED: u64 = 100;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Receipt {
     pub accepted: u64,
+    /// A record counts in both if an adapter made rows of it, and only some of them were rejected.
     pub rejected: u64,
     /// The first 100.
     pub errors: Vec<Rejection>,
-    /// Present if some of the body was not UTF-8, and its encoding was guessed.
+    /// Present if something was guessed, such as an encoding or a column's type.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub warning: Option<&'static str>,
+    pub warning: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -33,37 +34,55 @@ pub struct Rejection {
     pub is_unreadable: bool,
 }
 
+/// How sending an event went, and whether it or any of its rows entered.
+pub type Sent = (Result<(), Error>, bool);
+
+pub fn send(engine: &Handle, event_type: &str, event: &Event) -> Sent {
+    engine.sender(event_type).map_or_else(|error| (Err(error), false), |sender| sender.send_and_tell(event))
+}
+
+impl Receipt {
+    fn reject(&mut self, rejection: Rejection) {
+        self.rejected += 1;
+        self.errors.extend(Some(rejection).filter(|_| self.rejected <= MOST_ERRORS_LISTED));
+    }
+}
+
 /// Calls `send` with each event and its type: the one given, else its `_type`, else the only one that the rules need.
 pub fn each_event(
     engine: &Handle,
+    format: &MessageFormat,
     message: Vec<u8>,
     given_type: Option<&str>,
-    mut send: impl FnMut(&str, &mut Event) -> Result<(), Error>,
+    mut send: impl FnMut(&str, &mut Event) -> Sent,
 ) -> Result<Receipt, Error> {
-    let only_type = LazyCell::new(|| only_input_type(engine));
-    let failed = |error: std::io::Error| Error::Failed(error.to_string());
-    let (mut message, mut receipt) = (Message::new(message).map_err(failed)?, Receipt::default());
-    while let Some(record) = message.next_event().map_err(failed)? {
+    let (only_type, mut receipt) = (LazyCell::new(|| only_input_type(engine)), Receipt::default());
+    let unusable =
+        |index, error: std::io::Error| Rejection { index, line: 1, reason: error.to_string(), is_unreadable: true };
+    let Ok(mut message) = format.read(message, engine, given_type).map_err(|error| receipt.reject(unusable(0, error)))
+    else {
+        return Ok(receipt);
+    };
+    for index in 0.. {
+        let Ok(Some(record)) = message.next_event().map_err(|error| receipt.reject(unusable(index, error))) else {
+            break;
+        };
         let written = record.get("_type").filter(|_| given_type.is_none()).cloned();
         let event_type = given_type.or(written.as_ref().and_then(Value::as_str)).or_else(|| only_type.as_deref());
-        let (reason, is_unreadable) = match (record.flaw(), event_type) {
-            (Some(reason), _) => (reason.to_owned(), true),
-            (None, None) => ("it has no `_type`, and none was given for it".to_owned(), true),
-            (None, Some(event_type)) => match send(event_type, record) {
-                Ok(()) => {
-                    receipt.accepted += 1;
-                    continue;
-                }
-                Err(Error::Rejected(reason)) => (reason, false),
-                Err(Error::Invalid(reason)) => (reason, true),
-                Err(error) => return Err(error),
-            },
+        let (outcome, has_entered) = match (record.flaw(), event_type) {
+            (Some(reason), _) => (Err(Error::Invalid(reason.to_owned())), false),
+            (None, None) => (Err(Error::Invalid("it has no `_type`, and none was given for it".to_owned())), false),
+            (None, Some(event_type)) => send(event_type, record),
         };
-        if receipt.errors.len() < MOST_ERRORS_LISTED {
-            let index = receipt.accepted + receipt.rejected;
-            receipt.errors.push(Rejection { index, line: record.line(), reason, is_unreadable });
+        receipt.accepted += u64::from(outcome.is_ok() || has_entered);
+        let (line, is_unreadable) = (record.line(), matches!(outcome, Err(Error::Invalid(_))));
+        match outcome {
+            Err(Error::Rejected(reason) | Error::Invalid(reason)) => {
+                receipt.reject(Rejection { index, line, reason, is_unreadable })
+            }
+            other => other?,
         }
-        receipt.rejected += 1;
     }
-    Ok(Receipt { warning: message.warning(), ..receipt })
+    let warnings = message.warnings();
+    Ok(Receipt { warning: (!warnings.is_empty()).then(|| warnings.join("\n")), ..receipt })
 }

@@ -78,6 +78,10 @@ pub struct MqttSource {
     #[serde(rename = "type")]
     pub event_type: Option<String>,
     pub topic_field: Option<String>,
+    pub input_format: Option<String>,
+    pub pattern: Option<String>,
+    pub continues: Option<String>,
+    pub element: Option<String>,
     pub client_id: Option<String>,
     pub username: Option<String>,
     pub password: Option<String>,

@@ -16,11 +16,13 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
     // On an engine of its own first, so that a mistake in the file changes nothing.
     let try_rules = |path| rules::load(config.clone().all_threads(0), None, Some(path));
     let rules = args.rules.as_deref().map(try_rules).transpose()?;
-    let declares_time = |Loaded { engine, .. }: &Loaded| {
-        engine
-            .declarations()
-            .iter()
-            .any(|own| engine.declared_type(own.name()).is_some_and(|declared| declared.declares_time()))
+    let is_time = |column: &str| config.time_fields().iter().any(|field| same_name(field, column));
+    let declares_time = |Loaded { engine, statements, .. }: &Loaded| {
+        statements.iter().filter(|own| own.is_adapter()).any(|own| own.columns().into_iter().flatten().any(is_time))
+            || engine
+                .declarations()
+                .iter()
+                .any(|own| engine.declared_type(own.name()).is_some_and(|declared| declared.declares_time()))
     };
     let clock_of = |is_event: bool| if is_event { Clock::Event } else { Clock::System };
     let clock = match args.data.as_ref().filter(|_| !setup.names_a_clock).and_then(|data| Archive::open(data).ok()) {
@@ -28,6 +30,14 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
         Some(archive) => archive.clock(),
         None => clock_of(setup.needs_event_clock || rules.as_ref().is_some_and(declares_time)),
     };
+    if clock == Clock::System
+        && !setup.names_a_clock
+        && rules.iter().flat_map(|own| &own.statements).any(StatementInfo::is_adapter)
+    {
+        stderr::note(
+            "on the system clock, an adapter's rows get the time of arrival; with --clock event they have their own",
+        );
+    }
     let storage_in =
         |path| args.without.iter().fold(Storage::directory(path), |storage, name| storage.without_statement(name));
     let prepared = Prepared::new(&args.listening, config, clock, args.data.as_ref().map(storage_in), settings)?;

@@ -28,6 +28,8 @@ pub struct Statement {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Body {
     Select(Box<Select>),
+    /// `ON INPUT INSERT INTO …`
+    Adapter(Box<Select>),
     Rule(Box<Rule>),
     Definition(Box<Definition>),
     Type(Box<TypeDeclaration>),

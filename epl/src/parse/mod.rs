@@ -115,6 +115,7 @@ fn statement(input: Input<'_>) -> Parsed<'_, Statement> {
     let naming =
         preceded(keywords("CREATE", "STATEMENT"), (expect("a name", type_name), expect("`AS`", keyword("AS"))));
     let body = alt((
+        select::adapter.map(|select| Body::Adapter(Box::new(select))),
         pattern::definition.map(|definition| Body::Definition(Box::new(definition))),
         declaration::fill.map(Body::Fill),
         select::select.map(|select| Body::Select(Box::new(select))),

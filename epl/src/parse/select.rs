@@ -28,6 +28,11 @@ pub fn select(input: Input<'_>) -> Parsed<'_, Select> {
     Ok((rest, select))
 }
 
+pub fn adapter(input: Input<'_>) -> Parsed<'_, Select> {
+    let inserts = peek(keyword("INSERT"));
+    preceded(keywords("ON", "INPUT"), expect("`INSERT INTO`", preceded(inserts, select))).parse(input)
+}
+
 fn with(input: Input<'_>) -> Parsed<'_, Vec<Common>> {
     let common = |input| {
         (name, column_names, expect("`AS`", keyword("AS")), expect("a `SELECT` in parentheses", subquery))

@@ -112,6 +112,7 @@ impl Display for Body {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self {
             Self::Select(select) => select.fmt(f),
+            Self::Adapter(select) => write!(f, "ON INPUT {select}"),
             Self::Rule(rule) => rule.fmt(f),
             Self::Definition(definition) => definition.fmt(f),
             Self::Type(declaration) => declaration.fmt(f),

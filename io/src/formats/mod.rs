@@ -3,38 +3,110 @@
 mod ahead;
 mod cells;
 mod json;
+mod logs;
+mod no_table;
 mod reader;
 
-use anyhow::{Result, bail};
-use cells::is_xml;
+use anyhow::{Result, anyhow, bail};
+use cells::Cutter;
+pub use cells::is_xml;
 pub use json::{JsonReader, parse_json};
+use logs::{Combined, Syslog, WholeLines, Zeek};
 pub use reader::Reader;
 
 use crate::input::Input;
 use crate::observer::Watch;
-use crate::options::Options;
-use crate::text::Source;
+use crate::options::{InputFormat, NO_COLUMNS};
+use crate::text::{Entries, Source};
 use crate::types::Types;
 
-/// Tells the format from the start of the input.
-pub fn open(input: &Input, options: &Options, watch: &Watch, types: &Types) -> Result<Box<dyn Reader>> {
-    let mut source = Source::open(input, options.named_encoding()?, watch)?;
+/// In the format that the options name, or else that the start of the input shows.
+pub fn open(input: &Input, watch: &Watch, types: &mut Types) -> Result<Box<dyn Reader>> {
+    let session = &types.session;
+    let (options, encoding) = (&session.options, session.options.named_encoding()?);
+    let mut source = Source::open(input, encoding, watch)?;
     let start = source.sample()?;
-    let start = start.trim_start();
+    let start = Entries::trim(&start).trim_start();
     if start.starts_with("PK\u{3}\u{4}") {
         bail!("this is a zip archive or a spreadsheet; unpack it, or save it as CSV");
+    } else if start.starts_with("PAR1\u{15}") || start.starts_with("ARROW1\0") {
+        bail!(NO_COLUMNS);
     }
     let is_odd = |c: &char| c.is_control() && !c.is_whitespace() && !matches!(c, '\u{1a}' | '\u{1b}');
     if start.chars().take(1024).filter(is_odd).count() > start.len().min(1024) / 20 {
-        let encoding =
-            options.named_encoding()?.map(|named| format!(" in {}, which --encoding names", named.encoding.name()));
-        bail!("this is not text{}; LiSEP reads JSON, CSV and XML, plain or gzipped", encoding.unwrap_or_default());
+        let encoding = encoding.map(|named| format!(" in {}, which --encoding names", named.encoding.name()));
+        bail!(
+            "this is not text{}; LiSEP reads JSON, CSV, XML and logs, plain or gzipped",
+            encoding.unwrap_or_default()
+        );
     }
-    Ok(if options.delimiter.is_none() && json::is_json(start) {
-        Box::new(JsonReader::new(source, start, options.max_record))
-    } else if options.delimiter.is_none() && is_xml(start) {
-        cells::xml(source, input, options, types)?
-    } else {
-        cells::delimited(source, options)?
+    let given = options.input_format.or(options.pattern.as_ref().map(|_| InputFormat::Lines));
+    let is_for_others = |format: &InputFormat| match format.is_a_log() {
+        true => session.is_no_log(input) || Zeek::starts(start) && *format != InputFormat::Lines,
+        false => session.is_for_a_table(input),
+    };
+    let format = match given.filter(|format| !(session.has_other_inputs && is_for_others(format))) {
+        Some(given) => given,
+        None if options.delimiter.is_some() => InputFormat::Csv,
+        None if Zeek::starts(start) && options.skip_lines.is_none() => InputFormat::Zeek,
+        None if json::is_json(start) => InputFormat::Json,
+        None if is_xml(start) && !Syslog::fits(start.lines().next().unwrap_or_default()) => InputFormat::Xml,
+        None => return guess_table(source, start, types),
+    };
+    read_as(format, source, input, types)
+}
+
+pub fn read_as(format: InputFormat, mut source: Source, input: &Input, types: &mut Types) -> Result<Box<dyn Reader>> {
+    let session = std::rc::Rc::clone(&types.session);
+    let (options, times) = (&session.options, &session.time_reader);
+    types.note_use(match format {
+        InputFormat::Csv => &["--delimiter", "--decimal", "--skip-lines"],
+        InputFormat::Xml => &["--element", "--decimal"],
+        InputFormat::Json => &[],
+        _ if format == InputFormat::Logfmt || options.pattern.is_some() => {
+            &["--continues", "--skip-lines", "--decimal"]
+        }
+        _ => &["--continues", "--skip-lines"],
+    });
+    Ok(match format {
+        InputFormat::Json => {
+            let start = source.sample()?;
+            json::open(source, start.trim_start(), types)?
+        }
+        InputFormat::Xml => cells::xml(source, input, options, types)?,
+        InputFormat::Csv => cells::delimited(source, options)?.0,
+        InputFormat::Logfmt => {
+            cells::logged(Entries::new(source, options)?, Cutter::Logfmt(Default::default()), options)
+        }
+        InputFormat::Lines => match &options.pattern {
+            Some(pattern) => cells::logged(Entries::new(source, options)?, Cutter::by(pattern), options),
+            None => logs::open(Entries::new(source, options)?, WholeLines),
+        },
+        InputFormat::Zeek => logs::open(Entries::new(source, options)?, Zeek::default()),
+        InputFormat::Syslog => {
+            let layout = Syslog::new(input, options.named_encoding()?, &source.messages.watch, times);
+            logs::open(Entries::new(source, options)?, layout)
+        }
+        InputFormat::Combined => {
+            // Where a field gives the type or the time, a record may be rejected for it, and is then shown whole.
+            let is_plain = input.size().is_some() && options.time_field.is_none() && options.type_field == "_type";
+            let known = types.resolve(None).ok().map(|number| types.get(number)).filter(|_| is_plain);
+            let layout = Combined::new(times, |field| known.as_ref().is_none_or(|known| known.shows(field)));
+            logs::open(Entries::new(source, options)?, layout)
+        }
     })
+}
+
+/// CSV is what is left, so it says if the text looks like something else.
+fn guess_table(source: Source, start: &str, types: &Types) -> Result<Box<dyn Reader>> {
+    types.note_use(&["--decimal", "--skip-lines"]);
+    let (messages, known) = (source.messages.clone(), no_table::known_log(start));
+    let (reader, names) = cells::delimited(source, &types.session.options).map_err(|error| match &known {
+        Some(advice) => anyhow!("{advice}"),
+        None if error.is::<std::io::Error>() => error,
+        None => anyhow!("{error}; {}", no_table::FOR_ANY_LOG),
+    })?;
+    let advice = known.or_else(|| no_table::other_log(&names, types.fields_read().contains("line")));
+    advice.inspect(|advice| messages.warn(1, advice));
+    Ok(reader)
 }

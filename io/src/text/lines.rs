@@ -1,6 +1,7 @@
 //! Lines of bounded length, ended by LF, CRLF or CR.
 
 use std::io::{self, BufRead};
+use std::time::Duration;
 
 use super::Source;
 
@@ -82,6 +83,25 @@ impl<R: BufRead> Lines<R> {
 }
 
 impl Lines<Source> {
+    /// Whether the next line can be read without a silence of this length. It may end the input, or be too long.
+    pub fn has_line_within(&mut self, patience: Duration) -> io::Result<bool> {
+        let mut searched = usize::from(self.after_carriage_return);
+        loop {
+            let text = self.source.at_hand();
+            if text.len() > self.limit
+                || memchr::memchr2(b'\n', b'\r', text.get(searched..).unwrap_or_default()).is_some()
+            {
+                return Ok(true);
+            }
+            searched = searched.max(text.len());
+            if !self.source.is_ready_within(patience) {
+                return Ok(false);
+            } else if !self.source.read_more()? {
+                return Ok(true);
+            }
+        }
+    }
+
     /// The position at which the next line starts.
     pub fn start_of_next(&mut self) -> u64 {
         if std::mem::take(&mut self.after_carriage_return)

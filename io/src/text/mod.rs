@@ -1,6 +1,7 @@
 //! Bytes become text: unzipped, decoded and cut into lines.
 
 mod decode;
+mod entries;
 mod lines;
 mod source;
 
@@ -10,15 +11,16 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 pub use decode::Marks;
+pub use entries::{Entries, Entry};
 pub use lines::{Line, Lines, too_long};
 pub use source::Source;
 
-use crate::observer::as_io_error;
+use crate::observer::{Messages, as_io_error};
 
 /// A small text file, such as rules, in any encoding that inputs may have. `warn` hears if that was a guess.
 pub fn read_text(path: &Path, warn: impl Fn(&str)) -> io::Result<String> {
     let read = || {
-        let (mut source, mut text) = (Source::of(std::fs::read(path)?)?, String::new());
+        let (mut source, mut text) = (Source::of(std::fs::read(path)?, None, Messages::default())?, String::new());
         for line in 1.. {
             if source.read_line(&mut text)? == 0 {
                 break;

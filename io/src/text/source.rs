@@ -128,9 +128,9 @@ impl Source {
     }
 
     /// A message or a small file that is at hand whole.
-    pub fn of(bytes: Vec<u8>) -> io::Result<Self> {
+    pub fn of(bytes: Vec<u8>, encoding: Option<NamedEncoding>, messages: Messages) -> io::Result<Self> {
         let block = bytes.len().clamp(1, BLOCK);
-        Self::decoding(Box::new(Cursor::new(bytes)), block, None, Messages::default())
+        Self::decoding(Box::new(Cursor::new(bytes)), block, encoding, messages)
     }
 
     fn decoding(
@@ -234,6 +234,16 @@ impl Source {
                 return Ok(String::from_utf8_lossy(&self.buffer[self.consumed..]).into_owned());
             }
         }
+    }
+
+    /// The text that has come and has not been consumed.
+    pub fn at_hand(&self) -> &[u8] {
+        &self.buffer[self.consumed..]
+    }
+
+    /// Whether more, or the end, comes in that time.
+    pub fn is_ready_within(&self, patience: Duration) -> bool {
+        self.has_ended || self.pipe.as_ref().is_none_or(|pipe| pipe.borrow_mut().is_ready(patience))
     }
 
     pub fn has_ended(&self) -> bool {

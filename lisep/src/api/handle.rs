@@ -107,7 +107,6 @@ impl Handle {
         catalog.statement(id).map(|plan| catalog.describe(plan))
     }
 
-    /// The event type that statements read and none makes, if there is just one.
     /// The event types that statements read and none makes, by name. Tables are not among them.
     pub fn input_types(&self) -> Vec<String> {
         let mut names: Vec<_> = self.pipeline.catalog.lock().input_types().map(|own| own.name.to_string()).collect();
@@ -126,6 +125,16 @@ impl Handle {
         let catalog = self.pipeline.catalog.lock();
         let fields = catalog.layout_named(event_type).into_iter().flat_map(|layout| &layout.fields);
         fields.map(|field| field.name.to_string()).collect()
+    }
+
+    /// The same, if the type's other fields would go unseen, in rows, causes and storage alike.
+    #[doc(hidden)]
+    pub fn only_fields_seen(&self, event_type: &str) -> Option<Vec<String>> {
+        let catalog = self.pipeline.catalog.lock();
+        let keeps_all = catalog.needs().causes || self.pipeline.entrance.journal.is_some() || self.config().reorders();
+        let layout =
+            catalog.layout_named(event_type).filter(|own| !(keeps_all || own.keeps_whole || own.declared.is_some()))?;
+        Some(layout.fields.iter().map(|field| field.name.to_string()).collect())
     }
 
     /// The declared event types, tables, contexts and hierarchies, by kind and name.

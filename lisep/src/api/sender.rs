@@ -8,11 +8,14 @@ use crate::error::Error;
 use crate::plan::TypeId;
 use crate::stages::{Patience, Pipeline, Submission};
 use crate::time::Timestamp;
+use crate::value::{Record, Text};
 
 /// Sends events of one type, without looking its name up each time. Cheap to clone, and usable from any thread.
 ///
 /// Every call fails with [`Error::Rejected`] for an event that does not fit its type, and with [`Error::Closed`]
 /// after [`clean_up`](crate::Engine::clean_up).
+///
+/// An adapter's rows are rejected one by one: the others enter, and the first rejection is returned.
 ///
 /// An event may be serialized more than once, and with a lock held, so its `Serialize` must give the same each time
 /// and must not call the engine.
@@ -68,6 +71,31 @@ impl EventSender {
     pub fn time_of<T: Serialize + ?Sized>(&self, event: &T) -> Result<Timestamp, Error> {
         let time = self.pipeline.entrance.lock().time_of(self.event_type, event)?;
         Timestamp::from_micros(time).ok_or_else(|| Error::Rejected("it has no time".to_owned()))
+    }
+
+    /// For senders that sort or time each row themselves: the rows that this type's adapters make of an event, each with its
+    /// adapter's number and its type. Nothing is sent.
+    #[doc(hidden)]
+    pub fn adapt<T: Serialize + ?Sized>(&self, event: &T) -> Result<Vec<(u64, Text, Record)>, Error> {
+        let rows = self.pipeline.through_entrance(|gate| gate.adapt(self.event_type, event))?;
+        Ok(rows.into_iter().map(|row| (row.rank, row.event_type.1, row.fields)).collect())
+    }
+
+    /// Sends a row of the adapter of that number, or with 0 an event as it came. No adapter is run on it.
+    #[doc(hidden)]
+    pub fn send_adapted<T: Serialize + ?Sized>(&self, event: &T, tag: u64, adapter: u64) -> Result<(), Error> {
+        let how = Submission { tag, adapter: Some(adapter), ..Submission::of(self.event_type) };
+        self.pipeline.with_one_event(|gate| gate.send(event, &how))
+    }
+
+    /// As [`send`](Self::send), and also tells whether anything entered: an adapter's rows are rejected one by one.
+    #[doc(hidden)]
+    pub fn send_and_tell<T: Serialize + ?Sized>(&self, event: &T) -> (Result<(), Error>, bool) {
+        self.pipeline.with_one_event(|gate| {
+            // Others may send while it waits for room, so it counts from then.
+            let (room, before) = (gate.make_room(Patience::Wait), gate.counts().accepted);
+            (room.and_then(|()| gate.send(event, &Submission::of(self.event_type))), gate.counts().accepted > before)
+        })
     }
 
     pub(super) fn delete<T: Serialize + ?Sized>(&self, key: &T) -> Result<(), Error> {

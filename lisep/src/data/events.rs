@@ -78,6 +78,8 @@ pub struct Extra {
     pub is_early: bool,
     /// How many events were sent before it, if it may be overtaken.
     pub arrival: Option<u64>,
+    /// The rank of the adapter that made it, or 0.
+    pub adapter: u64,
 }
 
 impl Events {
@@ -243,6 +245,10 @@ impl<'a> Event<'a> {
     pub fn span(&self) -> (Position, Position) {
         let input = Step { item: self.step_item, time: self.item.time, ..Step::default() }.position();
         self.extra().and_then(|extra| extra.span).unwrap_or((input, input))
+    }
+
+    pub fn adapter(&self) -> u64 {
+        self.extra().map_or(0, |extra| extra.adapter)
     }
 
     pub fn is_early(&self) -> bool {

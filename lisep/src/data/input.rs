@@ -10,6 +10,8 @@ pub enum Input {
         time: i64,
         tag: u64,
         fields: Record,
+        /// If the sender ran the adapters: the rank of the one that made it, or 0.
+        adapter: Option<u64>,
     },
     Deletion {
         table: Text,

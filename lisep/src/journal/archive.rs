@@ -40,6 +40,9 @@ pub enum Entry {
         time: Option<Timestamp>,
         /// As it was sent.
         fields: Record,
+        /// Its sender ran the adapters, so their rows are entries too.
+        #[doc(hidden)]
+        is_adapted: bool,
     },
     /// The deletion of a table's row.
     #[non_exhaustive]
@@ -122,9 +125,12 @@ impl Archive {
             return Ok(());
         }
         self.ready.extend(records::inputs(&frame.body)?.into_iter().filter_map(|input| match input {
-            Input::Event { event_type, time, fields, .. } => {
-                Some(Entry::Event { event_type, time: Timestamp::from_micros(time), fields })
-            }
+            Input::Event { event_type, time, fields, adapter, .. } => Some(Entry::Event {
+                event_type,
+                time: Timestamp::from_micros(time),
+                fields,
+                is_adapted: adapter.is_some(),
+            }),
             Input::Deletion { table, key, .. } => Some(Entry::Deletion { table, key }),
             Input::Advance(time) => Timestamp::from_micros(time).map(Entry::Advance),
             _ => None,

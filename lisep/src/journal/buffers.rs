@@ -123,7 +123,7 @@ impl Journal {
         let buffer = &mut inputs.buffer;
         buffer.out.put(input);
         buffer.count += 1;
-        if let Input::Event { event_type, .. } = input {
+        if let Input::Event { event_type, adapter: None | Some(0), .. } = input {
             match buffer.events_by_type.get_mut(&**event_type) {
                 Some(count) => *count += 1,
                 None => _ = buffer.events_by_type.insert(event_type.to_string(), 1),

@@ -17,8 +17,11 @@ const KINDS: [DeclarationKind; 4] =
 impl Stored for Input {
     fn put(&self, out: &mut Encoder) {
         match self {
-            Self::Event { event_type, time, tag, fields } => {
+            Self::Event { event_type, time, tag, fields, adapter: None } => {
                 out.number(0).put(event_type).put(time).put(tag).put(fields)
+            }
+            Self::Event { event_type, time, tag, fields, adapter: Some(rank) } => {
+                out.number(7).put(event_type).put(time).put(tag).put(fields).put(rank)
             }
             Self::Deletion { table, time, key } => out.number(1).put(table).put(time).put(key),
             Self::Rejected { event_type, fields } => out.number(2).put(event_type).put(fields),
@@ -36,7 +39,10 @@ impl Stored for Input {
 
     fn get(input: &mut Decoder) -> Decoded<Self> {
         Ok(match input.number()? {
-            0 => Self::Event { event_type: input.get()?, time: input.get()?, tag: input.get()?, fields: input.get()? },
+            kind @ (0 | 7) => {
+                let (event_type, time, tag, fields) = (input.get()?, input.get()?, input.get()?, input.get()?);
+                Self::Event { event_type, time, tag, fields, adapter: (kind == 7).then(|| input.get()).transpose()? }
+            }
             1 => Self::Deletion { table: input.get()?, time: input.get()?, key: input.get()? },
             2 => Self::Rejected { event_type: input.get()?, fields: input.get()? },
             3 => Self::Advance(input.get()?),
@@ -123,7 +129,9 @@ pub fn rows_of(stream: &Stream, first: u64, body: &[u8]) -> Decoded<Vec<OwnedRow
     };
     let mut heading = None;
     let sent = inputs(body)?.into_iter().filter_map(|input| match input {
-        Input::Event { event_type, time, fields, .. } if event_type.to_lowercase() == *name => {
+        Input::Event { event_type, time, fields, adapter: None | Some(0), .. }
+            if event_type.to_lowercase() == *name =>
+        {
             let heading = Arc::clone(heading.get_or_insert_with(|| stored_heading(&event_type, 0, None)));
             let own = fields.iter().filter(|(name, _)| !["_type", "_time"].contains(name));
             let fields: Record = own.map(|(name, value)| (name, value.clone())).collect();

@@ -36,6 +36,7 @@ impl fmt::Display for StatementId {
 pub struct StatementInfo {
     pub(crate) id: StatementId,
     pub(crate) is_named: bool,
+    pub(crate) is_adapter: bool,
     pub(crate) reads: Vec<Text>,
     pub(crate) produces: Option<Text>,
     pub(crate) columns: Option<Vec<Text>>,
@@ -65,6 +66,11 @@ impl StatementInfo {
     /// Whether its name was given, by `CREATE STATEMENT` or by the caller.
     pub fn is_named(&self) -> bool {
         self.is_named
+    }
+
+    /// Whether it is an `ON INPUT` statement.
+    pub fn is_adapter(&self) -> bool {
+        self.is_adapter
     }
 
     /// The types that it reads.

@@ -27,6 +27,7 @@ pub struct EventClock {
 struct Delayed {
     item: Item,
     arrival: u64,
+    adapter: u64,
     fields: Option<Record>,
     trace: Option<Value>,
 }
@@ -38,10 +39,10 @@ impl EventClock {
     }
 
     pub fn save(&self, intakes: &mut Intakes, out: &mut Encoder) {
-        let mut put = |Delayed { item, arrival, fields, trace }: &Delayed, out: &mut Encoder| {
+        let mut put = |Delayed { item, arrival, adapter, fields, trace }: &Delayed, out: &mut Encoder| {
             // A type that no statement has named has no intake, and nothing takes its events.
             let name = intakes.get(item.event_type).map(|intake| intake.layout.name.clone());
-            out.put(&name).put(&(item.time, item.tag, *arrival)).put(fields).put(trace);
+            out.put(&name).put(&(item.time, item.tag, *arrival)).put(fields).put(trace).put(adapter);
         };
         out.put(&self.now).put(&self.newest).list(self.waiting.values(), &mut put).list(&self.set_aside, &mut put);
     }
@@ -51,7 +52,7 @@ impl EventClock {
             let event_type = input.get::<Option<String>>()?.map_or(Ok(TypeId(u32::MAX)), |name| type_id(&name))?;
             let (time, tag, arrival) = input.get()?;
             let item = Item { event_type, tag, ..Item::new(ItemKind::Event, time) };
-            Ok(Delayed { item, arrival, fields: input.get()?, trace: input.get()? })
+            Ok(Delayed { item, arrival, fields: input.get()?, trace: input.get()?, adapter: input.get_since(2)? })
         };
         (self.now, self.newest) = input.get()?;
         self.waiting = input.list(|input| get(input).map(|delayed| ((delayed.item.time, delayed.arrival), delayed)))?;
@@ -107,9 +108,10 @@ impl EventClock {
             while let Some((_, notice)) = refusals.next_if(|(at, _)| *at <= index) {
                 self.ordered.refuse(notice);
             }
-            let Extra { trace, arrival, .. } = chunk.extras.get_mut(index).map(std::mem::take).unwrap_or_default();
+            let Extra { trace, arrival, adapter, .. } =
+                chunk.extras.get_mut(index).map(std::mem::take).unwrap_or_default();
             let (arrival, trace) = (arrival.unwrap_or(u64::MAX), (!trace.is_null()).then_some(trace));
-            let delayed = Delayed { item: *item, arrival, fields: chunk.record(item), trace };
+            let delayed = Delayed { item: *item, arrival, adapter, fields: chunk.record(item), trace };
             match item.kind {
                 ItemKind::Event if item.time != NO_TIME => self.arrive(delayed, intakes),
                 ItemKind::Advance => self.advance(item.time, intakes),
@@ -170,14 +172,15 @@ impl EventClock {
     }
 
     /// Lays the event out afresh, since statements that need more of its fields may have come while it waited.
-    fn pass(&mut self, Delayed { item, arrival, fields, trace }: Delayed, intakes: &mut Intakes) {
+    fn pass(&mut self, Delayed { item, arrival, adapter, fields, trace }: Delayed, intakes: &mut Intakes) {
         let (Some(intake), Some(fields)) = (intakes.get(item.event_type), fields) else { return };
         let start = self.ordered.values.len();
-        intake.write_fields(fields.shape(), fields.values(), item.is_late, &mut self.ordered);
+        intake.write_fields(fields.shape(), fields.values(), item.is_late || adapter > 0, &mut self.ordered);
         match intake.finish(start, false, &mut self.ordered) {
             Ok(laid_out) => {
                 *laid_out = Item { start: laid_out.start, whole: laid_out.whole, ..item };
-                *self.ordered.last_extra() = Extra { trace: trace.into(), arrival: Some(arrival), ..Extra::default() };
+                *self.ordered.last_extra() =
+                    Extra { trace: trace.into(), arrival: Some(arrival), adapter, ..Extra::default() };
             }
             Err(reason) => {
                 let name = Some(intake.layout.name.clone());

@@ -50,7 +50,9 @@ pub fn explain(catalog: &Catalog) -> String {
             .produces
             .iter()
             .map(|(_, name)| (Stage::Listeners, format!("feeds its rows back as events of type {name}")));
-        let mut notes: Vec<_> = plan.notes.iter().cloned().chain(tree).chain(feeds).collect();
+        let adapts =
+            plan.adapter().map(|own| (Stage::Listeners, format!("its rows are input events of type {}", own.into.1)));
+        let mut notes: Vec<_> = plan.notes.iter().cloned().chain(tree).chain(feeds).chain(adapts).collect();
         notes.sort_by_key(|(stage, _)| *stage);
         for (index, (stage, note)) in notes.iter().enumerate() {
             let heading = if index > 0 && notes[index - 1].0 == *stage { String::new() } else { stage.to_string() };

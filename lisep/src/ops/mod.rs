@@ -1,5 +1,6 @@
 //! The operators. They are sequential code with no thread, lock or wall clock; the stages decide where they run.
 
+mod adapter;
 mod clock;
 mod episode;
 mod explain;
@@ -24,13 +25,14 @@ mod window;
 
 use std::sync::Arc;
 
+pub use adapter::adapt;
 pub use clock::EventClock;
 pub use explain::explain;
 pub use filter_index::{FilterIndex, Guard, Proof};
 
 pub use once::Once;
 pub use operator::{Deadline, Interest, NO_DEADLINE, Operator, Shelves};
-use operator::{expiry_of, load_counts};
+use operator::{Stateless, expiry_of, load_counts};
 pub use pattern::{Pool, pools_of};
 pub use projection::{keep_passing_rows, project};
 pub use query::Query;
@@ -69,6 +71,7 @@ pub fn operator_for(plans: &[Arc<Plan>], config: &Config) -> Box<dyn Operator> {
         Source::Episode(episode) => Box::new(episode::Episodes::new(plan.index, episode)),
         Source::Rfid(rfid) => rfid::operator(plan, rfid, config),
         Source::Table(event_type, key) => Box::new(Table::new(plan, *event_type, key)),
+        Source::Adapter(own) => Box::new(adapter::Shown::new(plan, own)),
         Source::Rule(_) => Box::new(Pool::new(plans, config)),
     }
 }

@@ -1,6 +1,6 @@
 //! What the From stage asks of a source of frames.
 
-use crate::codec::{Decoded, Decoder, Encoder};
+use crate::codec::{Decoded, Decoder, Encoder, Malformed};
 use crate::data::{Event, Outbox, Phase, Upcoming};
 use crate::expr::Expr;
 use crate::keyed::Register;
@@ -50,6 +50,27 @@ pub trait Shelves {
 
     /// As if the keys had never had an event.
     fn forget(&mut self, shelf: usize, ids: &[u32]);
+}
+
+/// An operator that holds nothing.
+pub trait Stateless {}
+
+impl<T: Stateless> Shelves for T {
+    fn keys(&mut self, _: usize) -> Option<&mut dyn Register> {
+        None
+    }
+
+    fn weigh(&self, _: usize, _: u32, _: i64) -> usize {
+        0
+    }
+
+    fn save_key(&self, _: usize, _: u32, _: &mut Encoder) {}
+
+    fn load_key(&mut self, _: usize, _: &[Value], _: &mut Decoder) -> Decoded<u32> {
+        Err(Malformed)
+    }
+
+    fn forget(&mut self, _: usize, _: &[u32]) {}
 }
 
 /// A source of frames in the From stage.

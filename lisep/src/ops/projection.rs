@@ -144,7 +144,7 @@ impl<A: FnMut(&[Value], &mut Eval) -> bool> Writer<'_, A> {
 }
 
 /// One record of named values and whole events. Names that collide keep their qualifiers.
-fn merge(labels: &[Label], values: impl Iterator<Item = Value>) -> Record {
+pub fn merge(labels: &[Label], values: impl Iterator<Item = Value>) -> Record {
     let mut fields: Vec<(Text, &Label, Value)> = Vec::new();
     for (label, value) in labels.iter().zip(values) {
         match (&label.name, value.as_record()) {

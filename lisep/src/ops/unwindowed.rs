@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Interest, Operator, Shelves, load_counts};
-use crate::codec::{Decoded, Decoder, Encoder, Malformed};
+use super::{Interest, Operator, Stateless, load_counts};
+use crate::codec::{Decoded, Decoder, Encoder};
 use crate::data::{Event, FrameKind, Outbox};
 use crate::expr::{Aspect, Expr};
-use crate::keyed::Register;
+
 use crate::model::StatementStats;
 use crate::plan::{Plan, QueryPlan, SourcePlan};
 use crate::time::NEVER;
-use crate::value::Value;
 
 pub struct Unwindowed {
     statement: u32,
@@ -47,23 +46,7 @@ impl Unwindowed {
     }
 }
 
-impl Shelves for Unwindowed {
-    fn keys(&mut self, _: usize) -> Option<&mut dyn Register> {
-        None
-    }
-
-    fn weigh(&self, _: usize, _: u32, _: i64) -> usize {
-        0
-    }
-
-    fn save_key(&self, _: usize, _: u32, _: &mut Encoder) {}
-
-    fn load_key(&mut self, _: usize, _: &[Value], _: &mut Decoder) -> Decoded<u32> {
-        Err(Malformed)
-    }
-
-    fn forget(&mut self, _: usize, _: &[u32]) {}
-}
+impl Stateless for Unwindowed {}
 
 impl Operator for Unwindowed {
     fn save_rest(&mut self, out: &mut Encoder) {

@@ -34,6 +34,8 @@ pub struct Catalog {
     /// Per type, the types that statements make from it, and those that they make it from.
     made_from: AHashMap<TypeId, Tally<TypeId>>,
     sources_of: AHashMap<TypeId, Tally<TypeId>>,
+    /// The types that adapters take.
+    adapted: Tally<TypeId>,
     /// Each part of the statements' [`Needs`].
     needs: (Tally<bool>, Tally<bool>, Tally<i64>),
     pub last_serial: u64,
@@ -44,6 +46,18 @@ pub struct Catalog {
 pub struct Entry {
     pub plan: Arc<Plan>,
     pub listeners: Vec<Listener>,
+}
+
+/// What the entrance does with the events of a type that adapters take.
+pub struct Adaptation {
+    /// In the order of creation.
+    pub adapters: Vec<Arc<Plan>>,
+    /// Another statement reads them, so they have a time and move the clock.
+    pub is_timed: bool,
+    /// It does, or a subscription.
+    pub is_wanted: bool,
+    /// An adapter makes them.
+    pub is_chained: bool,
 }
 
 /// What the From stage must know before a change's statements.
@@ -193,6 +207,22 @@ impl Catalog {
         layouts.filter(|layout| layout.table_key().is_none() && layout.is_public())
     }
 
+    pub fn adaptations(&self) -> AHashMap<TypeId, Arc<Adaptation>> {
+        let describe = |id: TypeId| {
+            let (mut adapters, others): (Vec<_>, Vec<_>) =
+                self.readers(id).cloned().partition(|own| own.adapter().is_some());
+            adapters.sort_by_key(|plan| plan.rank);
+            let is_timed = others.iter().any(|plan| plan.role != Role::Internal);
+            Adaptation {
+                adapters,
+                is_timed,
+                is_wanted: !others.is_empty(),
+                is_chained: self.writers(id).next().is_some(),
+            }
+        };
+        self.adapted.iter().map(|(id, _)| (*id, Arc::new(describe(*id)))).collect()
+    }
+
     pub fn needs(&self) -> Needs {
         let (time, causes, ancestry) = &self.needs;
         Needs {
@@ -227,12 +257,13 @@ impl Catalog {
     }
 
     fn enter(&mut self, mut plan: Plan, listeners: Vec<Listener>) -> Arc<Plan> {
-        plan.reads.iter().for_each(|read| _ = self.readers.entry(*read).or_default().insert(plan.index));
-        plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().insert(plan.index));
+        plan.takes().iter().for_each(|read| _ = self.readers.entry(*read).or_default().insert(plan.index));
+        plan.gives().iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().insert(plan.index));
         for (read, made) in plan.links() {
             self.made_from.entry(read).or_default().add(made);
             self.sources_of.entry(made).or_default().add(read);
         }
+        plan.adapter().into_iter().for_each(|adapter| self.adapted.add(adapter.from));
         self.needs.0.add(plan.needs.time);
         self.needs.1.add(plan.needs.causes);
         self.needs.2.add(plan.needs.ancestry);
@@ -256,12 +287,13 @@ impl Catalog {
     fn withdraw(&mut self, index: u32) -> Option<Entry> {
         let entry = self.entries[index as usize].take()?;
         self.free_indexes.push(index);
-        entry.plan.reads.iter().for_each(|read| _ = self.readers.get_mut(read).map(|readers| readers.remove(&index)));
-        entry.plan.produces.iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().remove(&index));
+        entry.plan.takes().iter().for_each(|read| _ = self.readers.get_mut(read).map(|readers| readers.remove(&index)));
+        entry.plan.gives().iter().for_each(|(made, _)| _ = self.writers.entry(*made).or_default().remove(&index));
         for (read, made) in entry.plan.links() {
             self.made_from.entry(read).or_default().remove(&made);
             self.sources_of.entry(made).or_default().remove(&read);
         }
+        entry.plan.adapter().into_iter().for_each(|adapter| self.adapted.remove(&adapter.from));
         self.needs.0.remove(&entry.plan.needs.time);
         self.needs.1.remove(&entry.plan.needs.causes);
         self.needs.2.remove(&entry.plan.needs.ancestry);

@@ -1,5 +1,6 @@
 //! What a statement is once it has been planned, and the catalog of all that the engine has been told.
 
+mod adapter;
 mod catalog;
 mod depths;
 mod join;
@@ -18,7 +19,8 @@ mod summary;
 mod tally;
 mod watch;
 
-pub use catalog::{Catalog, Change, Request, Schema};
+pub use adapter::{AdapterPlan, Unnest};
+pub use catalog::{Adaptation, Catalog, Change, Request, Schema};
 pub use depths::depths;
 pub use join::{Elements, JoinOrder, JoinPlan, JoinSource, JoinStep, Unmatched};
 pub use key_proof::check_partition_key;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::{
-    Columns, JoinPlan, Layout, NamedField, OutputPlan, OverPlan, Partitioning, PrivateType, QueryPlan, RowPatternPlan,
-    RulePlan, SharedName, Sought, SourcePlan, Split, TypeId, Unsplit,
+    AdapterPlan, Columns, JoinPlan, Layout, NamedField, OutputPlan, OverPlan, Partitioning, PrivateType, QueryPlan,
+    RowPatternPlan, RulePlan, SharedName, Sought, SourcePlan, Split, TypeId, Unsplit,
 };
 use crate::expr::{Expr, Lookup};
 use crate::model::{Config, Heading, HostFunction, Route, Stage, StatementId, StatementInfo};
@@ -37,6 +37,7 @@ pub struct Plan {
     /// Its events keep the start of what they were made from.
     pub is_definition: bool,
     pub source: Source,
+    /// These two are as From sees them, which for an adapter is not what it [takes](Self::takes) and gives.
     pub reads: Vec<TypeId>,
     pub produces: Option<(TypeId, Text)>,
     /// The slots that it names, to warn of those that no event fills.
@@ -89,6 +90,7 @@ pub enum Source {
     Episode(Arc<EpisodePlan>),
     Rfid(Arc<RfidPlan>),
     Table(TypeId, Vec<usize>),
+    Adapter(Arc<AdapterPlan>),
 }
 
 impl Default for Source {
@@ -144,7 +146,7 @@ impl Plan {
             }
             Source::Rule(rule) => rule.scoping.interval.is_some(),
             Source::Rfid(_) | Source::RowPattern(_) => true,
-            Source::Episode(_) | Source::Table(..) => false,
+            Source::Episode(_) | Source::Table(..) | Source::Adapter(_) => false,
         }
     }
 
@@ -153,9 +155,23 @@ impl Plan {
         Self { source, reads, width, output, ..Self::default() }
     }
 
-    /// Each type that it reads, with the one that it makes.
+    pub fn adapter(&self) -> Option<&Arc<AdapterPlan>> {
+        if let Source::Adapter(adapter) = &self.source { Some(adapter) } else { None }
+    }
+
+    /// The types that it makes its rows from.
+    pub fn takes(&self) -> &[TypeId] {
+        self.adapter().map_or(&self.reads, |adapter| std::slice::from_ref(&adapter.from))
+    }
+
+    /// The type that its rows become.
+    pub fn gives(&self) -> Option<&(TypeId, Text)> {
+        self.adapter().map(|adapter| &adapter.into).or(self.produces.as_ref())
+    }
+
+    /// Each type that it takes, with the one that it gives.
     pub fn links(&self) -> impl Iterator<Item = (TypeId, TypeId)> {
-        self.produces.iter().flat_map(|(made, _)| self.reads.iter().map(|read| (*read, *made)))
+        self.gives().into_iter().flat_map(|(made, _)| self.takes().iter().map(|read| (*read, *made)))
     }
 
     /// Its parts, and then itself.
@@ -182,7 +198,7 @@ impl Plan {
     }
 
     pub fn describe<'a>(&self, layout_of: impl Fn(TypeId) -> &'a Layout) -> StatementInfo {
-        let reads: BTreeSet<_> = self.with_parts().flat_map(|plan| plan.reads.iter().copied()).collect();
+        let reads: BTreeSet<_> = self.with_parts().flat_map(|plan| plan.takes().iter().copied()).collect();
         let counts_events = |plan: &Self| match &plan.source {
             Source::Query(query) => query.sources.iter().any(|own| own.counts_events()),
             other => matches!(other, Source::RowPattern(_)),
@@ -191,8 +207,9 @@ impl Plan {
             id: self.id.clone(),
             is_named: self.role == Role::Named,
             reads: reads.into_iter().map(layout_of).filter(|own| own.is_public()).map(|own| own.name.clone()).collect(),
-            produces: self.produces.as_ref().map(|(_, name)| name.clone()),
-            columns: self.output.shape().map(|shape| shape.names.clone()),
+            produces: self.gives().map(|(_, name)| name.clone()),
+            columns: self.adapter().map_or(self.output.shape(), |own| own.shape.as_ref()).map(|own| own.names.clone()),
+            is_adapter: self.adapter().is_some(),
             uses_time: self.with_parts().any(|plan| plan.needs.time),
             counts_events: self.with_parts().any(counts_events),
             text: Arc::clone(&self.written),
@@ -205,7 +222,7 @@ impl Plan {
         Heading {
             statement: self.id.clone(),
             rank: self.rank,
-            produces: self.produces.as_ref().map(|(_, name)| name.clone()),
+            produces: self.gives().map(|(_, name)| name.clone()),
             columns: self.output.shape().cloned(),
             width: self.output.width(),
             has_causes: !self.output.causes.is_empty(),

@@ -26,8 +26,8 @@ pub fn check_chains(draft: &Draft, spans: &[Span]) -> Planned<()> {
         }
     }
     for (plan, span) in new.iter().zip(spans).flat_map(|(own, span)| own.with_parts().map(move |plan| (plan, span))) {
-        let Some((made, _)) = plan.produces else { continue };
-        let message = match chains.length_through(plan.reads.iter().copied(), made) {
+        let Some(&(made, _)) = plan.gives() else { continue };
+        let message = match chains.length_through(plan.takes().iter().copied(), made) {
             Ok(length) if length + chains.length_from(made, 0) <= LONGEST_CHAIN => continue,
             Err(cycle) if cycle.len() <= LONGEST_CHAIN => {
                 let names: Vec<_> = cycle.iter().rev().map(|id| draft.layout(*id).name.to_string()).collect();

@@ -174,19 +174,23 @@ impl Composer<'_, '_> {
             Origin::Type => self.draft.source_type(&source.event_type),
             Origin::Subquery(select) => self.rows_of(name, &source.columns, select, false),
             Origin::Matches(recognition) => self.matches_of(source, recognition),
-            Origin::Unnest { has_ordinality, .. } => {
-                if let Some(extra) = source.columns.get(1 + usize::from(*has_ordinality)) {
-                    return Err(Diagnostic::error(extra.span, "UNNEST gives one column, and WITH ORDINALITY one more")
-                        .help("name the element, and read its fields as `element.field`"));
-                }
-                let named = |at: usize, otherwise| source.columns.get(at).map_or(otherwise, |column| &*column.text);
-                let columns = [Some(named(0, &name.text)), has_ordinality.then(|| named(1, "ordinality"))];
-                let id = self.draft.private_type(name, Visibility::Elements);
-                self.draft.layout_mut(id).fix_columns(&Shape::of(columns.into_iter().flatten()));
-                Ok(id)
-            }
+            Origin::Unnest { has_ordinality, .. } => elements_type(self.draft, source, *has_ordinality),
         }
     }
+}
+
+/// The type of an `UNNEST`'s rows.
+pub fn elements_type(draft: &mut Draft, source: &ast::Source, has_ordinality: bool) -> Planned<TypeId> {
+    if let Some(extra) = source.columns.get(1 + usize::from(has_ordinality)) {
+        return Err(Diagnostic::error(extra.span, "UNNEST gives one column, and WITH ORDINALITY one more")
+            .help("name the element, and read its fields as `element.field`"));
+    }
+    let name = source.alias.as_ref().unwrap_or(&source.event_type);
+    let named = |at: usize, otherwise| source.columns.get(at).map_or(otherwise, |column| &*column.text);
+    let columns = [Some(named(0, &name.text)), has_ordinality.then(|| named(1, "ordinality"))];
+    let id = draft.private_type(name, Visibility::Elements);
+    draft.layout_mut(id).fix_columns(&Shape::of(columns.into_iter().flatten()));
+    Ok(id)
 }
 
 /// Inside its own definition, a name is still the event type's.

@@ -16,8 +16,9 @@ use crate::value::{Shape, Value};
 
 /// Takes in a script's declarations, wherever they stand, and returns its other statements.
 pub fn all<'a>(draft: &mut Draft, statements: &'a [Statement]) -> Planned<Vec<&'a Statement>> {
-    let is_runnable =
-        |statement: &&Statement| matches!(statement.body, Body::Select(_) | Body::Rule(_) | Body::Definition(_));
+    let is_runnable = |statement: &&Statement| {
+        matches!(statement.body, Body::Select(_) | Body::Adapter(_) | Body::Rule(_) | Body::Definition(_))
+    };
     let (runnable, mut declarations): (Vec<_>, Vec<_>) = statements.iter().partition(is_runnable);
     declarations.sort_by_key(|statement| matches!(statement.body, Body::Context(_) | Body::Fill(_)));
     for statement in declarations {

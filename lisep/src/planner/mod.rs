@@ -1,5 +1,6 @@
 //! From a syntax tree to a plan: names become slots, and mistakes become diagnostics.
 
+mod adapter;
 mod bind;
 mod chains;
 mod compose;

@@ -8,7 +8,7 @@ use epl::{Diagnostic, Span};
 
 use super::chains::check_chains;
 use super::draft::Draft;
-use super::{Planned, compose, declare, definition, refuse, rule};
+use super::{Planned, adapter, compose, declare, definition, refuse, rule};
 use crate::model::StatementId;
 use crate::plan::{Catalog, Change, Request, Role};
 
@@ -41,6 +41,7 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
 
         let mut plan = match &statement.body {
             Body::Select(select) => compose::plan(&mut draft, select)?,
+            Body::Adapter(select) => adapter::plan(&mut draft, select)?,
             Body::Rule(rule) => rule::plan_rule(&mut draft, rule)?,
             Body::Definition(definition) => definition::plan(&mut draft, definition)?,
             _ => continue,
@@ -70,6 +71,7 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
         }
     }
     check_chains(&draft, &spans)?;
+    adapter::warn_of_slips(&mut draft, &spans, &request.text);
     Ok(draft.change)
 }
 

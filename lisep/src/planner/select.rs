@@ -59,7 +59,7 @@ pub fn plan(
     let produces_events = select.projection.into.is_some() || matches!(destination, Destination::Subquery(..));
     let mut output = plan_output(&mut binder, select, &written, &sources, produces_events)?;
     let produces = match destination {
-        Destination::Listeners => select.projection.into.as_ref().map(|into| binder.target(into)).transpose()?,
+        Destination::Listeners => select.projection.into.as_ref().map(|into| binder.derived_type(into)).transpose()?,
         Destination::Subquery(id, names) => {
             names.into_iter().try_for_each(|names| rename(&mut output, names, written[0].event_type.span))?;
             Some((id, binder.draft.layout(id).name.clone()))
@@ -152,7 +152,7 @@ fn describe(written: &ast::Source, source: &SourcePlan) -> String {
     format!("{written}{table}{}", filter_note(source.filter.as_ref()))
 }
 
-fn plan_source(binder: &mut Binder, index: usize, source: &ast::Source) -> Planned<SourcePlan> {
+pub fn plan_source(binder: &mut Binder, index: usize, source: &ast::Source) -> Planned<SourcePlan> {
     let others = (0..binder.members.len()).filter(|other| *other != index).collect();
     (binder.own, binder.hidden) =
         (Some(index), Some((others, "a source's FILTER and window read only that source; the rest goes in WHERE")));

@@ -61,6 +61,7 @@ impl StatementManager {
             plans.push(catalog.add(plan));
         }
         old_parts.into_iter().for_each(|index| gate.post(ClauseManagerMessage::Revoke(index)));
+        gate.set_adapters(catalog.adaptations());
         gate.change_schema(layouts, catalog.needs());
         let with_parts = plans.iter().flat_map(|plan| plan.parts.iter().chain([plan]));
         with_parts.for_each(|plan| gate.post(ClauseManagerMessage::Store(Arc::clone(plan))));
@@ -91,6 +92,7 @@ impl StatementManager {
         }
         let parts = removed.iter().flat_map(|entry| &entry.plan.parts).map(|part| part.index);
         parts.chain([index]).for_each(|index| gate.post(ClauseManagerMessage::Revoke(index)));
+        gate.set_adapters(catalog.adaptations());
         gate.change_schema(Vec::new(), catalog.needs());
         // A listener's destructor is the host's code, which must not run under these locks.
         drop((gate, catalog));

@@ -106,6 +106,9 @@ pub(crate) fn clear_values(values: &mut Vec<Value>) {
 }
 
 impl Value {
+    /// Rules that wrap their own output could otherwise nest a value without end.
+    pub(crate) const DEEPEST_DERIVED: usize = 512;
+
     /// Whether it holds a reference-counted pointer. Otherwise it is plain bytes.
     #[inline(always)]
     pub(crate) fn is_counted(&self) -> bool {

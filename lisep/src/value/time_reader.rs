@@ -92,6 +92,12 @@ impl TimeReader {
         &self.zone
     }
 
+    /// For a format whose times have one spelling, whatever those of other inputs are.
+    #[doc(hidden)]
+    pub fn without_format(&self) -> Self {
+        Self { format: None, ..self.clone() }
+    }
+
     /// Whether a date has shown the order of day and month.
     pub fn knows_date_order(&self) -> bool {
         self.order.is_some()

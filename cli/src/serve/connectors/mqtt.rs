@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use lisep::{Error, OwnedRow};
+use lisep_io::MessageFormat;
 use rumqttc::{
     AckMode, AsyncClient, Event, EventLoop, Incoming, MqttOptions, Publish, PublishOptions, QoS, SubscribeReasonCode,
     TlsConfiguration, Transport,
@@ -17,6 +18,7 @@ use tokio::sync::mpsc;
 
 use super::Backoff;
 use super::sink::Sink;
+use crate::args::Parsing;
 use crate::serve::Server;
 use crate::serve::ingest::each_event;
 use crate::serve::settings::{MqttSink, MqttSource, Tls};
@@ -63,6 +65,7 @@ fn options(url: &str, client_id: &str, login: [&Option<String>; 2], tls: &Tls) -
 pub struct Source {
     options: MqttOptions,
     settings: Arc<MqttSource>,
+    format: MessageFormat,
 }
 
 impl Source {
@@ -76,7 +79,8 @@ impl Source {
             .unwrap_or_else(|| format!("lisep:{}", settings.topic.replace('#', "(all)").replace('+', "(any)")));
         let mut options = options(&settings.url, &client_id, [&settings.username, &settings.password], &settings.tls)?;
         options.set_clean_session(false).set_ack_mode(AckMode::Manual).set_keep_alive(30);
-        Ok(Self { options, settings: Arc::new(settings) })
+        let parsing = Parsing::of([&settings.input_format, &settings.pattern, &settings.continues, &settings.element])?;
+        Ok(Self { options, format: MessageFormat::new(&parsing.options())?, settings: Arc::new(settings) })
     }
 
     pub async fn run(self, server: Arc<Server>) {
@@ -143,12 +147,12 @@ impl Source {
         let mut batch = Vec::new();
         while inbox.recv_many(&mut batch, MESSAGES_AT_A_TIME).await > 0 && !*server.stopping.borrow() {
             let _turn = server.turns.acquire().await?;
-            let (server, settings) = (Arc::clone(server), Arc::clone(&self.settings));
+            let (server, settings, format) = (Arc::clone(server), Arc::clone(&self.settings), self.format.clone());
             let journal = move || {
                 batch
                     .iter()
                     .filter(|(_, is_repeat)| !is_repeat)
-                    .try_for_each(|(message, _)| ingest(&server, &settings, message))?;
+                    .try_for_each(|(message, _)| ingest(&server, &settings, &format, message))?;
                 patiently(&server, || server.engine.sync()).map(|()| batch)
             };
             batch = tokio::task::spawn_blocking(journal).await??;
@@ -171,7 +175,7 @@ fn patiently(server: &Server, mut call: impl FnMut() -> Result<(), Error>) -> Re
     }
 }
 
-fn ingest(server: &Server, settings: &MqttSource, message: &Publish) -> Result<(), Error> {
+fn ingest(server: &Server, settings: &MqttSource, format: &MessageFormat, message: &Publish) -> Result<(), Error> {
     let (engine, topic) = (&server.engine, String::from_utf8_lossy(&message.topic));
     let complain =
         |reason: &str| server.notices.add(format!("a message on MQTT topic `{topic}` was rejected: {reason}"));
@@ -179,12 +183,14 @@ fn ingest(server: &Server, settings: &MqttSource, message: &Publish) -> Result<(
         complain("it is larger than `max_body`");
         return Ok(());
     }
-    let receipt = each_event(engine, message.payload.to_vec(), settings.event_type.as_deref(), |name, record| {
-        if let Some(field) = &settings.topic_field {
-            record.set(field, (*topic).into());
-        }
-        patiently(server, || engine.send_event(name, record))
-    })?;
+    let receipt =
+        each_event(engine, format, message.payload.to_vec(), settings.event_type.as_deref(), |name, record| {
+            if let Some(field) = &settings.topic_field {
+                record.set(field, (*topic).into());
+            }
+            // The receipt's counts are not used.
+            (patiently(server, || engine.send_event(name, record)), false)
+        })?;
     receipt.errors.iter().filter(|error| error.is_unreadable).for_each(|error| complain(&error.reason));
     receipt.warning.inspect(|warning| server.notices.add(format!("a message on MQTT topic `{topic}`: {warning}")));
     Ok(())

@@ -1,5 +1,6 @@
 //! The HTTP API. One list gives both its routes and their description.
 
+mod content;
 mod declarations;
 mod events;
 mod guard;

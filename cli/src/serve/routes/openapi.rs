@@ -108,9 +108,9 @@ impl Operation<'_> {
     }
 
     pub fn takes_events(self) -> Self {
-        let mut content = as_strings(&[JSON_LINES]);
+        let mut content = as_strings(&[JSON_LINES, "text/csv", "application/xml"]);
         content["application/json"]["schema"] = json!({"type": ["object", "array"], "items": {"type": "object"}});
-        self.0["requestBody"] = json!({"required": true, "description": "One object, an array of them, or JSON Lines.", "content": content});
+        self.0["requestBody"] = json!({"required": true, "description": "One object, an array of them, JSON Lines, CSV or XML; plain, or with Content-Encoding: gzip.", "content": content});
         let either = json!({"anyOf": [self.1.subschema_for::<Receipt>(), self.1.subschema_for::<Problem>()]});
         let processed = self.json::<Receipt>(200, "Processed, and on disk if there is a data directory.");
         processed.answers(400, "Nothing was accepted.", json!({"application/json": {"schema": either}}))

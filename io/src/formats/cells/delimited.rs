@@ -132,15 +132,15 @@ impl Delimited {
             let Some((line, is_too_long)) = self.append_line()? else { return Ok(false) };
             row.line = line;
             if is_too_long {
-                self.spoil(row, too_long(self.lines.limit()));
+                row.spoil(too_long(self.lines.limit()), &self.text);
             } else if split(&self.text, self.delimiter, row) == Split::InsideQuotes {
                 self.follow_quote(row)?;
             } else if row.cells.len() > MOST_COLUMNS {
-                self.spoil(row, format!("it has more cells than the limit of {MOST_COLUMNS}"));
+                row.spoil(format!("it has more cells than the limit of {MOST_COLUMNS}"), &self.text);
             }
             let marks = self.marks.iter().fold(Marks::default(), |all, line| all | *line);
             if let Some(reason) = self.lines.source.misfit(marks, line).filter(|_| row.flaw.is_none()) {
-                self.spoil(row, reason);
+                row.spoil(reason, &self.text);
             }
             if row.flaw.is_some() || !row.text.trim().is_empty() {
                 return Ok(true);
@@ -175,7 +175,7 @@ impl Delimited {
             let mut lines: Vec<_> = (row.line..).zip(lines).collect();
             lines.drain(1..).rev().for_each(|line| self.given_back.push_front(line));
             (_, (self.text, _)) = lines.swap_remove(0);
-            self.spoil(row, "it has a quote that is never closed".to_owned());
+            row.spoil("it has a quote that is never closed".to_owned(), &self.text);
         } else if row.cells.len() > 1
             && self.text.lines().all(|line| line.split(char::from(self.delimiter)).count() == row.cells.len())
         {
@@ -186,12 +186,6 @@ impl Delimited {
         }
         Ok(())
     }
-
-    fn spoil(&self, row: &mut Row, reason: String) {
-        row.reset(row.line);
-        row.text.extend(self.text.chars().take(1 << 16));
-        row.flaw = Some(reason);
-    }
 }
 
 impl Rows for Delimited {
@@ -201,9 +195,9 @@ impl Rows for Delimited {
             if row.flaw.is_none()
                 && (row.cells.len() < width || row.iter().skip(width).any(|(_, cell)| !cell.trim().is_empty()))
             {
-                self.spoil(
-                    row,
+                row.spoil(
                     format!("it has {}, and the header has {width}", count(row.cells.len() as u64, "cell")),
+                    &self.text,
                 );
             }
             row.cells.truncate(width);

@@ -1,8 +1,11 @@
-//! Formats whose values are all text, so that each column's type must be found: CSV and its kin, and XML.
+//! Formats whose values are all text, so that each column's type must be found: CSV and its kin, XML, and some logs.
 
 mod column;
 mod delimited;
 mod dialect;
+mod logfmt;
+mod logged;
+mod names;
 mod number;
 mod row;
 mod settled;
@@ -16,6 +19,8 @@ use anyhow::Result;
 use column::{Cell, Declared, Doubt, Kind};
 use epl::same_name;
 use lisep::Text;
+pub use logfmt::Logfmt;
+pub use logged::Cutter;
 use row::{Row, Rows};
 use settled::Settled;
 pub use xml::is_xml;
@@ -26,18 +31,24 @@ use crate::event::Event;
 use crate::input::Input;
 use crate::observer::Messages;
 use crate::options::{Decimal, Options};
-use crate::text::Source;
+use crate::text::{Entries, Entry, Source};
 use crate::types::Types;
 
 /// A column's type comes from this much, counted from its first value.
 const ROWS_SAMPLED: usize = 1000;
 const BYTES_SAMPLED: usize = 4 << 20;
 
-pub fn delimited(source: Source, options: &Options) -> Result<Box<dyn Reader>> {
+/// Also gives the names of its columns.
+pub fn delimited(source: Source, options: &Options) -> Result<(Box<dyn Reader>, Vec<Text>)> {
     let messages = source.messages.clone();
     let rows = delimited::Delimited::new(source, options)?;
-    let usual = (rows.delimiter == b';').then_some(Decimal::Comma);
-    Ok(Box::new(Typer::new(rows, messages, options, usual)))
+    let (usual, names) = ((rows.delimiter == b';').then_some(Decimal::Comma), rows.names().to_vec());
+    Ok((Box::new(Typer::new(rows, messages, options, usual)), names))
+}
+
+pub fn logged(entries: Entries, cutter: Cutter, options: &Options) -> Box<dyn Reader> {
+    let messages = entries.lines.source.messages.clone();
+    Box::new(Typer::new(logged::Logged { entries, entry: Entry::default(), cutter }, messages, options, None))
 }
 
 pub fn xml(source: Source, input: &Input, options: &Options, types: &Types) -> Result<Box<dyn Reader>> {

@@ -26,6 +26,12 @@ impl Row {
         (self.line, self.flaw) = (line, None);
     }
 
+    pub fn spoil(&mut self, reason: String, text: &str) {
+        self.reset(self.line);
+        self.text.extend(text.chars().take(1 << 16));
+        self.flaw = Some(reason);
+    }
+
     pub fn push(&mut self, column: usize, cell: &str) {
         self.text.push_str(cell);
         self.cells.push((column, self.text.len()));

@@ -125,6 +125,17 @@ impl Binder<'_, '_> {
         members.filter(|_| is_asked).map(|member| Expr::aspect(member, Aspect::Trace)).collect()
     }
 
+    /// The [target](Self::target) of an ordinary `INSERT INTO`.
+    pub fn derived_type(&mut self, name: &Name) -> Planned<(TypeId, Text)> {
+        let target = self.target(name)?;
+        if self.draft.layout(target.0).declared.as_ref().is_some_and(|declared| declared.time.is_some()) {
+            let message = format!("these events get the time of their step, whatever the TIME of `{}` says", name.text);
+            let help = "to give each row its own time, reshape the input with `ON INPUT INSERT INTO …`";
+            self.draft.warnings.push(Diagnostic::warning(name.span, message).help(help));
+        }
+        Ok(target)
+    }
+
     /// The type that the rows become, whose declared fields they must fit.
     pub fn target(&mut self, name: &Name) -> Planned<(TypeId, Text)> {
         let id = self.draft.type_id(name)?;

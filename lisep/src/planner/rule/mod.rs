@@ -57,7 +57,7 @@ fn plan(draft: &mut Draft, rule: &ast::Rule, defines: Option<&Name>) -> Planned<
     let mut condition = rule.condition.as_ref().map(|condition| binder.condition(condition)).transpose()?;
     let (mut output, action) = output(&mut binder, rule, &positives, &scoping.key)?;
     let into = if let Some(Action::Select(projection)) = &rule.action { projection.into.as_ref() } else { defines };
-    let produces = into.map(|name| binder.target(name)).transpose()?;
+    let produces = into.map(|name| binder.derived_type(name)).transpose()?;
     output.causes = binder.traces(positives.iter().copied(), produces.is_some());
 
     let reports_once = pattern.report == Report::First && defines.is_none();

@@ -1,11 +1,11 @@
-//! An event's way into the open chunk. With a data directory it goes into the journal too, in the same order.
+//! An event's way into the open chunk.
 
 use serde::Serialize;
 
-use super::{Gate, Patience, State, Submission, present};
-use crate::data::{Events, Input, Item, ItemKind};
+use super::{Gate, State, Submission, present};
+use crate::data::{Events, Item, ItemKind};
 use crate::error::Error;
-use crate::journal::Journal;
+
 use crate::model::{Clock, Notice, NoticeKind};
 use crate::plan::TypeId;
 use crate::time::NO_TIME;
@@ -25,25 +25,31 @@ impl Gate<'_> {
         self.make_room(how.patience)?;
         match self.journal() {
             Some(journal) => self.send_journaled(journal, event, how),
+            None if self.must_adapt(how) => self.send_adapting(event, how).0,
             None => self.send_now::<false, T>(event, how),
         }
     }
 
     /// `CALM` promises [`is_calm`](Self::is_calm), so that the compiler drops what a calm entrance never does.
     #[inline(always)]
-    fn send_now<const CALM: bool, T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission) -> Result<(), Error> {
+    pub(super) fn send_now<const CALM: bool, T: Serialize + ?Sized>(
+        &mut self,
+        event: &T,
+        how: &Submission,
+    ) -> Result<(), Error> {
         debug_assert!(!CALM || self.is_calm());
         let start = self.state.open.values.len();
-        let whole = !CALM && (self.state.needs.causes || self.entrance.reorders);
+        let whole = !CALM && (self.state.needs.causes || self.entrance.reorders || how.is_a_row());
         self.admit::<CALM, T>(event, how, whole).map_err(|reason| self.reject(start, event, how, reason))
     }
 
     #[inline(always)]
     fn admit<const CALM: bool, T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission, whole: bool) -> Admitted {
-        let State { open, intakes, needs, newest, counts, is_announced, frozen, .. } = &mut *self.state;
+        let State { open, intakes, needs, newest, counts, is_announced, frozen, adapters, .. } = &mut *self.state;
         let intake = intakes.get(how.event_type).expect("a type gets its intake with its id");
         let has_event_clock = self.entrance.clock == Clock::Event;
-        let needs_time = has_event_clock && needs.time && intake.layout.is_read_as_stream();
+        let is_timeless = !CALM && adapters.are_only_readers(how.event_type);
+        let needs_time = has_event_clock && needs.time && !is_timeless && intake.layout.is_read_as_stream();
         let start = open.values.len();
         intake.write(event, whole, open)?;
         let item = intake.finish(start, needs_time, open)?;
@@ -53,11 +59,16 @@ impl Gate<'_> {
             // Where no statement uses time, a chunk's events share the reading of the clock.
             let reads_clock = needs.time || (!CALM && (!*is_announced || frozen.is_some()));
             item.time = if reads_clock { present(*frozen).max(*newest) } else { *newest };
+        } else if is_timeless {
+            item.time = NO_TIME;
         }
         *newest = item.time.max(*newest);
         (item.kind, item.tag) = (how.kind, how.tag);
         counts.accepted += 1;
         if !CALM {
+            if let Some(rank @ 1..) = how.adapter {
+                open.last_extra().adapter = rank;
+            }
             if self.entrance.reorders {
                 open.last_extra().arrival = Some(counts.accepted - 1);
             }
@@ -109,8 +120,18 @@ impl Gate<'_> {
     }
 
     #[cold]
-    fn reject<T: Serialize + ?Sized>(&mut self, start: usize, event: &T, how: &Submission, reason: String) -> Error {
+    pub(super) fn reject<T: Serialize + ?Sized>(
+        &mut self,
+        start: usize,
+        event: &T,
+        how: &Submission,
+        reason: String,
+    ) -> Error {
         let name = self.state.intakes.get(how.event_type).map(|intake| intake.layout.name.clone());
+        let reason = match &name {
+            Some(name) if how.is_a_row() => format!("a row for `{name}`: {reason}"),
+            _ => reason,
+        };
         let record = to_value(event).ok().as_ref().and_then(Value::as_record).cloned();
         self.state.open.values.truncate(start);
         self.state.open.refuse(Notice::new(NoticeKind::Rejected, reason.clone()).of_event(name, record, how.tag));
@@ -127,37 +148,5 @@ impl Gate<'_> {
             .write(event, false, &mut scratch)
             .and_then(|()| Ok(intake.finish(0, true, &mut scratch)?.time))
             .map_err(Error::Rejected)
-    }
-
-    #[inline(never)]
-    fn send_journaled<T: Serialize + ?Sized>(
-        &mut self,
-        journal: &Journal,
-        event: &T,
-        how: &Submission,
-    ) -> Result<(), Error> {
-        let fields = match to_value(event) {
-            Ok(Value::Record(fields)) => Ok(fields),
-            Ok(Value::Null) => Ok(Record::new(Default::default(), [])),
-            Ok(_) => Err("an event must be a struct or a map".to_owned()),
-            Err(unfit) => Err(unfit.to_string()),
-        };
-        let start = self.state.open.values.len();
-        let fields = fields.map_err(|reason| self.reject(start, event, how, reason))?;
-        let event_type =
-            self.state.intakes.get(how.event_type).expect("a type gets its intake with its id").layout.name.clone();
-        let identity = Journal::identity(&event_type, &fields).filter(|_| how.kind == ItemKind::Event);
-        if !journal.admits(identity, how.patience == Patience::Wait)? {
-            return Ok(());
-        }
-        let outcome = self.send_now::<false, _>(&fields, how);
-        let time = self.state.open.items.last().map_or(NO_TIME, |item| item.time);
-        journal.add_input(&match how.kind {
-            _ if outcome.is_err() => Input::Rejected { event_type, fields },
-            ItemKind::Delete => Input::Deletion { table: event_type, time, key: fields },
-            _ => Input::Event { event_type, time, tag: how.tag, fields },
-        });
-        identity.into_iter().filter(|_| outcome.is_ok()).for_each(|identity| journal.remember(identity));
-        outcome
     }
 }

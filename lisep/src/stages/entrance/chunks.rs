@@ -22,9 +22,9 @@ impl Gate<'_> {
 
     /// From knows of the open chunk, and events need nothing but writing into it.
     pub(super) fn is_calm(&self) -> bool {
-        let State { is_announced, flushes, frozen, needs, .. } = &*self.state;
+        let State { is_announced, flushes, frozen, needs, adapters, .. } = &*self.state;
         let is_plain = !needs.causes && !self.entrance.reorders && self.entrance.journal.is_none();
-        *is_announced && *flushes == 0 && frozen.is_none() && is_plain
+        *is_announced && *flushes == 0 && frozen.is_none() && is_plain && adapters.is_empty()
     }
 
     /// Lets `enter` send one event into the empty `chunk`, of which From is not told. No other chunk may be waiting.
@@ -70,9 +70,7 @@ impl Gate<'_> {
         loop {
             self.check_open()?;
             let state = &mut *self.state;
-            if state.open.items.len() >= state.chunk_size || state.open.values.len() >= MOST_VALUES {
-                state.seal(entrance);
-            }
+            state.seal_if_full(entrance);
             let full = entrance.sealed.lock().full.len();
             if state.is_announced || full < entrance.credits {
                 return Ok(());
@@ -134,6 +132,12 @@ impl State {
             let mut sealed = entrance.sealed.lock();
             let fresh = sealed.spares.pop().unwrap_or_default();
             sealed.full.push_back(std::mem::replace(&mut self.open, fresh));
+        }
+    }
+
+    pub(super) fn seal_if_full(&mut self, entrance: &Entrance) {
+        if self.open.items.len() >= self.chunk_size || self.open.values.len() >= MOST_VALUES {
+            self.seal(entrance);
         }
     }
 

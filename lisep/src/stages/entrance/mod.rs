@@ -3,9 +3,11 @@
 //! Senders write into the open chunk. From is told when a chunk is opened, and takes it as it then stands, so a
 //! chunk is one event on a quiet engine and thousands on a busy one, and none has to be full to go.
 
+mod adapt;
 mod admit;
 mod chunks;
 mod inside;
+mod journaled;
 mod lineage;
 
 use std::collections::VecDeque;
@@ -13,6 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
+use adapt::Adapters;
 use ahash::AHashMap;
 use lineage::Lineage;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -43,6 +46,8 @@ pub struct Entrance {
     credits: usize,
     /// How many more events listeners may add, since they cannot wait.
     listener_allowance: usize,
+    /// That adapters may make of one event.
+    most_rows: usize,
     clock: Clock,
     /// Events may sit in the reorder buffer while statements change, so all their fields are kept.
     reorders: bool,
@@ -72,6 +77,7 @@ struct State {
     intakes: Intakes,
     by_spelling: AHashMap<Box<str>, TypeId>,
     needs: Needs,
+    adapters: Adapters,
     lineage: Lineage,
     newest: i64,
     /// What the system clock reads while stored state is loaded and replayed. Nothing is journaled then.
@@ -110,12 +116,20 @@ pub struct Submission {
     pub kind: ItemKind,
     pub tag: u64,
     pub patience: Patience,
+    /// If the adapters have had it: the rank of the one that made it, or 0.
+    pub adapter: Option<u64>,
 }
 
 impl Submission {
     #[inline]
     pub fn of(event_type: TypeId) -> Self {
-        Self { event_type, kind: ItemKind::Event, tag: 0, patience: Patience::Wait }
+        Self { event_type, kind: ItemKind::Event, tag: 0, patience: Patience::Wait, adapter: None }
+    }
+
+    /// Of an adapter.
+    #[inline]
+    fn is_a_row(&self) -> bool {
+        self.adapter.is_some_and(|rank| rank > 0)
     }
 }
 
@@ -134,6 +148,7 @@ impl Entrance {
             is_driven_by_callers: config.threads_of(Stage::From) == 0,
             credits: config.queue_of(Stage::From),
             listener_allowance: config.listener_queue,
+            most_rows: config.max_join_rows,
             clock: config.clock,
             reorders: config.reorders(),
         }

@@ -88,7 +88,7 @@ impl<'a> Replay<'a> {
                 self.engine.remove(&plan.id, None)?;
                 self.engine.flush()?;
                 self.left_out.insert(plan.id.to_lowercase(), Some(plan.id.clone()));
-                self.unmade.extend(plan.produces.iter().map(|(made, _)| *made));
+                self.unmade.extend(plan.gives().map(|(made, _)| *made));
             }
         }
         self.note_starved();
@@ -108,19 +108,27 @@ impl<'a> Replay<'a> {
 
     fn apply(&mut self, input: &Input) -> Result<(), Error> {
         let engine = self.engine;
-        let send = |name: &str, time, fields, kind, tag| {
+        let send = |name: &str, time, fields, kind, tag, adapter| {
             engine.through_entrance(|gate| {
                 gate.freeze_clock(Some(time));
-                gate.type_id(name).and_then(|id| gate.send(fields, &Submission { kind, tag, ..Submission::of(id) }))
+                let id = gate.type_id(name)?;
+                match gate.send(fields, &Submission { kind, tag, adapter, ..Submission::of(id) }) {
+                    // Some of its rows may have been rejected the first time too.
+                    Err(Error::Rejected(_)) if gate.is_adapted(id) => Ok(()),
+                    outcome => outcome,
+                }
             })
         };
         match input {
-            Input::Event { event_type, time, tag, fields } => {
+            Input::Event { event_type, time, tag, fields, adapter } => {
                 let identity = Journal::identity(event_type, fields);
-                identity.into_iter().for_each(|identity| self.journal.remember(identity));
-                send(event_type, *time, fields, ItemKind::Event, *tag)
+                identity
+                    .into_iter()
+                    .filter(|_| adapter.is_none_or(|rank| rank == 0))
+                    .for_each(|identity| self.journal.remember(identity));
+                send(event_type, *time, fields, ItemKind::Event, *tag, *adapter)
             }
-            Input::Deletion { table, time, key } => send(table, *time, key, ItemKind::Delete, 0),
+            Input::Deletion { table, time, key } => send(table, *time, key, ItemKind::Delete, 0, None),
             Input::Rejected { event_type, fields } => {
                 engine.through_entrance(|gate| gate.type_id(event_type).map(|id| drop(gate.time_of(id, fields))))
             }

@@ -4,15 +4,16 @@ mod choice;
 mod elements;
 mod lists;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use choice::Candidates;
 use elements::{Element, Elements, RecordKind};
 use epl::same_name;
 use lisep::Text;
 use lists::Lists;
 
+use super::names::Names;
 use super::row::{Row, Rows};
 use crate::formats::parse_json;
 use crate::input::Input;
@@ -21,7 +22,6 @@ use crate::options::Options;
 use crate::text::Source;
 use crate::types::Types;
 
-const MOST_NAMES: usize = 20_000;
 /// How far a document is read for its first element with fields, and a pipe for the names that repeat.
 const BYTES_AHEAD: usize = 4 << 20;
 
@@ -42,8 +42,7 @@ pub struct Document {
     type_field: Text,
     /// The rules read a type that one of the records' elements is named after.
     are_names_types: bool,
-    names: Vec<Text>,
-    columns: HashMap<String, usize>,
+    names: Names,
 }
 
 /// Also returns whether the rules read a type that such an element is named after.
@@ -79,8 +78,7 @@ impl Document {
             lists: Lists::default(),
             type_field: options.type_field.as_str().into(),
             are_names_types,
-            names: Vec::new(),
-            columns: HashMap::new(),
+            names: Names::default(),
         };
         if let Some(again) = again {
             // What fails here fails again when it is read for good.
@@ -111,15 +109,7 @@ impl Document {
     }
 
     fn column(&mut self, name: &str) -> Result<usize> {
-        if let Some(column) = self.columns.get(name) {
-            return Ok(*column);
-        }
-        if self.names.len() >= MOST_NAMES {
-            bail!("its records have more different fields than the limit of {MOST_NAMES}");
-        }
-        self.names.push(name.into());
-        self.columns.insert(name.to_owned(), self.names.len() - 1);
-        Ok(self.names.len() - 1)
+        self.names.column(name).map_err(anyhow::Error::msg)
     }
 
     fn fill(&mut self, row: &mut Row, record: Element, types: &mut Types) -> Result<()> {
@@ -169,7 +159,7 @@ impl Rows for Document {
     }
 
     fn names(&self) -> &[Text] {
-        &self.names
+        &self.names.all
     }
 
     fn has_more_at_hand(&mut self) -> bool {

@@ -8,9 +8,6 @@ use crate::model::{Notice, NoticeKind};
 use crate::stages::from::shards::Shards;
 use crate::value::{Origin, Record, Value};
 
-/// Rules that wrap their own output could otherwise nest a value without end.
-const DEEPEST_DERIVED_VALUE: usize = 512;
-
 impl FromState {
     /// Takes the rows of a depth's last batch. Of an input event's step, the frame that would exceed
     /// `max_derived_events` is left out, and so are those after it.
@@ -70,7 +67,7 @@ impl FromState {
         for row in values[frame.start..frame.end].chunks_exact(plan.output.width()) {
             let ((shape, fields), start) = (plan.heading.fields(row), events.values.len());
             intake.write_fields(shape, fields, self.needs.causes, events);
-            let is_too_deep = depth > 2 && fields.iter().any(|field| field.depth() > DEEPEST_DERIVED_VALUE);
+            let is_too_deep = depth > 2 && fields.iter().any(|field| field.depth() > Value::DEEPEST_DERIVED);
             let outcome = if is_too_deep {
                 Err("it is nested too deeply".to_owned())
             } else {
@@ -110,6 +107,7 @@ impl FromState {
                 span: Some(span),
                 is_early,
                 arrival: None,
+                adapter: 0,
             }));
             events.steps.push(step);
             self.serial_offset += 1;

@@ -1,110 +1,23 @@
-//! Records become events: each gets its type, and its time in `_time`.
+//! Each event gets its time in `_time`.
 
-use std::collections::VecDeque;
-use std::rc::Rc;
+use anyhow::{Result, bail};
+use lisep::{Error, EventSender, Handle, Text, TimeReader, Timestamp, TypeInfo};
 
-use anyhow::{Context, Result, bail};
-use lisep::{Error, Text, TimeReader, Timestamp, TypeInfo, Value};
-
+use super::Events;
+use super::time_columns::only_column_of_times;
 use crate::event::Event;
-use crate::formats::{Reader, open};
-use crate::input::Input;
+use crate::formats::open;
 use crate::times::{TimeColumn, doubt};
-use crate::types::{KnownType, Session, Types};
+use crate::types::KnownType;
 
 /// How far ahead a pipe is read for a date that settles day and month, and an input for its first time.
 const LOOK_AHEAD: usize = 100_000;
-
-/// Where the type and the time are in records that have these names.
-#[derive(Default)]
-struct MetaPlaces {
-    names: Vec<Text>,
-    event_type: Option<usize>,
-    time: Option<usize>,
-}
-
-pub struct Events {
-    session: Rc<Session>,
-    pub input: Input,
-    number: usize,
-    reader: Box<dyn Reader>,
-    pub types: Types,
-    /// Its rows are a table's starting state, and do not move the clock.
-    is_table_file: bool,
-    type_field: Text,
-    times: Vec<(Text, TimeColumn)>,
-    ahead: VecDeque<Event>,
-    has_had_time: bool,
-    /// The first time that was not needed and could not be read: its line, and why. It is said if others can be read.
-    unread_time: Option<(u64, String)>,
-    has_mentioned_unread_time: bool,
-    places: MetaPlaces,
-    /// The field that last gave a time.
-    pub time_field: Option<Text>,
-}
+/// From so many records, a column is known to hold times.
+const RECORDS_SAMPLED: usize = 200;
 
 impl Events {
-    pub fn open(session: &Rc<Session>, input: &Input, number: usize) -> Result<Self> {
-        let is_table_file = session.default_type(input).is_some_and(|name| session.is_table(&name));
-        let types = Types::new(session, input);
-        Ok(Self {
-            reader: open(input, &session.options, &session.watch, &types)
-                .with_context(|| format!("cannot read {}", input.name))?,
-            is_table_file,
-            types,
-            type_field: session.options.type_field.as_str().into(),
-            session: Rc::clone(session),
-            input: input.clone(),
-            number,
-            times: Vec::new(),
-            ahead: VecDeque::new(),
-            has_had_time: false,
-            unread_time: None,
-            has_mentioned_unread_time: false,
-            places: MetaPlaces::default(),
-            time_field: None,
-        })
-    }
-
-    /// Fills in the next record, which may be flawed. Returns false at the end.
-    pub fn next(&mut self, record: &mut Event) -> Result<bool> {
-        self.advance(record).with_context(|| format!("cannot use {}", self.input.name))
-    }
-
-    fn advance(&mut self, record: &mut Event) -> Result<bool> {
-        match self.ahead.pop_front() {
-            Some(next) => *record = next,
-            None if self.reader.next(record, &mut self.types)? => {}
-            None => return Ok(false),
-        }
-        record.input = self.number;
-        if record.flaw.is_some() {
-            return Ok(true);
-        }
-        if !record.fields.iter().map(|(name, _)| name).eq(&self.places.names) {
-            self.places = MetaPlaces {
-                names: record.fields.iter().map(|(name, _)| name.clone()).collect(),
-                event_type: record.position(&self.type_field),
-                time: self.session.time_fields.iter().find_map(|field| record.position(field)),
-            };
-        }
-        let written = self.places.event_type.map(|at| &record.fields[at].1).filter(|name| !name.is_null());
-        let printed = written.filter(|name| name.as_str().is_none()).map(Value::to_string);
-        let outcome = match self.types.resolve(printed.as_deref().or(written.and_then(Value::as_str))) {
-            Ok(number) => {
-                record.event_type = number;
-                self.give_time(record, &self.types.get(number))?
-            }
-            Err(reason) => Err(reason),
-        };
-        if let Err(reason) = outcome {
-            record.spoil(reason, &serde_json::to_string(&*record)?);
-        }
-        Ok(true)
-    }
-
     /// The outer error is the input's, and the inner the record's.
-    fn give_time(&mut self, record: &mut Event, known: &KnownType) -> Result<Result<(), String>> {
+    pub(super) fn give_time(&mut self, record: &mut Event, known: &KnownType) -> Result<Result<(), String>> {
         let is_required = self.session.needs_time && known.is_read && !known.is_table;
         for field in &known.timestamps {
             let Some(at) = record.position(field) else { continue };
@@ -120,7 +33,12 @@ impl Events {
             return Ok(Ok(()));
         }
 
-        let position = self.places.time.filter(|_| !(known.is_table && self.is_table_file));
+        let mut place = self.places.time;
+        let may_seek = (is_required || self.session.seeks_time) && self.session.options.time_field.is_none();
+        if place.is_none() && may_seek && record.adapter == 0 {
+            place = self.place_of_found_time(record)?;
+        }
+        let position = place.filter(|_| !(known.is_table && self.is_table_file));
         if let Some(at) = position
             .filter(|at| self.session.engine.config().has_event_clock() || record.fields[*at].1.as_str().is_some())
         {
@@ -147,12 +65,23 @@ impl Events {
             }
         }
         if is_required && record.time.is_none() {
-            self.require_time_field(record, position.is_some())?;
-            let fields: Vec<_> = self.session.time_fields.iter().map(|field| &**field).collect();
+            if record.adapter == 0 {
+                self.require_time_field(record, position.is_some())?;
+            }
+            let found = self
+                .found_times
+                .iter()
+                .find(|(own, _)| *own == record.event_type)
+                .and_then(|(_, field)| field.as_ref());
+            let fields: Vec<_> = found
+                .map_or(&self.session.time_fields[..], std::slice::from_ref)
+                .iter()
+                .map(|field| &**field)
+                .collect();
             return Ok(Err(format!("it has no time in `{}`", fields.join("`, `"))));
         }
         // With no time field at all, there is none for `_time` to overrule.
-        if self.places.time.is_none() && self.session.options.time_field.is_none() {
+        if place.is_none() && self.session.options.time_field.is_none() {
             return Ok(Ok(()));
         }
         let meta = Text::from("_time");
@@ -168,7 +97,7 @@ impl Events {
         let fields = self.session.time_fields.clone();
         if !(has_field
             || self.has_had_time
-            || self.look_ahead(|next| fields.iter().any(|field| next.position(field).is_some()))?)
+            || self.look_ahead(LOOK_AHEAD, |next| fields.iter().any(|field| next.position(field).is_some()))?)
         {
             let names: Vec<&str> = record.fields.iter().take(20).map(|(name, _)| &**name).collect();
             let given = self.session.options.time_field.as_ref();
@@ -182,36 +111,23 @@ impl Events {
         Ok(())
     }
 
-    /// Reads ahead, as far as that needs no waiting, until a record passes `is_found`.
-    fn look_ahead(&mut self, mut is_found: impl FnMut(&Event) -> bool) -> Result<bool> {
-        let mut has_found = self.ahead.iter().any(&mut is_found);
-        while !has_found && self.ahead.len() < LOOK_AHEAD && self.reader.has_more_at_hand() {
-            let mut next = Event::default();
-            if !self.reader.next(&mut next, &mut self.types)? {
-                break;
-            }
-            has_found = is_found(&next);
-            self.ahead.push_back(next);
-        }
-        Ok(has_found)
-    }
-
     fn read_time(&mut self, record: &Event, at: usize, is_required: bool) -> Result<Result<Option<Timestamp>, String>> {
         let (name, value) = &record.fields[at];
         if value.is_null() {
             return Ok(Ok(None));
         }
-        let known = self.times.iter().position(|(own, _)| own == name);
+        let known = self.times.iter().position(|((adapter, own), _)| own == name && *adapter == record.adapter);
         let is_new = known.is_none();
         let index = known.unwrap_or_else(|| {
-            self.times.push((name.clone(), TimeColumn::new(self.session.time_reader.clone())));
+            self.times.push(((record.adapter, name.clone()), TimeColumn::new(self.session.time_reader.clone())));
             self.times.len() - 1
         });
         let mut outcome = self.times[index].1.read(value);
         if outcome.is_err() && value.as_str().is_some_and(|text| self.times[index].1.reader.is_ambiguous(text)) {
             let is_first = !std::mem::replace(&mut self.times[index].1.has_been_searched, true);
             if is_first {
-                self.times[index].1.reader = self.learn_date_order(name, self.times[index].1.reader.clone())?;
+                self.times[index].1.reader =
+                    self.learn_date_order(record.adapter, name, self.times[index].1.reader.clone())?;
                 outcome = self.times[index].1.read(value);
             }
             let advice = "no date shows whether the day or the month comes first; say which with --time-format, as in '%d/%m/%Y %H:%M'";
@@ -244,18 +160,64 @@ impl Events {
     }
 
     /// Shows the reader this field's later dates, until one exists only one way round.
-    fn learn_date_order(&mut self, field: &Text, mut reader: TimeReader) -> Result<TimeReader> {
-        let mut settles = |record: &Event| {
+    fn learn_date_order(&mut self, adapter: u64, field: &Text, mut reader: TimeReader) -> Result<TimeReader> {
+        let mut shows_order = |record: &Event| {
             record.position(field).into_iter().for_each(|at| drop(reader.read(&record.fields[at].1)));
             reader.knows_date_order()
         };
+        if self.rows.iter().any(|row| row.adapter == adapter && shows_order(row)) {
+            return Ok(reader);
+        }
+        let (engine, source) = (self.session.engine.clone(), self.types.get(self.adapted_type));
+        let mut settles = |record: &Event| match adapter {
+            0 => shows_order(record),
+            _ => has_row(&engine, &source.sender, record, adapter, &mut shows_order),
+        };
         if self.input.size().is_some() {
-            let mut again = open(&self.input, &self.session.options, &self.session.watch.unnoticed(), &self.types)?;
+            let mut again = open(&self.input, &self.session.watch.unnoticed(), &mut self.types)?;
             let mut record = Event::default();
             while again.next(&mut record, &mut self.types)? && !settles(&record) {}
         } else {
-            self.look_ahead(settles)?;
+            self.look_ahead(LOOK_AHEAD, settles)?;
         }
         Ok(reader)
     }
+
+    /// The place of the only column of times, in an input that has no usual time field.
+    fn place_of_found_time(&mut self, record: &Event) -> Result<Option<usize>> {
+        if !self.found_times.iter().any(|(own, _)| *own == record.event_type) {
+            let usual = self.session.time_fields.clone();
+            let has_usual = |next: &Event| usual.iter().any(|field| next.position(field).is_some());
+            let may_search = !self.has_had_usual_time && !self.look_ahead(RECORDS_SAMPLED, has_usual)?;
+            let sample = std::iter::once(record).chain(self.ahead.iter().take(RECORDS_SAMPLED));
+            let found = may_search.then(|| only_column_of_times(record, sample, &self.session.time_reader)).flatten();
+            if let Some(field) = found.as_ref().filter(|_| self.session.needs_time) {
+                let note = format!(
+                    "{}: the time is `{field}`, its only column of times; --time names another",
+                    self.input.name
+                );
+                self.session.watch.tell(|observer| observer.note(&note));
+            }
+            self.found_times.push((record.event_type, found));
+        }
+        let found = self.found_times.iter().find(|(own, _)| *own == record.event_type);
+        Ok(found.and_then(|(_, field)| record.position(field.as_ref()?)))
+    }
+}
+
+/// Whether one of the rows that this adapter makes of the record, or of its other rows, passes `is_found`.
+fn has_row(
+    engine: &Handle,
+    sender: &EventSender,
+    record: &Event,
+    adapter: u64,
+    is_found: &mut dyn FnMut(&Event) -> bool,
+) -> bool {
+    sender.adapt(record).into_iter().flatten().any(|(number, name, fields)| {
+        let row = Event::from(&fields);
+        if number == adapter {
+            return is_found(&row);
+        }
+        engine.sender(&name).is_ok_and(|sender| has_row(engine, &sender, &row, adapter, is_found))
+    })
 }

@@ -3,14 +3,18 @@
 //! Records are packed into bytes. Each full buffer is sorted and written as a run to a temporary file that has no
 //! name, so that nothing is left behind however the process ends.
 
+mod packing;
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
-use lisep::{Timestamp, Value};
+use lisep::Timestamp;
+use packing::Packer;
 
 use crate::event::Event;
+use crate::types::KnownType;
 
 /// This many runs of one size are merged into one, which bounds the open files and their buffers.
 const FAN_IN: usize = 32;
@@ -18,6 +22,7 @@ const RUN_BUFFER: usize = 1 << 15;
 
 pub struct Sorter {
     budget: usize,
+    packer: Packer,
     packed: Vec<u8>,
     /// Each record's time, and its bytes in `packed`.
     index: Vec<(i64, usize, usize)>,
@@ -28,12 +33,18 @@ pub struct Sorter {
 impl Sorter {
     pub fn new(budget: usize) -> Self {
         // The rest is for the runs' buffers and for the slack of growing vectors.
-        Self { budget: budget / 4 * 3, packed: Vec::new(), index: Vec::new(), runs: Vec::new() }
+        Self {
+            budget: budget / 4 * 3,
+            packer: Packer::default(),
+            packed: Vec::new(),
+            index: Vec::new(),
+            runs: Vec::new(),
+        }
     }
 
-    pub fn push(&mut self, time: i64, record: &Event) -> io::Result<()> {
+    pub fn push(&mut self, time: i64, record: &Event, known: &KnownType) -> io::Result<()> {
         let start = self.packed.len();
-        pack_record(record, &mut self.packed);
+        self.packer.pack(record, known, &mut self.packed);
         self.index.push((time, start, self.packed.len()));
         if self.packed.len() + size_of_val(&self.index[..]) >= self.budget { self.spill() } else { Ok(()) }
     }
@@ -60,14 +71,14 @@ impl Sorter {
     pub fn finish(mut self) -> io::Result<Sorted> {
         if self.runs.is_empty() {
             self.index.sort_unstable();
-            return Ok(Sorted(Source::Memory(self.packed, self.index.into_iter())));
+            return Ok(Sorted(Source::Memory(self.packed, self.index.into_iter()), self.packer));
         }
         self.spill()?;
-        Merge::new(self.runs).map(|merge| Sorted(Source::Disk(merge)))
+        Merge::new(self.runs).map(|merge| Sorted(Source::Disk(merge), self.packer))
     }
 }
 
-pub struct Sorted(Source);
+pub struct Sorted(Source, Packer);
 
 enum Source {
     Memory(Vec<u8>, std::vec::IntoIter<(i64, usize, usize)>),
@@ -81,7 +92,7 @@ impl Sorted {
             Source::Disk(merge) => merge.next()?,
         };
         let Some((time, mut bytes)) = next else { return Ok(false) };
-        unpack_record(&mut bytes, record).ok_or_else(|| io::Error::other("a temporary file is damaged"))?;
+        self.1.unpack(&mut bytes, record).ok_or_else(|| io::Error::other("a temporary file is damaged"))?;
         record.time = Timestamp::from_micros(time);
         Ok(true)
     }
@@ -139,93 +150,4 @@ impl Merge {
         self.read_head(run)?;
         Ok(Some((time, &self.bytes)))
     }
-}
-
-fn pack_number(mut number: u64, out: &mut Vec<u8>) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-fn unpack_number(bytes: &mut &[u8]) -> Option<u64> {
-    let digits = bytes.split_off(..=bytes.iter().position(|byte| *byte < 0x80)?)?;
-    Some(digits.iter().rev().fold(0, |number, digit| number << 7 | u64::from(digit & 0x7f)))
-}
-
-fn pack_text(text: &str, out: &mut Vec<u8>) {
-    pack_number(text.len() as u64, out);
-    out.extend(text.as_bytes());
-}
-
-fn unpack_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
-    let length = unpack_number(bytes)? as usize;
-    str::from_utf8(bytes.split_off(..length)?).ok()
-}
-
-fn pack_fields<'a>(fields: impl ExactSizeIterator<Item = (&'a str, &'a Value)>, out: &mut Vec<u8>) {
-    pack_number(fields.len() as u64, out);
-    for (name, value) in fields {
-        pack_text(name, out);
-        pack_value(value, out);
-    }
-}
-
-fn pack_value(value: &Value, out: &mut Vec<u8>) {
-    let mut tagged = |tag: u8, number: u64| {
-        out.push(tag);
-        pack_number(number, out);
-    };
-    match value {
-        Value::Bool(truth) => tagged(b'b', u64::from(*truth)),
-        Value::Int(int) => tagged(b'i', *int as u64),
-        Value::Float(float) => tagged(b'f', float.to_bits()),
-        Value::Timestamp(time) => tagged(b'd', time.as_micros() as u64),
-        Value::List(list) => {
-            tagged(b'l', list.len() as u64);
-            list.iter().for_each(|element| pack_value(element, out));
-        }
-        Value::Text(text) => {
-            out.push(b't');
-            pack_text(text, out);
-        }
-        Value::Record(record) => {
-            out.push(b'r');
-            pack_fields(record.iter(), out);
-        }
-        _ => out.push(b'n'),
-    }
-}
-
-fn unpack_value(bytes: &mut &[u8]) -> Option<Value> {
-    Some(match bytes.split_off_first()? {
-        b'b' => (unpack_number(bytes)? == 1).into(),
-        b'i' => (unpack_number(bytes)? as i64).into(),
-        b'f' => f64::from_bits(unpack_number(bytes)?).into(),
-        b'd' => Timestamp::from_micros(unpack_number(bytes)? as i64).into(),
-        b'l' => (0..unpack_number(bytes)?).map(|_| unpack_value(bytes)).collect::<Option<_>>()?,
-        b't' => unpack_text(bytes)?.into(),
-        b'r' => (0..unpack_number(bytes)?)
-            .map(|_| Some((unpack_text(bytes)?, unpack_value(bytes)?)))
-            .collect::<Option<lisep::Record>>()?
-            .into(),
-        _ => Value::Null,
-    })
-}
-
-fn pack_record(record: &Event, out: &mut Vec<u8>) {
-    [record.line, record.input as u64, record.event_type as u64]
-        .into_iter()
-        .for_each(|number| pack_number(number, out));
-    pack_fields(record.fields.iter().map(|(name, value)| (&**name, value)), out);
-}
-
-fn unpack_record(bytes: &mut &[u8], record: &mut Event) -> Option<()> {
-    record.reset(unpack_number(bytes)?);
-    (record.input, record.event_type) = (unpack_number(bytes)? as usize, unpack_number(bytes)? as usize);
-    for _ in 0..unpack_number(bytes)? {
-        record.fields.push((unpack_text(bytes)?.into(), unpack_value(bytes)?));
-    }
-    Some(())
 }

@@ -1,0 +1,70 @@
+//! What the headers and parameters say of a body of events.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, StatusCode, header};
+use lisep_io::{InputFormat, MessageFormat, Options};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::Problem;
+use super::problem::Reply;
+use crate::args::Parsing;
+use crate::serve::Server;
+
+/// Memory is claimed for this much at a time.
+const PIECE: u32 = 1 << 16;
+
+pub struct Content {
+    options: Options,
+    is_gzipped: bool,
+}
+
+impl Content {
+    pub fn of(headers: &HeaderMap, parsing: &Parsing) -> Reply<Self> {
+        let [content_type, coding] = [header::CONTENT_TYPE, header::CONTENT_ENCODING].map(|name| {
+            headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_ascii_lowercase()
+        });
+        if coding.contains(',') || ["br", "compress", "deflate", "zstd"].contains(&&*coding) {
+            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the only Content-Encoding is gzip"));
+        }
+        let (mut parts, mut options) = (content_type.split(';').map(str::trim), parsing.options());
+        let named = match parts.next().unwrap_or_default() {
+            "text/csv" | "application/csv" | "text/tab-separated-values" => Some(InputFormat::Csv),
+            "application/xml" | "text/xml" => Some(InputFormat::Xml),
+            _ => None,
+        };
+        options.input_format = options.input_format.or(named.filter(|_| options.pattern.is_none()));
+        // JSON has no such parameter.
+        if options.pattern.is_some() || options.input_format.is_some_and(|format| format != InputFormat::Json) {
+            options.encoding =
+                parts.find_map(|part| part.strip_prefix("charset=")).map(|name| name.trim_matches('"').to_owned());
+        }
+        Ok(Self { options, is_gzipped: coding == "gzip" || coding == "x-gzip" })
+    }
+
+    pub fn format(&self) -> Reply<MessageFormat> {
+        MessageFormat::new(&self.options).map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))
+    }
+
+    /// The body as it was written, and its share of the memory that all bodies may take.
+    pub fn unpack(&self, server: &Server, body: Vec<u8>) -> Reply<(Vec<u8>, Vec<OwnedSemaphorePermit>)> {
+        let (mut bytes, mut shares, limit) = (Vec::new(), Vec::new(), server.limits.max_body);
+        // A proxy may have unpacked it, and left the header.
+        if !self.is_gzipped || !body.starts_with(&[0x1f, 0x8b]) {
+            return Ok((body, shares));
+        }
+        let mut unpacker = flate2::read::MultiGzDecoder::new(&body[..]);
+        while bytes.len() <= limit {
+            shares.push(Arc::clone(&server.body_bytes).try_acquire_many_owned(PIECE).map_err(|_| lisep::Error::Full)?);
+            let damaged = |error| Problem::new(StatusCode::BAD_REQUEST, format!("the body's gzip is damaged: {error}"));
+            if unpacker.by_ref().take(PIECE.into()).read_to_end(&mut bytes).map_err(damaged)? == 0 {
+                return Ok((bytes, shares));
+            }
+        }
+        Err(Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("a body may have {limit} bytes once it is unpacked (`max_body`)"),
+        ))
+    }
+}

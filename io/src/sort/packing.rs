@@ -1,0 +1,149 @@
+//! A record as few bytes: without the fields that nothing sees, and with numbers for the names of the others.
+
+use std::collections::HashMap;
+
+use lisep::{Text, Timestamp, Value};
+
+use crate::event::Event;
+use crate::types::KnownType;
+
+/// The names beyond these are spelt out in each record.
+const MOST_NAME_BYTES: usize = 1 << 20;
+const END: u64 = 0;
+const SPELT_OUT: u64 = 1;
+const FIRST_NAME: u64 = 2;
+
+#[derive(Default)]
+pub struct Packer {
+    names: Vec<Text>,
+    name_bytes: usize,
+    numbers: HashMap<String, u64>,
+    /// By type, the names of its last record, each with its number if it is kept.
+    latest: Vec<Vec<(Text, Option<u64>)>>,
+}
+
+impl Packer {
+    pub fn pack(&mut self, record: &Event, known: &KnownType, out: &mut Vec<u8>) {
+        [record.line, record.input as u64, record.event_type as u64, record.adapter]
+            .into_iter()
+            .for_each(|number| pack_number(number, out));
+        self.latest.resize_with(self.latest.len().max(record.event_type + 1), Vec::new);
+        for (at, (name, value)) in record.fields.iter().enumerate() {
+            let number = match self.latest[record.event_type].get(at) {
+                Some((own, number)) if own == name => *number,
+                _ => self.learn(record.event_type, at, name, known),
+            };
+            let Some(number) = number else { continue };
+            pack_number(number, out);
+            if number == SPELT_OUT {
+                pack_text(name, out);
+            }
+            pack_value(value, out);
+        }
+        pack_number(END, out);
+    }
+
+    #[cold]
+    fn learn(&mut self, event_type: usize, at: usize, name: &Text, known: &KnownType) -> Option<u64> {
+        let number = known.shows(name).then(|| match self.numbers.get(&**name) {
+            Some(number) => *number,
+            None if self.name_bytes + name.len() > MOST_NAME_BYTES => SPELT_OUT,
+            None => {
+                self.name_bytes += name.len() + size_of::<Text>();
+                self.names.push(name.clone());
+                *self.numbers.entry(name.to_string()).or_insert(FIRST_NAME + self.names.len() as u64 - 1)
+            }
+        });
+        let latest = &mut self.latest[event_type];
+        latest.resize(latest.len().max(at + 1), (name.clone(), number));
+        latest[at] = (name.clone(), number);
+        number
+    }
+
+    pub fn unpack(&self, bytes: &mut &[u8], record: &mut Event) -> Option<()> {
+        record.reset(unpack_number(bytes)?);
+        (record.input, record.event_type) = (unpack_number(bytes)? as usize, unpack_number(bytes)? as usize);
+        record.adapter = unpack_number(bytes)?;
+        loop {
+            let name = match unpack_number(bytes)? {
+                END => return Some(()),
+                SPELT_OUT => unpack_text(bytes)?.into(),
+                number => self.names.get((number - FIRST_NAME) as usize)?.clone(),
+            };
+            record.fields.push((name, unpack_value(bytes)?));
+        }
+    }
+}
+
+fn pack_number(mut number: u64, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+fn unpack_number(bytes: &mut &[u8]) -> Option<u64> {
+    let digits = bytes.split_off(..=bytes.iter().position(|byte| *byte < 0x80)?)?;
+    Some(digits.iter().rev().fold(0, |number, digit| number << 7 | u64::from(digit & 0x7f)))
+}
+
+fn pack_text(text: &str, out: &mut Vec<u8>) {
+    pack_number(text.len() as u64, out);
+    out.extend(text.as_bytes());
+}
+
+fn unpack_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
+    let length = unpack_number(bytes)? as usize;
+    str::from_utf8(bytes.split_off(..length)?).ok()
+}
+
+fn pack_fields<'a>(fields: impl ExactSizeIterator<Item = (&'a str, &'a Value)>, out: &mut Vec<u8>) {
+    pack_number(fields.len() as u64, out);
+    for (name, value) in fields {
+        pack_text(name, out);
+        pack_value(value, out);
+    }
+}
+
+fn pack_value(value: &Value, out: &mut Vec<u8>) {
+    let mut tagged = |tag: u8, number: u64| {
+        out.push(tag);
+        pack_number(number, out);
+    };
+    match value {
+        Value::Bool(truth) => tagged(b'b', u64::from(*truth)),
+        Value::Int(int) => tagged(b'i', *int as u64),
+        Value::Float(float) => tagged(b'f', float.to_bits()),
+        Value::Timestamp(time) => tagged(b'd', time.as_micros() as u64),
+        Value::List(list) => {
+            tagged(b'l', list.len() as u64);
+            list.iter().for_each(|element| pack_value(element, out));
+        }
+        Value::Text(text) => {
+            out.push(b't');
+            pack_text(text, out);
+        }
+        Value::Record(record) => {
+            out.push(b'r');
+            pack_fields(record.iter(), out);
+        }
+        _ => out.push(b'n'),
+    }
+}
+
+fn unpack_value(bytes: &mut &[u8]) -> Option<Value> {
+    Some(match bytes.split_off_first()? {
+        b'b' => (unpack_number(bytes)? == 1).into(),
+        b'i' => (unpack_number(bytes)? as i64).into(),
+        b'f' => f64::from_bits(unpack_number(bytes)?).into(),
+        b'd' => Timestamp::from_micros(unpack_number(bytes)? as i64).into(),
+        b'l' => (0..unpack_number(bytes)?).map(|_| unpack_value(bytes)).collect::<Option<_>>()?,
+        b't' => unpack_text(bytes)?.into(),
+        b'r' => (0..unpack_number(bytes)?)
+            .map(|_| Some((unpack_text(bytes)?, unpack_value(bytes)?)))
+            .collect::<Option<lisep::Record>>()?
+            .into(),
+        _ => Value::Null,
+    })
+}

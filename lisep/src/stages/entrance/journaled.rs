@@ -1,0 +1,51 @@
+//! With a data directory an event goes into the journal too, in the same order as into the chunks.
+
+use serde::Serialize;
+
+use super::{Gate, Patience, Submission};
+use crate::data::{Input, ItemKind};
+use crate::error::Error;
+use crate::journal::Journal;
+use crate::time::NO_TIME;
+use crate::value::{Record, Value, to_value};
+
+impl Gate<'_> {
+    #[inline(never)]
+    pub(super) fn send_journaled<T: Serialize + ?Sized>(
+        &mut self,
+        journal: &Journal,
+        event: &T,
+        how: &Submission,
+    ) -> Result<(), Error> {
+        let fields = match to_value(event) {
+            Ok(Value::Record(fields)) => Ok(fields),
+            Ok(Value::Null) => Ok(Record::new(Default::default(), [])),
+            Ok(_) => Err("an event must be a struct or a map".to_owned()),
+            Err(unfit) => Err(unfit.to_string()),
+        };
+        let start = self.state.open.values.len();
+        let fields = fields.map_err(|reason| self.reject(start, event, how, reason))?;
+        let event_type =
+            self.state.intakes.get(how.event_type).expect("a type gets its intake with its id").layout.name.clone();
+        let identity =
+            Journal::identity(&event_type, &fields).filter(|_| how.kind == ItemKind::Event && !how.is_a_row());
+        if !journal.admits(identity, how.patience == Patience::Wait)? {
+            return Ok(());
+        }
+        // An event is stored as it came, and adapted again in a recovery. It has a time here if that is worth doing.
+        let (outcome, time) = if self.must_adapt(how) {
+            self.send_adapting(&fields, how)
+        } else {
+            let outcome = self.send_now::<false, _>(&fields, how);
+            let time = outcome.is_ok().then(|| self.state.open.items.last().map_or(NO_TIME, |item| item.time));
+            (outcome, time)
+        };
+        journal.add_input(&match (how.kind, time) {
+            (_, None) => Input::Rejected { event_type, fields },
+            (ItemKind::Delete, Some(time)) => Input::Deletion { table: event_type, time, key: fields },
+            (_, Some(time)) => Input::Event { event_type, time, tag: how.tag, fields, adapter: how.adapter },
+        });
+        identity.into_iter().filter(|_| time.is_some()).for_each(|identity| journal.remember(identity));
+        outcome
+    }
+}
