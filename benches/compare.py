@@ -11,7 +11,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,8 +18,10 @@ import plots
 from drivers import DRIVE, ROOT, build, check_rows, drive, rate
 from everyday import everyday, many_statements, memory, velocity
 from keyed import budget, checkpoint, cores
+from logs import logs
 from nexmark import nexmark
 from on_kafka import kafka
+from processes import timed
 from row_patterns import row_patterns
 from serving import server
 from tables import short, table
@@ -71,14 +72,6 @@ def workloads() -> str:
     ]
     head = ["Million events a second", "Rows", "LiSEP", "Esper", "Varpulis", "Loop", "Times Esper"]
     return table(head, rows) + "\n\n" + table(["Creating 10,000 statements", "LiSEP", "Esper"], creation)
-
-
-def timed(command: list[str], output: Path) -> tuple[float, float]:
-    """Seconds, and the peak of memory in MB."""
-    with output.open("wb") as sink, tempfile.NamedTemporaryFile("r") as peak:
-        started = time.perf_counter()
-        subprocess.run(["/usr/bin/time", "-f", "%M", "-o", peak.name, *command], stdout=sink, check=True)
-        return time.perf_counter() - started, int(peak.read()) / 1024
 
 
 def file() -> str:
@@ -196,6 +189,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
         budget,
         workloads,
         file,
+        logs,
         latency,
         cores,
         threads,

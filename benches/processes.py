@@ -1,7 +1,8 @@
-"""Servers on loopback that end with their measurement."""
+"""Commands that are timed, and servers on loopback that end with their measurement."""
 
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 LISEP = ROOT / "target/release/lisep"
+
+
+def timed(command: list[str], output: Path) -> tuple[float, float]:
+    """Seconds, and the peak of memory in MB."""
+    with output.open("wb") as sink, tempfile.NamedTemporaryFile("r") as peak:
+        started = time.perf_counter()
+        subprocess.run(["/usr/bin/time", "-f", "%M", "-o", peak.name, *command], stdout=sink, check=True)
+        return time.perf_counter() - started, int(peak.read()) / 1024
 
 
 def free_port() -> int:

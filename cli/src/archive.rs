@@ -1,5 +1,6 @@
 //! `lisep replay` and `lisep export`, which read a data directory even while a server is writing it.
 
+use std::cell::Cell;
 use std::io::{BufWriter, Write};
 use std::sync::atomic::Ordering;
 
@@ -84,32 +85,37 @@ pub fn replay(args: &Replay) -> Result<Outcome> {
 fn feed(mut archive: Archive, period: &Period, job: &Job) -> Result<u64> {
     let engine: &Handle = &job.engine;
     let is_table = |name: &str| engine.declared_type(name).is_some_and(|declared| declared.is_table());
-    // Under the system clock, rows had the time of their event.
-    let adapts_on_arrival = archive.clock() == Clock::System && job.statements.iter().any(StatementInfo::is_adapter);
-    let (mut number, mut sent, mut newest) = (0, 0, None);
+    let adapted: Vec<_> = job.statements.iter().filter(|own| own.is_adapter()).flat_map(StatementInfo::reads).collect();
+    let (mut number, mut newest, sent, mut absent) = (0, None, Cell::new(0), engine.input_types());
     while let Some(entry) = archive.next().filter(|_| !job.stop.load(Ordering::Relaxed)) {
         let is_due = |time: Option<Timestamp>| period.has(time.or(archive.written_at()));
+        // A table is still as its earlier rows left it.
+        let is_wanted =
+            |name: &str, time| is_due(time) || (period.to.is_none_or(|to| time < Some(to)) && is_table(name));
         let outcome = match entry? {
             Entry::Event { event_type, time, fields, is_adapted, .. } => {
                 (number, newest) = (number + 1, time.max(newest));
-                // A table is still as its earlier rows left it.
-                let is_earlier_row = || period.to.is_none_or(|to| time < Some(to)) && is_table(&event_type);
-                if !is_due(time) && !is_earlier_row() {
-                    continue;
-                }
-                sent += 1;
-                let time = time.or(archive.written_at().filter(|_| !is_table(&event_type)));
-                let event = with_meta(&event_type, time, &fields);
-                if is_adapted {
-                    engine.sender(&event_type)?.send_adapted(&event, number, 0)
-                } else if adapts_on_arrival {
-                    let arrival = |_: &str, row: &mut Event| {
-                        row.set("_time", time.into());
-                        Ok(())
+                absent.retain(|name| !same_name(name, &event_type));
+                let event = || {
+                    with_meta(&event_type, time.or(archive.written_at().filter(|_| !is_table(&event_type))), &fields)
+                };
+                if !is_adapted && adapted.iter().any(|name| same_name(name, &event_type)) {
+                    let before = sent.get();
+                    let choose = |name: &str, row: &mut Event| {
+                        if archive.clock() == Clock::System {
+                            row.set("_time", time.into());
+                        }
+                        let is_wanted =
+                            is_wanted(name, engine.sender(name).and_then(|own| own.time_of(row)).ok().or(time));
+                        sent.set(sent.get().max(before + u64::from(is_wanted)));
+                        Ok(is_wanted)
                     };
-                    adapting::send(engine, &event_type, Event::from(&event), number, &arrival)
+                    adapting::send(engine, &event_type, Event::from(&event()), number, &choose)
+                } else if is_wanted(&event_type, time) {
+                    sent.set(sent.get() + 1);
+                    engine.sender(&event_type)?.send_adapted(&event(), number, 0)
                 } else {
-                    engine.sender(&event_type)?.send_tagged(&event, number)
+                    Ok(())
                 }
             }
             Entry::Deletion { table, key, .. } if is_table(&table) && period.to.is_none_or(|to| newest < Some(to)) => {
@@ -126,5 +132,10 @@ fn feed(mut archive: Archive, period: &Period, job: &Job) -> Result<u64> {
             Err(error) => return Err(error.into()),
         }
     }
-    Ok(sent)
+    for name in absent.iter().filter(|_| number > 0 && !job.stop.load(Ordering::Relaxed)) {
+        stderr::warning(&format!(
+            "the rules read `{name}`, and the archive has none; if an adapter made them, add it to the rules"
+        ));
+    }
+    Ok(sent.get())
 }

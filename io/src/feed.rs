@@ -22,11 +22,13 @@ struct Feeder<'a> {
     session: &'a Rc<Session>,
     records: u64,
     unopened: usize,
+    /// A record was rejected before it had a type.
+    has_lost_one: bool,
 }
 
 enum Stream {
     Unsorted(Box<Events>),
-    Sorted(Sorted),
+    Sorted(Box<Sorted>),
 }
 
 /// Sends the inputs' events to the engine, whose statements say which types and fields are wanted: tables first, and
@@ -45,14 +47,14 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
     session.needs_time = uses_time || options.sort == Some(true);
     session.has_other_inputs = !inputs.iter().all(|input| session.is_no_log(input));
     let session = &Rc::new(session);
-    let mut feeder = Feeder { session, records: 0, unopened: inputs.len() };
+    let mut feeder = Feeder { session, records: 0, unopened: inputs.len(), has_lost_one: false };
     let is_table = |(_, input): &(usize, &Input)| session.is_for_a_table(input);
     let (tables, mut others): (Vec<_>, Vec<_>) = inputs.iter().enumerate().partition(is_table);
     feeder.in_turn(&tables, false)?;
     let mut streams = Vec::new();
     if options.sort.unwrap_or(uses_time) {
         let files: Vec<_> = others.extract_if(.., |(_, input)| input.size().is_some()).collect();
-        streams.push(Stream::Sorted(feeder.sort(&files, options.sort_memory)?));
+        streams.push(Stream::Sorted(Box::new(feeder.sort(&files, options.sort_memory)?)));
     } else if !uses_time {
         let should_rise = options.sort.is_none() && statements.iter().any(StatementInfo::has_last_count);
         feeder.in_turn(&std::mem::take(&mut others), should_rise)?;
@@ -68,7 +70,8 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
     session.warn_of_unused(type_field.into_iter().chain(time_field).filter(|_| feeder.records > 0));
     let known = session.known.borrow();
     let is_missed = |name: &&String| !known.iter().any(|came| same_name(&came.name, name));
-    for name in session.input_types.iter().filter(is_missed).filter(|_| !session.watch.is_stopped()) {
+    let is_explained = session.watch.is_stopped() || (feeder.has_lost_one && session.input_types.len() == 1);
+    for name in session.input_types.iter().filter(is_missed).filter(|_| !is_explained) {
         // `VALUES` may have filled it.
         if session.is_table(name) && !engine.flush().and_then(|()| engine.table_rows(name))?.is_empty() {
             continue;
@@ -98,6 +101,7 @@ impl Feeder<'_> {
             self.records += std::mem::take(&mut events.records);
             match &record.flaw {
                 Some((reason, text)) => {
+                    self.has_lost_one |= record.fields.is_empty();
                     self.session.watch.tell(|own| own.reject(tag_of(record.input, record.line), reason, text))
                 }
                 None => return Ok(true),

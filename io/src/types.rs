@@ -33,6 +33,8 @@ pub struct Session {
     pub has_other_inputs: bool,
     /// The flags that have applied to an input.
     pub flags_used: RefCell<BTreeSet<&'static str>>,
+    /// The fields of unusual names that have been taken for the time.
+    pub times_found: RefCell<BTreeSet<String>>,
     /// Every type that has come, in order of appearance.
     pub known: RefCell<Vec<Rc<KnownType>>>,
 }
@@ -85,6 +87,7 @@ impl Session {
             seeks_time: false,
             has_other_inputs: false,
             flags_used: RefCell::default(),
+            times_found: RefCell::default(),
             known: RefCell::default(),
         })
     }

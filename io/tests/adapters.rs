@@ -72,3 +72,24 @@ fn a_broken_line_of_a_message_costs_only_itself() {
     }
     assert_eq!(seen, [(1, Some(1)), (2, None), (3, Some(3))]);
 }
+
+#[test]
+fn rows_that_were_adapted_before_a_sort_are_not_adapted_again_in_a_recovery() {
+    let (folder, config) = (tempfile::tempdir().unwrap(), Config::default().clock(Clock::Event));
+    let (file, data) = (folder.path().join("M.json"), folder.path().join("data"));
+    std::fs::write(&file, r#"{"ts": 9, "times": [3, 1]}"#).unwrap();
+    let engine = Engine::open(config.clone(), lisep::Storage::directory(&data)).unwrap();
+    let rules = "ON INPUT INSERT INTO R SELECT t AS ts FROM M, UNNEST(times) t; SELECT times FROM M; SELECT COUNT(*) AS n FROM R LAST 1 h";
+    engine.create_statements(rules, []).unwrap();
+    lisep_io::read(&engine, &[Input::new(&file)], &Options::default(), Arc::<Heard>::default()).unwrap();
+    engine.sync().unwrap();
+    // A copy of the running engine's directory has no last checkpoint, as after a kill.
+    let copy = tempfile::tempdir().unwrap();
+    for entry in data.read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != "lock") {
+        std::fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
+    }
+    let engine = Engine::open(config, lisep::Storage::directory(copy.path())).unwrap();
+    let mut counts = engine.subscribe("s3", 9, WhenFull::Block).unwrap();
+    engine.send_event("R", &serde_json::json!({"ts": 10})).unwrap();
+    assert_eq!(counts.next().unwrap()["n"].as_i64(), Some(3));
+}

@@ -149,15 +149,18 @@ impl<'a> Task<'a> {
         let name = topic.event_type.as_deref().or(named.as_str()).or(job.only_type.as_deref()).unwrap_or(&topic.name);
         let time = |name: &str, event: &mut Event| {
             let timed = message::give_time(event, job.time_field.as_deref(), &job.config.time_fields(), sent_at);
-            timed.or_else(|reason| if job.is_only_adapted(name) == Some(true) { Ok(()) } else { Err(reason) })
+            timed
+                .or_else(|reason| if job.is_only_adapted(name) == Some(true) { Ok(()) } else { Err(reason) })
+                .map(|()| true)
         };
-        time(name, &mut event).map_err(Error::Rejected)?;
         if !job.tables.is_empty() && job.is_table(name) {
             return Err(Error::Rejected(format!("`{name}` is a table, whose rows come from its --table topic")));
         }
         match job.is_only_adapted(name) {
             Some(_) => adapting::send(&self.engine, name, event, tag, &time),
-            None => self.engine.sender(name)?.send_tagged(&event, tag),
+            None => time(name, &mut event)
+                .map_err(Error::Rejected)
+                .and_then(|_| self.engine.sender(name)?.send_tagged(&event, tag)),
         }
     }
 

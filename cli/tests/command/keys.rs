@@ -108,3 +108,14 @@ fn explain_shows_the_key() {
         assert!(done.stdout.contains(&format!("\n  key        {key}\n")), "{}", done.stdout);
     }
 }
+
+#[test]
+fn an_adapter_must_pass_the_key_on_unless_it_is_a_job_of_its_own() {
+    let rules = |key, rest| format!("ON INPUT INSERT INTO R SELECT {key} AS id, r.ts FROM M m, UNNEST(m.rs) r; {rest}");
+    let counts = "INSERT INTO D SELECT id FROM R; SELECT COUNT(*) FROM D LAST 3 PER id";
+    check(&rules("m.k", counts)).expect(0, &[]);
+    check(&rules("r.k", "")).expect(0, &[]);
+    for key in ["r.k", "LOWER(m.k)"] {
+        check(&rules(key, counts)).expect(2, &["this adapter does not pass on the input's `k`", "as a first job"]);
+    }
+}

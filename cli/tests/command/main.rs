@@ -2,10 +2,12 @@
 
 mod archive;
 mod columns;
+mod documents;
 mod encodings;
 mod files;
 mod keys;
 mod large;
+mod logs;
 mod manual;
 mod output;
 mod snapshots;

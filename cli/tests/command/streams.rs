@@ -60,3 +60,12 @@ fn ctrl_c_ends_the_input_and_prints_what_is_due() {
     assert_eq!(next_line(child.stdout.as_mut().unwrap()), r#"{"_type":"s2","sum":3}"#);
     assert!(child.wait().unwrap().success());
 }
+
+#[test]
+fn a_record_that_may_be_continued_goes_out_when_the_pipe_falls_quiet() {
+    for input in ["1\n 2\n", "1\r\n 2\r\n", "1\n 2\nunfinished"] {
+        let mut child = start("SELECT line FROM R", &["--input-format", "lines", "--continues", "^ "], input);
+        assert_eq!(next_line(child.stdout.as_mut().unwrap()), r#"{"_type":"s1","line":"1\n 2"}"#);
+        child.wait().unwrap();
+    }
+}

@@ -22,13 +22,15 @@ fn columns(rows: Vec<Json>) -> Json {
 #[test]
 fn jobs_do_what_the_manual_says() {
     let kafka = Kafka::start();
-    for (topic, partitions) in [("starts", 2), ("ends", 2), ("odd", 3), ("limits", 2), ("orders", 1), ("customers", 1)]
+    for (topic, partitions) in
+        [("starts", 2), ("ends", 2), ("odd", 3), ("limits", 2), ("orders", 1), ("customers", 1), ("batches", 1)]
     {
         kafka.create(topic, partitions);
     }
     refusals(&kafka);
     topics_tables_and_dead_letters(&kafka);
     debezium(&kafka);
+    logs_and_adapters(&kafka);
 }
 
 fn refusals(kafka: &Kafka) {
@@ -99,4 +101,17 @@ fn debezium(kafka: &Kafka) {
     let expected = json!([["over_credit", 11, "Harbour Ltd", 80], ["raised", 10, 300, 900], ["withdrawn", 11]]);
     assert_eq!(columns(kafka.reader("shop", 1).wait_for(3).rows(0)), expected);
     assert_eq!(crate::metric(&worker, "dead_letters"), 0.0);
+}
+
+fn logs_and_adapters(kafka: &Kafka) {
+    let rules = "ON INPUT INSERT INTO R SELECT k, CAST(at AS INT) AS at FROM M m, UNNEST(SPLIT(m.times, ' ')) at;
+        CREATE STATEMENT recent AS SELECT k, COUNT(*) AS n FROM R LAST 10 ms PER k";
+    kafka.send(BaseRecord::to("batches").payload("k=a times=\"1 5 20\"\nbroken\nk=a times=\"21 22\""));
+    kafka.flush();
+    let worker =
+        kafka.worker(rules, "--group logs --key k --output counts --input batches --input-format logfmt --time at");
+    worker.wait_to_say("running partitions");
+    let expected = [1, 2, 1, 2, 3].map(|n| json!(["recent", "a", n]));
+    assert_eq!(columns(kafka.reader("counts", 1).wait_for(5).rows(0)), json!(expected));
+    assert_eq!(kafka.reader("logs-dead-letters", 1).wait_for(1).messages[&0].len(), 1);
 }

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod api;
+mod bodies;
 mod guards;
 mod mosquitto;
 mod restarts;

@@ -131,3 +131,27 @@ fn tls_is_used_and_verified() {
     publish(plain, [json!({"n": 7}).to_string()].into_iter());
     assert_eq!(wait_for("the row", || received(&subscriber).remove(&1))["total"], 7);
 }
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_source_reads_its_format_and_adapters_see_the_topic() {
+    let (port, adapter) = (
+        free_port(),
+        "ON INPUT INSERT INTO A SELECT e.n, SPLIT_PART(topic, '/', 2) AS topic FROM M m, UNNEST(m.ns) e(n)",
+    );
+    let site = Site::new(
+        &format!("{adapter}; {RULES}"),
+        &connectors(&format!("mqtt://127.0.0.1:{port}"), "").replacen(
+            "topic_field",
+            "element = 'list'\ntopic_field",
+            1,
+        ),
+    );
+    configure(&site, port, "");
+    let mosquitto = broker(&site);
+    let (subscriber, _server) = (subscribe(port, &mosquitto), site.serve(&[]));
+    mosquitto.wait_to_say("SUBACK to lisep");
+    publish(port, [json!({"list": [{"ns": [1, 2]}, {"ns": [4]}]}).to_string()].into_iter());
+    let last = wait_for("the rows", || received(&subscriber).remove(&3));
+    assert_eq!((&last["total"], &last["topic"]), (&json!(7), &json!("a")));
+}

@@ -105,6 +105,7 @@ const FOREIGN: &[(&str, &str, &str)] = &[
     ("IRSTREAM|RSTREAM * FROM", "a remove stream", "no row is ever taken back, so leave the word out"),
     ("SELECT IRSTREAM|RSTREAM", "a remove stream", "no row is ever taken back, so leave the word out"),
     ("CONTEXT _ SELECT", "a context on a SELECT", "write `PER key` after the window, or a rule with CONTEXT"),
+    ("ON INPUT SELECT", "an adapter with no type to make", "write `ON INPUT INSERT INTO Type SELECT …`"),
     (
         "ON _ AS|SELECT|MERGE|UPDATE|DELETE|SET",
         "Esper's ON",

@@ -41,6 +41,8 @@ pub struct Events {
     rows: Vec<Event>,
     /// The type of the record that they were made of.
     adapted_type: usize,
+    /// The place of the record's time field, and what adapters are to see there.
+    as_written: Option<(usize, Value)>,
     /// How many have been read, since this was last taken.
     pub records: u64,
     ahead: VecDeque<Event>,
@@ -70,6 +72,7 @@ impl Events {
             has_had_usual_time: false,
             rows: Vec::new(),
             adapted_type: 0,
+            as_written: None,
             records: 0,
             ahead: VecDeque::new(),
             has_had_time: false,
@@ -150,11 +153,15 @@ impl Events {
         self.types.resolve(printed.as_deref().or(written.and_then(Value::as_str)))
     }
 
-    fn adapt(&mut self, record: &Event, known: &KnownType) -> Result<(), String> {
+    fn adapt(&mut self, record: &mut Event, known: &KnownType) -> Result<(), String> {
         if record.adapter == 0 {
             self.adapted_type = record.event_type;
         }
-        let rows = known.sender.adapt(record).map_err(|error| match error {
+        let time =
+            self.as_written.take().map(|(at, written)| (at, std::mem::replace(&mut record.fields[at].1, written)));
+        let rows = known.sender.adapt(record);
+        time.into_iter().for_each(|(at, time)| record.fields[at].1 = time);
+        let rows = rows.map_err(|error| match error {
             Error::Rejected(reason) => reason,
             other => other.to_string(),
         });

@@ -13,7 +13,11 @@ pub fn only_column_of_times<'a>(
     const MOST_FIELDS: usize = 1000;
     // A number is as likely an id or an amount.
     let is_time = |value: &Value| match value.as_str() {
-        Some(text) => text.parse::<f64>().is_err() && (reader.is_ambiguous(text) || reader.clone().read(value).is_ok()),
+        Some(text) => {
+            text.parse::<f64>().is_err()
+                && !goes_on(text)
+                && (reader.is_ambiguous(text) || reader.clone().read(value).is_ok())
+        }
         None => matches!(value, Value::Timestamp(_)),
     };
     let holds = |name: &Text, fits: &dyn Fn(&Value) -> bool| {
@@ -37,4 +41,16 @@ pub fn only_column_of_times<'a>(
 fn is_time_of_day(value: &Value) -> bool {
     let parts = value.as_str().and_then(|text| text.split_once(':'));
     parts.is_some_and(|(hour, rest)| hour.parse::<u8>().is_ok() && rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+/// Words after an offset are passed over when a time is read, so a whole line of a log would count as one.
+fn goes_on(text: &str) -> bool {
+    let is_of_a_time = |word: &str| {
+        word.contains('/')
+            || word.starts_with("m=")
+            || !word.contains(char::is_lowercase)
+            || ["am", "pm"].contains(&&*word.replace('.', ""))
+    };
+    let after_clock = text.split_whitespace().skip_while(|word| !word.contains(':')).skip(1);
+    after_clock.enumerate().any(|(at, word)| at > 2 || !is_of_a_time(word))
 }

@@ -1,7 +1,7 @@
 //! Each event gets its time in `_time`.
 
 use anyhow::{Result, bail};
-use lisep::{Error, EventSender, Handle, Text, TimeReader, Timestamp, TypeInfo};
+use lisep::{Error, EventSender, Handle, Text, TimeReader, Timestamp, TypeInfo, Value};
 
 use super::Events;
 use super::time_columns::only_column_of_times;
@@ -33,6 +33,10 @@ impl Events {
             return Ok(Ok(()));
         }
 
+        // If an adapter asks for it, the engine finds it, and has nothing to say of a field that only has a time's name.
+        if known.is_adapted && !known.is_read && self.session.options.time_field.is_none() {
+            return Ok(Ok(()));
+        }
         let mut place = self.places.time;
         let may_seek = (is_required || self.session.seeks_time) && self.session.options.time_field.is_none();
         if place.is_none() && may_seek && record.adapter == 0 {
@@ -42,7 +46,11 @@ impl Events {
         if let Some(at) = position
             .filter(|at| self.session.engine.config().has_event_clock() || record.fields[*at].1.as_str().is_some())
         {
-            match self.read_time(record, at, is_required)? {
+            let outcome = match record.fields[at].1 {
+                Value::Timestamp(time) => Ok(Some(time)),
+                _ => self.read_time(record, at, is_required)?,
+            };
+            match outcome {
                 Ok(time) => record.time = time,
                 Err(reason) if is_required => return Ok(Err(reason)),
                 Err(reason) => drop(self.unread_time.get_or_insert((record.line, reason))),
@@ -53,7 +61,8 @@ impl Events {
                 self.time_field = Some(name.clone());
                 // A field that is declared as something else stays that.
                 if known.declared.is_none() {
-                    *value = time.into();
+                    let written = std::mem::replace(value, time.into());
+                    self.as_written = known.is_adapted.then_some((at, written));
                 }
             }
             if let Some((line, reason)) = &self.unread_time
@@ -82,6 +91,15 @@ impl Events {
         }
         // With no time field at all, there is none for `_time` to overrule.
         if place.is_none() && self.session.options.time_field.is_none() {
+            return Ok(Ok(()));
+        }
+        // The engine would take the same field, which is a time by now.
+        if record.time.is_some()
+            && self.places.time.is_some()
+            && self.session.options.time_field.is_none()
+            && known.declared.is_none()
+            && !known.is_adapted
+        {
             return Ok(Ok(()));
         }
         let meta = Text::from("_time");
@@ -191,7 +209,10 @@ impl Events {
             let may_search = !self.has_had_usual_time && !self.look_ahead(RECORDS_SAMPLED, has_usual)?;
             let sample = std::iter::once(record).chain(self.ahead.iter().take(RECORDS_SAMPLED));
             let found = may_search.then(|| only_column_of_times(record, sample, &self.session.time_reader)).flatten();
-            if let Some(field) = found.as_ref().filter(|_| self.session.needs_time) {
+            if let Some(field) = found
+                .as_ref()
+                .filter(|own| self.session.needs_time && self.session.times_found.borrow_mut().insert(own.to_string()))
+            {
                 let note = format!(
                     "{}: the time is `{field}`, its only column of times; --time names another",
                     self.input.name

@@ -34,11 +34,11 @@ struct Block {
 impl Block {
     fn parse(&mut self, mut parser: LineParser, longest: usize) {
         self.lines.clear();
-        let mut start = 0;
+        let (mut start, has_returns) = (0, memchr::memchr(b'\r', &self.text).is_some());
         for end in memchr::memchr_iter(b'\n', &self.text) {
             let line = self.text[start..end].strip_suffix(b"\r").unwrap_or(&self.text[start..end]);
             self.records.resize_with(self.records.len().max(self.lines.len() + 1), Event::default);
-            let is_one_line = line.len() <= longest && memchr::memchr(b'\r', line).is_none();
+            let is_one_line = line.len() <= longest && !(has_returns && memchr::memchr(b'\r', line).is_some());
             if is_one_line && parser(line, &mut self.records[self.lines.len()]) {
                 self.lines.push(start..end + 1);
             }

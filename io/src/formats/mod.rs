@@ -51,7 +51,7 @@ pub fn open(input: &Input, watch: &Watch, types: &mut Types) -> Result<Box<dyn R
         None if Zeek::starts(start) && options.skip_lines.is_none() => InputFormat::Zeek,
         None if json::is_json(start) => InputFormat::Json,
         None if is_xml(start) && !Syslog::fits(start.lines().next().unwrap_or_default()) => InputFormat::Xml,
-        None => return guess_table(source, start, types),
+        None => return guess_table(source, start, input, types),
     };
     read_as(format, source, input, types)
 }
@@ -98,7 +98,7 @@ pub fn read_as(format: InputFormat, mut source: Source, input: &Input, types: &m
 }
 
 /// CSV is what is left, so it says if the text looks like something else.
-fn guess_table(source: Source, start: &str, types: &Types) -> Result<Box<dyn Reader>> {
+fn guess_table(source: Source, start: &str, input: &Input, types: &Types) -> Result<Box<dyn Reader>> {
     types.note_use(&["--decimal", "--skip-lines"]);
     let (messages, known) = (source.messages.clone(), no_table::known_log(start));
     let (reader, names) = cells::delimited(source, &types.session.options).map_err(|error| match &known {
@@ -106,7 +106,9 @@ fn guess_table(source: Source, start: &str, types: &Types) -> Result<Box<dyn Rea
         None if error.is::<std::io::Error>() => error,
         None => anyhow!("{error}; {}", no_table::FOR_ANY_LOG),
     })?;
-    let advice = known.or_else(|| no_table::other_log(&names, types.fields_read().contains("line")));
+    let advice = known.or_else(|| {
+        no_table::other_log(&names, start, types.fields_read().contains("line")).filter(|_| !input.has_telling_name())
+    });
     advice.inspect(|advice| messages.warn(1, advice));
     Ok(reader)
 }

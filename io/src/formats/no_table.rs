@@ -25,17 +25,21 @@ pub fn known_log(start: &str) -> Option<String> {
 }
 
 /// If the header is more like a line of a log. `reads_line` is whether the rules read a field `line`.
-pub fn other_log(names: &[Text], reads_line: bool) -> Option<String> {
+pub fn other_log(names: &[Text], start: &str, reads_line: bool) -> Option<String> {
     let words = |name: &Text| name.split_whitespace().count();
     let has_clock = |name: &Text| {
         name.as_bytes().windows(4).any(|own| own[1] == b':' && [0, 2, 3].iter().all(|at| own[*at].is_ascii_digit()))
     };
     let is_log = match names {
         _ if reads_line && !names.iter().any(|name| name.eq_ignore_ascii_case("line")) => names.len() < 3,
-        [only] => {
-            words(only) > 3
-                || (words(only) > 1 && only.contains(|c: char| c.is_ascii_digit() || ":=".contains(c)))
-                || words(only) == 3 && !only.contains(['(', '['])
+        [only]
+            if start
+                .lines()
+                .skip(1)
+                .find(|line| !line.trim().is_empty())
+                .is_none_or(|line| line.trim().contains(' ')) =>
+        {
+            words(only) > 2 || (words(only) > 1 && only.contains(|c: char| c.is_ascii_digit() || ":=".contains(c)))
         }
         _ => false,
     };

@@ -10,7 +10,6 @@ use std::collections::BinaryHeap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
-use lisep::Timestamp;
 use packing::Packer;
 
 use crate::event::Event;
@@ -20,12 +19,15 @@ use crate::types::KnownType;
 const FAN_IN: usize = 32;
 const RUN_BUFFER: usize = 1 << 15;
 
+/// A record's time, and where its bytes start and end.
+type Place = (i64, u32, u32);
+
 pub struct Sorter {
     budget: usize,
     packer: Packer,
     packed: Vec<u8>,
-    /// Each record's time, and its bytes in `packed`.
-    index: Vec<(i64, usize, usize)>,
+
+    index: Vec<Place>,
     /// Oldest first, each with how often it has been merged.
     runs: Vec<(u32, File)>,
 }
@@ -34,7 +36,7 @@ impl Sorter {
     pub fn new(budget: usize) -> Self {
         // The rest is for the runs' buffers and for the slack of growing vectors.
         Self {
-            budget: budget / 4 * 3,
+            budget: (budget / 4 * 3).min(1 << 31),
             packer: Packer::default(),
             packed: Vec::new(),
             index: Vec::new(),
@@ -45,14 +47,17 @@ impl Sorter {
     pub fn push(&mut self, time: i64, record: &Event, known: &KnownType) -> io::Result<()> {
         let start = self.packed.len();
         self.packer.pack(record, known, &mut self.packed);
-        self.index.push((time, start, self.packed.len()));
+        let end = self.packed.len().try_into().map_err(|_| io::Error::other("a record is too large to sort"))?;
+        self.index.push((time, start as u32, end));
         if self.packed.len() + size_of_val(&self.index[..]) >= self.budget { self.spill() } else { Ok(()) }
     }
 
     fn spill(&mut self) -> io::Result<()> {
-        self.index.sort_unstable();
+        sort(&mut self.index);
         let mut run = RunWriter::new()?;
-        self.index.drain(..).try_for_each(|(time, start, end)| run.write(time, &self.packed[start..end]))?;
+        self.index
+            .drain(..)
+            .try_for_each(|(time, start, end)| run.write(time, &self.packed[start as usize..end as usize]))?;
         self.packed.clear();
         self.runs.push((0, run.finish()?));
         while let Some(first) =
@@ -70,7 +75,7 @@ impl Sorter {
 
     pub fn finish(mut self) -> io::Result<Sorted> {
         if self.runs.is_empty() {
-            self.index.sort_unstable();
+            sort(&mut self.index);
             return Ok(Sorted(Source::Memory(self.packed, self.index.into_iter()), self.packer));
         }
         self.spill()?;
@@ -78,22 +83,42 @@ impl Sorter {
     }
 }
 
+/// In a log most records are only a little out of place, and moving each back is quicker than a general sort.
+fn sort(index: &mut [Place]) {
+    const MOVES_A_RECORD: usize = 32;
+    let mut moves_left = index.len().min(1 << 14) * MOVES_A_RECORD;
+    for next in 1..index.len() {
+        let (place, mut at) = (index[next], next);
+        while at > 0 && index[at - 1].0 > place.0 {
+            index[at] = index[at - 1];
+            at -= 1;
+        }
+        index[at] = place;
+        match (moves_left + MOVES_A_RECORD).checked_sub(next - at) {
+            Some(left) => moves_left = left,
+            None => return index.sort_unstable(),
+        }
+    }
+}
+
 pub struct Sorted(Source, Packer);
 
 enum Source {
-    Memory(Vec<u8>, std::vec::IntoIter<(i64, usize, usize)>),
+    Memory(Vec<u8>, std::vec::IntoIter<Place>),
     Disk(Merge),
 }
 
 impl Sorted {
     pub fn next(&mut self, record: &mut Event) -> io::Result<bool> {
         let next = match &mut self.0 {
-            Source::Memory(packed, index) => index.next().map(|(time, start, end)| (time, &packed[start..end])),
+            Source::Memory(packed, index) => {
+                index.next().map(|(time, start, end)| (time, &packed[start as usize..end as usize]))
+            }
             Source::Disk(merge) => merge.next()?,
         };
         let Some((time, mut bytes)) = next else { return Ok(false) };
-        self.1.unpack(&mut bytes, record).ok_or_else(|| io::Error::other("a temporary file is damaged"))?;
-        record.time = Timestamp::from_micros(time);
+        self.1.unpack(time, &mut bytes, record).ok_or_else(|| io::Error::other("a temporary file is damaged"))?;
+
         Ok(true)
     }
 }
@@ -106,9 +131,9 @@ impl RunWriter {
     }
 
     fn write(&mut self, time: i64, bytes: &[u8]) -> io::Result<()> {
-        [&time.to_le_bytes(), &(bytes.len() as u64).to_le_bytes(), bytes]
-            .into_iter()
-            .try_for_each(|part| self.0.write_all(part))
+        self.0.write_all(&time.to_le_bytes())?;
+        self.0.write_all(&(bytes.len() as u32).to_le_bytes())?;
+        self.0.write_all(bytes)
     }
 
     fn finish(self) -> io::Result<File> {
@@ -124,8 +149,9 @@ struct Merge {
     bytes: Vec<u8>,
 }
 
-fn read_word(run: &mut impl Read) -> io::Result<[u8; 8]> {
-    let mut word = [0; 8];
+#[inline]
+fn read_word<const N: usize>(run: &mut impl Read) -> io::Result<[u8; N]> {
+    let mut word = [0; N];
     run.read_exact(&mut word).map(|()| word)
 }
 
@@ -145,7 +171,7 @@ impl Merge {
 
     fn next(&mut self) -> io::Result<Option<(i64, &[u8])>> {
         let Some(Reverse((time, run))) = self.heads.pop() else { return Ok(None) };
-        self.bytes.resize(u64::from_le_bytes(read_word(&mut self.runs[run])?) as usize, 0);
+        self.bytes.resize(u32::from_le_bytes(read_word(&mut self.runs[run])?) as usize, 0);
         self.runs[run].read_exact(&mut self.bytes)?;
         self.read_head(run)?;
         Ok(Some((time, &self.bytes)))

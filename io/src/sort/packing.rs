@@ -12,9 +12,17 @@ const MOST_NAME_BYTES: usize = 1 << 20;
 const END: u64 = 0;
 const SPELT_OUT: u64 = 1;
 const FIRST_NAME: u64 = 2;
+/// In the place of a value that is the record's time.
+const OWN_TIME: u8 = b'o';
+
+/// The numbers of an input, a type and an adapter.
+type Origin = (usize, usize, u64);
 
 #[derive(Default)]
 pub struct Packer {
+    origins: Vec<Origin>,
+    origin_numbers: HashMap<Origin, usize>,
+    last_origin: usize,
     names: Vec<Text>,
     name_bytes: usize,
     numbers: HashMap<String, u64>,
@@ -24,9 +32,13 @@ pub struct Packer {
 
 impl Packer {
     pub fn pack(&mut self, record: &Event, known: &KnownType, out: &mut Vec<u8>) {
-        [record.line, record.input as u64, record.event_type as u64, record.adapter]
-            .into_iter()
-            .for_each(|number| pack_number(number, out));
+        let origin = (record.input, record.event_type, record.adapter);
+        if self.origins.get(self.last_origin) != Some(&origin) {
+            self.last_origin = *self.origin_numbers.entry(origin).or_insert(self.origins.len());
+            self.origins.extend((self.last_origin == self.origins.len()).then_some(origin));
+        }
+        pack_number(record.line, out);
+        pack_number(self.last_origin as u64, out);
         self.latest.resize_with(self.latest.len().max(record.event_type + 1), Vec::new);
         for (at, (name, value)) in record.fields.iter().enumerate() {
             let number = match self.latest[record.event_type].get(at) {
@@ -38,7 +50,10 @@ impl Packer {
             if number == SPELT_OUT {
                 pack_text(name, out);
             }
-            pack_value(value, out);
+            match value {
+                Value::Timestamp(time) if record.time == Some(*time) => out.push(OWN_TIME),
+                _ => pack_value(value, out),
+            }
         }
         pack_number(END, out);
     }
@@ -60,21 +75,30 @@ impl Packer {
         number
     }
 
-    pub fn unpack(&self, bytes: &mut &[u8], record: &mut Event) -> Option<()> {
+    pub fn unpack(&self, time: i64, bytes: &mut &[u8], record: &mut Event) -> Option<()> {
         record.reset(unpack_number(bytes)?);
-        (record.input, record.event_type) = (unpack_number(bytes)? as usize, unpack_number(bytes)? as usize);
-        record.adapter = unpack_number(bytes)?;
+        (record.input, record.event_type, record.adapter) = *self.origins.get(unpack_number(bytes)? as usize)?;
+        record.time = Timestamp::from_micros(time);
         loop {
             let name = match unpack_number(bytes)? {
                 END => return Some(()),
                 SPELT_OUT => unpack_text(bytes)?.into(),
                 number => self.names.get((number - FIRST_NAME) as usize)?.clone(),
             };
-            record.fields.push((name, unpack_value(bytes)?));
+            // Made in their place, the values that most records have are not moved through the stack.
+            record.fields.push((name, Value::Null));
+            let (_, place) = record.fields.last_mut()?;
+            let mut put = |value: Value| std::mem::forget(std::mem::replace(place, value));
+            match bytes.split_off_first()? {
+                &OWN_TIME => put(record.time.into()),
+                b'i' => put(Value::Int(unpack_number(bytes)? as i64)),
+                tag => put(unpack_tagged(*tag, bytes)?),
+            }
         }
     }
 }
 
+#[inline(always)]
 fn pack_number(mut number: u64, out: &mut Vec<u8>) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
@@ -83,9 +107,17 @@ fn pack_number(mut number: u64, out: &mut Vec<u8>) {
     out.push(number as u8);
 }
 
+#[inline(always)]
 fn unpack_number(bytes: &mut &[u8]) -> Option<u64> {
-    let digits = bytes.split_off(..=bytes.iter().position(|byte| *byte < 0x80)?)?;
-    Some(digits.iter().rev().fold(0, |number, digit| number << 7 | u64::from(digit & 0x7f)))
+    let mut number = 0;
+    for shift in (0..u64::BITS).step_by(7) {
+        let byte = bytes.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if *byte < 0x80 {
+            break;
+        }
+    }
+    Some(number)
 }
 
 fn pack_text(text: &str, out: &mut Vec<u8>) {
@@ -133,7 +165,11 @@ fn pack_value(value: &Value, out: &mut Vec<u8>) {
 }
 
 fn unpack_value(bytes: &mut &[u8]) -> Option<Value> {
-    Some(match bytes.split_off_first()? {
+    unpack_tagged(*bytes.split_off_first()?, bytes)
+}
+
+fn unpack_tagged(tag: u8, bytes: &mut &[u8]) -> Option<Value> {
+    Some(match tag {
         b'b' => (unpack_number(bytes)? == 1).into(),
         b'i' => (unpack_number(bytes)? as i64).into(),
         b'f' => f64::from_bits(unpack_number(bytes)?).into(),

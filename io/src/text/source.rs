@@ -241,6 +241,11 @@ impl Source {
         &self.buffer[self.consumed..]
     }
 
+    /// Whether there is nothing to say about the encoding of so much of that.
+    pub fn is_sound(&self, length: usize) -> bool {
+        self.decoder.is_sound(self.position(), &self.at_hand()[..length])
+    }
+
     /// Whether more, or the end, comes in that time.
     pub fn is_ready_within(&self, patience: Duration) -> bool {
         self.has_ended || self.pipe.as_ref().is_none_or(|pipe| pipe.borrow_mut().is_ready(patience))

@@ -138,6 +138,10 @@ fn loses_time(draft: &Draft, adapter: &AdapterPlan) -> Option<(String, &'static 
     let has_time = target.declared.as_ref().is_some_and(|declared| declared.time.is_some())
         || adapter.shape.as_ref().is_none_or(|shape| fields.iter().any(|field| shape.position(field).is_some()));
     match config.clock {
+        Clock::Event if !has_time && target.table_key().is_some() && config.reorders() => Some((
+            "these rows have no time, so they overtake the events that wait for `lateness`".to_owned(),
+            "give the table a time field, and select it",
+        )),
         _ if !target.is_read_as_stream() => None,
         Clock::Event if !has_time => Some((
             format!("the rules use time, and these rows have no `{}`", fields[fields.len() - 1]),

@@ -128,9 +128,12 @@ impl TimeReader {
         self.read_count(value).map_or_else(|| self.read_both(value).map(|(first, _)| first), Ok)
     }
 
-    /// The time, if the value is a whole number of a unit that is known.
+    /// The time, if the value is one, or a whole number of a unit that is known.
     #[inline(always)]
     pub(crate) fn read_count(&self, value: &Value) -> Option<Timestamp> {
+        if let Value::Timestamp(time) = value {
+            return Some(*time);
+        }
         let (Value::Int(_), Some(unit), None) = (value, self.unit, &self.format) else { return None };
         unit.micros(value).and_then(Timestamp::from_micros)
     }

@@ -1,5 +1,6 @@
 //! The engine through its public API. One program, so that it is linked once.
 
+mod adapters;
 mod api;
 mod budget;
 mod causes;

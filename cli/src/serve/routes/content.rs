@@ -47,12 +47,30 @@ impl Content {
         MessageFormat::new(&self.options).map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))
     }
 
+    /// What to say of this body if none of it is accepted.
+    pub fn advice(&self, body: &[u8]) -> Option<&'static str> {
+        let is_json = self.options.pattern.is_none() && self.options.input_format.is_none();
+        match body.trim_ascii().first()? {
+            b'{' | b'[' => None,
+            _ if is_json => Some(
+                "a body is JSON, unless Content-Type (text/csv, text/xml), `input_format` or `pattern` says otherwise",
+            ),
+            _ => (!body.trim_ascii().contains(&b'\n'))
+                .then_some("the body is one line; curl's -d drops line breaks, and --data-binary keeps them"),
+        }
+    }
+
     /// The body as it was written, and its share of the memory that all bodies may take.
     pub fn unpack(&self, server: &Server, body: Vec<u8>) -> Reply<(Vec<u8>, Vec<OwnedSemaphorePermit>)> {
         let (mut bytes, mut shares, limit) = (Vec::new(), Vec::new(), server.limits.max_body);
         // A proxy may have unpacked it, and left the header.
-        if !self.is_gzipped || !body.starts_with(&[0x1f, 0x8b]) {
+        if !body.starts_with(&[0x1f, 0x8b]) {
             return Ok((body, shares));
+        } else if !self.is_gzipped {
+            return Err(Problem::new(
+                StatusCode::BAD_REQUEST,
+                "the body is gzipped, so send `Content-Encoding: gzip` with it",
+            ));
         }
         let mut unpacker = flate2::read::MultiGzDecoder::new(&body[..]);
         while bytes.len() <= limit {

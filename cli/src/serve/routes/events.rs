@@ -43,8 +43,10 @@ pub struct Typed {
 async fn take(server: Arc<Server>, content: Content, body: Body, event_type: Option<String>, action: Action) -> Answer {
     with_body(server, body, move |server, bytes| {
         let (engine, format, (bytes, _share)) = (&server.engine, content.format()?, content.unpack(server, bytes)?);
-        let receipt =
+        let advice = content.advice(&bytes);
+        let mut receipt =
             each_event(engine, &format, bytes, event_type.as_deref(), |name, record| action(engine, name, record))?;
+        receipt.warning = receipt.warning.or(advice.filter(|_| receipt.accepted == 0).map(str::to_owned));
         engine.flush().and_then(|()| engine.sync())?;
         Ok((
             if receipt.accepted == 0 && receipt.rejected > 0 { StatusCode::BAD_REQUEST } else { StatusCode::OK },

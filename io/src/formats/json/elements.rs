@@ -4,6 +4,7 @@
 //! itself, so its text is kept until the path is found.
 
 use std::io::{self, BufRead};
+use std::time::Duration;
 
 use anyhow::Result;
 use jiter::Jiter;
@@ -35,15 +36,21 @@ pub fn is_a_document(source: &mut Source, path: &str, seems_by_line: bool, limit
         return Ok(true);
     }
     // A pipe's first record is not held up for a second line unless that could matter.
-    let name = path.rsplit('.').next().unwrap_or(path).to_lowercase();
-    let may_have_list = String::from_utf8_lossy(line).to_lowercase().contains(&name);
-    while may_have_list && source.at_hand()[end..].trim_ascii().is_empty() {
+    let path = plain(path);
+    let name = path.rsplit('.').next().unwrap_or_default();
+    let may_have_list = String::from_utf8_lossy(line).to_lowercase().contains(name);
+    while source.at_hand()[end..].trim_ascii().is_empty() && (may_have_list || source.is_ready_within(Duration::ZERO)) {
         end = source.at_hand().len();
         if end > limit || !source.read_more()? {
             return Ok(true);
         }
     }
     Ok(false)
+}
+
+/// In lower case, and without the marks of jq and JSONPath.
+fn plain(path: &str) -> String {
+    path.strip_prefix("$.").unwrap_or(path).replace("[*]", "").replace("[]", "").trim_start_matches('.').to_lowercase()
 }
 
 /// With how many bytes of the path lead to it.
@@ -69,9 +76,16 @@ pub struct Elements {
 
 impl Elements {
     pub fn new(source: Source, path: &str, limit: usize) -> Self {
-        let path = path.strip_prefix("$.").unwrap_or(path).replace("[*]", "").replace("[]", "");
-        let path = path.trim_start_matches('.').to_lowercase();
-        Self { source, path, limit, line: 1, open: Vec::new(), text: Vec::new(), kept: None, has_warned: false }
+        Self {
+            source,
+            path: plain(path),
+            limit,
+            line: 1,
+            open: Vec::new(),
+            text: Vec::new(),
+            kept: None,
+            has_warned: false,
+        }
     }
 
     /// The next byte that is neither blank nor a separator.
@@ -91,7 +105,7 @@ impl Elements {
 
     fn pass(&mut self, length: usize) {
         let passed = &self.source.at_hand()[..length];
-        self.line += passed.iter().filter(|byte| **byte == b'\n').count() as u64;
+        self.line += memchr::memchr_iter(b'\n', passed).count() as u64;
         keep(&mut self.kept, passed, self.limit);
         self.source.consume(length);
     }
@@ -149,6 +163,15 @@ impl Elements {
     /// Tells whether there is one, which Ctrl-C may have cut short.
     fn read_record(&mut self, first: u8, record: &mut Event) -> io::Result<bool> {
         self.source.take_marks();
+        // Most records are sound and at hand, and need no search for their end.
+        let at_hand = self.source.at_hand();
+        if let Ok(length) = parse_record(&at_hand[..at_hand.len().min(self.limit)], record)
+            && self.source.is_sound(length)
+        {
+            (record.line, record.flaw, record.time) = (self.line, None, None);
+            self.pass(length);
+            return Ok(true);
+        }
         let (line, has_end) = (self.line, self.read_value(first)?);
         if !has_end {
             self.open.clear();

@@ -27,7 +27,8 @@ pub fn open(mut source: Source, start: &str, types: &Types) -> Result<Box<dyn Re
         types.note_use(&["--element"]);
         return Ok(Box::new(Elements::new(source, path, options.max_record)));
     }
-    long_list::advice(start, &source, &types.fields_read()).inspect(|advice| source.messages.warn(1, advice));
+    let advice = options.element.is_none().then(|| long_list::advice(start, &source, &types.fields_read()));
+    advice.flatten().inspect(|advice| source.messages.warn(1, advice));
     Ok(Box::new(JsonReader::new(source, start, options.max_record)))
 }
 

@@ -74,13 +74,16 @@ impl Layout for Combined {
         let parts = split(text).map_err(|flaw| format!("it is no line of an access log: {flaw}"))?;
         let time = self.time(parts[TIME])?;
         for (at, name) in self.wanted.iter().filter(|(at, _)| *at < ALWAYS_THERE || !is_absent(parts[*at])) {
-            let value = match parts[*at] {
-                _ if *at == TIME => time.into(),
-                part if is_absent(part) => Value::Null,
-                part if NUMBERS.contains(at) => part.parse::<i64>().ok().into(),
-                part => (&*unescape(part)).into(),
-            };
-            fields.push((name.clone(), value));
+            fields.push((name.clone(), Value::Null));
+            let last = fields.len() - 1;
+            match parts[*at] {
+                _ if *at == TIME => fields[last].1 = time.into(),
+                part if is_absent(part) => {}
+                part if NUMBERS.contains(at) => {
+                    fields[last].1 = Value::Int(part.bytes().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')))
+                }
+                part => fields[last].1 = (&*unescape(part)).into(),
+            }
         }
         Ok(())
     }
@@ -90,16 +93,22 @@ impl Layout for Combined {
     }
 }
 
+#[inline(always)]
 fn is_absent(part: &str) -> bool {
     matches!(part, "" | "-" | "\"\"" | "\"-\"")
 }
 
 /// The parts as written, in the order of `NAMES`.
 fn split(line: &str) -> Result<[&str; NAMES.len()], &'static str> {
+    const USUAL_TIME: usize = "10/Oct/2000:13:55:36 -0700".len();
     const NO_TIME: &str = "it has no [time] before a quoted request";
     // A user's name may hold anything but a bare quote.
-    let quote = memchr::memchr_iter(b'"', line.as_bytes()).find(|at| line[..*at].ends_with("] ")).ok_or(NO_TIME)?;
-    let bracket = memchr::memrchr(b'[', &line.as_bytes()[..quote]).ok_or(NO_TIME)?;
+    let quote =
+        memchr::memchr_iter(b'"', line.as_bytes()).find(|at| line.as_bytes()[..*at].ends_with(b"] ")).ok_or(NO_TIME)?;
+    let bracket = match quote.checked_sub(USUAL_TIME + 3) {
+        Some(at) if line.as_bytes()[at] == b'[' => at,
+        _ => line[..quote].rfind('[').ok_or(NO_TIME)?,
+    };
     let [host, client, ident, user] =
         split_head(line[..bracket].trim_ascii()).ok_or("it has no client and user before its time")?;
     let (request, rest) = quoted(&line[quote..])?;
@@ -117,6 +126,7 @@ fn split(line: &str) -> Result<[&str; NAMES.len()], &'static str> {
 }
 
 /// The first word, and the text from the next on.
+#[inline(always)]
 fn word(text: &str) -> (&str, &str) {
     let (word, rest) = text.split_at(text.bytes().position(|byte| byte.is_ascii_whitespace()).unwrap_or(text.len()));
     (word, rest.trim_ascii_start())
@@ -124,6 +134,9 @@ fn word(text: &str) -> (&str, &str) {
 
 /// The client may be a list, as `X-Forwarded-For` is, and the user may have spaces.
 fn split_head(head: &str) -> Option<[&str; 4]> {
+    if let Some(client) = head.strip_suffix(" - -").filter(|client| !client.bytes().any(|byte| byte == b' ')) {
+        return Some(["", client, "", ""]);
+    }
     let (first, rest) = word(head);
     let ((second, rest), dash) = (word(rest), || head.split_once(" - "));
     let Some((before, user)) = (second != "-").then(dash).flatten() else {
@@ -144,6 +157,7 @@ fn split_request(request: &str) -> [&str; 3] {
 }
 
 /// What the quotes at the start hold, and the text from the next word on. Old servers left inner quotes bare.
+#[inline(always)]
 fn quoted(text: &str) -> Result<(&str, &str), &'static str> {
     let (bytes, mut at) = (text.as_bytes(), 1);
     while let Some(next) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {

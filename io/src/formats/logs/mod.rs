@@ -41,7 +41,9 @@ pub trait Layout: Sized + 'static {
 fn parser_of(mut layout: impl Layout + Send) -> Option<LineParser> {
     Some(Box::new(move |line, record| {
         record.fields.clear();
-        let text = str::from_utf8(line).map(Entries::trim).ok().filter(|text| !text.trim().is_empty());
+        // A line that may be blank, or have marks to trim, is left to the reader.
+        let is_plain = line.first().is_some_and(u8::is_ascii_graphic) && !line.ends_with(b"\x1a");
+        let text = str::from_utf8(line).ok().filter(|_| is_plain);
         text.is_some_and(|text| layout.parse(text, &mut record.fields).is_ok())
     }))
 }

@@ -173,6 +173,18 @@ impl Intake {
         Ok(&mut to.items[index])
     }
 
+    /// As [`finish`](Self::finish), for an adapter: a time field that is not declared stays as it came. Gives the time.
+    pub fn finish_as_written(&mut self, start: usize, to: &mut Events) -> Result<i64, String> {
+        let place = self.mappings[0].time.filter(|_| self.layout.declared.is_none());
+        let written = place.map(|place| (start + place, to.values[start + place].clone()));
+        let time = self.finish(start, false, to)?.time;
+        if let Some((place, written)) = written {
+            to.values[place] = written;
+            self.mappings[0].complete(&mut to.values[start..]);
+        }
+        Ok(time)
+    }
+
     #[inline(never)]
     fn convert(&mut self, row: &mut [Value], needs_time: bool) -> Result<i64, String> {
         let mapping = &self.mappings[0];

@@ -118,7 +118,7 @@ impl Gate<'_> {
             (intakes.get(event_type).expect("a type gets its intake with its id"), &by_type[&event_type]);
         scratch.clear();
         intake.write(event, false, scratch)?;
-        let time = intake.finish(0, false, scratch)?.time;
+        let time = intake.finish_as_written(0, scratch)?;
         let (mut rows, mut warnings) = (Vec::new(), Vec::new());
         for (plan, adapter) in adaptation.adapters.iter().filter_map(|plan| Some((plan, plan.adapter()?))) {
             let (mut eval, limit) = (Eval::default(), self.entrance.most_rows);
