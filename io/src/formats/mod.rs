@@ -106,9 +106,8 @@ fn guess_table(source: Source, start: &str, input: &Input, types: &Types) -> Res
         None if error.is::<std::io::Error>() => error,
         None => anyhow!("{error}; {}", no_table::FOR_ANY_LOG),
     })?;
-    let advice = known.or_else(|| {
-        no_table::other_log(&names, start, types.fields_read().contains("line")).filter(|_| !input.has_telling_name())
-    });
+    let reads_line = types.session.options.input_format.is_none() && types.fields_read().contains("line");
+    let advice = known.or_else(|| no_table::other_log(&names, start, reads_line).filter(|_| !input.has_telling_name()));
     advice.inspect(|advice| messages.warn(1, advice));
     Ok(reader)
 }
