@@ -23,7 +23,7 @@ Figures = dict[str, Any]
 def build(sections: list[str]) -> None:
     varpulis = ROOT / "benches/peers/varpulis"
     targets = ["--bin", "drive", "--bin", "scaling"]
-    if {"budget", "file", "nexmark", "server", "kafka"} & set(sections):
+    if {"budget", "file", "logs", "nexmark", "server", "kafka"} & set(sections):
         targets += ["--bin", "lisep", "--features", "lisep-cli/kafka"]
     commands = [(ROOT, ["cargo", "build", "--release", *targets])]
     for peer in ["esper", "flink"] if "row_patterns" in sections else ["esper"]:

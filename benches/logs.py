@@ -10,7 +10,7 @@ from pathlib import Path
 from processes import LISEP, timed
 from tables import table
 
-LINES, DOCUMENT_BYTES, TURNS = 2_000_000, 1_000_000_000, 5
+LINES, DOCUMENT_BYTES, TURNS = 2_000_000, 1_000_000_000, 3
 START = 1_767_225_600
 AGENTS = [
     "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36",
@@ -22,6 +22,7 @@ BY_TIME = "SELECT status, COUNT(*) AS n FROM Request TUMBLE 36500 d GROUP BY sta
 BY_CENTURY = "1, century(strptime(column3, '[%d/%b/%Y:%H:%M:%S'))"
 DUCKDB = """
 import duckdb, json, sys
+duckdb.execute("SET enable_progress_bar = false")
 query = "SELECT column6, COUNT(*) FROM read_csv(?, delim=' ', header=false, quote='\\"') GROUP BY " + sys.argv[1]
 for status, n in duckdb.execute(query, sys.argv[2:]).fetchall():
     print(json.dumps({"status": status, "n": n}))
