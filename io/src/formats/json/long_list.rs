@@ -36,7 +36,7 @@ impl Survey {
     }
 
     fn object(&mut self, parser: &mut Jiter, outer: &str, depth: usize) -> JiterResult<()> {
-        let mut next = parser.next_object()?.map(str::to_owned);
+        let mut next = parser.next_object_bytes()?.map(name_of);
         while let Some(name) = next {
             self.names.extend((depth == 0).then(|| name.to_lowercase()));
             match parser.peek()? {
@@ -52,10 +52,15 @@ impl Survey {
                 }
                 other => parser.known_skip(other)?,
             }
-            next = parser.next_key()?.map(str::to_owned);
+            next = parser.next_key_bytes()?.map(name_of);
         }
         Ok(())
     }
+}
+
+/// Names are taken as bytes: with a second caller, the parser's reading of a name is no longer inlined for records.
+fn name_of(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 fn count(parser: &mut Jiter, list: &mut List) -> JiterResult<()> {
@@ -63,11 +68,11 @@ fn count(parser: &mut Jiter, list: &mut List) -> JiterResult<()> {
     while let Some(kind) = next {
         list.elements += usize::from(kind == Peek::Object);
         if kind == Peek::Object && list.elements == 1 {
-            let mut name = parser.known_object()?.map(str::to_lowercase);
+            let mut name = parser.next_object_bytes()?.map(name_of);
             while let Some(own) = name {
-                list.names.insert(own);
+                list.names.insert(own.to_lowercase());
                 parser.next_skip()?;
-                name = parser.next_key()?.map(str::to_lowercase);
+                name = parser.next_key_bytes()?.map(name_of);
             }
         } else {
             parser.known_skip(kind)?;
