@@ -26,6 +26,7 @@ fn headers_and_parameters_say_how_a_body_is_read() {
     assert_eq!(accepted("POST /v1/events?input_format=logfmt", &[], b"n=5 id=y"), 1);
     assert_eq!(accepted("POST /v1/events?pattern=(%3F%3Cn%3E.)(%3F%3Cid%3E.*)&continues=z", &[], b"6y\nz"), 1);
     assert_eq!(accepted("PUT /v1/tables/K/rows", &[csv], b"id\na\nb\n"), 2);
+    assert_eq!(accepted("PUT /v1/tables/K/rows", &[csv], br#"[{"id": "c"}, {"id": "d"}]"#), 2);
     let rows = server.expect(200, "GET /v1/statements/s1/rows", "");
     assert_eq!(rows.column("id"), json!(["1.10", "д", "x", null, "y", "y\nz"]));
     assert_eq!(rows.column("n"), json!([1.5, 2.0, 3.0, 4.0, 5.0, 6.0]));

@@ -17,6 +17,8 @@ const PIECE: u32 = 1 << 16;
 
 pub struct Content {
     options: Options,
+    /// Only `Content-Type` has named the format.
+    is_by_header: bool,
     is_gzipped: bool,
 }
 
@@ -34,17 +36,26 @@ impl Content {
             "application/xml" | "text/xml" => Some(InputFormat::Xml),
             _ => None,
         };
-        options.input_format = options.input_format.or(named.filter(|_| options.pattern.is_none()));
+        let is_by_header = options.input_format.is_none() && options.pattern.is_none() && named.is_some();
+        options.input_format = if is_by_header { named } else { options.input_format };
         // JSON has no such parameter.
         if options.pattern.is_some() || options.input_format.is_some_and(|format| format != InputFormat::Json) {
             options.encoding =
                 parts.find_map(|part| part.strip_prefix("charset=")).map(|name| name.trim_matches('"').to_owned());
         }
-        Ok(Self { options, is_gzipped: coding == "gzip" || coding == "x-gzip" })
+        Ok(Self { options, is_by_header, is_gzipped: coding == "gzip" || coding == "x-gzip" })
     }
 
-    pub fn format(&self) -> Reply<MessageFormat> {
-        MessageFormat::new(&self.options).map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))
+    /// JSON is read as that under any `Content-Type`, which clients have never had to get right.
+    pub fn format(&self, body: &[u8]) -> Reply<MessageFormat> {
+        let mut options = self.options.clone();
+        let mut marks = body.iter().filter(|byte| !byte.is_ascii_whitespace());
+        if self.is_by_header
+            && matches!((marks.next(), marks.next()), (Some(b'{'), _) | (Some(b'['), Some(b'{' | b']')))
+        {
+            (options.input_format, options.encoding) = (None, None);
+        }
+        MessageFormat::new(&options).map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))
     }
 
     /// What to say of this body if none of it is accepted.

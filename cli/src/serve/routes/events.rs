@@ -42,7 +42,8 @@ pub struct Typed {
 /// The answer waits for the events' rows too, so a client that reads next finds them.
 async fn take(server: Arc<Server>, content: Content, body: Body, event_type: Option<String>, action: Action) -> Answer {
     with_body(server, body, move |server, bytes| {
-        let (engine, format, (bytes, _share)) = (&server.engine, content.format()?, content.unpack(server, bytes)?);
+        let (bytes, _share) = content.unpack(server, bytes)?;
+        let (engine, format) = (&server.engine, content.format(&bytes)?);
         let advice = content.advice(&bytes);
         let mut receipt =
             each_event(engine, &format, bytes, event_type.as_deref(), |name, record| action(engine, name, record))?;
