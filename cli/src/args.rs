@@ -375,6 +375,12 @@ pub struct Settings {
     /// Reject a lone event that is further than this beyond the newest
     #[arg(long, value_name = "DURATION", help_heading = "Time")]
     pub max_skew: Option<String>,
+    /// Reject every event that is further than this ahead of the system's time
+    #[arg(long, value_name = "DURATION", help_heading = "Time")]
+    pub max_ahead: Option<String>,
+    /// Whether statements that use time skip a late event, or take it as if it had the clock's time [default: skip]
+    #[arg(long, value_parser = ["skip", "now"], help_heading = "Time")]
+    pub late: Option<String>,
     /// Let the clock run on at wall speed once input has paused this long
     #[arg(long, value_name = "DURATION", help_heading = "Time")]
     pub idle: Option<String>,

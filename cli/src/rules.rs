@@ -52,7 +52,7 @@ impl Setup {
             let _: Config = if server_sections.is_empty() { toml::from_str(&text) } else { table.clone().try_into() }
                 .map_err(mistake)?;
         }
-        let Settings { times, clock, lateness, max_skew, idle, .. } = settings;
+        let Settings { times, clock, lateness, late, max_skew, max_ahead, idle, .. } = settings;
         let flags = [
             ("time_field", &times.time),
             ("time_format", &times.time_format),
@@ -60,7 +60,9 @@ impl Setup {
             ("zone", &times.zone),
             ("clock", clock),
             ("lateness", lateness),
+            ("late", late),
             ("max_skew", max_skew),
+            ("max_ahead", max_ahead),
             ("idle", idle),
         ];
         for (key, value) in flags.into_iter().filter_map(|(key, value)| Some((key, value.as_deref()?))) {
@@ -71,9 +73,11 @@ impl Setup {
                 .map_err(|error| anyhow!("--{}: {}", key.replace('_', "-"), error.message()))?;
             table.extend(alone);
         }
+        let takes_late_as_now = table.get("late").and_then(toml::Value::as_str) == Some("now");
         let names_a_clock = table.contains_key("clock");
         let needs_event_clock =
-            ["lateness", "max_skew", "idle", "time_field"].iter().any(|key| table.contains_key(*key));
+            ["lateness", "max_skew", "max_ahead", "idle", "time_field"].iter().any(|key| table.contains_key(*key))
+                || takes_late_as_now;
         let names_causes = table.contains_key("track_causes");
         table.entry("clock").or_insert("event".into());
         let time_field = table.remove("time_field").and_then(|field| field.as_str().map(str::to_owned));

@@ -36,6 +36,17 @@ fn every_construct_survives_printing() {
 }
 
 #[test]
+fn alarms_and_calendars_survive_printing() {
+    assert_survives_printing(
+        "X = A(v > 1) PER a.b, tag-id, (NULL), LOWER(k) WITH n = COUNT(*), until = a OR b REPEAT EVERY 1 h UNTIL v < 1 IDLE 1 d
+          FOR 1 s HAVING n > 0 LAST INTERVAL '1' MINUTE; Y = A last; Z = A PER key FOR 1 s;
+        CREATE TABLE T (k INT, ts TIMESTAMP) TIME ts KEY k; CREATE CONTEXT c INITIATOR A TERMINATOR B KEY a.b;
+        EACH SEQ(A for, NOT (B b) FOR 1 s, !OR(C, D) WITHIN 1 h FOR 1 s) WHERE [a.`b c`, d] CONTEXT c KEY e.f IF FIRED(ns.X);
+        SELECT 1 FROM A TUMBLE INTERVAL '3 months' PER a, b OFFSET 1 month INCLUDING EMPTY, B HOP 2 WEEKS EVERY 1 d OFFSET 6 h",
+    );
+}
+
+#[test]
 fn sql_survives_printing() {
     assert_survives_printing(
         "INSERT INTO Limits (k, top) VALUES ('a', 1), ('b', -2.5); INSERT INTO T VALUES ([1], {'a': NULL});

@@ -15,6 +15,7 @@ use crate::observer::{Observer, Watch, as_io_error};
 use crate::options::{Checked, Options};
 use crate::sort::{Sorted, Sorter};
 use crate::types::Session;
+use crate::versions::Versions;
 
 const SPILLING: &str = "cannot sort the input in the temporary folder (TMPDIR); with --lateness it is not sorted";
 
@@ -48,11 +49,14 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
     session.has_other_inputs = !inputs.iter().all(|input| session.is_no_log(input));
     let session = &Rc::new(session);
     let mut feeder = Feeder { session, records: 0, unopened: inputs.len(), has_lost_one: false };
-    let is_table = |(_, input): &(usize, &Input)| session.is_for_a_table(input);
+    let sorts = options.sort.unwrap_or(uses_time);
+    // Rows that have times and come first wait for those in the engine's memory.
+    let is_sorted_in = |input: &Input| sorts && input.size().is_some() && session.is_for_a_timed_table(input);
+    let is_table = |(_, input): &(usize, &Input)| session.is_for_a_table(input) && !is_sorted_in(input);
     let (tables, mut others): (Vec<_>, Vec<_>) = inputs.iter().enumerate().partition(is_table);
     feeder.in_turn(&tables, false)?;
     let mut streams = Vec::new();
-    if options.sort.unwrap_or(uses_time) {
+    if sorts {
         let files: Vec<_> = others.extract_if(.., |(_, input)| input.size().is_some()).collect();
         streams.push(Stream::Sorted(Box::new(feeder.sort(&files, options.sort_memory)?)));
     } else if !uses_time {
@@ -134,7 +138,12 @@ impl Feeder<'_> {
         let mut newest = None;
         for (number, input) in inputs {
             let (mut events, mut record) = (self.open(input, *number)?, Event::default());
+            let mut versions = self.session.is_for_a_table(input).then(Versions::default);
             while self.next(&mut events, &mut record)? {
+                if let Some(warning) = versions.as_mut().and_then(|own| own.check(&record, self.session)) {
+                    self.session.watch.warn(&format!("{}:{}: {warning}", input.name, record.line));
+                    versions = None;
+                }
                 if should_rise && record.time.is_some() && record.time < newest {
                     should_rise = false;
                     let (name, field) = (&input.name, events.time_field.as_deref().unwrap_or("the time"));
@@ -175,7 +184,10 @@ impl Feeder<'_> {
             let mut record = Event::default();
             heads.extend(self.pull(&mut stream, &mut record)?.then_some((stream, record)));
         }
-        while let Some(oldest) = (0..heads.len()).min_by_key(|index| (heads[*index].1.time, heads[*index].1.input)) {
+        let session = self.session;
+        let turn =
+            |record: &Event| (record.time, !session.known.borrow()[record.event_type].is_timed_table(), record.input);
+        while let Some(oldest) = (0..heads.len()).min_by_key(|index| turn(&heads[*index].1)) {
             let (stream, record) = &mut heads[oldest];
             self.send(record)?;
             if !self.pull(stream, record)? {

@@ -35,6 +35,7 @@ mod sort;
 mod text;
 mod times;
 mod types;
+mod versions;
 mod write;
 
 pub use event::Event;

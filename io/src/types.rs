@@ -54,6 +54,10 @@ pub struct KnownType {
 }
 
 impl KnownType {
+    pub fn is_timed_table(&self) -> bool {
+        self.is_table && self.declared.as_ref().is_some_and(TypeInfo::declares_time)
+    }
+
     /// Whether it would matter if the field were left out of a file's record, which is never late.
     pub fn shows(&self, field: &str) -> bool {
         let leads_to = |outer: &str, inner: &str| {
@@ -106,6 +110,16 @@ impl Session {
         let mut made = self.adapted_to(name).peekable();
         self.is_table(name)
             || (made.peek().is_some() && !self.is_read(name) && made.all(|made| self.fills_a_table(made)))
+    }
+
+    /// It is a table with `TIME`, or adapters make rows of one of it.
+    fn fills_a_timed_table(&self, name: &str) -> bool {
+        self.engine.declared_type(name).is_some_and(|declared| declared.is_table() && declared.declares_time())
+            || self.adapted_to(name).any(|made| self.fills_a_timed_table(made))
+    }
+
+    pub fn is_for_a_timed_table(&self, input: &Input) -> bool {
+        self.default_type(input).is_some_and(|name| self.fills_a_timed_table(&name))
     }
 
     pub fn is_for_a_table(&self, input: &Input) -> bool {

@@ -57,8 +57,8 @@ pub use error::{Diagnostic, Error};
 #[cfg(feature = "store")]
 pub use journal::{Archive, Cursor, Entry, Feed, Storage, StorageStats, SubscriptionStats};
 pub use model::{
-    Cause, Clock, Config, Declaration, DeclarationKind, Listener, Notice, NoticeKind, OperandStats, OwnedRow, Row,
-    RowIter, Rows, Stage, StageStats, StatementId, StatementInfo, StatementStats, Stats, TypeInfo, listener,
+    Cause, Clock, Config, Declaration, DeclarationKind, Late, Listener, Notice, NoticeKind, OperandStats, OwnedRow,
+    Row, RowIter, Rows, Stage, StageStats, StatementId, StatementInfo, StatementStats, Stats, TypeInfo, listener,
 };
 pub use time::Timestamp;
 pub use value::{List, Record, Text, TimeReader, TimeUnit, Value};

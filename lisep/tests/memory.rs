@@ -10,7 +10,7 @@ static ALLOCATOR: PeakAlloc = PeakAlloc;
 
 const KEYS: u64 = 40_000;
 
-const SCRIPTS: [&str; 28] = [
+const SCRIPTS: [&str; 32] = [
     "SELECT n FROM A MATCH_RECOGNIZE (PARTITION BY k MEASURES FIRST(note) AS n PATTERN (S U+ E) WITHIN 1 d DEFINE U AS v <> PREV(v), E AS v < 0)",
     "SELECT n FROM A MATCH_RECOGNIZE (PARTITION BY n PATTERN ((X | Y)+ Z) DEFINE X AS v > 0, Z AS SUM(X.v) < LAST(Y.v) - 10)",
     "SELECT COUNT(*) OVER (PARTITION BY k RANGE 1 h PRECEDING), SUM(v) OVER (PARTITION BY k RANGE 1 d PRECEDING) FROM A",
@@ -37,6 +37,10 @@ const SCRIPTS: [&str; 28] = [
     "EACH SEQ(A a, B b) WHERE a.k = b.k WITHIN 1 d DO SELECT a.v",
     "CREATE CONTEXT Open INITIATOR A TERMINATOR C KEY k; EACH SEQ(A a, B) CONTEXT Open DO SELECT a.v",
     "Hot = A(v > 0) FOR 1 d PER k",
+    "Silent = A LAST 1 d HAVING COUNT(*) = 0 PER k",
+    "Busy = A LAST 1 d HAVING COUNT(*) > 9 AND AVG(v) > v PER n WITH most = MAX(note)",
+    "SELECT k, TIME_WEIGHTED_AVG(v) FROM A TUMBLE 1 d PER k INCLUDING EMPTY",
+    "EACH SEQ(A a, NOT B FOR 1 d) WHERE [k] DO SELECT a.v",
     "Stay = DCMPR(A, k, note) GAP 1 d",
     "Together = GCMPR(A, note, k) WITHIN 1 d",
 ];

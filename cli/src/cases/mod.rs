@@ -106,7 +106,8 @@ fn check(case: &Case, extra: &[String], file: &Path) -> Result<Vec<String>> {
     };
     let folder = tempfile::tempdir()?;
     let (rules, events) = (folder.path().join("rules.epl"), folder.path().join("events.jsonl"));
-    std::fs::write(&rules, &case.rules)?;
+    let beside = || read_text(&file.with_extension("epl")).context("it has no rules of its own");
+    std::fs::write(&rules, if case.rules.trim().is_empty() { beside()? } else { case.rules.clone() })?;
     std::fs::write(&events, &case.input)?;
     let beside_file = file.parent().filter(|parent| parent.is_dir()).unwrap_or(".".as_ref());
     let mut command = Command::new(std::env::current_exe()?);

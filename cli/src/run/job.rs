@@ -84,6 +84,10 @@ impl<'a> Job<'a> {
             stderr::warning(&format!("{} forgot {keys} in all; a larger --max-memory would keep them", own.id));
         }
         if !args.quiet {
+            let taken_as_now = stats.late - self.report.lock().skipped_as_late();
+            if taken_as_now > 0 {
+                stderr::note(&format!("{} came late, and got the clock's time", stderr::count(taken_as_now, "record")));
+            }
             let pending: u64 = stats.statements.iter().map(|statement| statement.pending).sum();
             if pending > 0 {
                 let absences = stderr::count(pending, "absence");

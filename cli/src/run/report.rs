@@ -81,10 +81,14 @@ impl Report {
         }
     }
 
+    pub fn skipped_as_late(&self) -> u64 {
+        self.late.count
+    }
+
     /// Sums up what was not processed.
     pub fn close(&mut self) -> Result<Outcome> {
         let listing = if self.rejects.is_some() { "they are in the rejects file" } else { "--rejects FILE lists them" };
-        let later = "a larger --lateness would take them; without it, `run` sorts files";
+        let later = "a larger --lateness would take them in order, and --late now at once; without --lateness, `run` sorts files";
         let tallies = [
             (&self.rejected, "record", "rejected", listing),
             (&self.skewed, "record", "rejected as too far ahead", "a larger --max-skew would take them"),

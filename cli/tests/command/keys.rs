@@ -36,6 +36,8 @@ fn rules_that_keep_to_the_key_pass() {
         "WITH w (id, n) AS (SELECT k, n FROM A UNION ALL SELECT k, m FROM B) SELECT SUM(n) FROM w LAST 3 PER id",
         "CREATE TABLE S (k TEXT) KEY k; INSERT INTO S SELECT k FROM B; SELECT n FROM A WHERE k IN (SELECT k FROM S)",
         "S = DCMPR(A, k, place); P = PCMPR(S) GAP 1 h",
+        "X = A LAST 1 h HAVING COUNT(*) = 0 PER k; EACH SEQ(X(active), NOT B FOR 1 h) WHERE [k]; SELECT FIRED(X) FROM A",
+        "SELECT k, TIME_WEIGHTED_AVG(n) FROM A TUMBLE 1 month PER k INCLUDING EMPTY",
     ] {
         check(rules).expect(0, &[]);
     }
@@ -62,6 +64,7 @@ fn a_refusal_names_the_clause_and_the_way_out() {
         ("CREATE CONTEXT c INITIATOR S TERMINATOR E; EACH AND(A, B) WHERE [k] CONTEXT c", "this context"),
         ("INSERT INTO D SELECT site AS k FROM A; SELECT COUNT(*) FROM D LAST 3 PER k", "this window"),
         ("Hot = A(n > 1) FOR 1 s", "this episode"),
+        ("X = A(n > 1) FOR 1 s PER k; SELECT k, FIRED(X) FROM A TUMBLE 1 s GROUP BY k", "this FIRED, at a deadline,"),
         ("EACH SEQ(A a, B) WHERE [k] WITHIN 5 s DO SELECT a.n AS k ONCE PER k WITHIN 1 h", "this ONCE"),
         (
             "SELECT a.n FROM A a LAST 3 s CROSS JOIN B b LAST 3 s LEFT JOIN C c LAST 3 s ON c.k = b.k AND c.k = a.k",

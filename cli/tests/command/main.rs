@@ -12,6 +12,7 @@ mod manual;
 mod output;
 mod snapshots;
 mod streams;
+mod tables;
 mod warnings;
 mod workflow;
 mod xml;
@@ -99,7 +100,7 @@ impl Done {
 #[test]
 fn the_conformance_cases_pass_under_every_setting() {
     for flags in ["", "--threads 0", "--threads 4 --chunk 1", "--threads auto"] {
-        lisep(&["test", "cases", "--with", flags], "").expect(0, &[]);
+        lisep(&["test", "cases", &format!("{ROOT}/examples"), "--with", flags], "").expect(0, &[]);
     }
 }
 

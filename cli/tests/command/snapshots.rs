@@ -40,7 +40,7 @@ fn parse(text: &str) -> Option<Case> {
         flags.iter().position(|own| *own == format!("--{}", name.replace('_', "-"))).map(|at| &flags[at + 1])
     };
     let mut settings = toml::Table::from_iter([("clock".to_owned(), "event".into())]);
-    for key in ["lateness", "max_skew", "zone", "time_format", "time_unit"] {
+    for key in ["lateness", "late", "max_skew", "max_ahead", "zone", "time_format", "time_unit"] {
         settings.extend(flag(key).map(|value| (key.to_owned(), value.as_str().into())));
     }
     let config = settings.try_into::<Config>().unwrap().accept_any_action(true).track_causes(true);

@@ -52,6 +52,22 @@ impl Name {
     }
 }
 
+/// A field in a `KEY` or a `[…]` list, or a path into one.
+#[derive(Debug, Clone, PartialEq)]
+pub struct KeyPath {
+    pub names: Vec<Name>,
+    /// All of them, with dots between.
+    pub dotted: Name,
+}
+
+impl KeyPath {
+    /// There must be at least one.
+    pub fn of(names: Vec<Name>) -> Self {
+        let text = Vec::from_iter(names.iter().map(|name| &*name.text)).join(".");
+        Self { dotted: Name { text, span: names[0].span.to(names[names.len() - 1].span) }, names }
+    }
+}
+
 /// A text literal that stands for a date or a time of day.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Date {
@@ -63,6 +79,28 @@ pub struct Date {
 pub struct Duration {
     pub micros: i64,
     pub span: Span,
+}
+
+/// The length of a period, which a calendar may decide.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Period {
+    Fixed(Duration),
+    Calendar(i64, CalendarUnit, Span),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CalendarUnit {
+    Week,
+    Month,
+    Year,
+}
+
+impl Period {
+    pub fn span(self) -> Span {
+        match self {
+            Self::Fixed(Duration { span, .. }) | Self::Calendar(.., span) => span,
+        }
+    }
 }
 
 /// The units that durations print in, largest first, in microseconds.
@@ -86,7 +124,7 @@ pub struct TypeDeclaration {
     pub name: Name,
     pub fields: Vec<(Name, Type)>,
     pub time: Option<Expr>,
-    pub key: Vec<Name>,
+    pub key: Vec<KeyPath>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -95,7 +133,7 @@ pub struct Context {
     pub initiator: Trigger,
     pub terminator: Terminator,
     pub discard: bool,
-    pub key: Vec<Name>,
+    pub key: Vec<KeyPath>,
     pub attributes: Vec<(Name, Expr)>,
 }
 

@@ -1,4 +1,4 @@
-use super::{Call, Date, Duration, Expr, Name, Once, Projection};
+use super::{Call, Date, Duration, Expr, KeyPath, Name, Once, Projection};
 use crate::Span;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -25,8 +25,22 @@ pub struct Definition {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Defined {
     Pattern(Box<Pattern>),
-    Episode { trigger: Trigger, lasting: Duration, per: Vec<Name> },
-    Rfid(Rfid),
+    Episode(Box<Episode>),
+    Rfid(Box<Rfid>),
+}
+
+/// It has a `window`, `lasting`, or both.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Episode {
+    pub trigger: Trigger,
+    /// `LAST` and `HAVING`.
+    pub window: Option<(Duration, Expr)>,
+    pub lasting: Option<Duration>,
+    pub per: Vec<Expr>,
+    pub idle: Option<Duration>,
+    pub until: Option<Expr>,
+    pub repeat: Option<Duration>,
+    pub with: Vec<(Name, Expr)>,
 }
 
 /// `Type [(cond)]`
@@ -57,10 +71,10 @@ pub struct Pattern {
     /// The pattern's policy and `WITHIN` are its outermost node's.
     pub root: Node,
     /// The `[…]` lists.
-    pub equivalences: Vec<Name>,
+    pub equivalences: Vec<KeyPath>,
     pub conditions: Vec<Expr>,
     pub context: Option<Name>,
-    pub key: Vec<Name>,
+    pub key: Vec<KeyPath>,
     pub mode: Option<(Mode, Span)>,
     pub interval: Option<Interval>,
     pub at: Option<Date>,
@@ -108,6 +122,8 @@ pub struct Node {
     pub negated: bool,
     pub policy: Policy,
     pub within: Option<Duration>,
+    /// As in `NOT x FOR d`.
+    pub lasting: Option<Duration>,
     pub span: Span,
 }
 

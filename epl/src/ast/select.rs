@@ -1,4 +1,4 @@
-use super::{Date, Duration, Expr, Name, Over, Recognition};
+use super::{Date, Duration, Expr, Name, Over, Period, Recognition};
 use crate::Span;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -112,7 +112,9 @@ pub struct Window {
     pub kind: WindowKind,
     pub per: Vec<Expr>,
     pub idle: Option<Duration>,
+    pub offset: Option<Period>,
     pub excluding_current: bool,
+    pub including_empty: bool,
     pub span: Span,
 }
 
@@ -122,8 +124,8 @@ pub enum WindowKind {
     When { size: u64, from: Option<Date>, until: Option<Date>, using: Option<Expr> },
     LastCount(u64),
     LastTime(Duration),
-    Tumble(Duration),
-    Hop { length: Duration, every: Duration },
+    Tumble(Period),
+    Hop { length: Period, every: Period },
     Session(Duration),
 }
 

@@ -26,7 +26,7 @@ const FOREIGN: &[(&str, &str, &str)] = &[
         "write a LEFT JOIN each way, with `IS NULL` on the second, and UNION ALL between them",
     ),
     ("NATURAL JOIN|LEFT|INNER", "NATURAL JOIN", "write `JOIN … ON a.key = b.key`"),
-    ("ASOF JOIN|LEFT", "ASOF JOIN", "keep the latest row per key in a table, or join `LAST 1 PER key`"),
+    ("ASOF JOIN|LEFT", "ASOF JOIN", "join a table that is declared with `KEY key TIME ts`"),
     ("SEMI|ANTI JOIN", "a SEMI or ANTI JOIN", "write `WHERE [NOT] EXISTS (SELECT … FROM Table …)`"),
     ("USING (", "JOIN … USING", "write `ON a.key = b.key`"),
     (
@@ -86,7 +86,12 @@ const FOREIGN: &[(&str, &str, &str)] = &[
     ("FROM|JOIN TABLE (", "a table function", AS_WINDOW),
     ("FROM TUMBLE|HOP|SESSION|CUMULATE (", "a table function", AS_WINDOW),
     ("WINDOW TUMBLING|HOPPING|SESSION (", "this WINDOW clause", AS_WINDOW),
-    ("FOR SYSTEM_TIME", "FOR SYSTEM_TIME AS OF", "leave it out: a join reads a table as it stands at each event"),
+    (
+        "FOR SYSTEM_TIME",
+        "FOR SYSTEM_TIME AS OF",
+        "leave it out: a join reads a table as it stands at each event, and `CREATE TABLE … TIME ts` gives its rows their times",
+    ),
+    (") FOR _", "FOR after a pattern", "write it inside, after the absence: `SEQ(A, NOT B FOR 5 min)`"),
     ("EMIT CHANGES|FINAL", "EMIT", "leave it out: rows come as they are made, and a TUMBLE's at its end"),
     ("WITHIN _ _ ON", "JOIN … WITHIN", "give each source its window: `FROM A a LAST 1 h JOIN B b LAST 1 h ON …`"),
     (
@@ -170,6 +175,7 @@ const LOOK_BACK: usize = 5;
 pub fn improve(mistake: Diagnostic, source: &str, start: usize, parses: impl Fn(&str) -> bool) -> Diagnostic {
     let at = mistake.span.start;
     if mistake.message.contains("limit")
+        || mistake.message.contains("duration")
         || mistake.help.as_deref().is_some_and(|help| help.contains("PATTERN"))
         || at < start
         || !source.is_char_boundary(at)

@@ -38,9 +38,11 @@ fn event(input: Input<'_>) -> Parsed<'_, TypeDeclaration> {
 }
 
 fn table(input: Input<'_>) -> Parsed<'_, TypeDeclaration> {
-    (name_and_fields, expect("`KEY`", clause("KEY", list("a field", hyphenated_name))))
-        .map(|((name, fields), key)| TypeDeclaration { name, fields, time: None, key })
-        .parse(input)
+    let time = || opt(clause("TIME", required_expression));
+    let (rest, ((name, fields), early, key)) =
+        (name_and_fields, time(), expect("`KEY`", clause("KEY", list("a field", key_path)))).parse(input)?;
+    let (rest, time) = if early.is_some() { (rest, early) } else { time().parse(rest)? };
+    Ok((rest, TypeDeclaration { name, fields, time, key }))
 }
 
 fn context(input: Input<'_>) -> Parsed<'_, Context> {
@@ -51,7 +53,7 @@ fn context(input: Input<'_>) -> Parsed<'_, Context> {
     let terminator = alt((after.map(Terminator::After), event.map(Terminator::Event)));
     let (rest, terminator) = expect("`TERMINATOR`", clause("TERMINATOR", terminator)).parse(rest)?;
     let (rest, discard) = opt(|i| choice(&[("DISCARD", true), ("DEFERRED", false)], i)).parse(rest)?;
-    let (rest, key) = opt(clause("KEY", list("a field", hyphenated_name))).parse(rest)?;
+    let (rest, key) = opt(clause("KEY", list("a field", key_path))).parse(rest)?;
     let attribute =
         |input| (hyphenated_name, preceded(expect("`=`", symbol("=")), expect("a value", sum))).parse(input);
     let (rest, attributes) = opt(clause("WITH", list("an attribute", attribute))).parse(rest)?;

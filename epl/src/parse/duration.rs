@@ -6,11 +6,11 @@ use nom::combinator::{eof, opt, peek};
 use nom::multi::many1;
 use nom::sequence::{preceded, terminated};
 
-use super::error::{blank, expect, fail};
+use super::error::{blank, expect, fail, no_match};
 use super::token::*;
 use super::{Input, Parsed};
 use crate::Diagnostic;
-use crate::ast::{Duration, UNITS};
+use crate::ast::{CalendarUnit, Duration, Period, UNITS};
 
 /// A thousand years: adding it to any timestamp is far from overflow.
 const LONGEST: i64 = 365_000 * UNITS[0].1;
@@ -28,9 +28,49 @@ pub fn required_duration(input: Input<'_>) -> Parsed<'_, Duration> {
     if let (rest, Some(duration)) = opt(duration).parse(input)? {
         return Ok((rest, duration));
     }
-    let (_, (digits, span)) = expect("a duration, such as `10 s`", number).parse(input)?;
+    let (rest, (digits, span)) = expect("a duration, such as `10 s`", number).parse(input)?;
+    if let Ok((_, (_, unit))) = spanned(calendar_unit).parse(rest) {
+        let help = "only TUMBLE and HOP go by the calendar; here count days, as in `7 d`";
+        return fail(Diagnostic::error(span.to(unit), "this duration cannot be in weeks, months or years").help(help));
+    }
     let help = format!("write `{digits} s`, or use `ms`, `min`, `h` or `d`");
     fail(Diagnostic::error(span, "a duration needs a unit").help(help))
+}
+
+pub fn required_period(input: Input<'_>) -> Parsed<'_, Period> {
+    let (rest, Some(((count, unit), span))) = opt(spanned(calendar_period)).parse(input)? else {
+        return required_duration.map(Period::Fixed).parse(input);
+    };
+    let most = match unit {
+        CalendarUnit::Week => 52_000,
+        CalendarUnit::Month => 12_000,
+        CalendarUnit::Year => 1000,
+    };
+    match count.trim().parse().ok().filter(|count| (1..=most).contains(count)) {
+        Some(count) => Ok((rest, Period::Calendar(count, unit, span))),
+        None => fail(Diagnostic::error(
+            span,
+            "a duration in weeks, months or years is a whole number, from 1 up to the limit of 1,000 years",
+        )),
+    }
+}
+
+fn calendar_period(input: Input<'_>) -> Parsed<'_, (String, CalendarUnit)> {
+    let digits = |i| number.map(|(digits, _)| digits.to_string()).parse(i);
+    let in_quotes = |i| {
+        let (rest, (inner, _)) = text(i)?;
+        let (count, word) = inner.trim().split_once(' ').unwrap_or_default();
+        let found = terminated(calendar_unit, eof).parse(Input::from(word));
+        found.map(|(_, unit)| (rest, (count.to_owned(), unit))).or_else(|_| no_match(i))
+    };
+    let interval =
+        preceded(keyword("INTERVAL"), alt(((alt((digits, text.map(|(own, _)| own))), calendar_unit), in_quotes)));
+    alt(((digits, calendar_unit), interval)).parse(input)
+}
+
+fn calendar_unit(input: Input<'_>) -> Parsed<'_, CalendarUnit> {
+    use CalendarUnit::*;
+    choice(&[("week weeks", Week), ("month months", Month), ("year years", Year)], input)
 }
 
 fn unit(input: Input<'_>) -> Parsed<'_, i64> {

@@ -42,6 +42,15 @@ pub fn expect<'a, T>(
     }
 }
 
+/// Fills a clause's place, which must still be empty.
+pub fn set<'a, T>(place: &mut Option<T>, word: Span, parsed: Parsed<'a, T>) -> Parsed<'a, ()> {
+    let (rest, value) = parsed?;
+    match place.replace(value) {
+        Some(_) => fail(Diagnostic::error(word, "this clause is given twice")),
+        None => Ok((rest, ())),
+    }
+}
+
 /// Runs `parser` one level deeper, within the limit that keeps recursion off the end of the stack.
 pub fn nested<'a, T>(mut input: Input<'a>, parser: impl FnOnce(Input<'a>) -> Parsed<'a, T>) -> Parsed<'a, T> {
     if input.extra.depth >= MAX_NESTING {
@@ -83,12 +92,15 @@ pub fn with_help(fault: Err<Fault>, help: &str) -> Err<Fault> {
 const KEYWORDS: &str = "SELECT INSERT CREATE EVENT TABLE FROM WHERE FILTER BATCH WHEN LAST TUMBLE HOP SESSION EVERY \
     GROUP HAVING ORDER LIMIT ONCE WITHIN INNER_JOIN LEFT_JOIN CROSS_JOIN EXPIRES_ON STARTING_FROM ENDING_ON USING \
     ASCENDING DESCENDING EXCLUDING CONTEXT INTERVAL CONSUME CAPACITY INITIATOR TERMINATOR HIERARCHY TIMESTAMP FLOAT \
-    QUALIFY PARTITION PRECEDING FOLLOWING UNBOUNDED MEASURES PATTERN SUBSET DEFINE";
+    QUALIFY PARTITION PRECEDING FOLLOWING UNBOUNDED MEASURES PATTERN SUBSET DEFINE INCLUDING REPEAT UNTIL";
 
 fn likely_fix(found: &str, expected: &str) -> Option<String> {
     match nearest(found, KEYWORDS.split_whitespace()) {
-        _ if ["m", "w", "us", "hr", "hrs", "week", "weeks"].contains(&found) => {
+        _ if ["m", "w", "us", "hr", "hrs"].contains(&found) => {
             Some("the units of time are `ms`, `s`, `min`, `h` and `d`".to_owned())
+        }
+        _ if ["week", "weeks", "month", "months", "year", "years"].contains(&found) => {
+            Some("only TUMBLE and HOP go by the calendar; elsewhere count days, as in `7 d`".to_owned())
         }
         Some(keyword) if !keyword.eq_ignore_ascii_case(found) => Some(format!("did you mean `{keyword}`?")),
         Some(keyword) if expected.contains(';') => {

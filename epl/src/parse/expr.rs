@@ -11,7 +11,7 @@ use super::atom::{atom, value_type};
 use super::error::{blank, expect, fail, nested, no_match};
 use super::token::*;
 use super::{Input, Parsed, expression, required_expression, subquery};
-use crate::ast::{Expr, ExprKind, Name, Operator, Select};
+use crate::ast::{Expr, ExprKind, KeyPath, Operator, Select};
 use crate::{Diagnostic, Span};
 
 /// A chain such as `a + b + …` nests without parentheses, and everything that walks the tree recurses.
@@ -35,8 +35,8 @@ fn conjunction(input: Input<'_>) -> Parsed<'_, Expr> {
 }
 
 /// A pattern's `[a, b]`, which unlike a list is compared with nothing.
-pub fn equivalences(input: Input<'_>) -> Parsed<'_, Vec<Name>> {
-    let fields = delimited(symbol("["), separated_list1(symbol(","), hyphenated_name), symbol("]"));
+pub fn equivalences(input: Input<'_>) -> Parsed<'_, Vec<KeyPath>> {
+    let fields = delimited(symbol("["), separated_list1(symbol(","), key_path), symbol("]"));
     let goes_on = alt((preceded(blank, one_of("=<>![")).map(drop), any_keyword("IN IS NOT").map(drop)));
     terminated(fields, not(goes_on)).parse(input)
 }

@@ -7,6 +7,7 @@ mod advice;
 mod atom;
 mod declaration;
 mod duration;
+mod episode;
 mod error;
 mod expr;
 mod over;

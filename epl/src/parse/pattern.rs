@@ -8,13 +8,14 @@ use nom::sequence::{delimited, preceded, terminated};
 
 use super::atom::call;
 use super::duration::required_duration;
-use super::error::{expect, fail, nested};
+use super::episode::episode;
+use super::error::{expect, fail, nested, set};
 use super::expr::{and_sign, equivalences};
 use super::select::{once, projection};
 use super::token::*;
 use super::{Input, Parsed, required_expression};
+use crate::Diagnostic;
 use crate::ast::*;
-use crate::{Diagnostic, Span};
 
 /// Words that start a clause after a pattern's outermost node.
 pub const PATTERN_CLAUSES: &str = "WHERE CONTEXT KEY MODE WITHIN INTERVAL AT IF DO ONCE USE CONSUME CAPACITY FOR";
@@ -39,11 +40,13 @@ pub fn definition(input: Input<'_>) -> Parsed<'_, Definition> {
         return fail(Diagnostic::error(span, "a name cannot hold a space").help(help));
     }
     let (rest, name) = terminated(type_name, symbol("=")).parse(input)?;
-    let per = opt(preceded(keyword("PER"), list("a field", hyphenated_name))).map(Option::unwrap_or_default);
-    let episode = (preceded(not(combinator), trigger), keyword("FOR"), required_duration, per);
+    let episode = |input| {
+        let (rest, trigger) = preceded(not(combinator), trigger).parse(input)?;
+        episode(rest, trigger, || (pattern, boundary).parse(input).is_ok())
+    };
     let (rest, body) = alt((
-        rfid.map(Defined::Rfid),
-        episode.map(|(trigger, _, lasting, per)| Defined::Episode { trigger, lasting, per }),
+        rfid.map(|rfid| Defined::Rfid(Box::new(rfid))),
+        episode.map(|episode| Defined::Episode(Box::new(episode))),
         pattern.map(|pattern| Defined::Pattern(Box::new(pattern))),
     ))
     .parse(rest)?;
@@ -83,7 +86,7 @@ fn combinator(input: Input<'_>) -> Parsed<'_, Combinator> {
 fn operand(input: Input<'_>, is_outermost: bool) -> Parsed<'_, Operand> {
     let braces = delimited(symbol("{"), count, expect("`,}`, as in `{3,}`", (symbol(","), symbol("}"))));
     let clauses = if is_outermost { PATTERN_CLAUSES } else { "WITHIN" };
-    let alias = preceded((not(any_keyword(clauses)), opt(keyword("AS"))), name);
+    let alias = preceded((not(any_keyword(clauses)), not((keyword("FOR"), amount)), opt(keyword("AS"))), name);
     (trigger, opt(alt((symbol("+").map(|_| 1), braces))), opt(alias))
         .map(|(trigger, at_least, alias)| Operand { trigger, at_least, alias })
         .parse(input)
@@ -96,7 +99,7 @@ fn bare_node(input: Input<'_>, is_outermost: bool) -> Parsed<'_, Node> {
         (|i| operand(i, is_outermost)).map(NodeKind::Operand),
     ));
     spanned(kind)
-        .map(|(kind, span)| Node { kind, negated: false, policy: Policy::default(), within: None, span })
+        .map(|(kind, span)| Node { kind, negated: false, policy: Policy::default(), within: None, lasting: None, span })
         .parse(input)
 }
 
@@ -108,19 +111,14 @@ fn part(input: Input<'_>) -> Parsed<'_, Node> {
         None => plain(rest)?,
     };
     node.negated = negation.is_some();
-    while let (after, Some(())) = opt(|i| node_clause(i, &mut node)).parse(rest)? {
+    let clause = |input, node: &mut Node| match keyword("FOR").parse(input) {
+        Ok((rest, word)) => set(&mut node.lasting, word, required_duration(rest)),
+        Err(_) => node_clause(input, node),
+    };
+    while let (after, Some(())) = opt(|i| clause(i, &mut node)).parse(rest)? {
         rest = after;
     }
     Ok((rest, node))
-}
-
-/// Fills a clause's place, which must still be empty.
-fn set<'a, T>(place: &mut Option<T>, word: Span, parsed: Parsed<'a, T>) -> Parsed<'a, ()> {
-    let (rest, value) = parsed?;
-    match place.replace(value) {
-        Some(_) => fail(Diagnostic::error(word, "this clause is given twice")),
-        None => Ok((rest, ())),
-    }
 }
 
 fn node_clause<'a>(input: Input<'a>, node: &mut Node) -> Parsed<'a, ()> {
@@ -165,7 +163,7 @@ fn pattern_clause<'a>(input: Input<'a>, pattern: &mut Pattern) -> Parsed<'a, ()>
     } else if word.is("CONTEXT") {
         set(&mut pattern.context, span, context_name(rest, PATTERN_CLAUSES))
     } else if word.is("KEY") {
-        list("a field", hyphenated_name).map(|fields| pattern.key.extend(fields)).parse(rest)
+        list("a field", key_path).map(|fields| pattern.key.extend(fields)).parse(rest)
     } else if word.is("MODE") {
         let modes = [("IMMEDIATE", Mode::Immediate), ("DEFERRED", Mode::Deferred)];
         set(&mut pattern.mode, span, expect("`IMMEDIATE` or `DEFERRED`", spanned(|i| choice(&modes, i))).parse(rest))

@@ -6,8 +6,8 @@ use nom::combinator::{not, opt, peek};
 use nom::multi::{many0, separated_list1};
 use nom::sequence::{delimited, preceded, terminated};
 
-use super::duration::{duration, required_duration};
-use super::error::{expect, fail};
+use super::duration::{duration, required_duration, required_period};
+use super::error::{expect, fail, no_match, set};
 use super::expr::sum;
 use super::token::*;
 use super::{Input, Parsed, required_expression, row_pattern, subquery};
@@ -133,17 +133,37 @@ fn after_origin(input: Input<'_>, event_type: Name, origin: Origin) -> Parsed<'_
 }
 
 fn window(input: Input<'_>) -> Parsed<'_, Window> {
-    let per =
-        preceded(keyword("PER"), (required_expression, many0(another_key), opt(clause("IDLE", required_duration))));
-    let excluding = preceded(keyword("EXCLUDING"), expect("`CURRENT`", keyword("CURRENT")));
-    let (rest, ((kind, per, excluding), span)) = spanned((window_kind, opt(per), opt(excluding))).parse(input)?;
+    let (mut rest, (kind, mut span)) = spanned(window_kind).parse(input)?;
+    let (mut per, mut offset, mut excluding, mut including) = (None, None, None, None);
+    let mut clause = |input| {
+        let (rest, word) = preceded(peek(any_keyword("PER OFFSET EXCLUDING INCLUDING")), name).parse(input)?;
+        let mut keys = (required_expression, many0(another_key), opt(clause("IDLE", required_duration)));
+        match word.text.to_uppercase().as_str() {
+            "PER" => set(&mut per, word.span, keys.parse(rest)),
+            "EXCLUDING" => set(&mut excluding, word.span, expect("`CURRENT`", keyword("CURRENT")).parse(rest)),
+            "INCLUDING" => set(&mut including, word.span, expect("`EMPTY`", keyword("EMPTY")).parse(rest)),
+            _ if matches!(kind, WindowKind::Tumble(_) | WindowKind::Hop { .. }) => {
+                set(&mut offset, word.span, required_period(rest))
+            }
+            _ => no_match(input),
+        }
+    };
+    while let (after, Some(((), more))) = opt(spanned(&mut clause)).parse(rest)? {
+        (rest, span) = (after, span.to(more));
+    }
     let (per, idle) = per.map_or((Vec::new(), None), |(first, more, idle)| ([vec![first], more].concat(), idle));
-    Ok((rest, Window { kind, per, idle, excluding_current: excluding.is_some(), span }))
+    let (excluding_current, including_empty) = (excluding.is_some(), including.is_some());
+    Ok((rest, Window { kind, per, idle, offset, excluding_current, including_empty, span }))
 }
 
 /// After `PER k,` a name starts the next source if an alias or a window follows it.
 fn another_key(input: Input<'_>) -> Parsed<'_, Expr> {
-    let implicit_alias = preceded(not(any_keyword("IDLE EXCLUDING AND OR NOT IS IN LIKE REGEXP BETWEEN")), alias);
+    let goes_on = alt((
+        any_keyword("IDLE EXCLUDING AND OR NOT IS IN LIKE REGEXP BETWEEN"),
+        keywords("INCLUDING", "EMPTY"),
+        terminated(keyword("OFFSET"), amount),
+    ));
+    let implicit_alias = preceded(not(goes_on), alias);
     let follower = alt((any_keyword("BATCH WHEN LAST TUMBLE HOP SESSION").map(drop), implicit_alias.map(drop)));
     let of_a_type = (not(any_keyword("CASE NOT")), type_name, peek(follower)).map(drop);
     let next_source =
@@ -152,12 +172,12 @@ fn another_key(input: Input<'_>) -> Parsed<'_, Expr> {
 }
 
 fn window_kind(input: Input<'_>) -> Parsed<'_, WindowKind> {
-    let hop = (required_duration, expect("`EVERY`", keyword("EVERY")), required_duration);
+    let hop = (required_period, expect("`EVERY`", keyword("EVERY")), required_period);
     alt((
         preceded(keyword("BATCH"), count).map(WindowKind::Batch),
         preceded(keyword("WHEN"), when),
         preceded(keyword("LAST"), alt((duration.map(WindowKind::LastTime), count.map(WindowKind::LastCount)))),
-        preceded(keyword("TUMBLE"), required_duration).map(WindowKind::Tumble),
+        preceded(keyword("TUMBLE"), required_period).map(WindowKind::Tumble),
         preceded(keyword("HOP"), hop).map(|(length, _, every)| WindowKind::Hop { length, every }),
         preceded(keyword("SESSION"), required_duration).map(WindowKind::Session),
     ))

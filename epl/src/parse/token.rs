@@ -4,13 +4,13 @@ use nom::branch::alt;
 use nom::bytes::complete::{tag, take_while, take_while1};
 use nom::character::complete::{char, digit0, digit1, one_of, satisfy};
 use nom::combinator::{eof, not, opt, peek, recognize, verify};
-use nom::multi::{many0, many0_count};
+use nom::multi::{many0, many0_count, separated_list1};
 use nom::sequence::{preceded, terminated};
 use nom::{Input as _, Parser};
 
 use super::error::{Fault, blank, expect, fail, is_name_char, no_match, to_the_end};
 use super::{Input, Parsed};
-use crate::ast::{Date, ExprKind, Name};
+use crate::ast::{Date, ExprKind, KeyPath, Name};
 use crate::{Diagnostic, Span};
 
 /// Words that start a clause wherever an alias could stand. `ORDER` and `GROUP` do so only before `BY`.
@@ -106,6 +106,10 @@ fn joined_words<'a>(input: Input<'a>, joiners: &'static str) -> Parsed<'a, Name>
 /// A name where no arithmetic can stand, so it may hold hyphens.
 pub fn hyphenated_name(input: Input<'_>) -> Parsed<'_, Name> {
     joined_words(input, "-")
+}
+
+pub fn key_path(input: Input<'_>) -> Parsed<'_, KeyPath> {
+    separated_list1(char('.'), hyphenated_name).map(KeyPath::of).parse(input)
 }
 
 pub fn type_name(input: Input<'_>) -> Parsed<'_, Name> {

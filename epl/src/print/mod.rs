@@ -87,6 +87,23 @@ impl Display for Duration {
     }
 }
 
+impl Display for Period {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::Fixed(duration) => duration.fmt(f),
+            Self::Calendar(count, unit, _) => {
+                write!(f, "{count} {}{}", format!("{unit:?}").to_lowercase(), if *count == 1 { "" } else { "s" })
+            }
+        }
+    }
+}
+
+impl Display for KeyPath {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        Joined(&self.names, ".").fmt(f)
+    }
+}
+
 /// Prints enums whose variants are named after their keywords.
 macro_rules! print_as_keyword {
     ($($name:ty),*) => {$(
@@ -136,8 +153,8 @@ impl Display for TypeDeclaration {
         let kind = if self.key.is_empty() { "EVENT" } else { "TABLE" };
         let fields = self.fields.iter().map(|(name, value_type)| format!("{name} {value_type}"));
         write!(f, "CREATE {kind} {} ({})", TypeName(&self.name), commas(fields))?;
-        clause(f, "TIME", &self.time)?;
-        clause(f, "KEY", &self.key)
+        clause(f, "KEY", &self.key)?;
+        clause(f, "TIME", &self.time)
     }
 }
 

@@ -21,12 +21,26 @@ impl Display for Definition {
         write!(f, "{} = ", TypeName(&self.name))?;
         match &self.body {
             Defined::Pattern(pattern) => pattern.fmt(f),
-            Defined::Episode { trigger, lasting, per } => {
-                write!(f, "{trigger} FOR {lasting}")?;
-                clause(f, "PER", per)
-            }
+            Defined::Episode(episode) => episode.fmt(f),
             Defined::Rfid(rfid) => rfid.fmt(f),
         }
+    }
+}
+
+impl Display for Episode {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        self.trigger.fmt(f)?;
+        self.window.iter().try_for_each(|(length, having)| write!(f, " LAST {length} HAVING {having}"))?;
+        clause(f, "FOR", self.lasting)?;
+        // Bare, a word such as `NULL` would be a field's name.
+        let key = |key: &Expr| {
+            if matches!(key.kind, ExprKind::Null | ExprKind::Bool(_)) { format!("({key})") } else { key.to_string() }
+        };
+        clause(f, "PER", self.per.iter().map(key))?;
+        clause(f, "IDLE", self.idle)?;
+        clause(f, "UNTIL", &self.until)?;
+        clause(f, "REPEAT EVERY", self.repeat)?;
+        clause(f, "WITH", self.with.iter().map(|(name, value)| format!("{name} = {value}")))
     }
 }
 
@@ -96,6 +110,7 @@ impl Display for Node {
         clause(f, "CONSUME", self.policy.consume)?;
         clause(f, "CAPACITY", self.policy.capacity)?;
         clause(f, "AGING", &self.policy.aging)?;
-        clause(f, "WITHIN", self.within)
+        clause(f, "WITHIN", self.within)?;
+        clause(f, "FOR", self.lasting)
     }
 }

@@ -98,8 +98,10 @@ impl Display for Window {
             WindowKind::Hop { length, every } => write!(f, "HOP {length} EVERY {every}")?,
             WindowKind::Session(gap) => write!(f, "SESSION {gap}")?,
         }
+        clause(f, "OFFSET", self.offset)?;
         clause(f, "PER", &self.per)?;
         clause(f, "IDLE", self.idle)?;
+        f.write_str(if self.including_empty { " INCLUDING EMPTY" } else { "" })?;
         f.write_str(if self.excluding_current { " EXCLUDING CURRENT" } else { "" })
     }
 }

@@ -1,4 +1,4 @@
-//! A stable sort by time within a memory budget.
+//! A stable sort by time within a memory budget. At equal times, the rows of a table with `TIME` go first.
 //!
 //! Records are packed into bytes. Each full buffer is sorted and written as a run to a temporary file that has no
 //! name, so that nothing is left behind however the process ends.
@@ -19,7 +19,7 @@ use crate::types::KnownType;
 const FAN_IN: usize = 32;
 const RUN_BUFFER: usize = 1 << 15;
 
-/// A record's time, and where its bytes start and end.
+/// A record's time, doubled to leave a bit for what goes first, and where its bytes start and end.
 type Place = (i64, u32, u32);
 
 pub struct Sorter {
@@ -48,7 +48,7 @@ impl Sorter {
         let start = self.packed.len();
         self.packer.pack(record, known, &mut self.packed);
         let end = self.packed.len().try_into().map_err(|_| io::Error::other("a record is too large to sort"))?;
-        self.index.push((time, start as u32, end));
+        self.index.push((time.saturating_mul(2) + i64::from(!known.is_timed_table()), start as u32, end));
         if self.packed.len() + size_of_val(&self.index[..]) >= self.budget { self.spill() } else { Ok(()) }
     }
 
@@ -117,7 +117,7 @@ impl Sorted {
             Source::Disk(merge) => merge.next()?,
         };
         let Some((time, mut bytes)) = next else { return Ok(false) };
-        self.1.unpack(time, &mut bytes, record).ok_or_else(|| io::Error::other("a temporary file is damaged"))?;
+        self.1.unpack(time >> 1, &mut bytes, record).ok_or_else(|| io::Error::other("a temporary file is damaged"))?;
 
         Ok(true)
     }

@@ -259,10 +259,16 @@ impl<'a> Event<'a> {
         self.events.record(self.item).into()
     }
 
+    /// The names and the values of [`whole`](Self::whole), where they are.
+    #[inline]
+    pub fn fields(&self) -> Option<(&'a Arc<Shape>, impl Iterator<Item = &'a Value> + Clone)> {
+        let (Whole { shape, places }, slots) = (&**self.events.wholes.get(self.item.whole as usize)?, self.slots);
+        Some((shape, places.iter().map(move |place| &slots[*place])))
+    }
+
     /// What the fields of the whole event take of the heap.
     pub fn bytes_of_fields(&self) -> usize {
-        let places = self.events.wholes.get(self.item.whole as usize).into_iter().flat_map(|whole| &whole.places);
-        heap_bytes(places.map(|place| &self.slots[*place]))
+        self.fields().map_or(0, |(_, values)| heap_bytes(values))
     }
 
     #[inline]

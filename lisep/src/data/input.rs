@@ -12,6 +12,8 @@ pub enum Input {
         fields: Record,
         /// If the sender ran the adapters: the rank of the one that made it, or 0.
         adapter: Option<u64>,
+        /// If the engine ran them, and `max_ahead` rejected rows: the time that those were after.
+        horizon: Option<i64>,
     },
     Deletion {
         table: Text,
@@ -23,6 +25,7 @@ pub enum Input {
         event_type: Text,
         fields: Record,
     },
+
     Advance(i64),
     /// `last_serial` is the catalog's before it, which subscriptions move too.
     Script {

@@ -13,6 +13,8 @@ pub struct Outbox<'a> {
     pub now: i64,
     /// Deadlines up to this one are being fired.
     pub due: (i64, Phase),
+    /// The time of the input item that the deadlines come before.
+    pub clock_goes_to: i64,
     /// That event's. Serial numbers rise in the order in which a statement takes events, whichever shard they go to.
     pub serial: u64,
     /// The rows that this depth's joins may still make in the step, if `max_derived_events` bounds it.
@@ -43,6 +45,7 @@ impl<'a> Outbox<'a> {
             step,
             now: 0,
             due: (0, Phase::PeriodEnd),
+            clock_goes_to: 0,
             serial: 0,
             allowance: None,
             tables_are_full,

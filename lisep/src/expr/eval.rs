@@ -256,6 +256,7 @@ impl Expr {
             Self::Element(number) => eval.elements[*number].clone(),
             Self::Over(number) => eval.windows[*number].clone(),
             Self::Now => Value::instant(eval.now),
+            Self::Fired(event_type) => eval.fired.contains(event_type).into(),
             Self::Lambda { filters, level, list, body } => {
                 for_each_element(&list.value(row, eval), (*filters, usize::from(*level), body), row, eval)
             }

@@ -4,6 +4,7 @@ mod aggregate;
 mod arithmetic;
 mod built;
 mod causality;
+mod emptiness;
 mod eval;
 mod faults;
 mod functions;
@@ -115,6 +116,8 @@ pub enum Expr {
     /// The result of the statement's window function of that number.
     Over(usize),
     Now,
+    /// Whether the step has derived an event of the type of this number.
+    Fired(u32),
     /// The list of what the body gives for each element, or of the elements for which it holds.
     Lambda {
         filters: bool,
@@ -245,7 +248,7 @@ impl Expr {
 
     /// It may give another value for the same row in another step.
     pub fn changes_with_time(&self) -> bool {
-        self.contains(&|inner| matches!(inner, Self::Now | Self::Lookup(..)))
+        self.contains(&|inner| matches!(inner, Self::Now | Self::Fired(_) | Self::Lookup(..)))
     }
 
     pub fn has_window_function(&self) -> bool {
@@ -318,8 +321,9 @@ pub struct Eval {
     pub windows: Vec<Value>,
     /// The step's instant.
     pub now: i64,
-    /// Only From has them.
+    /// Only From has these two. The second is the types of the step's derived events, where a statement asks.
     pub tables: Option<Arc<TableCopies>>,
+    pub fired: Vec<u32>,
     elements: Vec<Value>,
     /// Those of the lambdas that are being called, the outermost first, and how many calls that has taken.
     parameters: Vec<Value>,

@@ -17,14 +17,18 @@ const KINDS: [DeclarationKind; 4] =
 impl Stored for Input {
     fn put(&self, out: &mut Encoder) {
         match self {
-            Self::Event { event_type, time, tag, fields, adapter: None } => {
+            Self::Event { event_type, time, tag, fields, horizon: Some(limit), .. } => {
+                out.number(8).put(event_type).put(time).put(tag).put(fields).put(limit)
+            }
+            Self::Event { event_type, time, tag, fields, adapter: None, .. } => {
                 out.number(0).put(event_type).put(time).put(tag).put(fields)
             }
-            Self::Event { event_type, time, tag, fields, adapter: Some(rank) } => {
+            Self::Event { event_type, time, tag, fields, adapter: Some(rank), .. } => {
                 out.number(7).put(event_type).put(time).put(tag).put(fields).put(rank)
             }
             Self::Deletion { table, time, key } => out.number(1).put(table).put(time).put(key),
             Self::Rejected { event_type, fields } => out.number(2).put(event_type).put(fields),
+
             Self::Advance(time) => out.number(3).put(time),
             Self::Script { request, last_serial } => {
                 let single = request.single.as_ref().map(|id| id.as_ref().map(ToString::to_string));
@@ -39,9 +43,11 @@ impl Stored for Input {
 
     fn get(input: &mut Decoder) -> Decoded<Self> {
         Ok(match input.number()? {
-            kind @ (0 | 7) => {
+            kind @ (0 | 7 | 8) => {
                 let (event_type, time, tag, fields) = (input.get()?, input.get()?, input.get()?, input.get()?);
-                Self::Event { event_type, time, tag, fields, adapter: (kind == 7).then(|| input.get()).transpose()? }
+                let (adapter, horizon) =
+                    ((kind == 7).then(|| input.get()).transpose()?, (kind == 8).then(|| input.get()).transpose()?);
+                Self::Event { event_type, time, tag, fields, adapter, horizon }
             }
             1 => Self::Deletion { table: input.get()?, time: input.get()?, key: input.get()? },
             2 => Self::Rejected { event_type: input.get()?, fields: input.get()? },
@@ -54,6 +60,7 @@ impl Stored for Input {
             }
             5 => Self::RemoveStatement(input.text()?.into()),
             6 => Self::RemoveDeclaration(*KINDS.get(input.get::<usize>()?).ok_or(Malformed)?, input.get()?),
+
             _ => return Err(Malformed),
         })
     }

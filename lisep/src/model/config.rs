@@ -28,6 +28,18 @@ pub enum Clock {
     Event,
 }
 
+/// What becomes of an event that is older than the event clock.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Late {
+    /// Statements that use time skip it, and it is reported.
+    #[default]
+    Skip,
+    /// Every statement takes it as if it had the clock's time. It is only counted.
+    Now,
+}
+
 /// An engine's settings. It also deserializes, with the names of these methods as keys, and durations as text.
 ///
 /// ```
@@ -53,6 +65,9 @@ pub struct Config {
     pub(crate) lateness: Duration,
     #[serde(deserialize_with = "some_duration")]
     pub(crate) max_skew: Option<Duration>,
+    #[serde(deserialize_with = "some_duration")]
+    pub(crate) max_ahead: Option<Duration>,
+    pub(crate) late: Late,
     #[serde(deserialize_with = "some_duration")]
     pub(crate) idle: Option<Duration>,
     pub(crate) zone: String,
@@ -88,6 +103,8 @@ impl Default for Config {
             clock: Clock::System,
             lateness: Duration::ZERO,
             max_skew: None,
+            max_ahead: None,
+            late: Late::Skip,
             idle: None,
             zone: "UTC".to_owned(),
             time_field: None,
@@ -166,6 +183,10 @@ impl Config {
         lateness: Duration;
         /// An event further than this beyond the newest is rejected, unless the next one bears it out.
         max_skew: Duration;
+        /// An event further than this ahead of the system's time is rejected.
+        max_ahead: Duration;
+        /// By default, statements that use time skip a late event.
+        late: Late;
         /// Once input has paused this long, the event clock runs on at wall speed.
         idle: Duration;
         /// For days, months, daily times and times written without a zone: an IANA name or an offset. By default UTC.
@@ -297,8 +318,11 @@ impl Config {
             "`max_memory` is in bytes, and must be at least 1,000".to_owned()
         } else if self.threads.iter().flat_map(BTreeMap::values).any(|threads| *threads > MOST_THREADS) {
             format!("a stage can have at most {MOST_THREADS} threads")
-        } else if self.clock == Clock::System && (self.reorders() || self.idle.is_some()) {
-            "`lateness`, `max_skew` and `idle` need the event clock; set `clock` to `event`".to_owned()
+        } else if self.clock == Clock::System
+            && (self.reorders() || self.idle.or(self.max_ahead).is_some() || self.late != Late::Skip)
+        {
+            "`lateness`, `late`, `max_skew`, `max_ahead` and `idle` need the event clock; set `clock` to `event`"
+                .to_owned()
         } else {
             return Ok(());
         };

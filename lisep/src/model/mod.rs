@@ -11,7 +11,7 @@ mod statement;
 mod stats;
 
 pub(crate) use config::cores;
-pub use config::{Clock, Config};
+pub use config::{Clock, Config, Late};
 pub use host::HostFunction;
 pub(crate) use host::known_by_name;
 pub(crate) use listener::LockedListener;

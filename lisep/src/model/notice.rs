@@ -7,7 +7,7 @@ use crate::value::{Record, Text};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum NoticeKind {
-    /// An event could not be converted, or had no time.
+    /// An event could not be converted, had no time, or was more than `max_ahead` ahead.
     Rejected,
     /// An event was rejected for being more than `max_skew` ahead.
     Skewed,

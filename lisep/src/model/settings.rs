@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Clock, Config};
+use super::{Clock, Config, Late};
 use crate::codec::stored;
 use crate::error::Error;
 use crate::time::micros;
@@ -22,6 +22,7 @@ pub struct Settings {
     limits: [[usize; 2]; 2],
     max_derived_events: Option<usize>,
     max_memory: Option<usize>,
+    takes_late_as_now: bool,
 }
 
 stored!(Settings {
@@ -35,7 +36,7 @@ stored!(Settings {
     time_format,
     time_unit,
     limits;
-    since 2: max_derived_events, max_memory
+    since 2: max_derived_events, max_memory, takes_late_as_now
 });
 
 #[cfg_attr(not(feature = "store"), allow(dead_code))]
@@ -54,6 +55,7 @@ impl Settings {
             limits: [[config.max_window_events, config.max_join_rows], [config.max_matches, config.max_instances]],
             max_derived_events: Some(config.max_derived_events),
             max_memory: config.max_memory,
+            takes_late_as_now: config.late == Late::Now,
         }
     }
 
@@ -91,6 +93,7 @@ impl Settings {
         [[config.max_window_events, config.max_join_rows], [config.max_matches, config.max_instances]] = self.limits;
         config.max_derived_events = self.max_derived_events.unwrap_or(config.max_derived_events);
         config.max_memory = self.max_memory;
+        config.late = if self.takes_late_as_now { Late::Now } else { Late::Skip };
         config
     }
 }

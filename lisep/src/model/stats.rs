@@ -11,15 +11,15 @@ use crate::time::Timestamp;
 pub struct Stats {
     /// Events accepted from senders.
     pub events: u64,
-    /// Events rejected, for `max_skew` too.
+    /// Events rejected, for `max_skew` and `max_ahead` too.
     pub rejected: u64,
-    /// Late events that a statement skipped.
+    /// Late events that a statement skipped, or that were taken as now.
     pub late: u64,
     /// How often a limit dropped state or rows.
     pub limits_hit: u64,
     /// Panics in the host's code.
     pub panics: u64,
-    /// Events in the reorder buffer.
+    /// Events in the reorder buffer, and rows of tables that are not yet in effect.
     pub waiting: u64,
     /// Time that senders spent waiting for room.
     pub senders_blocked: Duration,

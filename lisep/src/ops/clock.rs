@@ -1,10 +1,11 @@
 //! The event clock: putting input in time order, and telling what is late or too far ahead.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use crate::codec::{Decoded, Decoder, Encoder};
 use crate::data::{Events, Extra, Intakes, Item, ItemKind};
-use crate::model::{Config, Notice, NoticeKind};
+use crate::model::{Config, Late, Notice, NoticeKind};
 use crate::plan::TypeId;
 use crate::time::{NEVER, NO_TIME, micros};
 use crate::value::{Record, Value};
@@ -17,6 +18,10 @@ pub struct EventClock {
     lateness: i64,
     max_skew: Option<i64>,
     reorders: bool,
+    late: Late,
+    pub taken_as_now: u64,
+    /// Their rows wait for their times, and do not move the clock.
+    pub timed_tables: Vec<TypeId>,
     /// By time, then arrival.
     waiting: BTreeMap<(i64, u64), Delayed>,
     /// An event so far ahead that the next one must bear it out.
@@ -32,10 +37,45 @@ struct Delayed {
     trace: Option<Value>,
 }
 
+impl Delayed {
+    fn of(item: &Item, extra: Option<Extra>, chunk: &Events) -> Self {
+        let Extra { trace, arrival, adapter, .. } = extra.unwrap_or_default();
+        let (arrival, trace) = (arrival.unwrap_or(u64::MAX), (!trace.is_null()).then_some(trace));
+        Self { item: *item, arrival, adapter, fields: chunk.record(item), trace }
+    }
+
+    /// Afresh, since statements that need more of its fields may have come while it waited.
+    fn lay_out(self, intakes: &mut Intakes, to: &mut Events) {
+        let Self { item, arrival, adapter, fields, trace } = self;
+        let (Some(intake), Some(fields)) = (intakes.get(item.event_type), fields) else { return };
+        // A join that has come meanwhile needs a table's row too.
+        let (start, arrival) = (to.values.len(), intake.layout.table_key().is_none().then_some(arrival));
+        intake.write_fields(fields.shape(), fields.values(), item.is_late || adapter > 0, to);
+        match intake.finish(start, false, to) {
+            Ok(laid_out) => {
+                *laid_out = Item { start: laid_out.start, whole: laid_out.whole, ..item };
+                *to.last_extra() = Extra { trace: trace.into(), arrival, adapter, ..Extra::default() };
+            }
+            Err(reason) => {
+                let name = Some(intake.layout.name.clone());
+                to.refuse(Notice::new(NoticeKind::Rejected, reason).of_event(name, Some(fields), item.tag));
+            }
+        }
+    }
+}
+
 impl EventClock {
     pub fn new(config: &Config) -> Self {
         let (lateness, max_skew) = (micros(config.lateness), config.max_skew.map(micros));
-        Self { now: NO_TIME, newest: NO_TIME, lateness, max_skew, reorders: config.reorders(), ..Self::default() }
+        Self {
+            now: NO_TIME,
+            newest: NO_TIME,
+            lateness,
+            max_skew,
+            reorders: config.reorders(),
+            late: config.late,
+            ..Self::default()
+        }
     }
 
     pub fn save(&self, intakes: &mut Intakes, out: &mut Encoder) {
@@ -68,6 +108,16 @@ impl EventClock {
         self.waiting.len() + usize::from(self.set_aside.is_some())
     }
 
+    /// Other than the rows of tables with `TIME`.
+    pub fn holds_events(&self) -> bool {
+        self.set_aside.is_some() || self.waiting.values().any(|own| !self.is_timed_row(&own.item))
+    }
+
+    pub fn forget_table(&mut self, table: TypeId) {
+        self.timed_tables.retain(|own| *own != table);
+        self.waiting.retain(|_, own| own.item.event_type != table);
+    }
+
     /// Oldest first, each waiting event's time and size.
     pub fn sizes(&self) -> impl Iterator<Item = (i64, usize)> {
         self.waiting.values().map(|Delayed { item, fields, trace, .. }| {
@@ -87,11 +137,17 @@ impl EventClock {
     pub fn order(&mut self, chunk: &mut Events, intakes: &mut Intakes) -> bool {
         let mut has_late = false;
         if !self.reorders {
+            if !self.timed_tables.is_empty() {
+                self.put_rows_at_their_times(chunk, intakes);
+            }
             for item in &mut chunk.items {
                 // Most items are only read, which leaves their cache lines with the sender that will reuse them.
                 match item.kind {
                     _ if item.time >= self.now => self.now = item.time,
                     ItemKind::Event if item.time == NO_TIME => {}
+                    ItemKind::Event if self.late == Late::Now => {
+                        (item.time, self.taken_as_now) = (self.now, self.taken_as_now + 1)
+                    }
                     ItemKind::Event => (item.is_late, has_late) = (true, true),
                     _ => item.time = self.now,
                 }
@@ -102,27 +158,67 @@ impl EventClock {
         true
     }
 
+    fn is_timed_row(&self, item: &Item) -> bool {
+        item.kind == ItemKind::Event && item.time != NO_TIME && self.timed_tables.contains(&item.event_type)
+    }
+
+    /// The time up to which the end of input moves the clock.
+    fn last_time(&self) -> i64 {
+        self.waiting.last_key_value().map_or(self.newest, |((time, _), _)| self.newest.max(*time))
+    }
+
+    /// Where nothing else waits, the other items can stay where they are in memory.
+    #[inline(never)]
+    fn put_rows_at_their_times(&mut self, chunk: &mut Events, intakes: &mut Intakes) {
+        let next = self.next_release();
+        if !chunk.items.iter().any(|item| item.time >= next || item.kind == ItemKind::End || self.is_timed_row(item)) {
+            return;
+        }
+        let (mut refusals, mut extras) =
+            (take(&mut chunk.notices).into_iter().peekable(), take(&mut chunk.extras).into_iter());
+        let mut now = self.now;
+        for (index, item) in take(&mut chunk.items).into_iter().enumerate() {
+            while let Some((_, notice)) = refusals.next_if(|(at, _)| *at <= index) {
+                chunk.refuse(notice);
+            }
+            let extra = extras.next();
+            if self.is_timed_row(&item) && item.time > now {
+                let before = self.waiting.range(..=(item.time, u64::MAX)).next_back();
+                let arrival = before.map_or(0, |((_, arrival), _)| arrival + 1);
+                self.waiting.insert((item.time, arrival), Delayed { arrival, ..Delayed::of(&item, extra, chunk) });
+                continue;
+            }
+            now = now.max(if item.kind == ItemKind::End { self.last_time().max(item.time) } else { item.time });
+            while let Some(oldest) = self.waiting.first_entry().filter(|oldest| oldest.key().0 <= now) {
+                oldest.remove().lay_out(intakes, chunk);
+            }
+            chunk.items.push(item);
+            extra.into_iter().for_each(|extra| *chunk.last_extra() = extra);
+        }
+    }
+
     fn reorder(&mut self, chunk: &mut Events, intakes: &mut Intakes) {
-        let mut refusals = std::mem::take(&mut chunk.notices).into_iter().peekable();
+        let mut refusals = take(&mut chunk.notices).into_iter().peekable();
         for (index, item) in chunk.items.iter().enumerate() {
             while let Some((_, notice)) = refusals.next_if(|(at, _)| *at <= index) {
                 self.ordered.refuse(notice);
             }
-            let Extra { trace, arrival, adapter, .. } =
-                chunk.extras.get_mut(index).map(std::mem::take).unwrap_or_default();
-            let (arrival, trace) = (arrival.unwrap_or(u64::MAX), (!trace.is_null()).then_some(trace));
-            let delayed = Delayed { item: *item, arrival, adapter, fields: chunk.record(item), trace };
+            let extra = chunk.extras.get_mut(index).map(take);
+            let delayed = Delayed::of(item, extra, chunk);
             match item.kind {
+                ItemKind::Event if self.is_timed_row(item) && item.time > self.now => {
+                    drop(self.waiting.insert((item.time, delayed.arrival), delayed))
+                }
                 ItemKind::Event if item.time != NO_TIME => self.arrive(delayed, intakes),
                 ItemKind::Advance => self.advance(item.time, intakes),
                 ItemKind::End => {
                     self.reject_set_aside(intakes);
-                    self.advance(self.newest, intakes);
+                    self.advance(self.last_time(), intakes);
                     self.ordered.items.push(Item::new(ItemKind::End, self.now));
                 }
                 ItemKind::HandOver => self.ordered.items.push(Item { time: self.now, ..*item }),
                 ItemKind::Event | ItemKind::Delete => {
-                    self.pass(Delayed { item: Item { time: NO_TIME, ..*item }, ..delayed }, intakes)
+                    Delayed { item: Item { time: NO_TIME, ..*item }, ..delayed }.lay_out(intakes, &mut self.ordered)
                 }
             }
         }
@@ -150,8 +246,11 @@ impl EventClock {
     fn accept(&mut self, mut event: Delayed, intakes: &mut Intakes) {
         let time = event.item.time;
         if time < self.now {
-            event.item.is_late = true;
-            return self.pass(event, intakes);
+            match self.late {
+                Late::Now => (event.item.time, self.taken_as_now) = (self.now, self.taken_as_now + 1),
+                Late::Skip => event.item.is_late = true,
+            }
+            return event.lay_out(intakes, &mut self.ordered);
         }
         self.newest = self.newest.max(time);
         self.waiting.insert((time, event.arrival), event);
@@ -163,30 +262,10 @@ impl EventClock {
         self.now = self.now.max(time);
         self.newest = self.newest.max(time);
         while let Some(oldest) = self.waiting.first_entry().filter(|oldest| oldest.key().0 <= self.now) {
-            let event = oldest.remove();
-            self.pass(event, intakes);
+            oldest.remove().lay_out(intakes, &mut self.ordered);
         }
         if has_moved {
             self.ordered.items.push(Item::new(ItemKind::Advance, self.now));
-        }
-    }
-
-    /// Lays the event out afresh, since statements that need more of its fields may have come while it waited.
-    fn pass(&mut self, Delayed { item, arrival, adapter, fields, trace }: Delayed, intakes: &mut Intakes) {
-        let (Some(intake), Some(fields)) = (intakes.get(item.event_type), fields) else { return };
-        let start = self.ordered.values.len();
-        intake.write_fields(fields.shape(), fields.values(), item.is_late || adapter > 0, &mut self.ordered);
-        match intake.finish(start, false, &mut self.ordered) {
-            Ok(laid_out) => {
-                *laid_out = Item { start: laid_out.start, whole: laid_out.whole, ..item };
-                *self.ordered.last_extra() =
-                    Extra { trace: trace.into(), arrival: Some(arrival), adapter, ..Extra::default() };
-            }
-            Err(reason) => {
-                let name = Some(intake.layout.name.clone());
-                let notice = Notice::new(NoticeKind::Rejected, reason);
-                self.ordered.refuse(notice.of_event(name, Some(fields), item.tag));
-            }
         }
     }
 

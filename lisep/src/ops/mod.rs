@@ -2,12 +2,13 @@
 
 mod adapter;
 mod clock;
-mod episode;
+
 mod explain;
 mod filter_index;
 
 mod frame_functions;
 mod join;
+mod jumps;
 mod once;
 mod operator;
 mod pattern;
@@ -68,7 +69,7 @@ pub fn operator_for(plans: &[Arc<Plan>], config: &Config) -> Box<dyn Operator> {
             }
         }
         Source::RowPattern(pattern) => Box::new(row_pattern::Recognizer::new(plan, pattern, config)),
-        Source::Episode(episode) => Box::new(episode::Episodes::new(plan.index, episode)),
+        Source::Episode(episode) => Box::new(summary::Alarms::new(plan, episode, config)),
         Source::Rfid(rfid) => rfid::operator(plan, rfid, config),
         Source::Table(event_type, key) => Box::new(Table::new(plan, *event_type, key)),
         Source::Adapter(own) => Box::new(adapter::Shown::new(plan, own)),

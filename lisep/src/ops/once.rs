@@ -1,5 +1,5 @@
-//! `ONCE PER keys WITHIN d`, with the clauses that come before it. It also runs the clauses that have subqueries, since
-//! only From has the tables.
+//! `ONCE PER keys WITHIN d`, with the clauses that come before it. It also runs the clauses that have subqueries or `FIRED`,
+//! since only From has the tables and the derived events.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ fn once_of(plan: &Plan) -> (&[Expr], i64) {
 
 impl Once {
     pub fn new(plan: &Arc<Plan>) -> Option<Self> {
-        if plan.output.once.is_none() && (!plan.output.reads_tables || plan.output.is_made_by_from) {
+        if plan.output.once.is_none() && (!plan.output.needs_from || plan.output.is_made_by_from) {
             return None;
         }
         let (keys, _) = once_of(plan);

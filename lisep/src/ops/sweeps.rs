@@ -1,4 +1,4 @@
-//! When to look at keys that may have gone quiet, where only memory depends on it.
+//! When to look at keys that may have gone quiet, where it need not be exact.
 //!
 //! Times are rounded up by a little, so that keys wait in a few long lists, at four bytes each, and need no order.
 
@@ -19,6 +19,11 @@ impl Sweeps {
     #[inline]
     pub fn next(&self) -> i64 {
         self.lists.front().map_or(NEVER, |(time, _)| *time)
+    }
+
+    /// By how much a time is rounded up at most.
+    pub fn longest_delay(length: i64) -> i64 {
+        length / LISTS
     }
 
     /// `length` is the longest that a key waits.

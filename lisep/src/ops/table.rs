@@ -8,7 +8,7 @@ use crate::data::{Event, ItemKind, Outbox};
 use crate::keyed::{Key, Keyed, Register};
 use crate::model::{Notice, NoticeKind, StatementId, StatementStats};
 use crate::plan::{Plan, TypeId};
-use crate::value::{Value, bytes_of_events, heap_bytes};
+use crate::value::{Record, Value, bytes_of_events, heap_bytes};
 
 pub struct Table {
     statement: u32,
@@ -41,6 +41,10 @@ impl Table {
     /// Records and traces, in update order.
     pub fn rows(&self) -> impl Iterator<Item = (&Value, &Value)> {
         self.rows.ids_by(|row| row.0).into_iter().map(|id| (&self.rows[id].1, &self.rows[id].2))
+    }
+
+    pub fn row(&self, key: &[Value]) -> Option<&Record> {
+        self.rows[self.rows.find(key)?].1.as_record()
     }
 
     #[cold]
@@ -79,7 +83,7 @@ impl Operator for Table {
 
     fn take(&mut self, event: &Event, _: &[u32], out: &mut Outbox) {
         let key = key_of_row(&self.key, event);
-        if does_not_fit(event, || Some(heap_bytes(self.rows[self.rows.find(&key)?].1.as_record()?.values())), out) {
+        if does_not_fit(event, || Some(heap_bytes(self.row(&key)?.values())), out) {
             return self.reject(event, out);
         }
         let id = self.rows.find_or_insert(&key, Default::default);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 
 use super::depths::depths_from_input;
 use super::{Catalog, Layout, Plan, Role, TypeId};
@@ -19,7 +19,13 @@ pub fn check_partition_key(catalog: &Catalog, key: &str) -> Vec<Diagnostic> {
     let (mut derived, mut refusals) = (AHashMap::<TypeId, Vec<Text>>::new(), BTreeMap::new());
     // By type, the adapter at which the key was lost on the way to it.
     let mut losers = AHashMap::<TypeId, &Plan>::new();
+    let mut made_at_deadlines = AHashSet::new();
     for (_, plan) in in_order {
+        // One deadline's step has the events of all keys.
+        let is_timed =
+            plan.acts_at_deadlines() || plan.partitioning.members.iter().any(|(_, id)| made_at_deadlines.contains(id));
+        let fired = plan.fired.iter().find(|(id, _)| is_timed && made_at_deadlines.contains(id));
+        made_at_deadlines.extend(plan.gives().filter(|_| is_timed).map(|(made, _)| *made));
         let of_input = |layout: &Layout| {
             let has_key = layout.declared.as_ref().is_none_or(|declared| declared.shape.position(key).is_some());
             layout.is_divided().then(|| Vec::from_iter(has_key.then(|| key.into())))
@@ -32,7 +38,10 @@ pub fn check_partition_key(catalog: &Catalog, key: &str) -> Vec<Diagnostic> {
             (Ok(columns), Some(table)) if !table.key().any(|part| columns.iter().any(|own| same_name(own, part))) => {
                 Err((own.script.1, "this table's KEY", "add KEY_FIELD to it"))
             }
-            (proof, _) => proof.map_err(|demand| (demand.span, demand.clause, demand.mend)),
+            (Ok(columns), _) => fired.map_or(Ok(columns), |(_, span)| {
+                Err((*span, "this FIRED, at a deadline,", "join the two types on KEY_FIELD instead"))
+            }),
+            (Err(demand), _) => Err((demand.span, demand.clause, demand.mend)),
         };
         let loser = own.members.iter().find_map(|(_, id)| losers.get(id).copied());
         let columns = proof.unwrap_or_else(|(span, clause, mend)| {

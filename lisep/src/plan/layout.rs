@@ -202,6 +202,11 @@ impl Layout {
         self.is_read && self.table_key().is_none()
     }
 
+    /// Each of its rows takes effect at its own time.
+    pub fn is_timed_table(&self) -> bool {
+        self.declared.as_ref().is_some_and(|declared| declared.time.is_some() && !declared.key.is_empty())
+    }
+
     pub fn table_key(&self) -> Option<&[usize]> {
         self.declared.as_ref().map(|declared| &declared.key[..]).filter(|key| !key.is_empty())
     }

@@ -3,6 +3,7 @@
 mod adapter;
 mod catalog;
 mod depths;
+mod episode;
 mod join;
 mod key_proof;
 mod layout;
@@ -22,6 +23,7 @@ mod watch;
 pub use adapter::{AdapterPlan, Unnest};
 pub use catalog::{Adaptation, Catalog, Change, Request, Schema};
 pub use depths::depths;
+pub use episode::{AlarmWindow, EpisodePlan};
 pub use join::{Elements, JoinOrder, JoinPlan, JoinSource, JoinStep, Unmatched};
 pub use key_proof::check_partition_key;
 pub use layout::{Declared, Layout, NamedField, PrivateType, SharedName, TypeId, TypeNames, Visibility};
@@ -36,7 +38,7 @@ pub use pattern::{
 pub use query::{QueryPlan, Range, SourcePlan, WindowKind};
 pub use row_pattern::RowPatternPlan;
 pub use split::{Split, Unsplit};
-pub use statement::{EpisodePlan, Needs, Plan, RfidKind, RfidPlan, Role, Source};
+pub use statement::{Needs, Plan, RfidKind, RfidPlan, Role, Source};
 pub use summary::Summary;
 pub use tally::Tally;
 pub use watch::{Path, Sought, Watch};

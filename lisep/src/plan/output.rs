@@ -26,8 +26,8 @@ pub struct OutputPlan {
     pub causes: Vec<Expr>,
     /// From writes the rows as they are delivered.
     pub is_made_by_from: bool,
-    /// It or the `WHERE` before it has a subquery.
-    pub reads_tables: bool,
+    /// It or the `WHERE` before it has a subquery or `FIRED`, which only From can answer.
+    pub needs_from: bool,
 }
 
 #[derive(PartialEq)]

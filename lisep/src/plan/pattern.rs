@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use epl::ast::{Combinator, Name, Use};
+use epl::ast::{Combinator, KeyPath, Name, Use};
 
 use super::TypeId;
 use crate::expr::{Aspect, Expr};
-use crate::time::{Calendar, NEVER};
+use crate::time::{Calendar, NEVER, Timetable};
 use crate::value::Value;
 
 pub struct RulePlan {
@@ -60,7 +60,7 @@ impl RulePlan {
 #[derive(Default)]
 pub struct Scoping {
     pub context: Option<Arc<ContextPlan>>,
-    pub key: Vec<Name>,
+    pub key: Vec<KeyPath>,
     pub interval: Option<Interval>,
     /// Equal for rules that divide their events alike.
     pub signature: String,
@@ -72,7 +72,7 @@ pub struct ContextPlan {
     pub terminator: Option<Trigger>,
     pub lasts: Option<i64>,
     pub discards: bool,
-    pub key: Vec<Name>,
+    pub key: Vec<KeyPath>,
     pub attributes: Vec<(Name, Value)>,
     pub text: String,
 }
@@ -95,7 +95,7 @@ pub struct Trigger {
 pub enum Interval {
     Dates(i64, i64),
     Month(Calendar, u8),
-    Every(Calendar, i64),
+    Every(Timetable),
 }
 
 impl Interval {
@@ -103,7 +103,7 @@ impl Interval {
         match self {
             Self::Dates(start, end) => (*start..*end).contains(&time).then_some((*start, *end)),
             Self::Month(calendar, month) => calendar.month_around(time, *month),
-            Self::Every(calendar, length) => Some(calendar.window(calendar.period_of(time, *length), *length, *length)),
+            Self::Every(timetable) => Some(timetable.around(time)),
         }
     }
 }
@@ -166,6 +166,8 @@ pub struct GroupSpec {
     pub capacity: Option<usize>,
     /// Its own or an enclosing node's, whichever is less.
     pub within: Option<i64>,
+    /// The `FOR` of its last parts: they are to be absent for so long after the end, whatever `within` is.
+    pub absent_for: Option<i64>,
     pub reports_unmatched: bool,
 }
 
@@ -203,6 +205,11 @@ impl GroupSpec {
         self.parts.iter().any(|part| part.gap.is_some_and(Gap::looks_ahead))
     }
 
+    /// For how long at most a match waits. `None` if it is until its period or its context instance ends.
+    pub fn longest_wait(&self) -> Option<i64> {
+        self.absent_for.or(self.within)
+    }
+
     pub fn has_repetition(&self) -> bool {
         self.parts.iter().any(|part| part.at_least.is_some())
     }
@@ -221,6 +228,10 @@ impl NodeSpec {
 
     pub fn members(&self) -> usize {
         if let Self::Group(group) = self { group.members } else { 1 }
+    }
+
+    pub fn reports_unmatched(&self) -> bool {
+        matches!(self, Self::Group(group) if group.reports_unmatched)
     }
 
     /// A deadline can complete it.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{OverPlan, Summary, TypeId};
 use crate::expr::Expr;
-use crate::time::Calendar;
+use crate::time::Timetable;
 
 #[derive(Default)]
 pub struct QueryPlan {
@@ -28,6 +28,8 @@ pub struct SourcePlan {
     pub tied: Vec<Expr>,
     pub idle: Option<i64>,
     pub excluding_current: bool,
+    /// It has `INCLUDING EMPTY`, and one row for each period.
+    pub including_empty: bool,
     /// The argument of each `PREV`, and how far back it looks.
     pub previous: Vec<(Expr, usize)>,
     /// The row that an event becomes. With a summary, only version 1 of the stored format has such rows.
@@ -47,11 +49,7 @@ pub enum WindowKind {
     },
     LastCount(u64),
     LastTime(i64),
-    Periodic {
-        calendar: Calendar,
-        length: i64,
-        every: i64,
-    },
+    Periodic(Timetable),
     Session(i64),
     /// With its key's slots.
     Table(Vec<usize>),
@@ -83,18 +81,22 @@ impl SourcePlan {
     }
 
     pub fn has_overlaps(&self) -> bool {
-        matches!(self.window, WindowKind::Periodic { length, every, .. } if length > every)
+        matches!(&self.window, WindowKind::Periodic(timetable) if timetable.overlaps())
+    }
+
+    pub fn tumbles(&self) -> bool {
+        matches!(&self.window, WindowKind::Periodic(timetable) if timetable.tumbles())
     }
 
     pub fn is_periodic(&self) -> bool {
-        matches!(self.window, WindowKind::Periodic { .. })
+        matches!(self.window, WindowKind::Periodic(_))
     }
 
-    /// The calendar, length and hop of a window that [is periodic](Self::is_periodic).
+    /// That of a window that [is periodic](Self::is_periodic).
     #[inline]
-    pub fn period(&self) -> (&Calendar, i64, i64) {
+    pub fn timetable(&self) -> &Timetable {
         match &self.window {
-            WindowKind::Periodic { calendar, length, every } => (calendar, *length, *every),
+            WindowKind::Periodic(timetable) => timetable,
             _ => unreachable!("a window is built for its own kind"),
         }
     }
@@ -111,7 +113,7 @@ impl SourcePlan {
 
     /// `WINDOW_START` and `WINDOW_END` can be read.
     pub fn has_bounds(&self) -> bool {
-        matches!(self.window, WindowKind::Periodic { .. } | WindowKind::Session(_))
+        matches!(self.window, WindowKind::Periodic(_) | WindowKind::Session(_))
     }
 
     /// It releases each event as it comes, and serves `PREV` and `EXCLUDING CURRENT`.

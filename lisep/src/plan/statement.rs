@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::{
-    AdapterPlan, Columns, JoinPlan, Layout, NamedField, OutputPlan, OverPlan, Partitioning, PrivateType, QueryPlan,
-    RowPatternPlan, RulePlan, SharedName, Sought, SourcePlan, Split, TypeId, Unsplit,
+    AdapterPlan, Columns, EpisodePlan, Holding, JoinPlan, Layout, NamedField, OutputPlan, OverPlan, Partitioning,
+    PrivateType, QueryPlan, RowPatternPlan, RulePlan, SharedName, Sought, SourcePlan, Split, TypeId, Unsplit,
 };
 use crate::expr::{Expr, Lookup};
 use crate::model::{Config, Heading, HostFunction, Route, Stage, StatementId, StatementInfo};
@@ -34,6 +34,8 @@ pub struct Plan {
     pub private_types: Vec<PrivateType>,
     /// Its subqueries over tables.
     pub lookups: Vec<Arc<Lookup>>,
+    /// The types that its `FIRED`s name, and where.
+    pub fired: Vec<(TypeId, epl::Span)>,
     /// Its events keep the start of what they were made from.
     pub is_definition: bool,
     pub source: Source,
@@ -99,13 +101,6 @@ impl Default for Source {
     }
 }
 
-pub struct EpisodePlan {
-    pub event_type: TypeId,
-    pub condition: Option<Expr>,
-    pub lasting: i64,
-    pub per: Vec<Expr>,
-}
-
 pub struct RfidPlan {
     pub event_type: TypeId,
     /// The slots of the tag and the place.
@@ -148,6 +143,21 @@ impl Plan {
             Source::Rfid(_) | Source::RowPattern(_) => true,
             Source::Episode(_) | Source::Table(..) | Source::Adapter(_) => false,
         }
+    }
+
+    /// It may give rows, or test conditions, in a step that no input event has begun.
+    pub fn acts_at_deadlines(&self) -> bool {
+        self.can_end_all_keys_at_once()
+            || match &self.source {
+                Source::Query(query) => {
+                    self.join.as_ref().is_some_and(JoinPlan::has_left_join)
+                        && query.sources.iter().any(|own| own.ages_events())
+                }
+                Source::Rule(rule) => {
+                    rule.root.waits() || rule.root.reports_unmatched() || !matches!(rule.hold, Holding::None)
+                }
+                other => matches!(other, Source::Episode(_)),
+            }
     }
 
     /// A statement with only a source and an output. Its identity is given when it joins the catalog.
@@ -261,7 +271,7 @@ impl Plan {
 
     /// `ONCE` and tables are state, and all state is From's. So From does all that comes before them too.
     pub fn is_finished_by_from(&self) -> bool {
-        self.output.is_made_by_from || self.output.once.is_some() || self.output.reads_tables
+        self.output.is_made_by_from || self.output.once.is_some() || self.output.needs_from
     }
 
     /// Its source, if it has only one.
@@ -285,7 +295,7 @@ impl Plan {
     /// The stages of its route that From has left work for.
     pub fn stages_with_work(&self) -> Route {
         let has_work = |stage: &Stage| match stage {
-            Stage::Join if self.over().is_some() || !self.lookups.is_empty() => false,
+            Stage::Join if self.over().is_some() || !self.lookups.is_empty() || !self.fired.is_empty() => false,
             Stage::Join => !self.is_finished_by_from() && self.join.as_ref().is_some_and(JoinPlan::has_nested_loop),
             Stage::Where => !self.is_finished_by_from() && self.condition.is_some(),
             Stage::Select => !self.selects_verbatim(),

@@ -45,6 +45,8 @@ pub fn plan(draft: &mut Draft, select: &ast::Select) -> Planned<Plan> {
     let target = binder.target(into)?;
     if let Some(lookup) = binder.draft.lookups.first() {
         keeps_no_state(("table to read", lookup.span))?;
+    } else if let Some((_, span)) = binder.draft.fired.first() {
+        keeps_no_state(("FIRED", *span))?;
     } else if binder.uses_causes {
         keeps_no_state(("causes to test", into.span))?;
     } else if binder.draft.reads_the_clock {
@@ -109,20 +111,9 @@ fn refused_clause(draft: &Draft, select: &ast::Select) -> Option<(&'static str, 
     clauses.into_iter().find_map(|(what, span)| Some((what, span?)))
 }
 
-/// Those that show only beside the script's other statements. `spans` are those of its plans.
-pub fn warn_of_slips(draft: &mut Draft, spans: &[Span], script: &Arc<str>) {
-    let uses_time = draft.catalog.needs().time || draft.change.plans.iter().any(|plan| plan.needs.time);
-    let mut warnings = Vec::new();
-    for (plan, span) in draft.change.plans.iter().zip(spans) {
-        let Some(adapter) = plan.adapter() else { continue };
-        let slips = [reads_derived_events(draft, adapter.from), loses_time(draft, adapter).filter(|_| uses_time)];
-        let warn = |(message, help): (String, &str)| (plan.id.clone(), Diagnostic::warning(*span, message).help(help));
-        warnings.extend(slips.into_iter().flatten().map(warn));
-    }
-    for (id, warning) in warnings {
-        let info = draft.change.infos.iter_mut().find(|info| info.id == id);
-        info.into_iter().for_each(|info| info.warnings.push(crate::error::Diagnostic::new(warning.clone(), script)));
-    }
+/// Those that show only beside the other statements, each with what to write.
+pub fn slips(draft: &Draft, adapter: &AdapterPlan, uses_time: bool) -> impl Iterator<Item = (String, &'static str)> {
+    [reads_derived_events(draft, adapter.from), loses_time(draft, adapter).filter(|_| uses_time)].into_iter().flatten()
 }
 
 fn reads_derived_events(draft: &Draft, from: TypeId) -> Option<(String, &'static str)> {

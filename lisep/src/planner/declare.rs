@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use epl::Diagnostic;
-use epl::ast::{self, Body, Name, Statement, Terminator};
+use epl::ast::{self, Body, KeyPath, Name, Statement, Terminator};
 
 use super::bind::Binder;
 use super::draft::{Draft, positive};
 use super::{Planned, fill, refuse};
-use crate::expr::{Eval, Expr, Hierarchy};
+use crate::expr::{Eval, Hierarchy};
 use crate::keyed::Keyed;
 use crate::model::Clock;
 use crate::plan::{ContextPlan, Declared, Layout, OutputPlan, Plan, Role, Source, Trigger};
@@ -35,6 +35,8 @@ pub fn all<'a>(draft: &mut Draft, statements: &'a [Statement]) -> Planned<Vec<&'
         }
         if let Some(read) = draft.lookups.first() {
             return refuse(read.span, "a subquery cannot stand in a declaration");
+        } else if let Some((_, span)) = draft.fired.first() {
+            return refuse(*span, "FIRED cannot stand in a declaration");
         } else if std::mem::take(&mut draft.reads_the_clock) {
             return refuse(statement.span, "NOW() cannot stand in a declaration");
         }
@@ -95,7 +97,14 @@ fn event_type(draft: &mut Draft, declaration: &ast::TypeDeclaration, text: Strin
         return Err(error.help("set `clock` to `event` in the configuration"));
     }
     let time = declaration.time.as_ref().map(|time| Binder::of_one(draft, name, id).field_expr(time)).transpose()?;
-    let key: Vec<usize> = declaration.key.iter().map(|field| Ok(draft.field(id, field)?.0)).collect::<Planned<_>>()?;
+    let slot = |key: &KeyPath| match draft.declares(id, &key.dotted.text) {
+        Some(false) if key.names.len() > 1 => {
+            Err(Diagnostic::error(key.dotted.span, "a table's KEY names whole fields")
+                .help(format!("declare `{}` as a field, in backticks", key.dotted.text)))
+        }
+        _ => Ok(draft.field(id, &key.dotted)?.0),
+    };
+    let key: Vec<usize> = declaration.key.iter().map(slot).collect::<Planned<_>>()?;
     draft.layout_mut(id).declared = declared(time, key.clone());
     if !key.is_empty() {
         draft.layout_mut(id).is_read = true;
@@ -121,7 +130,8 @@ fn context(draft: &mut Draft, declaration: &ast::Context, text: String) -> Plann
             .condition
             .as_ref()
             .map(|condition| Binder::of_one(draft, &trigger.event_type, event_type).condition(condition));
-        let scope_key = declaration.key.iter().map(|field| Ok(Expr::slot(draft.field(event_type, field)?.0)));
+        let scope_key =
+            declaration.key.iter().map(|key| Ok(Binder::new(draft, Vec::new()).key_in(event_type, key)?.expr));
         Ok(Trigger { event_type, scope_key: scope_key.collect::<Planned<_>>()?, filter: filter.transpose()? })
     };
     let initiator = trigger(&declaration.initiator)?;

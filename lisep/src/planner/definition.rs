@@ -7,19 +7,19 @@ use epl::ast::{self, Defined, Name};
 use super::bind::Binder;
 use super::draft::{Draft, positive};
 use super::keys::{demand, of_operator};
-use super::{Planned, rule};
+use super::{Planned, episode, rule};
 use crate::expr::{Expr, Operator};
 use crate::model::Stage;
-use crate::plan::{EpisodePlan, OutputPlan, Partitioning, Plan, RfidKind, RfidPlan, Source};
+use crate::plan::{OutputPlan, Partitioning, Plan, RfidKind, RfidPlan, Source};
 use crate::value::Shape;
 
 pub fn plan(draft: &mut Draft, definition: &ast::Definition) -> Planned<Plan> {
-    let (source, partitioning, columns) = match &definition.body {
+    let (source, partitioning, shape) = match &definition.body {
         Defined::Pattern(pattern) => return rule::plan_definition(draft, &definition.name, pattern),
-        Defined::Episode { trigger, lasting, per } => episode(draft, trigger, lasting, per)?,
+        Defined::Episode(written) => episode::plan(draft, written)?,
         Defined::Rfid(operator) => rfid(draft, operator)?,
     };
-    let shape = Shape::of(columns);
+
     let reads = vec![partitioning.members[0].1];
     let key = match &source {
         Source::Episode(episode) => episode.per.clone(),
@@ -31,29 +31,14 @@ pub fn plan(draft: &mut Draft, definition: &ast::Definition) -> Planned<Plan> {
         Plan { partitioning, split, ..Plan::new(source, reads, shape.names.len() + 1, OutputPlan::passing(shape)) };
     plan.produces = Some(Binder::new(draft, Vec::new()).target(&definition.name)?);
     plan.notes = vec![(Stage::From, definition.to_string())];
+    if let Source::Episode(episode) = &plan.source {
+        plan.notes.extend(episode::describe(episode).map(|note| (Stage::From, note)));
+    }
     plan.uses_time = true;
     Ok(plan)
 }
 
-fn episode<'a>(
-    draft: &mut Draft,
-    trigger: &ast::Trigger,
-    lasting: &ast::Duration,
-    per: &'a [Name],
-) -> Planned<(Source, Partitioning, Vec<&'a str>)> {
-    let event_type = draft.read_type(&trigger.event_type)?;
-    draft.keep_whole(event_type);
-    let mut binder = Binder::of_one(draft, &trigger.event_type, event_type);
-    let condition = trigger.condition.as_ref().map(|condition| binder.condition(condition)).transpose()?;
-    let keys = per.iter().map(|field| Ok(Expr::slot(draft.field(event_type, field)?.0))).collect::<Planned<_>>()?;
-    let episode = EpisodePlan { event_type, condition, lasting: positive(lasting)?, per: keys };
-    let columns = per.iter().map(|field| field.text.as_str()).chain(["active", "since", "latest"]).collect();
-    let key: Vec<_> = per.iter().map(|field| (&*field.text, &*field.text)).collect();
-    let partitioning = of_operator(event_type, demand("this episode", lasting.span, "add PER KEY_FIELD"), &key);
-    Ok((Source::Episode(Arc::new(episode)), partitioning, columns))
-}
-
-fn rfid(draft: &mut Draft, operator: &ast::Rfid) -> Planned<(Source, Partitioning, Vec<&'static str>)> {
+fn rfid(draft: &mut Draft, operator: &ast::Rfid) -> Planned<(Source, Partitioning, Arc<Shape>)> {
     let event_type = draft.read_type(&operator.input)?;
     let name = |text: &str| Name { text: text.to_owned(), span: operator.input.span };
     let (tag, place) = operator.fields.clone().unwrap_or_else(|| (name("EPC"), name("Loc")));
@@ -77,5 +62,5 @@ fn rfid(draft: &mut Draft, operator: &ast::Rfid) -> Planned<(Source, Partitionin
         }
     };
     let plan = RfidPlan { event_type, tag, place, limit: limit.map(positive).transpose()?, kind };
-    Ok((Source::Rfid(Arc::new(plan)), partitioning, columns))
+    Ok((Source::Rfid(Arc::new(plan)), partitioning, Shape::of(columns)))
 }

@@ -37,6 +37,8 @@ pub struct Draft<'a> {
     pub commons: Vec<(Name, TypeId)>,
     /// The rest are about the statement, or the part of one, that is being planned.
     pub lookups: Vec<TableRead>,
+    /// The types that `FIRED` names.
+    pub fired: Vec<(TypeId, Span)>,
     pub reads_the_clock: bool,
     pub fields_named: Vec<NamedField>,
     pub paths_named: Vec<(TypeId, usize, Arc<Sought>)>,
@@ -70,17 +72,18 @@ impl<'a> Draft<'a> {
             paths_named,
             shared_names,
             delayed_types: Vec::new(),
+            fired: Vec::new(),
         }
     }
 
     /// Gives a plan what has been noted while its expressions were bound.
     pub fn complete(&mut self, plan: &mut Plan) {
-        plan.needs.time |= plan.uses_time | take(&mut self.reads_the_clock);
         (plan.fields_named, plan.paths_named) = (take(&mut self.fields_named), take(&mut self.paths_named));
         plan.shared_names = take(&mut self.shared_names);
-        let has_lookup = |expr: &mut Expr| expr.contains(&|inner| matches!(inner, Expr::Lookup(..)));
-        plan.output.reads_tables =
-            !self.lookups.is_empty() && plan.output.exprs_mut().chain(&mut plan.condition).any(has_lookup);
+        plan.fired = take(&mut self.fired);
+        let needs_from = |expr: &mut Expr| expr.contains(&|inner| matches!(inner, Expr::Lookup(..) | Expr::Fired(_)));
+        let needs_from = plan.output.exprs_mut().chain(&mut plan.condition).any(needs_from);
+        plan.output.needs_from = needs_from;
         for TableRead { lookup, span, ties } in take(&mut self.lookups) {
             let (table, keys) = (TypeId(lookup.table), &mut plan.partitioning);
             let (name, member) = (self.layout(table).name.clone(), keys.members.len());
@@ -98,6 +101,12 @@ impl<'a> Draft<'a> {
             plan.reads.push(table);
             plan.lookups.push(lookup);
         }
+        // A late event would meet rows that were not yet in effect.
+        plan.uses_time |= !self.reads_tables_as_streams
+            && plan.adapter().is_none()
+            && plan.reads.iter().any(|id| self.layout(*id).is_timed_table());
+        plan.needs.time |= plan.uses_time | take(&mut self.reads_the_clock);
+        plan.reads.extend(plan.fired.iter().map(|(event_type, _)| *event_type));
         plan.reads.sort_unstable();
         plan.reads.dedup();
     }

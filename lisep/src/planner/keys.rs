@@ -39,7 +39,7 @@ impl<'k, 'd, 'a> Keys<'k, 'd, 'a> {
         let members = &self.binder.members;
         match expr {
             Expr::Column(Column { member: Column::KEY, slot, .. }) => {
-                Some(named(0..members.len(), &self.binder.pattern.as_ref()?.key[*slot as usize].text))
+                Some(named(0..members.len(), &self.binder.pattern.as_ref()?.key[*slot as usize].dotted.text))
             }
             Expr::Column(column) | Expr::Aspect(column, Aspect::Run) => {
                 let member = usize::from(column.member);
@@ -145,10 +145,10 @@ pub fn of_select(binder: &Binder, own: Selection, output: &OutputPlan) -> Partit
     ]);
     keys.plan.demands.extend(on_the_stream);
     for (span, source) in sources.iter().filter_map(|(written, own)| Some((written.window.as_ref()?.span, own))) {
-        let is_periodic = matches!(source.window, WindowKind::Periodic { .. });
+        let is_periodic = matches!(source.window, WindowKind::Periodic(_));
         let needs_per = match source.window {
             WindowKind::Batch { size: 1, .. } if !is_joined => continue,
-            WindowKind::Periodic { .. } | WindowKind::LastTime(_) => source.idle.is_some(),
+            WindowKind::Periodic(_) | WindowKind::LastTime(_) => source.idle.is_some(),
             _ => true,
         };
         let of_window = [
@@ -182,10 +182,10 @@ pub fn of_rule(
     let (mut keys, names) = (Keys::new(binder, negated.clone(), |_| false), binder.pattern.iter());
     if let Some((context, name)) = names.clone().find_map(|own| own.context.as_ref()).zip(pattern.context.as_ref()) {
         keys.plan.members.extend(context.triggers().map(|trigger| ("context".into(), trigger.event_type)));
-        let per = context.key.iter().map(|field| named(0..keys.plan.members.len(), &field.text)).collect();
+        let per = context.key.iter().map(|field| named(0..keys.plan.members.len(), &field.dotted.text)).collect();
         keys.plan.demands.push(Demand { per, ..demand("this context", name.span, "declare it with KEY KEY_FIELD") });
     }
-    let per: Vec<_> = names.flat_map(|own| &own.key).map(|field| named(0..operands, &field.text)).collect();
+    let per: Vec<_> = names.flat_map(|own| &own.key).map(|field| named(0..operands, &field.dotted.text)).collect();
     let unless_per = |clause, mend| Demand { per: per.clone(), ..demand(clause, root.span, mend) };
     keys.plan
         .demands

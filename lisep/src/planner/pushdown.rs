@@ -3,7 +3,7 @@
 use super::bind::Fetches;
 use crate::expr::{Aspect, Column, Expr};
 use crate::model::{Config, Stage};
-use crate::plan::{Columns, Grouping, OutputPlan, SourcePlan, Summary, WindowKind};
+use crate::plan::{Columns, Grouping, OutputPlan, SourcePlan, Summary};
 
 fn is_bound(expr: &Expr) -> bool {
     matches!(expr, Expr::WindowStart | Expr::WindowEnd)
@@ -14,8 +14,8 @@ pub fn has_independent_groups(source: &SourcePlan, condition: Option<&Expr>, out
     let Grouping { keys, aggregates } = output.grouping.as_ref()?;
     let keys: Vec<_> =
         keys.iter().filter(|key| !key.contains(&is_bound) || !key.columns().is_empty()).cloned().collect();
-    let tumbles = matches!(source.window, WindowKind::Periodic { length, every, .. } if length == every);
-    let arguments = aggregates.iter().map(|aggregate| &aggregate.argument).filter(|_| !tumbles);
+
+    let arguments = aggregates.iter().map(|aggregate| &aggregate.argument).filter(|_| !source.tumbles());
     let goes_by_time = (source.is_periodic() || source.ages_events()) && source.idle.is_none();
     let reads_bounds = keys.iter().chain(condition).chain(arguments).any(|expr| expr.contains(&is_bound));
     (goes_by_time && source.per.is_empty() && !keys.is_empty() && !reads_bounds).then_some(keys)
@@ -30,15 +30,10 @@ pub fn summarise(source: &mut SourcePlan, condition: &mut Option<Expr>, output: 
         let grouping = output.grouping.as_ref().filter(|_| !source.is_unwindowed())?;
         let arguments = || grouping.aggregates.iter().map(|aggregate| &aggregate.argument).chain(&*condition);
         let keys = grouping.keys.iter().filter(|key| !key.columns().is_empty());
-        let (overlaps, tumbles) = match source.window {
-            WindowKind::Periodic { length, every, .. } => (length > every, length == every),
-            WindowKind::Table(_) => return None,
-            _ => (false, false),
-        };
-        if !tumbles && arguments().chain(keys).any(reads_bounds) {
+        if source.is_table() || (!source.tumbles() && arguments().chain(keys).any(reads_bounds)) {
             return None;
         }
-        was_kept_by_select = overlaps && !arguments().chain(&grouping.keys).any(reads_bounds);
+        was_kept_by_select = source.has_overlaps() && !arguments().chain(&grouping.keys).any(reads_bounds);
     }
     source.fetch = row_of_version_1(output, condition, was_kept_by_select);
     if let Some(keys) = has_independent_groups(source, condition.as_ref(), output) {

@@ -8,7 +8,7 @@ use epl::{Diagnostic, Span};
 
 use super::chains::check_chains;
 use super::draft::Draft;
-use super::{Planned, adapter, compose, declare, definition, refuse, rule};
+use super::{Planned, adapter, compose, declare, definition, refuse, rule, script_slips};
 use crate::model::StatementId;
 use crate::plan::{Catalog, Change, Request, Role};
 
@@ -51,7 +51,7 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
         plan.written = request.text[statement.span.start..statement.span.end].into();
         plan.partitioning.script = (Arc::clone(&request.text), statement.span);
         for part in plan.parts.iter_mut().filter_map(Arc::get_mut) {
-            part.partitioning.script = plan.partitioning.script.clone();
+            (part.id, part.partitioning.script) = (plan.id.clone(), plan.partitioning.script.clone());
         }
         plan.is_definition = matches!(statement.body, Body::Definition(_));
         draft.complete(&mut plan);
@@ -71,7 +71,7 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
         }
     }
     check_chains(&draft, &spans)?;
-    adapter::warn_of_slips(&mut draft, &spans, &request.text);
+    script_slips::warn(&mut draft, &spans, &request.text);
     Ok(draft.change)
 }
 

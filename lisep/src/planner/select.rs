@@ -11,15 +11,12 @@ use super::keys::{Selection, of_select};
 use super::notes::{clause_notes, filter_note};
 use super::output::{first_aggregation, plan_output, rename};
 use super::pushdown::{fuse, summarise};
-use super::{Planned, join, over, refuse, slips, split};
+use super::{Planned, join, over, periods, refuse, slips, split};
 use crate::expr::{Aspect, Column, Expr};
 use crate::model::Stage;
 use crate::plan::{JoinPlan, Needs, Plan, QueryPlan, Range, Source, SourcePlan, TypeId, Visibility, WindowKind};
 use crate::time::NEVER;
 use crate::value::{Shape, Type};
-
-/// Each event is in this many windows at most.
-const MOST_HOPS: i64 = 100_000;
 
 #[derive(Clone, Copy)]
 pub enum Destination<'a> {
@@ -46,6 +43,7 @@ pub fn plan(
     let conditions = joins.bind(&mut binder)?;
 
     binder.has_window_bounds = sources.iter().any(SourcePlan::has_bounds);
+    binder.tumbles_alone = sources.len() == 1 && sources[0].tumbles();
     if sources.len() == 1 && sources[0].slides() {
         binder.previous = if select.group_by.is_empty() {
             Ok(Vec::new())
@@ -69,6 +67,7 @@ pub fn plan(
         return refuse(span, "`->>` needs a rule with WITHIN, which says how far back it looks");
     }
     sources[0].previous = std::mem::replace(&mut binder.previous, Err("")).unwrap_or_default();
+    periods::settle_empty_periods(binder.draft, select, &mut sources, &output)?;
     slips::check(binder.draft, select, &sources, &output);
 
     let selection = Selection {
@@ -93,7 +92,7 @@ pub fn plan(
         condition: condition.as_ref(),
         output: &output,
         over: running.as_ref(),
-        reads_tables: !binder.draft.lookups.is_empty(),
+        needs_from: !(binder.draft.lookups.is_empty() && binder.draft.fired.is_empty()),
     };
     let split = split::of_select(&mut sources, join.as_ref(), rest, expires);
     let (is_grouped, mut width) = (output.grouping.is_some(), None);
@@ -169,6 +168,7 @@ pub fn plan_source(binder: &mut Binder, index: usize, source: &ast::Source) -> P
         tied: Vec::new(),
         idle: None,
         excluding_current: false,
+        including_empty: false,
         previous: Vec::new(),
         fetch: Vec::new(),
         condition: None,
@@ -186,7 +186,7 @@ pub fn plan_source(binder: &mut Binder, index: usize, source: &ast::Source) -> P
     {
         return Err(Diagnostic::error(
             filter.span,
-            "a table's FILTER is tested once for each row, so it cannot read NOW() or a subquery",
+            "a table's FILTER is tested once for each row, so it cannot read NOW(), FIRED or a subquery",
         )
         .help("put this in ON or WHERE"));
     }
@@ -199,6 +199,8 @@ pub fn plan_source(binder: &mut Binder, index: usize, source: &ast::Source) -> P
         plan.excluding_current = window.excluding_current;
         if plan.excluding_current && (!plan.slides() || binder.members.len() > 1) {
             return refuse(window.span, "EXCLUDING CURRENT needs a LAST window on the only source");
+        } else if window.including_empty && !plan.is_periodic() {
+            return refuse(window.span, "INCLUDING EMPTY is for TUMBLE");
         }
     }
     (binder.own, binder.hidden) = (None, None);
@@ -225,14 +227,10 @@ fn plan_window(binder: &mut Binder, window: &ast::Window) -> Planned<(WindowKind
         ast::WindowKind::LastCount(count) => WindowKind::LastCount(size(*count)?),
         ast::WindowKind::LastTime(length) => WindowKind::LastTime(positive(length)?),
         ast::WindowKind::Tumble(length) => {
-            WindowKind::Periodic { calendar, length: positive(length)?, every: length.micros }
-        }
-        ast::WindowKind::Hop { length, every } if positive(length)? / positive(every)? > MOST_HOPS => {
-            let message = format!("each event would be in more windows than the limit of {MOST_HOPS}");
-            return Err(Diagnostic::error(window.span, message).help("LAST gives a row per event"));
+            WindowKind::Periodic(periods::timetable(binder.draft, window, *length, *length)?)
         }
         ast::WindowKind::Hop { length, every } => {
-            WindowKind::Periodic { calendar, length: length.micros, every: every.micros }
+            WindowKind::Periodic(periods::timetable(binder.draft, window, *length, *every)?)
         }
         ast::WindowKind::Session(gap) => WindowKind::Session(positive(gap)?),
     };

@@ -29,7 +29,7 @@ fn alias_meant_as_join(text: &str, left: &ast::Source, right: &ast::Source) -> O
     const KINDS: [(&[&str], &str); 3] = [
         (&["RIGHT", "FULL", "OUTER"], "there is no RIGHT or FULL JOIN: swap the sources and write LEFT JOIN"),
         (&["ANTI", "SEMI"], "write `WHERE [NOT] EXISTS (SELECT … FROM Table …)`"),
-        (&["ASOF"], "keep the latest row per key in a table, or join `LAST 1 PER key`"),
+        (&["ASOF"], "join a table that is declared with `KEY key TIME ts`"),
     ];
     let alias = left.alias.as_ref()?;
     let (_, instead) = KINDS.iter().find(|(words, _)| words.iter().any(|word| alias.is(word)))?;

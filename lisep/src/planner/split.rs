@@ -74,7 +74,8 @@ pub struct Rest<'a> {
     pub condition: Option<&'a Expr>,
     pub over: Option<&'a OverPlan>,
     pub output: &'a OutputPlan,
-    pub reads_tables: bool,
+    /// It has a subquery or `FIRED`.
+    pub needs_from: bool,
 }
 
 /// It also gives a join's windows the `PER` that its equalities imply.
@@ -127,7 +128,7 @@ fn keep_to_partitions(parts: &mut Vec<Part>, over: &OverPlan) {
     });
 }
 
-fn of_window(source: &SourcePlan, Rest { condition, output, reads_tables, .. }: Rest) -> Found {
+fn of_window(source: &SourcePlan, Rest { condition, output, needs_from, .. }: Rest) -> Found {
     let once = output.once.as_ref().map(|(keys, _)| &keys[..]);
     let key = match has_independent_groups(source, condition, output) {
         Some(_) if source.is_periodic() && output.distinct && once.is_some() => {
@@ -136,9 +137,9 @@ fn of_window(source: &SourcePlan, Rest { condition, output, reads_tables, .. }: 
         Some(_)
             if source.is_periodic()
                 && (output.distinct || !output.windows.is_empty())
-                && (once.is_some() || reads_tables) =>
+                && (once.is_some() || needs_from) =>
         {
-            return Err(Unsplit("it compares all groups before its ONCE or its subquery"));
+            return Err(Unsplit("it compares all groups before its ONCE, subquery or FIRED"));
         }
         Some(keys) => keys,
         None if source.has_overlaps() && output.grouping.is_none() => {
@@ -241,7 +242,9 @@ pub fn of_rule(rule: &RulePlan, output: &OutputPlan) -> Found {
             let Expr::Column(column) = rule.fetch[in_row.slot as usize] else { return false };
             match operands.iter().flatten().nth(column.member.into()) {
                 Some(leaf) => of_leaf(leaf) == Expr::slot(column.slot as usize),
-                None => column.member == Column::KEY && scoping.key[column.slot as usize].is(&names[at].text),
+                None => {
+                    column.member == Column::KEY && scoping.key[column.slot as usize].dotted.is(&names[at].dotted.text)
+                }
             }
         };
         Part {

@@ -166,12 +166,15 @@ impl ListenersManager {
                 .extend(statement.warned.absorb(faults).map(|own| (together[0].step, own.about(&statement.plan.id))));
         }
         notices.append(&mut self.untold);
-        fn place((step, notice): &(Step, Notice)) -> impl Ord {
+        fn place((step, notice): &(Step, Notice)) -> (Step, Option<(usize, &str)>, Option<&str>) {
             // Those of the end of input are in order already. Only a limit can be met for several keys in one step.
             let statement = notice.statement().filter(|_| *step != Step::LAST).map(|id| (id.len(), &**id));
             (*step, statement, (notice.kind() == NoticeKind::Limit).then(|| notice.message()))
         }
         notices.sort_by(|a, b| place(a).cmp(&place(b)));
+        // Each shard and batch tells of a jump of the clock.
+        notices
+            .dedup_by(|a, b| a.0 == Step::before(a.0.item) && a.1.kind() == NoticeKind::Limit && place(a) == place(b));
         notices.iter().for_each(|(_, notice)| self.notify(notice));
     }
 

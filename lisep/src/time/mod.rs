@@ -3,10 +3,12 @@
 mod calendar;
 mod spelling;
 mod timestamp;
+mod timetable;
 
 pub use calendar::Calendar;
 pub use spelling::{DateOrder, Written, parse_time_of_day, parse_zone, zone_in_database};
 pub use timestamp::{Timestamp, parse_date_literal};
+pub use timetable::{DAY, Length, Timetable};
 
 /// The time of an event that has none, and the clock before the first event.
 pub(crate) const NO_TIME: i64 = i64::MIN;

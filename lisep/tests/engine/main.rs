@@ -1,8 +1,10 @@
 //! The engine through its public API. One program, so that it is linked once.
 
 mod adapters;
+mod alarms;
 mod api;
 mod budget;
+mod calendars;
 mod causes;
 mod changes;
 mod clocks;

@@ -10,7 +10,7 @@ use crate::threadless;
 
 /// Version 1's snapshots are of these and of `send`, so neither may change.
 pub const RULES: &str = include_str!("keyed.epl");
-const SCRIPTS: [&str; 2] = [RULES, include_str!("keyed-sql.epl")];
+const SCRIPTS: [&str; 3] = [RULES, include_str!("keyed-sql.epl"), include_str!("keyed-alarms.epl")];
 const EVENTS: u64 = 3000;
 
 /// A third of the events have one key, and another third one of ten. Several share each instant.

@@ -1,5 +1,6 @@
 //! The data directory, through the public API.
 
+mod ahead;
 mod checkpoints;
 mod damage;
 mod delivery;

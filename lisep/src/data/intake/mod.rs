@@ -65,7 +65,14 @@ impl Intakes {
         let field_readers = known.as_ref().filter(is_declared_alike).map(|known| known.field_readers.clone());
         let field_readers = field_readers.unwrap_or_else(|| vec![fresh(); declared_fields]);
         let (time_reader, rules) = (known.map_or_else(fresh, |known| known.time_reader), Arc::clone(&self.rules));
-        self.by_type[index] = Some(Intake { layout, rules, mappings: Vec::new(), time_reader, field_readers });
+        self.by_type[index] = Some(Intake {
+            is_timed_table: layout.is_timed_table(),
+            layout,
+            rules,
+            mappings: Vec::new(),
+            time_reader,
+            field_readers,
+        });
     }
 
     /// Each type's name, and what its readers of times have learnt.
@@ -92,6 +99,8 @@ impl Intakes {
 
 pub struct Intake {
     pub layout: Arc<Layout>,
+    /// As its layout says, for every event to ask.
+    pub is_timed_table: bool,
     rules: Arc<TimeRules>,
     /// Most recently used first.
     mappings: Vec<Mapping>,

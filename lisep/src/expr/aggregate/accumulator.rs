@@ -11,6 +11,7 @@ use super::distinct::Distinct;
 use super::rare::Rare;
 use super::spread::{Moments, Spread};
 use super::sum::{Plain, Sum};
+use super::weighted::Weighted;
 use crate::expr::Faults;
 use crate::keyed::Keyed;
 use crate::prefetch::prefetch_ends;
@@ -128,6 +129,12 @@ impl Accumulator {
         }
         let Self::Rare(rare) = self else { unreachable!("it has just been made") };
         rare
+    }
+
+    /// That of `TIME_WEIGHTED_AVG`, once it has had a value.
+    pub fn weighted(&mut self) -> Option<&mut Weighted> {
+        let Self::Rare(rare) = self else { return None };
+        if let Rare::Weighted(mean) = &mut **rare { Some(mean).filter(|own| own.mean().is_some()) } else { None }
     }
 
     fn change_sum(&mut self, number: &Value, sign: i64) {
@@ -334,7 +341,10 @@ impl Accumulator {
             Self::Distinct(all) => Value::Int(all.len() as i64),
             Self::Spread(spread) => of_moments(spread.moments()).map(|own| checked(own.into())).into(),
             Self::SpreadOfPanes(spread) => of_moments(spread.moments()).map(|own| checked(own.into())).into(),
-            Self::Rare(rare) => rare.result(function),
+            Self::Rare(rare) => match &**rare {
+                Rare::Weighted(mean) => mean.mean().map(|own| checked(own.into())).into(),
+                other => other.result(function),
+            },
             Self::Numbers(numbers) => percentile(numbers, function, slides).into(),
             Self::Candidate(..) | Self::Candidates(..) => self.collect(function),
         });

@@ -9,6 +9,7 @@ mod sketch;
 mod spread;
 mod stored;
 mod sum;
+mod weighted;
 
 pub use accumulator::Accumulator;
 
@@ -37,6 +38,8 @@ pub enum AggregateFunction {
     Slope,
     RoughCountDistinct,
     RoughQuantile(f64),
+    /// It takes pairs of a value and its time, and only a period's end completes it.
+    TimeWeightedAvg,
     /// These three take a window's sort key, in the order of the rows.
     Rank,
     DenseRank,
@@ -62,6 +65,7 @@ impl AggregateFunction {
                 | Self::Slope
                 | Self::RoughCountDistinct
                 | Self::RoughQuantile(_)
+                | Self::TimeWeightedAvg
                 | Self::Rank
                 | Self::DenseRank
         )

@@ -4,6 +4,7 @@ use super::AggregateFunction as Function;
 use super::comoments::Comoments;
 use super::sketch::Sketch;
 use super::spread::Spread;
+use super::weighted::Weighted;
 use crate::codec::{Decoded, Decoder, Encoder, Malformed, Stored};
 use crate::value::Value;
 
@@ -14,6 +15,7 @@ pub enum Rare {
     Bins(Sketch),
     /// The last row's key and rank, and the number of rows.
     Ranks(Value, i64, i64),
+    Weighted(Weighted),
 }
 
 impl Rare {
@@ -21,6 +23,7 @@ impl Rare {
         Box::new(match function {
             Function::RoughCountDistinct => Self::Hashes(Sketch::default()),
             Function::RoughQuantile(_) => Self::Bins(Sketch::default()),
+            Function::TimeWeightedAvg => Self::Weighted(Weighted::default()),
             Function::Rank | Function::DenseRank => Self::Ranks(Value::Null, 0, 0),
             _ => Self::Pairs(*Spread::of(Comoments::default(), false)),
         })
@@ -32,6 +35,10 @@ impl Rare {
             Self::Pairs(pairs) => pairs.push(pair(value)?, slides),
             Self::Hashes(sketch) => sketch.add_hash(value, slides),
             Self::Bins(sketch) => sketch.add_number(value.as_f64()?),
+            Self::Weighted(mean) => {
+                let [number, Value::Timestamp(time)] = value.as_list()? else { return None };
+                mean.push(number.as_f64()?, time.as_micros());
+            }
             Self::Ranks(key, rank, rows) => {
                 *rows += 1;
                 if *rows == 1 || !key.is_same(value) {
@@ -80,6 +87,7 @@ impl Rare {
             (Self::Bins(sketch), Function::RoughQuantile(fraction)) => sketch.quantile(fraction).into(),
             (Self::Hashes(sketch) | Self::Bins(sketch), _) => sketch.distinct().into(),
             (Self::Ranks(_, rank, _), _) => (*rank).into(),
+            (Self::Weighted(mean), _) => mean.mean().into(),
         }
     }
 
@@ -88,6 +96,7 @@ impl Rare {
             Self::Pairs(pairs) => pairs.heap_bytes(),
             Self::Hashes(sketch) | Self::Bins(sketch) => sketch.heap_bytes(),
             Self::Ranks(key, ..) => key.heap_bytes(),
+            Self::Weighted(_) => 0,
         }
     }
 }
@@ -104,6 +113,7 @@ impl Stored for Rare {
             Self::Hashes(sketch) => out.number(1).put(sketch),
             Self::Bins(sketch) => out.number(2).put(sketch),
             Self::Ranks(key, rank, rows) => out.number(3).put(key).put(rank).put(rows),
+            Self::Weighted(mean) => out.number(4).put(mean),
         };
     }
 
@@ -113,6 +123,7 @@ impl Stored for Rare {
             1 => Self::Hashes(input.get()?),
             2 => Self::Bins(input.get()?),
             3 => Self::Ranks(input.get()?, input.get()?, input.get()?),
+            4 => Self::Weighted(input.get()?),
             _ => return Err(Malformed),
         })
     }

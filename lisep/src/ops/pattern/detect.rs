@@ -414,11 +414,14 @@ impl Pass<'_> {
             return Ok(());
         }
 
-        let begin = found.parts.iter().map(|part| self.begin(*part)).min().unwrap_or(self.now);
+        let start = match group.spec.absent_for {
+            Some(_) => self.end(arrival.instance),
+            None => found.parts.iter().map(|part| self.begin(*part)).min().unwrap_or(self.now),
+        };
         // A lone event's absence goes by the event's number, by which the opposite node's matches find it.
         let is_lone = group.spec.positives == 1 && matches!(arrival.instance, Instance::Event(_));
         let (number, time) =
-            (if is_lone { arrival.number } else { self.next_number() }, expiry(group.spec.within, begin));
+            (if is_lone { arrival.number } else { self.next_number() }, expiry(group.spec.longest_wait(), start));
         self.push(pending, [number, found.numbers[0]], time, found.parts);
         self.set_timer(time, false, number, id);
         Ok(())

@@ -194,7 +194,7 @@ impl Builder {
             buffers,
             searches: Vec::new(),
             absences: Vec::new(),
-            pending: spec.waits().then(|| self.own_buffer(spec.within, false)),
+            pending: spec.waits().then(|| self.own_buffer(spec.longest_wait(), false)),
             watched: spec.reports_unmatched.then(|| self.own_buffer(spec.within, false)),
             may_overlap: false,
             repeats_a_type: false,
@@ -227,7 +227,7 @@ impl Builder {
                 let is_same_test =
                     spec.conditions == *conditions && !conditions.is_empty() && absence.conditions.is_empty();
                 let is_same_pair = is_plain_pair(spec) && spec.positives == 2 && own == children;
-                is_same_pair && spec.within == absence.within && is_same_test
+                is_same_pair && spec.within == absence.within && absence.absent_for.is_none() && is_same_test
             })
         })
     }

@@ -44,7 +44,7 @@ impl Pool {
     pub(super) fn settle_absences(&mut self, partitions: &[u32], turn: Option<Turn>, out: &mut Outbox) {
         let mut timers = Vec::new();
         for (node, group) in self.graph.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.group()?))) {
-            let Some(pending) = group.pending.filter(|_| group.spec.within.is_none()) else { continue };
+            let Some(pending) = group.pending.filter(|_| group.spec.longest_wait().is_none()) else { continue };
             for &partition in partitions {
                 let waiting = self.partitions.buffers[partition][pending].iter();
                 let timer = |number| Timer::new(out.now, false, number, node, partition);

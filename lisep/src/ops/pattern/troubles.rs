@@ -43,7 +43,7 @@ impl Graph {
             return None;
         }
         // A node may look back for its bound, and then wait as long.
-        let reach = above.map(|spec| spec.within.map_or(NEVER, |within| 2 * within));
+        let reach = above.map(|spec| spec.within.map_or(NEVER, |within| within + spec.absent_for.unwrap_or(within)));
         Some(reach.fold(own.unwrap_or(0), i64::saturating_add))
     }
 }
@@ -61,9 +61,9 @@ fn look_back(spec: &GroupSpec) -> Option<i64> {
         spec.has_repetition() || spec.using != Use::Each || has_gap(|gap| matches!(gap, Gap::Between(_)));
     match spec.within {
         _ if !looks_before_its_start && !looks_between => None,
-        Some(within) if spec.waits() || spec.reports_unmatched => Some(2 * within),
+        Some(within) if spec.waits() || spec.reports_unmatched => Some(within + spec.absent_for.unwrap_or(within)),
         Some(within) => Some(within),
-        None => Some(if looks_before_its_start { NEVER } else { 0 }),
+        None => Some(if looks_before_its_start { NEVER } else { spec.absent_for.unwrap_or(0) }),
     }
 }
 

@@ -79,9 +79,7 @@ impl Folded {
         match window {
             WindowKind::Session(gap) => (first, last + gap),
             WindowKind::Batch { closes, .. } => (first, *closes),
-            WindowKind::Periodic { calendar, length, every } => {
-                calendar.window(calendar.first_window_after(first, *length, *every), *length, *every)
-            }
+            WindowKind::Periodic(timetable) => timetable.around(first),
             _ => unreachable!("a window is built for its own kind"),
         }
     }

@@ -1,6 +1,7 @@
 //! What a sliding window holds: for each `PER` key a list of events, linked through one array, and their groups.
 
 use std::collections::BTreeMap;
+use std::ops::IndexMut;
 
 use smallvec::SmallVec;
 
@@ -60,9 +61,9 @@ impl Argument {
 }
 
 #[derive(Default)]
-pub struct Held {
-    /// None is empty between events.
-    pub lists: Keyed<List>,
+pub struct Held<L = Keyed<List>> {
+    /// Where they are by key, none is empty between events.
+    pub lists: L,
     pub links: Slab<Link>,
     /// By event: the argument of each `PREV`, and then those that aggregates need again.
     pub values: Strided<Value>,
@@ -74,7 +75,7 @@ pub struct Held {
     pub whole_from: BTreeMap<u32, i64>,
 }
 
-impl Held {
+impl<L: IndexMut<u32, Output = List>> Held<L> {
     /// Adds an event with no values yet to the list with this id, and returns the event's.
     #[inline(always)]
     pub fn push(&mut self, id: u32, time: i64, group: u32) -> u32 {
@@ -114,17 +115,6 @@ impl Held {
             values.iter_mut().filter(|value| value.is_counted()).for_each(|value| value.set(Value::Null));
             self.links.free(event);
         }
-    }
-
-    /// Fetches the group that the list's next eviction changes.
-    #[inline(always)]
-    pub fn prefetch_eviction(&self, id: u32) {
-        let list = &self.lists[id];
-        let group = self.links[list.oldest].group;
-        self.groups.totals.prefetch(group);
-        self.groups.by_key.prefetch_entry(group);
-        self.values[list.oldest].iter().for_each(Value::prefetch);
-        self.prefetch_after(list.oldest);
     }
 
     #[inline(always)]
@@ -169,12 +159,13 @@ impl Held {
         groups
     }
 
-    pub fn bytes_of(&self, id: u32, has_group_by: bool) -> usize {
-        let (key, per_event) = (self.lists.key(id), size_of::<Link>() + self.values.width() * size_of::<Value>());
+    /// What the list points to. The key's text has been counted.
+    pub fn bytes_behind(&self, id: u32, key: &[Value], has_group_by: bool) -> usize {
+        let per_event = size_of::<Link>() + self.values.width() * size_of::<Value>();
         let groups = self.groups_of(id, has_group_by).into_iter().map(|group| self.groups.bytes_of(group, key, true));
         let texts =
             self.events(id).take_while(|_| self.values.width() > 0).map(|event| heap_bytes(&self.values[event]));
-        self.lists.bytes_of(id) + self.lists[id].len as usize * per_event + groups.chain(texts).sum::<usize>()
+        self.lists[id].len as usize * per_event + groups.chain(texts).sum::<usize>()
     }
 
     pub fn save(&self, id: u32, has_group_by: bool, out: &mut Encoder) {
@@ -190,9 +181,9 @@ impl Held {
         out.all(self.cursors.get(id).iter()).put(&self.whole_from.get(&id).copied());
     }
 
-    pub fn load(&mut self, key: &[Value], input: &mut Decoder) -> Decoded<u32> {
-        let (id, mut groups, mut events) =
-            (self.lists.find_or_insert(key, List::default), Moves::default(), Moves::default());
+    /// Into an empty list.
+    pub fn load_into(&mut self, id: u32, input: &mut Decoder) -> Decoded<()> {
+        let (mut groups, mut events) = (Moves::default(), Moves::default());
         let mut load_group = |input: &mut Decoder| {
             let (saved, group) = (input.get()?, self.groups.load(id, input)?);
             groups.add(saved, group);
@@ -213,22 +204,54 @@ impl Held {
         input.fill(self.cursors.reach(id))?;
         self.cursors[id].iter_mut().for_each(|cursor| *cursor = event_now(*cursor));
         self.whole_from.extend(input.get::<Option<i64>>()?.map(|time| (id, time)));
-        Ok(id)
+        Ok(())
     }
 
-    pub fn forget(&mut self, id: u32, arguments: &[Argument]) {
+    /// Leaves the list as a new one is.
+    pub fn empty(&mut self, id: u32, arguments: &[Argument]) {
         self.evict(id, arguments, |_, _| true);
         if self.groups.by_key.len() == 0 {
             self.groups.totals.get_mut(id).fill_with(Accumulator::default);
         }
         self.whole_from.remove(&id);
+    }
+
+    /// The last list has gone.
+    pub fn shrink(&mut self) {
+        self.groups.clear();
+        self.cursors.clear();
+        if self.links.shrink_if_empty() {
+            self.values.clear();
+        }
+    }
+}
+
+impl Held {
+    /// Fetches the group that the list's next eviction changes.
+    #[inline(always)]
+    pub fn prefetch_eviction(&self, id: u32) {
+        let list = &self.lists[id];
+        let group = self.links[list.oldest].group;
+        self.groups.totals.prefetch(group);
+        self.groups.by_key.prefetch_entry(group);
+        self.values[list.oldest].iter().for_each(Value::prefetch);
+        self.prefetch_after(list.oldest);
+    }
+
+    pub fn bytes_of(&self, id: u32, has_group_by: bool) -> usize {
+        self.lists.bytes_of(id) + self.bytes_behind(id, self.lists.key(id), has_group_by)
+    }
+
+    pub fn load(&mut self, key: &[Value], input: &mut Decoder) -> Decoded<u32> {
+        let id = self.lists.find_or_insert(key, List::default);
+        self.load_into(id, input).map(|()| id)
+    }
+
+    pub fn forget(&mut self, id: u32, arguments: &[Argument]) {
+        self.empty(id, arguments);
         self.lists.remove(id);
         if self.lists.len() == 0 {
-            self.groups.clear();
-            self.cursors.clear();
-            if self.links.shrink_if_empty() {
-                self.values.clear();
-            }
+            self.shrink();
         }
     }
 }

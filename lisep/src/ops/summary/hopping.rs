@@ -102,8 +102,7 @@ impl Shared for Panes {
 
 impl Hopping {
     pub(super) fn move_to(&mut self, source: &SourcePlan, period: i64) {
-        let (calendar, length, every) = source.period();
-        (self.period, self.bounds) = (period, calendar.window(period, length, every));
+        (self.period, self.bounds) = (period, source.timetable().window(period));
     }
 
     #[inline(always)]
@@ -116,9 +115,7 @@ impl Hopping {
         eval: &mut Eval,
     ) {
         if self.panes == 0 || time >= self.open_until {
-            let (calendar, _, every) = source.period();
-            (self.open_from, self.open_until) =
-                (number, calendar.period_start(calendar.period_of(time, every) + 1, every));
+            (self.open_from, self.open_until) = (number, source.timetable().next_start(time));
         }
         if summary.condition.as_ref().is_some_and(|condition| !condition.holds(row, eval)) {
             if self.open_from == number {
@@ -240,8 +237,7 @@ impl Bucket for Hopping {
     ) -> Option<Loss> {
         let (time, source) = (event.item.time, &*setting.source);
         if self.panes == 0 && self.is_whole(time) {
-            let (calendar, length, every) = source.period();
-            self.move_to(source, calendar.first_window_after(time, length, every));
+            self.move_to(source, source.timetable().first_after(time));
         }
         // Windows that are shorter than their hop leave gaps, and so do those that were dropped.
         if time < self.bounds.0 {

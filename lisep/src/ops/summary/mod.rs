@@ -5,8 +5,11 @@
 //! folded.rs    BATCH, WHEN, SESSION and TUMBLE                groups.rs    the groups of those and of HOP
 //! hopping.rs   HOP, by panes                                  version_1.rs what older snapshots have instead
 //! over.rs      window functions on a stream                   partition.rs their frames over one key's held events
+//! continued.rs TUMBLE, where one period leads into the next   alarm/       episodes and alarms, on the lists of held.rs
 //! ```
 
+mod alarm;
+mod continued;
 mod folded;
 mod groups;
 mod held;
@@ -18,6 +21,7 @@ mod version_1;
 
 use std::sync::Arc;
 
+pub use alarm::Alarms;
 pub use over::Over;
 pub use sliding::{SlidingWindow, sharing_windows};
 pub use version_1::{OldGroups, OldWindow};
@@ -25,20 +29,22 @@ pub use version_1::{OldGroups, OldWindow};
 use super::window::{PerKey, Setting, Window};
 use crate::expr::{Aspect, Column, Row};
 use crate::model::Config;
-use crate::plan::{Plan, SourcePlan, Summary, WindowKind};
+use crate::plan::{Plan, SourcePlan, Summary};
 use crate::value::Value;
 
 /// The window of a source that does not slide.
 pub fn window(plan: &Arc<Plan>, source: &Arc<SourcePlan>, config: &Config) -> Box<dyn Window> {
     if hops(source) {
         Box::new(PerKey::<hopping::Hopping>::new(Setting::new(plan, 0, source, config)))
+    } else if continued::is_needed(source) {
+        Box::new(PerKey::<continued::Continued>::new(Setting::new(plan, 0, source, config)))
     } else {
         Box::new(PerKey::<folded::Folded>::new(Setting::new(plan, 0, source, config)))
     }
 }
 
 fn hops(source: &SourcePlan) -> bool {
-    matches!(source.window, WindowKind::Periodic { length, every, .. } if length != every)
+    source.is_periodic() && !source.tumbles()
 }
 
 fn summary_of(source: &SourcePlan) -> &Arc<Summary> {

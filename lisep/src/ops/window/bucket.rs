@@ -24,14 +24,22 @@ pub trait Bucket: Default + Send + 'static {
     fn fire(&mut self, setting: &mut Setting<Self::Shared>, id: u32, out: &mut Outbox);
     /// The number of the oldest event that is yet to be released.
     fn unreleased_since(&self) -> Option<u64>;
+    /// What orders it among those that end at one instant.
+    fn rank(&self) -> Option<u64> {
+        self.unreleased_since()
+    }
     /// Releases the oldest unfinished window.
     fn release_partial(&mut self, setting: &mut Setting<Self::Shared>, id: u32, out: &mut Outbox);
     /// Drops what it has left after a release.
     fn discard(&mut self, _: &mut Self::Shared) {
         *self = Self::default();
     }
-    /// The events that it, or a later stage for it, holds. At 0 a key's bucket is dropped.
+    /// The events that it, or a later stage for it, holds.
     fn held(&self) -> usize;
+    /// A key's bucket is then dropped, if it is whole.
+    fn is_spent(&self) -> bool {
+        self.held() == 0
+    }
     /// Whether it is past the windows that have lost events.
     fn is_whole(&self, now: i64) -> bool;
 

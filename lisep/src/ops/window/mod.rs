@@ -83,7 +83,7 @@ pub fn new(plan: &Arc<Plan>, index: usize, source: &Arc<SourcePlan>, config: &Co
         }
         WindowKind::Elements => Box::new(passing::Passing::new(setting)),
         WindowKind::Batch { .. } | WindowKind::Session(_) => Box::new(PerKey::<batch::Gathered>::new(setting)),
-        WindowKind::Periodic { .. } => Box::new(PerKey::<periodic::Periods>::new(setting)),
+        WindowKind::Periodic(_) => Box::new(PerKey::<periodic::Periods>::new(setting)),
         WindowKind::LastCount(_) | WindowKind::LastTime(_) => Box::new(PerKey::<sliding::Sliding>::new(setting)),
         WindowKind::Table(_) => Box::new(table::TableView::new(setting)),
     }
@@ -92,7 +92,7 @@ pub fn new(plan: &Arc<Plan>, index: usize, source: &Arc<SourcePlan>, config: &Co
 /// What a window knows of its statement, and what its buckets share.
 #[derive(Clone)]
 pub struct Setting<S = ()> {
-    plan: Arc<Plan>,
+    pub plan: Arc<Plan>,
     pub source: Arc<SourcePlan>,
     statement: u32,
     index: u16,

@@ -50,7 +50,7 @@ impl<B: Bucket> PerKey<B> {
     /// After a bucket has changed: sets its alarm. Returns false if it is to be let go instead.
     #[inline(always)]
     fn settle(entry: &mut Entry<B>, id: u32, setting: &Setting<B::Shared>, timers: &mut Timers, now: i64) -> bool {
-        let stays = entry.bucket.held() > 0 || setting.source.per.is_empty() || !entry.bucket.is_whole(now);
+        let stays = !entry.bucket.is_spent() || setting.source.per.is_empty() || !entry.bucket.is_whole(now);
         if stays {
             timers.set(&mut entry.alarm, id, entry.bucket.deadline(setting));
         }
@@ -102,6 +102,7 @@ impl<B: Bucket> PerKey<B> {
 
     fn let_go(&mut self, id: u32, out: &mut Outbox) {
         self.setting.evict(id, u64::MAX, out);
+        self.entries[id].bucket.discard(&mut self.setting.shared);
         self.remove(id);
     }
 
@@ -270,7 +271,7 @@ impl<B: Bucket> Window for PerKey<B> {
             let ids = self.idle_timers.due(now, &mut self.entries, |entry| (entry.idle_at, &mut entry.idle_alarm));
             due.extend(ids.into_iter().map(|id| (id, true)));
         }
-        due.sort_by_cached_key(|&(id, is_idle)| (self.entries[id].bucket.unreleased_since(), id, is_idle));
+        due.sort_by_cached_key(|&(id, is_idle)| (self.entries[id].bucket.rank(), id, is_idle));
         for (at, &(id, is_idle)) in due.iter().enumerate() {
             if let Some(&[(sooner, _), .., (later, _)]) = due.get(at + 4..at + 9) {
                 self.entries.prefetch(later);
@@ -279,7 +280,7 @@ impl<B: Bucket> Window for PerKey<B> {
                 self.setting.shared.prefetch_behind(sooner);
             }
             let Some(entry) = self.entries.get(id) else { continue };
-            if let Some(number) = entry.bucket.unreleased_since().filter(|_| at == 0 || due[at - 1].0 != id) {
+            if let Some(number) = entry.bucket.rank().filter(|_| at == 0 || due[at - 1].0 != id) {
                 out.order_by(|| (0, Position::default(), Position::default(), number));
             }
             self.entries.note_change(id);

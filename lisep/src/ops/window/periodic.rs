@@ -31,8 +31,7 @@ stored!(Periods { events, rows, with_rows, period, bounds, released, released_un
 
 impl Periods {
     fn move_to(&mut self, setting: &Setting, period: i64) {
-        let (calendar, length, every) = setting.source.period();
-        (self.period, self.bounds) = (period, calendar.window(period, length, every));
+        (self.period, self.bounds) = (period, setting.source.timetable().window(period));
     }
 
     /// Moves on to the next window, and counts the events that are not in it.
@@ -71,8 +70,7 @@ impl Bucket for Periods {
     fn take(&mut self, setting: &mut Setting, id: u32, event: &Event, number: u64, out: &mut Outbox) -> Option<Loss> {
         let time = event.item.time;
         if self.events.is_empty() && self.is_whole(time) {
-            let (calendar, length, every) = setting.source.period();
-            self.move_to(setting, calendar.first_window_after(time, length, every));
+            self.move_to(setting, setting.source.timetable().first_after(time));
         }
         // Windows that are shorter than their hop leave gaps, and so do those that were dropped.
         if time < self.bounds.0 {

@@ -42,6 +42,13 @@ fn fraction(written: &ast::Expr) -> Planned<f64> {
 
 impl Binder<'_, '_> {
     pub(super) fn aggregate(&mut self, call: &Call, entry: &BuiltIn, how: Aggregation, span: Span) -> Planned<Typed> {
+        if how == Aggregation::OverTime && !(self.tumbles_alone && call.over.is_none() && self.tables.is_empty()) {
+            return Err(Diagnostic::error(
+                span,
+                "TIME_WEIGHTED_AVG needs one source with a TUMBLE window, and takes no OVER",
+            )
+            .help("write `FROM Type TUMBLE 1 h`; a join goes in a subquery, with the window after it"));
+        }
         let (own, result) = if let Some(over) = &call.over {
             let own = self.inside_window(span, |binder| binder.unplaced(call, entry, how, span))?;
             let window = self.window(over, span)?;
@@ -97,6 +104,9 @@ impl Binder<'_, '_> {
             Aggregation::OfPairs(function) => (function, pair(value), Finish::AsItIs),
             Aggregation::By(function) => (function, pair(value), Finish::FirstElement),
             Aggregation::OfTruths(function) => (function, Expr::And(vec![value]), Finish::AsItIs),
+            Aggregation::OverTime => {
+                (TimeWeightedAvg, Expr::Call(Function::Pair, vec![value, Expr::aspect(0, Aspect::End)]), Finish::AsItIs)
+            }
             Aggregation::CountIf => {
                 (Sum, Expr::And(vec![value]).cast(Type::Int, &self.draft.catalog.calendar), Finish::AsItIs)
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use epl::ast::{self, Call, ExprKind, Name, Operator};
+use epl::ast::{self, Call, ExprKind, KeyPath, Name, Operator};
 use epl::{Diagnostic, Span};
 
 use super::{Binder, Typed, compiled, elsewhere, within_size};
@@ -121,6 +121,7 @@ impl Binder<'_, '_> {
                 self.draft.reads_the_clock = true;
                 time(Expr::Now)
             }
+            Form::Fired => self.fired(&args[0])?,
             Form::WindowStart | Form::WindowEnd if !self.has_window_bounds => {
                 return refuse(
                     span,
@@ -146,6 +147,16 @@ impl Binder<'_, '_> {
             Form::RegexpMatches | Form::RegexpReplace => self.regexp(args, entry, form == Form::RegexpReplace)?,
             Form::ListFilter | Form::ListTransform => self.lambda(args, form == Form::ListFilter)?,
         })
+    }
+
+    fn fired(&mut self, written: &ast::Expr) -> Planned<Typed> {
+        let ExprKind::Path(path) = &written.kind else {
+            return Err(Diagnostic::error(written.span, "expected the name of a derived type")
+                .help("write it bare, or in backticks if it has a hyphen"));
+        };
+        let event_type = self.draft.source_type(&KeyPath::of(path.clone()).dotted)?;
+        self.draft.fired.push((event_type, written.span));
+        Ok(Typed::truth(Expr::Fired(event_type.0)))
     }
 
     /// The options become a part of the pattern.

@@ -18,9 +18,9 @@ use std::sync::Arc;
 
 pub use elsewhere::instead_of_word;
 use epl::Diagnostic;
-use epl::ast::{self, ExprKind, Name, Operator};
+use epl::ast::{self, ExprKind, KeyPath, Name, Operator};
 pub use navigation::{Matching, Navigation};
-pub use output::{Selected, is_grouped};
+pub use output::{Selected, is_grouped, label_of_path};
 pub use typed::{Typed, family};
 pub use windows::looks_ahead;
 
@@ -83,13 +83,15 @@ pub struct Binder<'d, 'a> {
     /// How many of those tables an aggregate may read here.
     tables_to_aggregate: usize,
     pub has_window_bounds: bool,
+    /// Its only source has a `TUMBLE`.
+    pub tumbles_alone: bool,
     pub uses_causes: bool,
     /// Where `->>` is used.
     pub uses_ancestry: Option<epl::Span>,
 }
 
 pub struct PatternNames {
-    pub key: Vec<Name>,
+    pub key: Vec<KeyPath>,
     pub context: Option<Arc<ContextPlan>>,
     /// In the pattern itself, a repetition's field outside an aggregate is one member's.
     pub picks_run_members: bool,
@@ -116,6 +118,7 @@ impl<'d, 'a> Binder<'d, 'a> {
             tables: Vec::new(),
             tables_to_aggregate: 0,
             has_window_bounds: false,
+            tumbles_alone: false,
             uses_causes: false,
             uses_ancestry: None,
         }

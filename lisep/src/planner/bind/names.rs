@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use epl::Diagnostic;
-use epl::ast::{self, ExprKind, Name};
+use epl::ast::{self, ExprKind, KeyPath, Name};
 
 use super::{Binder, Typed};
 use crate::expr::{Aspect, BuiltIn, Column, Expr, Function};
@@ -153,6 +153,12 @@ impl Binder<'_, '_> {
         Ok((field, rest))
     }
 
+    /// A key's value in the events of a type, as their member 0.
+    pub fn key_in(&mut self, id: TypeId, key: &KeyPath) -> Planned<Typed> {
+        let ((slot, value_type), rest) = self.field_on(id, &key.names)?;
+        descend(Typed { expr: Expr::slot(slot), value_type, is_declared: value_type.is_some() }, rest)
+    }
+
     /// `f(x).a.b`
     pub(super) fn path_into(&mut self, inner: &ast::Expr, path: &[Name]) -> Planned<Typed> {
         if self.matching.is_some() && matches!(inner.kind, ExprKind::Text(_)) {
@@ -183,9 +189,14 @@ impl Binder<'_, '_> {
         if let Some(column) = self.column_named(&first.text).filter(|_| path.len() == 1 || alias.is_none()) {
             return descend(column.clone(), &path[1..]);
         }
-        let key = self.pattern.as_ref().and_then(|pattern| pattern.key.iter().position(|field| field.is(&first.text)));
-        if let Some(slot) = key.filter(|_| self.own.is_none() && (path.len() == 1 || alias.is_none())) {
-            return descend(Typed::unknown(Expr::Column(Column::of(Column::KEY.into(), slot))), &path[1..]);
+        let starts_path =
+            |key: &KeyPath| key.names.len() <= path.len() && key.names.iter().zip(path).all(|(a, b)| a.is(&b.text));
+        let key = self.pattern.iter().flat_map(|pattern| &pattern.key).enumerate().find(|(_, key)| starts_path(key));
+        if let Some((slot, key)) = key.filter(|_| self.own.is_none() && (path.len() == 1 || alias.is_none())) {
+            return descend(
+                Typed::unknown(Expr::Column(Column::of(Column::KEY.into(), slot))),
+                &path[key.names.len()..],
+            );
         }
         if let Some(member) = alias {
             return self.within(self.visible(member, first)?, &path[1..]);

@@ -83,8 +83,7 @@ impl Binder<'_, '_> {
         let ExprKind::Path(path) = &expr.kind else {
             return Label { name: Some(self.draft.source[expr.span.start..expr.span.end].into()), qualifier: None };
         };
-        let mut names: Vec<&str> = path.iter().map(|name| name.text.as_str()).collect();
-        Label { name: names.pop().map(Text::from), qualifier: (!names.is_empty()).then(|| names.join(".").into()) }
+        label_of_path(path)
     }
 
     /// Settles the columns' names, and lets later clauses use them.
@@ -149,6 +148,11 @@ impl Binder<'_, '_> {
         }
         Ok((id, layout.name.clone()))
     }
+}
+
+pub fn label_of_path(path: &[Name]) -> Label {
+    let mut names: Vec<&str> = path.iter().map(|name| name.text.as_str()).collect();
+    Label { name: names.pop().map(Text::from), qualifier: (!names.is_empty()).then(|| names.join(".").into()) }
 }
 
 /// Whether `expr` is the same for all rows of a group with these keys.

@@ -61,7 +61,7 @@ impl Reads<'_> {
                 Some((navigation, read)) => !is_at_hand(navigation) || navigation.shift != 0 || is_classifier(&read),
                 None => leaf.column().is_some() || matches!(leaf, Expr::Parameter(_)),
             };
-            let mut of_event = matches!(inner, Expr::Now | Expr::Lookup(..))
+            let mut of_event = matches!(inner, Expr::Now | Expr::Fired(_) | Expr::Lookup(..))
                 .then(|| inner.clone())
                 .filter(|own| !own.contains(&is_of_another_row))?;
             of_event

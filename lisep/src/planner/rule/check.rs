@@ -16,7 +16,7 @@ fn is_repeated(node: &Node) -> bool {
 pub fn pattern(pattern: &Pattern, is_definition: bool, warnings: &mut Vec<Diagnostic>) -> Planned<()> {
     let root = &pattern.root;
     let needs_context =
-        pattern.key.first().map(|key| (key.span, "KEY")).or(pattern.mode.map(|(_, span)| (span, "MODE")));
+        pattern.key.first().map(|key| (key.dotted.span, "KEY")).or(pattern.mode.map(|(_, span)| (span, "MODE")));
     if let Some((span, clause)) = needs_context.filter(|_| pattern.context.is_none()) {
         return Err(Diagnostic::error(span, format!("{clause} needs a CONTEXT"))
             .help("without one, `WHERE [field]` partitions the events"));
@@ -35,6 +35,13 @@ pub fn pattern(pattern: &Pattern, is_definition: bool, warnings: &mut Vec<Diagno
                 "UNMATCHED needs a SEQ or an AND whose first part is not a repetition, and a WITHIN",
             );
         }
+        if let Some(lasting) = parts(root).last().and_then(|part| part.lasting) {
+            return Err(Diagnostic::error(
+                lasting.span,
+                "UNMATCHED gives up at its WITHIN, so it cannot wait for a FOR",
+            )
+            .help("nest the SEQ that has the FOR inside another"));
+        }
     }
     let is_scoped = pattern.context.is_some() || pattern.interval.is_some();
     if pattern.report == Report::First && !is_definition && !is_scoped {
@@ -47,7 +54,9 @@ pub fn pattern(pattern: &Pattern, is_definition: bool, warnings: &mut Vec<Diagno
 
 fn node(node: &Node, is_root: bool, is_bounded: bool, warnings: &mut Vec<Diagnostic>) -> Planned<()> {
     let refuse_node = |message: &str| refuse(node.span, message);
-    let (policy, is_bounded) = (&node.policy, is_bounded || node.within.is_some());
+    // A WITHIN bounds only the positive parts of a node that has a FOR.
+    let (policy, is_bounded) = (&node.policy, (is_bounded && node.lasting.is_none()) || node.within.is_some());
+    place_of_for(node)?;
     let NodeKind::Group(combinator @ (Combinator::Seq | Combinator::And), parts) = &node.kind else {
         if *policy != Policy::default() {
             return refuse_node("USE, CONSUME and CAPACITY are for SEQ and AND, which hold instances");
@@ -80,15 +89,19 @@ fn node(node: &Node, is_root: bool, is_bounded: bool, warnings: &mut Vec<Diagnos
         return refuse_node("a CAPACITY must be at least 1");
     }
 
-    let looks_ahead = if is_sequence { last.negated } else { positives.len() < parts.len() };
+    let looks_ahead = if is_sequence { last.negated && last.lasting.is_none() } else { positives.len() < parts.len() };
     if looks_ahead && !is_root && node.within.is_none() {
         return Err(Diagnostic::error(node.span, "a nested absence needs a WITHIN of its own")
             .help("write it just after this node's `)`"));
     }
     if (looks_ahead || first.negated) && !is_bounded {
-        return Err(
-            Diagnostic::error(node.span, "this absence has no bound").help("say how long it must last, with WITHIN")
-        );
+        let help = match is_sequence && !first.negated {
+            true => {
+                "say how long it must last: `NOT x FOR 5 min` counts from the end of the parts before it, and WITHIN from their start"
+            }
+            false => "say how long it must last, with WITHIN",
+        };
+        return Err(Diagnostic::error(node.span, "this absence has no bound").help(help));
     }
     let holds = positives.len() > 1 || parts.iter().any(is_repeated);
     if holds && !is_bounded && policy.capacity.is_none() {
@@ -111,6 +124,23 @@ fn node(node: &Node, is_root: bool, is_bounded: bool, warnings: &mut Vec<Diagnos
         }
     }
     parts.iter().try_for_each(|part| self::node(part, false, is_bounded, warnings))
+}
+
+/// `FOR` stands after each of the negated parts that end a `SEQ`, or after none.
+fn place_of_for(node: &Node) -> Planned<()> {
+    let Some(lasting) = parts(node).iter().find_map(|part| part.lasting) else { return Ok(()) };
+    let is_sequence = matches!(node.kind, NodeKind::Group(Combinator::Seq, _));
+    let absences = parts(node).iter().rev().take_while(|part| part.negated && is_sequence).count();
+    let (others, last) = parts(node).split_at(parts(node).len() - absences);
+    if let Some(misplaced) = others.iter().find_map(|part| part.lasting) {
+        Err(Diagnostic::error(misplaced.span, "FOR stands only after a NOT in the last place of a SEQ")
+            .help("for a condition that lasts, define an episode: `Name = Type(cond) FOR 5 min`"))
+    } else if last.iter().any(|part| part.lasting.is_none_or(|own| own.micros != lasting.micros)) {
+        Err(Diagnostic::error(lasting.span, "the absences that end a SEQ wait together")
+            .help("give each the same FOR, or write `NOT OR(x, y) FOR 5 min`"))
+    } else {
+        Ok(())
+    }
 }
 
 /// The paper writes `Liners Preinstall` for one type. Aliases are seldom words in title case.

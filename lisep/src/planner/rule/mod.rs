@@ -5,18 +5,18 @@ mod tree;
 
 use std::sync::Arc;
 
-use epl::ast::{self, Action, Mode, Name, NodeKind, Pattern, Report};
+use epl::ast::{self, Action, KeyPath, Mode, Name, NodeKind, Pattern, Report};
 use epl::{Diagnostic, Span};
 use tree::{Compiler, Condition};
 
-use super::bind::{Binder, Fetches, Member, PatternNames, Selected, Typed};
+use super::bind::{Binder, Fetches, Member, PatternNames, Selected, Typed, label_of_path};
 use super::draft::{Draft, date, date_range, positive};
 use super::keys::of_rule;
 use super::{Planned, refuse};
 use crate::expr::{Column, Expr};
 use crate::model::{HostFunction, Stage};
 use crate::plan::{Holding, Interval, Needs, OutputPlan, Plan, RulePlan, Scoping, Source};
-use crate::time::parse_time_of_day;
+use crate::time::{Length, Timetable, parse_time_of_day};
 use crate::value::same_name;
 
 const MOST_OPERANDS: usize = 256;
@@ -91,7 +91,7 @@ fn plan(draft: &mut Draft, rule: &ast::Rule, defines: Option<&Name>) -> Planned<
 }
 
 fn notes(rule: &ast::Rule, scoping: &Scoping, reports_once: bool) -> Vec<(Stage, String)> {
-    let key: Vec<&str> = scoping.key.iter().map(|field| field.text.as_str()).collect();
+    let key: Vec<&str> = scoping.key.iter().map(|field| field.dotted.text.as_str()).collect();
     let partitions =
         (!key.is_empty()).then(|| format!("partition table by {}, pushed down to every operand", key.join(", ")));
     let context =
@@ -118,9 +118,9 @@ fn scoping(draft: &Draft, pattern: &Pattern) -> Planned<Scoping> {
         draft.context(name).cloned().ok_or_else(|| missing.suggest(&name.text, known))
     });
     let context = context.transpose()?;
-    let mut key: Vec<Name> = Vec::new();
+    let mut key: Vec<KeyPath> = Vec::new();
     for field in context.iter().flat_map(|context| &context.key).chain(&pattern.equivalences).chain(&pattern.key) {
-        key.extend((!key.iter().any(|known| known.text == field.text)).then(|| field.clone()));
+        key.extend((!key.iter().any(|known| known.dotted.text == field.dotted.text)).then(|| field.clone()));
     }
     let calendar = draft.catalog.calendar.clone();
     let interval = match &pattern.interval {
@@ -128,10 +128,12 @@ fn scoping(draft: &Draft, pattern: &Pattern) -> Planned<Scoping> {
             date_range(Some(from), Some(until)).map(|(start, end)| Some(Interval::Dates(start, end)))?
         }
         Some(ast::Interval::Month(month)) => Some(Interval::Month(calendar, *month)),
-        Some(ast::Interval::Every(length)) => Some(Interval::Every(calendar, positive(length)?)),
+        Some(ast::Interval::Every(length)) => {
+            Some(Interval::Every(Timetable::tumbling(calendar, Length::Micros(positive(length)?))))
+        }
         None => None,
     };
-    let fields: Vec<&str> = key.iter().map(|field| field.text.as_str()).collect();
+    let fields: Vec<String> = key.iter().map(ToString::to_string).collect();
     let period = pattern.interval.as_ref().map(ToString::to_string);
     let signature = format!("{:?}", (context.as_ref().map(|context| &context.text), fields, period));
     Ok(Scoping { context, key, interval, signature })
@@ -208,15 +210,17 @@ fn output(
     binder: &mut Binder,
     rule: &ast::Rule,
     positives: &[usize],
-    key: &[Name],
+    key: &[KeyPath],
 ) -> Planned<(OutputPlan, Option<Arc<HostFunction>>)> {
     let is_bare = matches!(rule.pattern.root.kind, NodeKind::Operand(_));
     let the_match = |binder: &mut Binder, span: Span| {
         if is_bare {
             return binder.all_fields(0, span);
         }
-        let fields = key.iter().enumerate().map(|(slot, field)| {
-            Selected::named(Typed::unknown(Expr::Column(Column::of(Column::KEY.into(), slot))), &field.text, span)
+        let fields = key.iter().enumerate().map(|(slot, field)| Selected {
+            value: Typed::unknown(Expr::Column(Column::of(Column::KEY.into(), slot))),
+            label: label_of_path(&field.names),
+            span,
         });
         let records = positives.iter().map(|operand| {
             Selected::named(binder.whole(*operand), &binder.members[*operand].name().text.clone(), span)

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use epl::Span;
-use epl::ast::{self, Combinator, Consume, Name, Node, NodeKind, Use};
+use epl::ast::{self, Combinator, Consume, KeyPath, Name, Node, NodeKind, Use};
+use epl::{Diagnostic, Span};
 
 use super::check::parts;
 use crate::expr::{Aspect, Column, Expr};
@@ -43,8 +43,8 @@ pub fn members(node: &Node, first: usize) -> Vec<usize> {
 
 pub struct Compiler<'b, 'd, 'a> {
     pub binder: &'b mut Binder<'d, 'a>,
-    pub key: &'b [Name],
-    pub scope_key: &'b [Name],
+    pub key: &'b [KeyPath],
+    pub scope_key: &'b [KeyPath],
     /// For each field of the key, the first type that an operand has declared for it.
     pub key_types: Vec<Option<Type>>,
 }
@@ -114,8 +114,10 @@ impl Compiler<'_, '_, '_> {
                 some => Gap::Between(some - 1),
             });
             positives_before += usize::from(gap.is_none());
+            let bound = within.filter(|_| part.node.lasting.is_none());
             let (spec, mut inner) =
-                self.node(part.node, part.operands.start, within, std::mem::take(&mut part.inner), false)?;
+                self.node(part.node, part.operands.start, bound, std::mem::take(&mut part.inner), false)?;
+            inner.notes.extend(part.node.lasting.map(|lasting| format!("FOR {lasting} after the end")));
             inner.notes.extend(note_on(&part.own, "counts if"));
             outline.parts.push((part.place, inner));
             let at_least = at_least(part.node).map(|least| least as usize);
@@ -125,6 +127,14 @@ impl Compiler<'_, '_, '_> {
             specs.push((part.place, PartSpec { node: spec, gap, at_least, conditions, aging }));
         }
         specs.sort_by_key(|(place, _)| *place);
+        let lasting = parts.last().and_then(|part| part.node.lasting);
+        if let Some((lasting, _)) = lasting.zip(bound).filter(|(lasting, bound)| lasting.micros >= *bound) {
+            let warning = Diagnostic::warning(
+                lasting.span,
+                "this absence outlasts the WITHIN of a node around it, so it never holds",
+            );
+            self.binder.draft.warnings.push(warning.help("make that WITHIN longer than this FOR"));
+        }
         let group = GroupSpec {
             combinator: *combinator,
             parts: specs.into_iter().map(|(_, spec)| spec).collect(),
@@ -135,6 +145,7 @@ impl Compiler<'_, '_, '_> {
             deletes: node.policy.consume == Some(Consume::Delete),
             capacity: node.policy.capacity.map(|capacity| capacity as usize),
             within,
+            absent_for: lasting.as_ref().map(positive).transpose()?,
             reports_unmatched,
         };
         Ok((NodeSpec::Group(Arc::new(group)), outline))
@@ -184,15 +195,15 @@ impl Compiler<'_, '_, '_> {
 
     fn leaf(&mut self, operand: usize, within: Option<i64>, conditions: Vec<Condition>) -> Planned<LeafSpec> {
         let event_type = self.binder.members[operand].event_type;
-        for (field, first) in self.key.iter().zip(&mut self.key_types) {
-            let Some(own) = self.binder.draft.field(event_type, field)?.1 else { continue };
+        for (key, first) in self.key.iter().zip(&mut self.key_types) {
+            let (Some(own), field) = (self.binder.key_in(event_type, key)?.value_type, &key.dotted) else { continue };
             let first = *first.get_or_insert(own);
             if family(first) != family(own) {
                 let clash = format!("is declared {first} in one type and {own} in another, so they never match");
                 return refuse(field.span, format!("the key `{}` {clash}", field.text));
             }
         }
-        let mut slot = |field| Ok(Expr::slot(self.binder.draft.field(event_type, field)?.0));
+        let mut slot = |key| Ok(self.binder.key_in(event_type, key)?.expr);
         let key = self.key.iter().map(&mut slot).collect::<Planned<_>>()?;
         let scope_key = self.scope_key.iter().map(slot).collect::<Planned<_>>()?;
 

@@ -45,11 +45,14 @@ impl Gate<'_> {
 
     #[inline(always)]
     fn admit<const CALM: bool, T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission, whole: bool) -> Admitted {
-        let State { open, intakes, needs, newest, counts, is_announced, frozen, adapters, .. } = &mut *self.state;
+        let State { open, intakes, needs, newest, counts, is_announced, frozen, adapters, horizon, .. } =
+            &mut *self.state;
         let intake = intakes.get(how.event_type).expect("a type gets its intake with its id");
         let has_event_clock = self.entrance.clock == Clock::Event;
         let is_timeless = !CALM && adapters.are_only_readers(how.event_type);
-        let needs_time = has_event_clock && needs.time && !is_timeless && intake.layout.is_read_as_stream();
+        let is_timed_row = intake.is_timed_table && how.kind == ItemKind::Event;
+        let needs_time =
+            is_timed_row || (has_event_clock && needs.time && !is_timeless && intake.layout.is_read_as_stream());
         let start = open.values.len();
         intake.write(event, whole, open)?;
         let item = intake.finish(start, needs_time, open)?;
@@ -62,7 +65,12 @@ impl Gate<'_> {
         } else if is_timeless {
             item.time = NO_TIME;
         }
-        *newest = item.time.max(*newest);
+        if let Err(reason) = horizon.check(item.time) {
+            open.items.pop();
+            return Err(reason);
+        } else if !is_timed_row {
+            *newest = item.time.max(*newest);
+        }
         (item.kind, item.tag) = (how.kind, how.tag);
         counts.accepted += 1;
         if !CALM {

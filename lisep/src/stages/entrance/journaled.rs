@@ -33,17 +33,19 @@ impl Gate<'_> {
             return Ok(());
         }
         // An event is stored as it came, and adapted again in a recovery. It has a time here if that is worth doing.
-        let (outcome, time) = if self.must_adapt(how) {
-            self.send_adapting(&fields, how)
+        let ((outcome, time), horizon) = if self.must_adapt(how) {
+            self.state.horizon.fix(None);
+            let sent = self.send_adapting(&fields, how);
+            (sent, self.state.horizon.release())
         } else {
             let outcome = self.send_now::<false, _>(&fields, how);
             let time = outcome.is_ok().then(|| self.state.open.items.last().map_or(NO_TIME, |item| item.time));
-            (outcome, time)
+            ((outcome, time), None)
         };
         journal.add_input(&match (how.kind, time) {
             (_, None) => Input::Rejected { event_type, fields },
             (ItemKind::Delete, Some(time)) => Input::Deletion { table: event_type, time, key: fields },
-            (_, Some(time)) => Input::Event { event_type, time, tag: how.tag, fields, adapter: how.adapter },
+            (_, Some(time)) => Input::Event { event_type, time, tag: how.tag, fields, adapter: how.adapter, horizon },
         });
         identity.into_iter().filter(|_| time.is_some()).for_each(|identity| journal.remember(identity));
         outcome

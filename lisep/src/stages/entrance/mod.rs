@@ -6,6 +6,7 @@
 mod adapt;
 mod admit;
 mod chunks;
+mod horizon;
 mod inside;
 mod journaled;
 mod lineage;
@@ -17,6 +18,7 @@ use std::time::Instant;
 
 use adapt::Adapters;
 use ahash::AHashMap;
+use horizon::Horizon;
 use lineage::Lineage;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -79,6 +81,7 @@ struct State {
     needs: Needs,
     adapters: Adapters,
     lineage: Lineage,
+    horizon: Horizon,
     newest: i64,
     /// What the system clock reads while stored state is loaded and replayed. Nothing is journaled then.
     frozen: Option<i64>,
@@ -137,7 +140,8 @@ impl Entrance {
     pub fn new(catalog: &Catalog, reader: TimeReader, journal: Option<Arc<Journal>>) -> Self {
         let Catalog { config, type_names, .. } = catalog;
         let (intakes, needs) = (Intakes::for_input(config, reader), Needs::of(config));
-        let state = State { chunk_size: config.chunk, intakes, needs, newest: NO_TIME, ..State::default() };
+        let horizon = Horizon::new(config.max_ahead);
+        let state = State { chunk_size: config.chunk, intakes, needs, horizon, newest: NO_TIME, ..State::default() };
         Self {
             posted: Arc::clone(&state.posted),
             state: Mutex::new(state),
@@ -273,6 +277,14 @@ impl<'a> Gate<'a> {
 
     pub fn freeze_clock(&mut self, time: Option<i64>) {
         (self.state.frozen, self.state.room) = (time, 0);
+    }
+
+    /// Lets `send` replay an event, and refuse those of its rows that were after this time when it first came.
+    pub fn with_horizon<R>(&mut self, limit: i64, send: impl FnOnce(&mut Self) -> R) -> R {
+        self.state.horizon.fix(Some(limit));
+        let outcome = send(self);
+        self.state.horizon.release();
+        outcome
     }
 
     pub fn is_frozen(&self) -> bool {

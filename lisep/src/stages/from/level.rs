@@ -57,6 +57,8 @@ pub struct Level {
     frame_budget: usize,
     /// Other shards have statements at this depth too.
     is_merged: bool,
+    /// One of its statements has had `FIRED`.
+    asks_what_fired: bool,
     /// With an item's number, it gives the serial number of that item's next event.
     serial_offset: u64,
     /// The chunk's late events that a statement sat out, by their place in it.
@@ -82,7 +84,9 @@ impl Level {
         let was_unbounded = self.frame_budget >= self.most_frames();
         (self.now, self.is_merged) = (now, is_merged);
         self.frame_budget = if was_unbounded { self.most_frames() } else { self.frame_budget.min(self.most_frames()) };
-        if self.nodes.connect().iter().any(|plan| plan.produces.is_some() && plan.stages_with_work().has(Stage::Join)) {
+        let newcomers = self.nodes.connect();
+        self.asks_what_fired |= newcomers.iter().any(|plan| !plan.fired.is_empty());
+        if newcomers.iter().any(|plan| plan.produces.is_some() && plan.stages_with_work().has(Stage::Join)) {
             self.frame_budget = 1;
         }
     }
@@ -147,7 +151,10 @@ impl Level {
                 self.now = self.now.max(item.time);
                 self.dispatch(&round.chunk.event(self.next_item, number), round, &mut out);
                 self.next_item += 1;
-            } else if is_plain && let Some(source) = self.lone_source_of_events(round, &out) {
+            } else if is_plain
+                && !self.asks_what_fired
+                && let Some(source) = self.lone_source_of_events(round, &out)
+            {
                 self.now = self.now.max(item.time);
                 if let Some(depth) = source {
                     self.next_derived[depth] += 1;
@@ -309,6 +316,7 @@ impl Level {
         let step = out.step;
         out.eval.now = step.time;
         let item = &round.chunk.items[self.next_item];
+        out.clock_goes_to = item.time;
         let is_input = step.phase == Phase::Input;
         let input = (is_input && matches!(item.kind, ItemKind::Event | ItemKind::Delete))
             .then(|| round.chunk.event(self.next_item, step.item));
@@ -321,6 +329,12 @@ impl Level {
             }
         }
         let derived = events.len() - usize::from(input.is_some());
+        if self.asks_what_fired {
+            out.eval.fired.clear();
+            out.eval.fired.extend(events[events.len() - derived..].iter().map(|event| event.item.event_type.0));
+            out.eval.fired.sort_unstable();
+            out.eval.fired.dedup();
+        }
         let is_bounded = input.is_some() && derived > 0;
         out.allowance = is_bounded.then(|| Allowance::Rows(round.max_derived_events.saturating_sub(derived)));
         self.serial_offset += derived as u64;
@@ -382,7 +396,8 @@ impl Level {
     /// Gives the event to each operator that has a port whose filter it passes.
     #[inline(always)]
     fn dispatch(&mut self, event: &Event, round: &Round, out: &mut Outbox) {
-        if is_copied(&out.eval.tables, event.item) {
+        let is_copied = is_copied(&out.eval.tables, event.item);
+        if is_copied {
             update_copy(event, out);
         }
         let Some(readers) = self.nodes.readers.get_mut(event.item.event_type.index()) else { return };
@@ -395,10 +410,8 @@ impl Level {
         if readers.guard.as_ref().is_some_and(|guard| guard.turns_away(event.slots)) {
             return;
         }
-        let own_items = self
-            .own_items
-            .get(self.next_own..)
-            .filter(|own| !own.is_empty() && readers.share.is_some() && !out.step.is_late);
+        let was_sifted = readers.share.is_some() && !out.step.is_late && !is_copied;
+        let own_items = self.own_items.get(self.next_own..).filter(|own| !own.is_empty() && was_sifted);
         let own_items =
             own_items.filter(|own| own[0] as usize == self.next_item && own.len() > 1).map(|own| (self.next_own, own));
         readers.offer(

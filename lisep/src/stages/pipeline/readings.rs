@@ -21,6 +21,7 @@ impl Pipeline {
         let mut from = self.from_state.lock();
         let (figures, clock, waiting) = (from.report(), from.clock().now(), from.clock().waiting());
         let next_deadline = Some(from.next_deadline()).filter(|deadline| *deadline != NEVER);
+        let taken_as_now = from.clock().taken_as_now;
         drop(from);
 
         let shown = plans.iter().filter(|plan| plan.role != Role::Internal || matches!(plan.source, Source::Table(..)));
@@ -50,7 +51,7 @@ impl Pipeline {
         Stats {
             events: counts.accepted,
             rejected: counted(NoticeKind::Rejected) + counted(NoticeKind::Skewed),
-            late: counted(NoticeKind::Late),
+            late: counted(NoticeKind::Late) + taken_as_now,
             limits_hit: counted(NoticeKind::Limit),
             panics: counted(NoticeKind::Panic),
             waiting: waiting as u64,

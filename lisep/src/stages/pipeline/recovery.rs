@@ -12,6 +12,7 @@ use crate::journal::{Journal, Medium, Recovery, Storage, Stream};
 use crate::model::{Config, Settings, StatementId};
 use crate::plan::TypeId;
 use crate::stages::{Patience, Submission};
+use crate::time::NEVER;
 
 impl Pipeline {
     /// Its clock is still frozen.
@@ -108,11 +109,12 @@ impl<'a> Replay<'a> {
 
     fn apply(&mut self, input: &Input) -> Result<(), Error> {
         let engine = self.engine;
-        let send = |name: &str, time, fields, kind, tag, adapter| {
+        let send = |name: &str, time, fields, kind, tag, (adapter, horizon): (_, Option<i64>)| {
             engine.through_entrance(|gate| {
                 gate.freeze_clock(Some(time));
                 let id = gate.type_id(name)?;
-                match gate.send(fields, &Submission { kind, tag, adapter, ..Submission::of(id) }) {
+                let how = Submission { kind, tag, adapter, ..Submission::of(id) };
+                match gate.with_horizon(horizon.unwrap_or(NEVER), |gate| gate.send(fields, &how)) {
                     // Some of its rows may have been rejected the first time too.
                     Err(Error::Rejected(_)) if gate.is_adapted(id) => Ok(()),
                     outcome => outcome,
@@ -120,15 +122,15 @@ impl<'a> Replay<'a> {
             })
         };
         match input {
-            Input::Event { event_type, time, tag, fields, adapter } => {
+            Input::Event { event_type, time, tag, fields, adapter, horizon } => {
                 let identity = Journal::identity(event_type, fields);
                 identity
                     .into_iter()
                     .filter(|_| adapter.is_none_or(|rank| rank == 0))
                     .for_each(|identity| self.journal.remember(identity));
-                send(event_type, *time, fields, ItemKind::Event, *tag, *adapter)
+                send(event_type, *time, fields, ItemKind::Event, *tag, (*adapter, *horizon))
             }
-            Input::Deletion { table, time, key } => send(table, *time, key, ItemKind::Delete, 0, None),
+            Input::Deletion { table, time, key } => send(table, *time, key, ItemKind::Delete, 0, (None, None)),
             Input::Rejected { event_type, fields } => {
                 engine.through_entrance(|gate| gate.type_id(event_type).map(|id| drop(gate.time_of(id, fields))))
             }

@@ -117,7 +117,7 @@ impl Pipeline {
         if !input.is_at_end() {
             return Err(Malformed.into());
         }
-        if from.clock().waiting() > 0 && !self.config.reorders() {
+        if from.clock().holds_events() && !self.config.reorders() {
             return Err(Error::Invalid(
                 "the stored state has events that wait for `lateness`, so that must be set".to_owned(),
             ));

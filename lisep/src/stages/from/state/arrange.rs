@@ -36,6 +36,7 @@ impl FromState {
         }
         if let Source::Table(event_type, _) = &plan.source {
             self.tables.insert(*event_type, plan.index);
+            self.clock.timed_tables.extend(self.layouts[event_type].is_timed_table().then_some(*event_type));
         }
         let mut parts = self.new_node(std::slice::from_ref(plan), since);
         self.copy_tables_into(&mut parts);
@@ -53,6 +54,7 @@ impl FromState {
         self.troubles.retain(|own| own.statement != index);
         if let Source::Table(event_type, _) = &plan.source {
             self.tables.remove(event_type);
+            self.clock.forget_table(*event_type);
             self.drop_copies_of(*event_type);
         }
         if let Some(depth) = self.level_of.set(index, None) {

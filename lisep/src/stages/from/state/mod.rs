@@ -6,6 +6,7 @@ mod copies;
 mod depths;
 mod derive;
 mod eviction;
+mod outdated;
 mod records;
 mod saving;
 mod snapshot;
@@ -146,6 +147,9 @@ impl FromState {
             self.arrange();
         }
         self.may_have_late = self.clock.order(chunk, &mut self.intakes);
+        if self.may_have_late && !self.clock.timed_tables.is_empty() {
+            self.drop_outdated_rows(chunk);
+        }
         self.levels[..self.rounds].iter_mut().for_each(|shards| shards.begin_chunk(self.serial_offset));
         self.rounds
     }
