@@ -1,12 +1,12 @@
 //! How time and memory grow with the window, the keys and the stream. Each line is a ratio within this run.
 //!
-//! `cargo run --release --bin scaling [windows | patterns | sharing | changes | memory]`
+//! `cargo run --release --bin scaling [windows | patterns | alarms | sharing | changes | memory]`
 
 use std::process::Command;
 use std::sync::{Arc, Barrier};
 use std::time::Instant;
 
-use lisep::{Config, Engine, Error};
+use lisep::{Config, Engine, Error, Stage};
 use lisep_benches::workloads::*;
 use lisep_benches::{Random, Run, event_clock, median, run};
 
@@ -52,6 +52,36 @@ fn patterns() {
     for pattern in ["SEQ(E1, E4, E3) WHERE [key]", "SEQ(E1 a, E2 b, E3 c) WHERE a.key = b.key AND b.v = c.v"] {
         print(&format!("`{pattern}`: `WITHIN` 1 s, then 10 s"), "ns", [cost(pattern, 1, 100), cost(pattern, 10, 100)]);
         print("the same: 100 keys, then 1,000", "ns", [cost(pattern, 10, 100), cost(pattern, 10, 1000)]);
+    }
+}
+
+/// Each device beats once in 30 s on average, at random, so that a few fall silent. The events' number is the same.
+fn alarms() {
+    const BEATS: u64 = 20_000_000;
+    let cost = |script: &str, devices: u64| {
+        let beats = || {
+            let mut random = Random::default();
+            (0..BEATS).map(move |n| Reading { sensor: random.pick(devices), value: 0.0, ts: n * 30_000 / devices })
+        };
+        nanos_per_event(BEATS as usize, || {
+            run(event_clock().all_threads(0).threads(Stage::From, 1), script, |engine| {
+                send_each(engine, "Reading", beats())
+            })
+        })
+    };
+    let scripts = [
+        ("A heartbeat to a silence alarm", "Silent = Reading LAST 5 min HAVING COUNT(*) = 0 PER sensor IDLE 7 d"),
+        (
+            "The same to a count per key, which only has the cache misses",
+            "SELECT COUNT(*) FROM Reading TUMBLE 1 year PER sensor",
+        ),
+    ];
+    for (name, script) in scripts {
+        print(
+            &format!("{name}: a thousand devices, then a million"),
+            "ns",
+            [1000, 1_000_000].map(|devices| cost(script, devices)),
+        );
     }
 }
 
@@ -195,8 +225,14 @@ fn main() {
         return measure_memory(workload, size.parse().expect("the size is a number"));
     }
     println!("| What grows | Before | After | Ratio |\n|---|---:|---:|---:|");
-    let groups: [(&str, fn()); 5] =
-        [("windows", windows), ("patterns", patterns), ("sharing", sharing), ("changes", changes), ("memory", memory)];
+    let groups: [(&str, fn()); 6] = [
+        ("windows", windows),
+        ("patterns", patterns),
+        ("alarms", alarms),
+        ("sharing", sharing),
+        ("changes", changes),
+        ("memory", memory),
+    ];
     groups
         .into_iter()
         .filter(|(name, _)| arguments.first().is_none_or(|chosen| chosen == name))

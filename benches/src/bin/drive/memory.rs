@@ -5,11 +5,12 @@ use lisep_benches::{event_clock, memory};
 use serde::Serialize;
 
 /// Each with the number of keys, or 0 for one per event.
-const CASES: [(&str, u64); 9] = [
+const CASES: [(&str, u64); 10] = [
     ("SELECT AVG(v) FROM A LAST 1 d PER k", 0),
     ("SELECT COUNT(*), AVG(v), MAX(v) FROM A LAST 1 d PER k", 0),
     ("EACH SEQ(A a, B) WHERE [k] WITHIN 1 d DO SELECT a.v", 0),
     ("EACH SEQ(A a, NOT B) WHERE [k] WITHIN 1 d DO SELECT a.v", 0),
+    ("Silent = A LAST 1 d HAVING COUNT(*) = 0 PER k", 0),
     ("EACH SEQ(A a, NOT A) WHERE [k] WITHIN 1 d DO SELECT a.v", 10),
     ("SELECT COUNT(*), AVG(v) FROM A TUMBLE 1 d GROUP BY k", 10),
     ("SELECT COUNT(*), AVG(v) FROM A HOP 1 d EVERY 1 h GROUP BY k", 10),
