@@ -242,8 +242,8 @@ impl Catalog {
         self.by_name.insert(plan.id.to_lowercase(), plan.index);
         let own = |part: Arc<Plan>| {
             let part = Arc::into_inner(part).expect("a new plan has its parts to itself");
-            let (id, index) = (plan.id.clone(), self.free_index());
-            self.enter(Plan { id, index, serial: plan.serial, rank: plan.rank, ..part }, Vec::new())
+            let index = self.free_index();
+ self.enter(Plan { index, serial: plan.serial, rank: plan.rank, ..part }, Vec::new())
         };
         plan.parts = std::mem::take(&mut plan.parts).into_iter().map(own).collect();
         self.enter(plan, replaced.map(|old| old.listeners).unwrap_or_default())

@@ -280,6 +280,7 @@ impl<'a> Gate<'a> {
     }
 
     /// Lets `send` replay an event, and refuse those of its rows that were after this time when it first came.
+    #[cfg(feature = "store")]
     pub fn with_horizon<R>(&mut self, limit: i64, send: impl FnOnce(&mut Self) -> R) -> R {
         self.state.horizon.fix(Some(limit));
         let outcome = send(self);
