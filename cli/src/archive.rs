@@ -75,6 +75,12 @@ pub fn replay(args: &Replay) -> Result<Outcome> {
     if setup.config.has_event_clock() && !setup.has_lateness {
         setup.config = setup.config.lateness(archive.lateness());
     }
+    if setup.config.has_event_clock() && !setup.names_late {
+        setup.config = setup.config.late(archive.late());
+    }
+    if !setup.names_a_zone && archive.zone() != "UTC" {
+        stderr::note(&format!("this replay goes by UTC; for the directory's own days, give --zone {}", archive.zone()));
+    }
 
     let job = Job::start(&args.running, &setup, args.rules.as_ref(), &[Input::new(&args.directory)])?;
     let fed = feed(archive, &args.period, &job);

@@ -36,6 +36,8 @@ pub struct Setup {
     pub names_a_clock: bool,
     pub needs_event_clock: bool,
     pub names_causes: bool,
+    pub names_late: bool,
+    pub names_a_zone: bool,
     /// The parts of the settings file that only `serve` reads.
     pub server_sections: toml::Table,
 }
@@ -78,7 +80,8 @@ impl Setup {
         let needs_event_clock =
             ["lateness", "max_skew", "max_ahead", "idle", "time_field"].iter().any(|key| table.contains_key(*key))
                 || takes_late_as_now;
-        let names_causes = table.contains_key("track_causes");
+        let [names_causes, names_late, names_a_zone] =
+            ["track_causes", "late", "zone"].map(|key| table.contains_key(key));
         table.entry("clock").or_insert("event".into());
         let time_field = table.remove("time_field").and_then(|field| field.as_str().map(str::to_owned));
         let (has_lateness, has_idle) = (table.contains_key("lateness"), table.contains_key("idle"));
@@ -110,6 +113,8 @@ impl Setup {
             names_a_clock,
             needs_event_clock,
             names_causes,
+            names_late,
+            names_a_zone,
             server_sections,
         })
     }

@@ -1,6 +1,6 @@
 //! `replay` and `export`, beside an engine that is writing.
 
-use lisep::{Clock, Config, Engine, Storage};
+use lisep::{Clock, Config, Engine, Late, Storage};
 use serde_json::json;
 
 use crate::lisep;
@@ -44,4 +44,17 @@ fn a_directory_in_use_is_exported_and_replayed() {
     assert_eq!([0, 1].map(|at| alert["_why"][0]["causes"][at]["event"]["n"].clone()), [2, 3]);
     lisep(&["export", path, "--rows", "rise", "--seq", "9"], "").expect(2, &["no such row"]);
     lisep(&["export", "files"], "").expect(2, &["data directory"]);
+}
+
+#[test]
+fn a_replay_takes_late_events_as_the_directory_did_and_names_its_zone() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = Config::default().clock(Clock::Event).late(Late::Now).zone("Europe/Berlin");
+    let engine = Engine::open(config, Storage::directory(folder.path())).unwrap();
+    [2, 1].into_iter().for_each(|ts| engine.send_event("A", &json!({"ts": ts})).unwrap());
+    engine.flush().and_then(|()| engine.sync()).unwrap();
+
+    let call = ["replay", folder.path().to_str().unwrap(), "-e", "SELECT COUNT(*) FROM A TUMBLE 1 d"];
+    assert_eq!(lisep(&call, "").expect(0, &["--zone Europe/Berlin"]).rows(), json!([[2]]));
+    assert_eq!(lisep(&[&call[..], &["--late", "skip"]].concat(), "").expect(1, &[]).rows(), json!([[1]]));
 }

@@ -33,7 +33,13 @@ pub fn required_duration(input: Input<'_>) -> Parsed<'_, Duration> {
         let help = "only TUMBLE and HOP go by the calendar; here count days, as in `7 d`";
         return fail(Diagnostic::error(span.to(unit), "this duration cannot be in weeks, months or years").help(help));
     }
-    let help = format!("write `{digits} s`, or use `ms`, `min`, `h` or `d`");
+    let help = match opt(name).parse(rest) {
+        Ok((_, Some(word))) if word.is("m") => format!("write `{digits} min`"),
+        Ok((_, Some(word))) if word.is("quarter") || word.is("quarters") => {
+            "in TUMBLE and HOP, a quarter is `3 months`".to_owned()
+        }
+        _ => format!("write `{digits} s`, or use `ms`, `min`, `h` or `d`"),
+    };
     fail(Diagnostic::error(span, "a duration needs a unit").help(help))
 }
 

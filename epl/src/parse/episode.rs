@@ -28,6 +28,12 @@ struct Clauses {
 
 /// What follows the trigger. Its first word may be an alias instead, which `is_a_pattern` tells.
 pub fn episode(mut input: Input<'_>, trigger: Trigger, is_a_pattern: impl FnOnce() -> bool) -> Parsed<'_, Episode> {
+    if let Ok((_, (word, _, _))) =
+        (any_keyword("WHERE FILTER"), super::expression, any_keyword("FOR LAST PER")).parse(input)
+    {
+        let help = format!("write it in parentheses, as in `{}(temp > 8)`", trigger.event_type.text);
+        return fail(Diagnostic::error(word, "an alarm's condition follows its type").help(help));
+    }
     let (_, first) = any_keyword(CLAUSES).parse(input)?;
     if is_a_pattern() {
         return no_match(input);
@@ -38,6 +44,15 @@ pub fn episode(mut input: Input<'_>, trigger: Trigger, is_a_pattern: impl FnOnce
     }
     let Clauses { last, having, lasting, per, idle, until, repeat, with } = clauses;
     let refuse = |span, message: &str, help: &str| fail(Diagnostic::error(span, message).help(help));
+    if let Ok((_, word)) = any_keyword("GROUP PARTITION BY").parse(input) {
+        return refuse(word, "an alarm names its key with PER", "write `PER device`");
+    } else if let Ok((_, word)) = any_keyword("CONTEXT").parse(input) {
+        return refuse(
+            word,
+            "an alarm has no CONTEXT",
+            "define its input with a rule that has one: `Inside = EACH Reading CONTEXT name`",
+        );
+    }
     let window = match (last, having) {
         (Some(last), None) => {
             return refuse(

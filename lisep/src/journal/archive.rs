@@ -12,7 +12,7 @@ use super::{Medium, records, recovery};
 use crate::codec::open_snapshot;
 use crate::data::Input;
 use crate::error::Error;
-use crate::model::{Clock, Config, OwnedRow, Settings};
+use crate::model::{Clock, Config, Late, OwnedRow, Settings};
 use crate::time::Timestamp;
 use crate::value::{Record, Text};
 
@@ -93,6 +93,16 @@ impl Archive {
     /// How long its events waited for older ones, as of its last checkpoint.
     pub fn lateness(&self) -> Duration {
         self.settings.clone().applied_to(Config::default()).lateness
+    }
+
+    /// What became of its late events, as of its last checkpoint.
+    pub fn late(&self) -> Late {
+        self.settings.clone().applied_to(Config::default()).late
+    }
+
+    /// The zone that the directory was made with.
+    pub fn zone(&self) -> String {
+        self.settings.clone().applied_to(Config::default()).zone
     }
 
     /// When the last entry was written, by the system's clock.

@@ -22,8 +22,10 @@ pub struct EventClock {
     pub taken_as_now: u64,
     /// Their rows wait for their times, and do not move the clock.
     pub timed_tables: Vec<TypeId>,
-    /// By time, then arrival.
-    waiting: BTreeMap<(i64, u64), Delayed>,
+    /// Of those, the ones whose rows a rule takes as events. The end of input moves the clock up to their last.
+    pub tables_read_as_streams: Vec<TypeId>,
+    /// By time, then arrival. The rows of tables with `TIME` have negative numbers, and so go first.
+    waiting: BTreeMap<(i64, i64), Delayed>,
     /// An event so far ahead that the next one must bear it out.
     set_aside: Option<Delayed>,
     ordered: Events,
@@ -42,6 +44,10 @@ impl Delayed {
         let Extra { trace, arrival, adapter, .. } = extra.unwrap_or_default();
         let (arrival, trace) = (arrival.unwrap_or(u64::MAX), (!trace.is_null()).then_some(trace));
         Self { item: *item, arrival, adapter, fields: chunk.record(item), trace }
+    }
+
+    fn place(&self) -> (i64, i64) {
+        (self.item.time, self.arrival.cast_signed())
     }
 
     /// Afresh, since statements that need more of its fields may have come while it waited.
@@ -95,7 +101,7 @@ impl EventClock {
             Ok(Delayed { item, arrival, fields: input.get()?, trace: input.get()?, adapter: input.get_since(2)? })
         };
         (self.now, self.newest) = input.get()?;
-        self.waiting = input.list(|input| get(input).map(|delayed| ((delayed.item.time, delayed.arrival), delayed)))?;
+        self.waiting = input.list(|input| get(input).map(|delayed| (delayed.place(), delayed)))?;
         self.set_aside = input.list::<_, Vec<_>>(get)?.pop();
         Ok(())
     }
@@ -123,7 +129,7 @@ impl EventClock {
         self.waiting.values().map(|Delayed { item, fields, trace, .. }| {
             let own = fields.as_ref().map_or(0, Record::heap_bytes) + trace.as_ref().map_or(0, Value::heap_bytes);
             // A tree that grows at its end is about half full.
-            (item.time, 2 * size_of::<((i64, u64), Delayed)>() + own)
+            (item.time, 2 * size_of::<((i64, i64), Delayed)>() + own)
         })
     }
 
@@ -164,7 +170,14 @@ impl EventClock {
 
     /// The time up to which the end of input moves the clock.
     fn last_time(&self) -> i64 {
-        self.waiting.last_key_value().map_or(self.newest, |((time, _), _)| self.newest.max(*time))
+        let last = self.waiting.values().rfind(|own| self.tables_read_as_streams.contains(&own.item.event_type));
+        last.map_or(self.newest, |own| self.newest.max(own.item.time))
+    }
+
+    fn hold_row(&mut self, mut row: Delayed) {
+        let before = self.waiting.range((row.item.time, i64::MIN)..(row.item.time, 0)).next_back();
+        row.arrival = before.map_or(i64::MIN, |((_, number), _)| number + 1).cast_unsigned();
+        self.waiting.insert(row.place(), row);
     }
 
     /// Where nothing else waits, the other items can stay where they are in memory.
@@ -183,9 +196,7 @@ impl EventClock {
             }
             let extra = extras.next();
             if self.is_timed_row(&item) && item.time > now {
-                let before = self.waiting.range(..=(item.time, u64::MAX)).next_back();
-                let arrival = before.map_or(0, |((_, arrival), _)| arrival + 1);
-                self.waiting.insert((item.time, arrival), Delayed { arrival, ..Delayed::of(&item, extra, chunk) });
+                self.hold_row(Delayed::of(&item, extra, chunk));
                 continue;
             }
             now = now.max(if item.kind == ItemKind::End { self.last_time().max(item.time) } else { item.time });
@@ -206,9 +217,7 @@ impl EventClock {
             let extra = chunk.extras.get_mut(index).map(take);
             let delayed = Delayed::of(item, extra, chunk);
             match item.kind {
-                ItemKind::Event if self.is_timed_row(item) && item.time > self.now => {
-                    drop(self.waiting.insert((item.time, delayed.arrival), delayed))
-                }
+                ItemKind::Event if self.is_timed_row(item) && item.time > self.now => self.hold_row(delayed),
                 ItemKind::Event if item.time != NO_TIME => self.arrive(delayed, intakes),
                 ItemKind::Advance => self.advance(item.time, intakes),
                 ItemKind::End => {
@@ -253,7 +262,7 @@ impl EventClock {
             return event.lay_out(intakes, &mut self.ordered);
         }
         self.newest = self.newest.max(time);
-        self.waiting.insert((time, event.arrival), event);
+        self.waiting.insert(event.place(), event);
         self.advance(time - self.lateness, intakes);
     }
 

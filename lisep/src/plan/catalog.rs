@@ -8,7 +8,7 @@ use ahash::AHashMap;
 use super::{ContextPlan, Layout, Needs, Plan, Role, Tally, TypeId, TypeNames};
 use crate::error::Error;
 use crate::expr::Hierarchy;
-use crate::keyed::{Key, Keyed};
+use crate::keyed::Keyed;
 use crate::model::{Config, Declaration, DeclarationKind, Listener, StatementId, StatementInfo};
 use crate::time::Calendar;
 use crate::value::Record;
@@ -156,8 +156,7 @@ impl Catalog {
 
     /// Tells whether the row is news.
     pub fn declare_row(&mut self, table: TypeId, row: &Record) -> bool {
-        let slots = self.layouts.get(&table).and_then(|layout| layout.table_key()).unwrap_or_default();
-        let key: Key = slots.iter().filter_map(|slot| row.values().get(*slot).cloned()).collect();
+        let key = self.layouts.get(&table).map(|layout| layout.identity_of(row)).unwrap_or_default();
         let rows = self.declared_rows.entry(table).or_default();
         let (before, id) = (rows.len(), rows.find_or_insert(&key, || row.clone()));
         rows.len() > before || std::mem::replace(&mut rows[id], row.clone()) != *row
@@ -243,7 +242,7 @@ impl Catalog {
         let own = |part: Arc<Plan>| {
             let part = Arc::into_inner(part).expect("a new plan has its parts to itself");
             let index = self.free_index();
- self.enter(Plan { index, serial: plan.serial, rank: plan.rank, ..part }, Vec::new())
+            self.enter(Plan { index, serial: plan.serial, rank: plan.rank, ..part }, Vec::new())
         };
         plan.parts = std::mem::take(&mut plan.parts).into_iter().map(own).collect();
         self.enter(plan, replaced.map(|old| old.listeners).unwrap_or_default())

@@ -7,9 +7,10 @@ use ahash::AHashMap;
 use parking_lot::Mutex;
 
 use super::{Sought, Watch};
-use crate::expr::Expr;
+use crate::expr::{Eval, Expr};
+use crate::keyed::Key;
 use crate::model::TypeInfo;
-use crate::value::{Shape, Text, Type};
+use crate::value::{Record, Shape, Text, Type};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TypeId(pub u32);
@@ -205,6 +206,13 @@ impl Layout {
     /// Each of its rows takes effect at its own time.
     pub fn is_timed_table(&self) -> bool {
         self.declared.as_ref().is_some_and(|declared| declared.time.is_some() && !declared.key.is_empty())
+    }
+
+    /// What tells a table's declared rows apart: the key, and the `TIME` if it has one.
+    pub fn identity_of(&self, row: &Record) -> Key {
+        let time =
+            self.declared.iter().flat_map(|own| &own.time).map(|time| time.value(row.values(), &mut Eval::default()));
+        self.table_key().into_iter().flatten().filter_map(|slot| row.values().get(*slot).cloned()).chain(time).collect()
     }
 
     pub fn table_key(&self) -> Option<&[usize]> {

@@ -37,6 +37,10 @@ pub fn plan(draft: &mut Draft, written: &Episode) -> Planned<(Source, Partitioni
         window.as_ref().map(|_| Vec::new()).ok_or("an aggregate needs a window: write `LAST 5 min HAVING …`");
     let mut with = with_columns(&mut binder, written)?;
     let having = window.as_ref().map(|(_, having)| binder.condition(having)).transpose()?;
+    if let Some(until) = written.until.as_ref().filter(|until| matches!(until.kind, ExprKind::Duration(_))) {
+        return Err(Diagnostic::error(until.span, "UNTIL takes a condition")
+            .help("to clear only after a calm time, use a window: `LAST 5 min HAVING MAX(temp) > 8`"));
+    }
     let mut until = written.until.as_ref().map(|until| binder.condition(until)).transpose()?;
     if let Some(span) = binder.uses_ancestry {
         return refuse(span, "`->>` needs a rule with WITHIN, which says how far back it looks");
@@ -51,6 +55,14 @@ pub fn plan(draft: &mut Draft, written: &Episode) -> Planned<(Source, Partitioni
         }
         None => (filter, None),
     };
+    let lasts = lasting.map_or(0, |own| own.micros);
+    let needed =
+        window.as_ref().zip(condition.as_ref()).and_then(|(window, having)| silence_needed(window, having, lasts));
+    if let Some(idle) = written.idle.filter(|idle| needed.is_some_and(|needed| idle.micros <= needed)) {
+        let warning =
+            Diagnostic::warning(idle.span, "a silent key is forgotten before this alarm could be raised for it");
+        draft.warnings.push(warning.help("make IDLE longer than LAST and FOR together"));
+    }
     let mut sample = Fetches::default();
     let tests = condition.iter_mut().chain(&mut until).filter(|_| window.is_some());
     with.iter_mut().chain(tests).for_each(|expr| lay_out(expr, &mut sample));
@@ -69,6 +81,7 @@ pub fn plan(draft: &mut Draft, written: &Episode) -> Planned<(Source, Partitioni
         repeat,
         idle,
     };
+
     let path =
         |key: &ast::Expr| if let ExprKind::Path(path) = &key.kind { Some(KeyPath::of(path.clone())) } else { None };
     let paths: Vec<_> =
@@ -77,6 +90,12 @@ pub fn plan(draft: &mut Draft, written: &Episode) -> Planned<(Source, Partitioni
     let span = lasting.map_or(trigger.event_type.span, |lasting| lasting.span);
     let partitioning = of_operator(event_type, demand("this episode", span, "add PER KEY_FIELD"), &fields);
     Ok((Source::Episode(Arc::new(plan)), partitioning, Shape::of(columns.iter().map(String::as_str))))
+}
+
+/// How long a key must be quiet, if only an empty window meets the condition.
+fn silence_needed(window: &AlarmWindow, having: &Expr, lasting: i64) -> Option<i64> {
+    let asks_for_none = |test: &&Expr| test.test_of_emptiness(&window.aggregates) == Some(true);
+    having.conjuncts().iter().any(asks_for_none).then_some(window.length + lasting)
 }
 
 fn own_columns(written: &Episode) -> &'static [(&'static str, Type)] {

@@ -9,7 +9,7 @@ use super::bind::Binder;
 use super::draft::Draft;
 use super::{Planned, refuse};
 use crate::expr::Eval;
-use crate::keyed::{Key, Keyed};
+use crate::keyed::Keyed;
 use crate::value::{Record, Type, Value};
 
 pub fn add(draft: &mut Draft, Fill { table, columns, rows }: &Fill) -> Planned<()> {
@@ -57,11 +57,7 @@ fn value(draft: &mut Draft, written: &ast::Expr, (field, to): (&str, Type)) -> P
 pub fn keep_last_of_each_key(draft: &mut Draft) {
     let (mut rows, mut seen) = (std::mem::take(&mut draft.change.rows), ahash::AHashMap::<_, Keyed<()>>::new());
     rows.reverse();
-    rows.retain(|(table, row)| {
-        let key: Key =
-            draft.layout(*table).table_key().into_iter().flatten().map(|slot| row.values()[*slot].clone()).collect();
-        seen.entry(*table).or_default().is_new(&key)
-    });
+    rows.retain(|(table, row)| seen.entry(*table).or_default().is_new(&draft.layout(*table).identity_of(row)));
     rows.reverse();
     draft.change.rows = rows;
 }

@@ -8,7 +8,9 @@ use epl::{Diagnostic, Span};
 
 use super::adapter;
 use super::draft::Draft;
-use crate::plan::{EpisodePlan, GroupSpec, NodeSpec, OverPlan, PartSpec, Plan, Source, Summary, TypeId};
+use crate::expr::{Eval, Expr};
+use crate::plan::{EpisodePlan, GroupSpec, LeafSpec, NodeSpec, OverPlan, PartSpec, Plan, Source, Summary, TypeId};
+use crate::value::Value;
 
 /// `spans` are those of the script's plans.
 pub fn warn(draft: &mut Draft, spans: &[Span], script: &Arc<str>) {
@@ -25,16 +27,13 @@ pub fn warn(draft: &mut Draft, spans: &[Span], script: &Arc<str>) {
                 slips.extend(adapter::slips(draft, own, uses_time).map(|(slip, help)| (slip, help.into())))
             }
             Source::Episode(episode) => slips.extend(writers.misses_departures(episode)),
-            Source::Rule(rule) => writers.check_absences(plan, &rule.root, &mut slips),
+            Source::Rule(rule) => writers.check_groups(plan, &rule.root, &mut slips),
             _ => {}
         }
         let slips = slips.into_iter().map(|(slip, help)| Diagnostic::warning(*span, slip).help(help));
-        let fired = plan.with_parts().flat_map(|own| &own.fired).filter(|(id, _)| writers.of(*id).next().is_none());
-        let never_fired = fired.map(|(id, span)| {
-            Diagnostic::warning(*span, format!("no statement derives `{}`, so this is never true", writers.name(*id)))
-                .help("FIRED takes the name of a definition, or the type of an ordinary INSERT INTO")
-        });
-        let all: Vec<_> = slips.chain(never_fired).map(|own| crate::error::Diagnostic::new(own, script)).collect();
+        let fired =
+            plan.with_parts().flat_map(|own| &own.fired).filter_map(|(id, span)| writers.check_fired(*id, *span));
+        let all: Vec<_> = slips.chain(fired).map(|own| crate::error::Diagnostic::new(own, script)).collect();
         found.extend((!all.is_empty()).then(|| (plan.id.clone(), all)));
     }
     draft.change.infos.iter_mut().for_each(|info| info.warnings.extend(found.remove(&info.id).unwrap_or_default()));
@@ -76,6 +75,17 @@ impl<'d> Writers<'d, '_> {
         None
     }
 
+    fn check_fired(&self, made: TypeId, span: Span) -> Option<Diagnostic> {
+        let name = self.name(made);
+        match self.of(made).next().map(|plan| &plan.source) {
+None => Some(Diagnostic::warning(span, format!("no statement derives `{name}`, so this is never true"))
+.help("FIRED takes the name of a definition, or the type of an ordinary INSERT INTO")),
+Some(Source::Episode(_)) => Some(Diagnostic::warning(span, format!("this is also true when `{name}` clears, and false while it merely goes on"))
+.help(format!("for its raising alone, ask of `Raised = EACH {name}(active)`; for its state, INSERT its key and `active` INTO a table"))),
+_ => None,
+}
+    }
+
     fn misses_departures(&self, episode: &EpisodePlan) -> Option<(String, String)> {
         let slides = |plan: &Plan| {
             let is_total = |summary: &Arc<Summary>| summary.grouping.is_some();
@@ -106,14 +116,36 @@ impl<'d> Writers<'d, '_> {
         part.node.event_types().into_iter().find(|id| self.find(*id, lasts, pass_on).is_some())
     }
 
-    fn check_absences(&self, plan: &Plan, node: &NodeSpec, slips: &mut Vec<(String, String)>) {
+    fn check_groups(&self, plan: &Plan, node: &NodeSpec, slips: &mut Vec<(String, String)>) {
         let NodeSpec::Group(group) = node else { return };
         slips.extend(if group.absent_for.is_some() {
             self.waits_after_each(plan, group)
         } else {
             self.counts_from_the_start(group)
         });
-        group.parts.iter().for_each(|part| self.check_absences(plan, &part.node, slips));
+        let in_order = group.parts[..group.positives].windows(2).filter(|_| group.combinator == Combinator::Seq);
+        slips.extend(in_order.filter_map(|pair| self.follows_its_raising(&pair[0].node, &pair[1].node)));
+        group.parts.iter().for_each(|part| self.check_groups(plan, &part.node, slips));
+    }
+
+    fn follows_its_raising(&self, first: &NodeSpec, second: &NodeSpec) -> Option<(String, String)> {
+        let (NodeSpec::Leaf(first), NodeSpec::Leaf(second)) = (first, second) else { return None };
+        let id = Some(first.trigger.event_type).filter(|id| *id == second.trigger.event_type)?;
+        self.of(id).find(|plan| matches!(plan.source, Source::Episode(_)))?;
+        let fields = &self.draft.layout(id).fields;
+        let active = fields.iter().position(|field| field.name.eq_ignore_ascii_case("active"))?;
+        let is_for_closings = |leaf: &LeafSpec| {
+            let mut tests = leaf.trigger.filter.iter().flat_map(Expr::conjuncts);
+            tests.any(|test| {
+                matches!(test.columns()[..], [only] if only.slot as usize == active)
+                    && !test.holds(&vec![Value::Bool(true); fields.len()][..], &mut Eval::default())
+            })
+        };
+        let name = self.name(id);
+        (is_for_closings(second) && !is_for_closings(first)).then(|| (
+format!("all events of one `{name}` start at `since`, so in a SEQ its closing event never follows its raising"),
+format!("`{name}(NOT active)` alone has `since`; for both, write `AND({name}(active) a, {name}(NOT active) b) WHERE a.since = b.since`"),
+))
     }
 
     fn counts_from_the_start(&self, group: &GroupSpec) -> Option<(String, String)> {

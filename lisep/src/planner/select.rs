@@ -113,6 +113,7 @@ pub fn plan(
             }
         }
     }
+    slips::check_held_events(binder.draft, &written, &sources);
     let width = width
         .unwrap_or_else(|| lay_out(&mut sources, join.as_mut(), output.exprs_mut().chain(&mut condition).collect()));
     notes.extend(clause_notes(select, is_grouped, condition.is_some(), &output));

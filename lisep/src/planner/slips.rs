@@ -1,14 +1,36 @@
 //! SQL that runs, and likely means something else than it was meant to.
 
-use epl::Diagnostic;
 use epl::ast::{self, JoinKind};
+use epl::{Diagnostic, Span};
 
 use super::draft::Draft;
-use crate::plan::{OutputPlan, SourcePlan, WindowKind};
+use crate::plan::{OutputPlan, SourcePlan, TypeId, WindowKind};
 
 pub fn check(draft: &mut Draft, select: &ast::Select, sources: &[SourcePlan], output: &OutputPlan) {
     let joins = select.sources.windows(2).filter_map(|pair| alias_meant_as_join(draft.source, &pair[0], &pair[1]));
     let slips: Vec<_> = joins.chain(clauses_on_lone_rows(select, sources, output)).collect();
+    draft.warnings.extend(slips);
+}
+
+/// A window that holds events whole runs the later clauses at its release, when the step and the tables have moved on.
+pub fn check_held_events(draft: &mut Draft, written: &[&ast::Source], sources: &[SourcePlan]) {
+    if !sources.iter().any(|own| own.is_stream() && !own.is_unwindowed() && !own.slides() && own.summary.is_none()) {
+        return;
+    }
+    let windows = written.iter().flat_map(|own| &own.window).flat_map(|window| &window.per);
+    let on_arrival: Vec<_> = written.iter().flat_map(|own| &own.filter).chain(windows).map(|own| own.span).collect();
+    let is_at_release = |span: &Span| !on_arrival.iter().any(|own| (own.start..own.end).contains(&span.start));
+    let joined = written.iter().zip(sources).filter(|(_, own)| own.is_table());
+    let joined = joined.map(|(written, own)| (own.event_type, written.event_type.span));
+    let looked_up = draft.lookups.iter().map(|read| (TypeId(read.lookup.table), read.span));
+    let tables = joined.chain(looked_up).filter(|(table, _)| draft.layout(*table).is_timed_table());
+    let tables = tables.map(|(_, span)| (span, "this reads the table as it stands"));
+    let found = tables.chain(draft.fired.iter().map(|(_, span)| (*span, "this asks what has fired")));
+    let warn = |(span, what)| {
+        Diagnostic::warning(span, format!("{what} when the window is released, and not when each event came"))
+            .help("for each event's own, put it in a subquery, and the window after it: `FROM (SELECT …) TUMBLE 1 d`")
+    };
+    let slips: Vec<_> = found.filter(|(span, _)| is_at_release(span)).map(warn).collect();
     draft.warnings.extend(slips);
 }
 

@@ -22,6 +22,8 @@ pub struct Mapping {
     /// From, to: for a field that has more than one place.
     copies: Vec<(usize, usize)>,
     gatherings: Vec<Gathering>,
+    /// For a declared `a.b` that comes nested: its slot, the place of `a`, and the path from there.
+    descents: Vec<(usize, usize, Vec<Text>)>,
     /// By slot.
     watches: Vec<(usize, Arc<Watch>)>,
     pub width: usize,
@@ -72,7 +74,7 @@ impl Mapping {
         });
         layout.has_arrived.set();
         let dotted: Vec<usize> = (0..shape.names.len()).filter(|index| shape.names[*index].contains('.')).collect();
-        let mut to_gather = Vec::new();
+        let (mut to_gather, mut nested) = (Vec::new(), Vec::new());
         for (slot, field) in layout.fields.iter().enumerate() {
             let may_be_record = layout.declared.as_ref().is_none_or(|declared| declared.types[slot] == Type::Record);
             let part =
@@ -87,8 +89,17 @@ impl Mapping {
             match own {
                 _ if !parts.is_empty() => to_gather.push((slot, own, parts)),
                 Some(incoming) => mapping.assign(incoming, slot),
+                None if layout.declared.is_some() => {
+                    let nest =
+                        |(incoming, name): (usize, &Text)| Some((slot, incoming, after_name(&field.name, name)?));
+                    nested.extend(shape.names.iter().enumerate().find_map(nest).inspect(|_| field.has_arrived.set()));
+                }
                 None => {}
             }
+        }
+        for (slot, incoming, path) in nested {
+            let place = mapping.place_for(incoming);
+            mapping.descents.push((slot, place, path.split('.').map(Text::from).collect()));
         }
         for (slot, own, parts) in to_gather {
             let (own, places) =
@@ -129,6 +140,9 @@ impl Mapping {
     pub fn complete(&self, row: &mut [Value]) {
         for &(from, to) in &self.copies {
             row[to] = row[from].clone();
+        }
+        for (slot, from, path) in &self.descents {
+            row[*slot] = row[*from].at(path);
         }
         for Gathering { slot, own, shape, places } in &self.gatherings {
             let parts =

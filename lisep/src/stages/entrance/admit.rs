@@ -88,13 +88,14 @@ impl Gate<'_> {
         Ok(())
     }
 
-    /// Adds the rows that a script has declared. They are no events: the journal has the script, and they have no time.
+    /// Adds the rows that a script has declared. They are no events: the journal has the script, and only `TIME` gives them a time.
     pub fn fill<'r>(&mut self, rows: impl Iterator<Item = &'r (TypeId, Record)>) {
         for (table, row) in rows {
             let State { open, intakes, needs, .. } = &mut *self.state;
             let (Some(intake), start) = (intakes.get(*table), open.values.len()) else { continue };
             intake.write_fields(row.shape(), row.values(), true, open);
-            intake.finish(start, false, open).expect("the planner has converted its values").time = NO_TIME;
+            let item = intake.finish(start, false, open).expect("the planner has converted its values");
+            item.time = if intake.is_timed_table { item.time } else { NO_TIME };
             if needs.causes {
                 self.trace();
             }

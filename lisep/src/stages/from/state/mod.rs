@@ -26,7 +26,7 @@ use super::shards::{Inputs, ShardTask, Shards};
 use crate::data::{Batch, Events, Intakes, ItemKind, Phase, Step, Trouble};
 use crate::model::{Config, Notice, NoticeKind, Route, Stage, StatementStats};
 use crate::ops::{EventClock, Table};
-use crate::plan::{Layout, Needs, Plan, Schema, TypeId, missing_fields};
+use crate::plan::{Layout, Needs, Plan, Schema, Source, TypeId, missing_fields};
 use crate::stages::per_statement::PerStatement;
 use crate::value::{Record, TimeReader, Value};
 
@@ -145,6 +145,11 @@ impl FromState {
         }
         if !self.is_arranged {
             self.arrange();
+        }
+        if !self.clock.timed_tables.is_empty() && chunk.items.last().is_some_and(|last| last.kind == ItemKind::End) {
+            let rules = self.plans.iter().filter(|plan| !matches!(plan.source, Source::Query(_) | Source::Table(..)));
+            let operands = rules.flat_map(|plan| &plan.partitioning.members).map(|(_, id)| *id);
+            self.clock.tables_read_as_streams = operands.filter(|id| self.clock.timed_tables.contains(id)).collect();
         }
         self.may_have_late = self.clock.order(chunk, &mut self.intakes);
         if self.may_have_late && !self.clock.timed_tables.is_empty() {
