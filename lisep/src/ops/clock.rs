@@ -24,6 +24,7 @@ pub struct EventClock {
     pub timed_tables: Vec<TypeId>,
     /// Of those, the ones whose rows a rule takes as events. The end of input moves the clock up to their last.
     pub tables_read_as_streams: Vec<TypeId>,
+    pub tables_are_full: bool,
     /// By time, then arrival. The rows of tables with `TIME` have negative numbers, and so go first.
     waiting: BTreeMap<(i64, i64), Delayed>,
     /// An event so far ahead that the next one must bear it out.
@@ -44,6 +45,12 @@ impl Delayed {
         let Extra { trace, arrival, adapter, .. } = extra.unwrap_or_default();
         let (arrival, trace) = (arrival.unwrap_or(u64::MAX), (!trace.is_null()).then_some(trace));
         Self { item: *item, arrival, adapter, fields: chunk.record(item), trace }
+    }
+
+    fn bytes(&self) -> usize {
+        let own = self.fields.as_ref().map_or(0, Record::heap_bytes) + self.trace.as_ref().map_or(0, Value::heap_bytes);
+        // A tree that grows at its end is about half full.
+        2 * size_of::<((i64, i64), Self)>() + own
     }
 
     fn place(&self) -> (i64, i64) {
@@ -126,11 +133,12 @@ impl EventClock {
 
     /// Oldest first, each waiting event's time and size.
     pub fn sizes(&self) -> impl Iterator<Item = (i64, usize)> {
-        self.waiting.values().map(|Delayed { item, fields, trace, .. }| {
-            let own = fields.as_ref().map_or(0, Record::heap_bytes) + trace.as_ref().map_or(0, Value::heap_bytes);
-            // A tree that grows at its end is about half full.
-            (item.time, 2 * size_of::<((i64, i64), Delayed)>() + own)
-        })
+        self.waiting.values().filter(|own| !self.is_timed_row(&own.item)).map(|own| (own.item.time, own.bytes()))
+    }
+
+    /// They count as their tables' own: to let them go early would move the clock into the future.
+    pub fn bytes_of_timed_rows(&self) -> usize {
+        self.waiting.values().filter(|own| self.is_timed_row(&own.item)).map(Delayed::bytes).sum()
     }
 
     /// When the oldest waiting event goes.
@@ -174,10 +182,20 @@ impl EventClock {
         last.map_or(self.newest, |own| self.newest.max(own.item.time))
     }
 
-    fn hold_row(&mut self, mut row: Delayed) {
+    /// Gives a notice if there is no room for it.
+    fn hold_row(&mut self, mut row: Delayed, intakes: &mut Intakes) -> Option<Notice> {
+        if self.tables_are_full {
+            let name = intakes.get(row.item.event_type).map(|intake| intake.layout.name.clone());
+            let notice = Notice::new(
+                NoticeKind::Rejected,
+                "tables take nearly all of `max_memory`, so this row cannot wait for its time",
+            );
+            return Some(notice.of_event(name, row.fields, row.item.tag));
+        }
         let before = self.waiting.range((row.item.time, i64::MIN)..(row.item.time, 0)).next_back();
         row.arrival = before.map_or(i64::MIN, |((_, number), _)| number + 1).cast_unsigned();
         self.waiting.insert(row.place(), row);
+        None
     }
 
     /// Where nothing else waits, the other items can stay where they are in memory.
@@ -196,7 +214,9 @@ impl EventClock {
             }
             let extra = extras.next();
             if self.is_timed_row(&item) && item.time > now {
-                self.hold_row(Delayed::of(&item, extra, chunk));
+                self.hold_row(Delayed::of(&item, extra, chunk), intakes)
+                    .into_iter()
+                    .for_each(|notice| chunk.refuse(notice));
                 continue;
             }
             now = now.max(if item.kind == ItemKind::End { self.last_time().max(item.time) } else { item.time });
@@ -217,7 +237,9 @@ impl EventClock {
             let extra = chunk.extras.get_mut(index).map(take);
             let delayed = Delayed::of(item, extra, chunk);
             match item.kind {
-                ItemKind::Event if self.is_timed_row(item) && item.time > self.now => self.hold_row(delayed),
+                ItemKind::Event if self.is_timed_row(item) && item.time > self.now => {
+                    self.hold_row(delayed, intakes).into_iter().for_each(|notice| self.ordered.refuse(notice))
+                }
                 ItemKind::Event if item.time != NO_TIME => self.arrive(delayed, intakes),
                 ItemKind::Advance => self.advance(item.time, intakes),
                 ItemKind::End => {

@@ -125,6 +125,22 @@ fn a_table_is_never_evicted_and_a_row_that_does_not_fit_is_rejected() {
 }
 
 #[test]
+fn rows_that_wait_for_their_times_count_as_tables_and_never_move_the_clock() {
+    for config in crate::settings().into_iter().flat_map(|own| [own.clone(), own.lateness(Duration::from_millis(1))]) {
+        let ((engine, notices), (listener, rows)) = (bounded(config), recorder());
+        let script = "CREATE TABLE T (k INT, ts TIMESTAMP) KEY k TIME ts; SELECT a.k FROM A a LEFT JOIN T t ON a.k = t.k WHERE t.k IS NULL";
+        engine.create_statements(script, [listener]).unwrap();
+        (0..KEYS).for_each(|k| engine.send_event("T", &json!({"k": k, "ts": 1000 + k})).unwrap());
+        engine.send_event("A", &json!({"k": 0, "ts": 5})).unwrap();
+        engine.clean_up().unwrap();
+        assert_eq!(Vec::from_iter(rows.try_iter().map(|(_, values)| values)), [[json!(0)]]);
+        let faults: Vec<_> = notices.filter(|own| own.kind() != NoticeKind::Warning).collect();
+        assert!(faults.iter().all(|own| own.kind() == NoticeKind::Rejected && own.message().contains("max_memory")));
+        assert!((KEYS / 2..KEYS - 500).contains(&(faults.len() as u64)), "{}", faults.len());
+    }
+}
+
+#[test]
 fn events_that_wait_for_lateness_go_early_and_none_is_lost() {
     let ((engine, notices), (listener, rows)) = (bounded(threadless().lateness(Duration::from_secs(3600))), recorder());
     engine.create_statement("SELECT COUNT(*) FROM A TUMBLE 1 d", [listener], None).unwrap();

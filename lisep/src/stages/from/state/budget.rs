@@ -152,7 +152,7 @@ impl FromState {
             Self::nodes(&mut self.levels).into_iter().map(|parts| Holder::weigh(parts, now)).collect();
         let sizes: Vec<usize> = holders.iter().map(Holder::all_bytes).collect();
         let waiting: usize = self.clock.sizes().map(|(_, bytes)| bytes).sum();
-        let grown = waiting + copies + sizes.iter().sum::<usize>();
+        let grown = waiting + self.clock.bytes_of_timed_rows() + copies + sizes.iter().sum::<usize>();
         let (tables, mut total) = (grown - waiting - holders.iter().map(|own| own.bytes).sum::<usize>(), grown);
         let setting = format!("`max_memory` ({})", describe(budget.limit));
 

@@ -151,6 +151,7 @@ impl FromState {
             let operands = rules.flat_map(|plan| &plan.partitioning.members).map(|(_, id)| *id);
             self.clock.tables_read_as_streams = operands.filter(|id| self.clock.timed_tables.contains(id)).collect();
         }
+        self.clock.tables_are_full = self.inputs.tables_are_full;
         self.may_have_late = self.clock.order(chunk, &mut self.intakes);
         if self.may_have_late && !self.clock.timed_tables.is_empty() {
             self.drop_outdated_rows(chunk);
