@@ -47,7 +47,8 @@ pub fn export(args: &Export) -> Result<Outcome> {
                 lisep_io::numbered_row_json(row, args.why)
             }
             other => {
-                deletions += u64::from(matches!(other, Entry::Deletion { .. }) && is_due(None));
+                deletions +=
+                    u64::from(matches!(other, Entry::Deletion { .. } | Entry::Emptying { .. }) && is_due(None));
                 continue;
             }
         };
@@ -126,6 +127,9 @@ fn feed(mut archive: Archive, period: &Period, job: &Job) -> Result<u64> {
             }
             Entry::Deletion { table, key, .. } if is_table(&table) && period.to.is_none_or(|to| newest < Some(to)) => {
                 engine.delete_row(&table, &key)
+            }
+            Entry::Emptying { table, .. } if is_table(&table) && period.to.is_none_or(|to| newest < Some(to)) => {
+                engine.replace_rows::<()>(&table, []).map(drop)
             }
             Entry::Advance(time) if engine.config().has_event_clock() && is_due(Some(time)) => {
                 engine.advance_time(time)

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 #[derive(Parser)]
 #[command(name = "lisep", version, about = "Complex event processing on files, pipes and networks")]
@@ -61,6 +61,7 @@ pub struct Run {
 }
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("of_history").multiple(true).requires("history").args(READING))]
 pub struct Serve {
     /// Statements to create, or to bring up to date in the data directory
     pub rules: Option<PathBuf>,
@@ -72,9 +73,34 @@ pub struct Serve {
     /// Start without this statement: it is removed from the data directory, and skipped in the rules file
     #[arg(long, value_name = "NAME", requires = "data")]
     pub without: Vec<String>,
+    /// Refill the rules file's new and changed statements from the data directory, as if they had always run
+    #[arg(long)]
+    pub warm: bool,
+    /// First build state from these files (FILE or TYPE=FILE), with no rows for them; once for each data directory
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    pub history: Vec<PathBuf>,
+    /// If the clock is beyond --max-ahead, put it back, and refill timed state without the events that moved it there
+    #[arg(long, requires = "data")]
+    pub rewind: bool,
     #[command(flatten)]
     pub settings: Settings,
+    #[command(flatten)]
+    pub reading: Reading,
 }
+
+/// For `serve` these flags are about `--history` alone.
+const READING: [&str; 10] = [
+    "type_field",
+    "delimiter",
+    "decimal",
+    "skip_lines",
+    "encoding",
+    "input_format",
+    "pattern",
+    "continues",
+    "element",
+    "max_record",
+];
 
 #[derive(Args)]
 pub struct Check {

@@ -15,6 +15,7 @@ mod run;
 mod serve;
 mod stderr;
 mod stdout;
+mod update;
 mod workflow;
 
 use std::io::{ErrorKind, Write};

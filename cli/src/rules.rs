@@ -11,7 +11,7 @@ use lisep::{Config, Engine, Error, Handle, Stage, StatementInfo};
 use crate::args::{Inspect, Settings};
 use crate::stderr;
 
-const SERVER_SECTIONS: [&str; 5] = ["server", "storage", "mqtt_source", "mqtt_sink", "webhook"];
+const SERVER_SECTIONS: [&str; 6] = ["server", "storage", "table", "mqtt_source", "mqtt_sink", "webhook"];
 
 /// A mistake in the rules, rendered.
 #[derive(Debug)]
@@ -134,6 +134,7 @@ pub struct Loaded {
     pub statements: Vec<StatementInfo>,
     /// The name of the text, for messages.
     pub origin: String,
+    pub text: String,
 }
 
 /// Creates the statements of `text`, or else of the file, and prints their warnings.
@@ -149,7 +150,7 @@ pub fn load(config: Config, text: Option<&str>, path: Option<&Path>) -> Result<L
         other => anyhow::Error::from(other),
     })?;
     statements.iter().flat_map(StatementInfo::warnings).for_each(|warning| stderr::lines(&warning.render(&origin)));
-    Ok(Loaded { engine, statements, origin })
+    Ok(Loaded { engine, statements, origin, text })
 }
 
 pub fn inspect(inspect: &Inspect) -> Result<Loaded> {
@@ -174,22 +175,6 @@ impl Loaded {
         };
         let rendered: Vec<_> = refusals.iter().map(render).collect();
         if rendered.is_empty() { Ok(()) } else { Err(Mistake(rendered.join("\n\n")).into()) }
-    }
-
-    /// Brings another engine up to date with these rules. A statement whose text is as it was keeps its state.
-    /// Returns that engine's other statements.
-    pub fn apply_to(&self, engine: &Engine) -> Result<Vec<StatementInfo>, Error> {
-        let declarations: Vec<_> = self.engine.declarations().iter().map(|own| own.text().to_owned()).collect();
-        engine.create_statements(&declarations.join(";\n"), [])?;
-        let named: HashSet<String> = self.statements.iter().map(|own| own.id().to_lowercase()).collect();
-        let mut others = engine.statements();
-        others.retain(|other| !named.contains(&other.id().to_lowercase()));
-        for statement in &self.statements {
-            if !engine.statement(statement.id()).is_ok_and(|known| known.text() == statement.text()) {
-                engine.put_statement(statement.id(), statement.text())?;
-            }
-        }
-        Ok(others)
     }
 }
 

@@ -20,16 +20,20 @@ pub struct Printer {
     writer: Writer,
     buffer: Vec<u8>,
     pub rows: u64,
+    pub is_muted: bool,
     /// Once writing has failed, rows are dropped.
     pub failure: Option<io::Error>,
 }
 
 impl Printer {
     pub fn new(writer: Writer) -> Self {
-        Self { writer, buffer: Vec::new(), rows: 0, failure: None }
+        Self { writer, buffer: Vec::new(), rows: 0, is_muted: false, failure: None }
     }
 
     pub fn print(&mut self, row: &Row) {
+        if self.is_muted {
+            return;
+        }
         self.rows += 1;
         match self.writer.write(row, &mut self.buffer) {
             Ok(warning) => warning.iter().for_each(|warning| stderr::warning(warning)),

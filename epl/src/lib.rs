@@ -22,6 +22,6 @@ pub use parse::parse;
 pub use {
     ast::same_name,
     diagnostic::nearest,
-    parse::{MAX_NESTING, MAX_STATEMENT_BYTES, parse_duration},
+    parse::{MAX_NESTING, MAX_STATEMENT_BYTES, parse_condition, parse_duration},
     size::parse_size,
 };

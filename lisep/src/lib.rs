@@ -52,13 +52,14 @@ mod stages;
 mod time;
 mod value;
 
-pub use api::{Changes, Engine, EventSender, Handle, Subscription, WhenFull};
+pub use api::{Answer, Changes, Condition, Engine, EventSender, Exchange, Handle, Subscription, WhenFull};
 pub use error::{Diagnostic, Error};
 #[cfg(feature = "store")]
 pub use journal::{Archive, Cursor, Entry, Feed, Storage, StorageStats, SubscriptionStats};
 pub use model::{
     Cause, Clock, Config, Declaration, DeclarationKind, Late, Listener, Notice, NoticeKind, OperandStats, OwnedRow,
-    Row, RowIter, Rows, Stage, StageStats, StatementId, StatementInfo, StatementStats, Stats, TypeInfo, listener,
+    Row, RowIter, Rows, Stage, StageStats, StateChange, StatementId, StatementInfo, StatementStats, Stats, TypeInfo,
+    listener,
 };
 pub use time::Timestamp;
 pub use value::{List, Record, Text, TimeReader, TimeUnit, Value};

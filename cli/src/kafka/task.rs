@@ -75,7 +75,11 @@ impl<'a> Task<'a> {
             };
             engine.add_notice_listener(move |notice| drop(notices.send(Output::Notice(notice.clone()))))?;
             let restored: Vec<_> = engine.statements().iter().map(|own| own.id().clone()).collect();
-            job.rules.apply_to(&engine)?.iter().try_for_each(|dropped| engine.remove_statement(dropped.id()))?;
+            job.rules
+                .apply_to(&engine, false)?
+                .others
+                .iter()
+                .try_for_each(|dropped| engine.remove_statement(dropped.id()))?;
             let mut new = engine.statements().into_iter().filter(|own| !restored.contains(own.id()));
             new.try_for_each(|own| engine.add_statement_listener(own.id(), write.clone())).map(|()| engine)
         };

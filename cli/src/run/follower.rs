@@ -40,17 +40,22 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn new(job: &Job, setup: &Setup, inputs: &[Input], is_quiet: bool) -> Self {
+    pub fn of_job(job: &Job, setup: &Setup, inputs: &[Input], is_quiet: bool) -> Self {
         let uses_time = setup.config.has_event_clock() && job.statements.iter().any(StatementInfo::uses_time);
+        let may_suggest_idle = (uses_time && !setup.has_idle && !is_quiet).into();
+        Self { stop: Arc::clone(&job.stop), may_suggest_idle, ..Self::new(&job.engine, &job.report, inputs, is_quiet) }
+    }
+
+    pub fn new(engine: &Handle, report: &Arc<Mutex<Report>>, inputs: &[Input], is_quiet: bool) -> Self {
         let total: Option<u64> = inputs.iter().map(Input::size).sum();
         Self {
-            engine: job.engine.handle(),
-            report: Arc::clone(&job.report),
-            stop: Arc::clone(&job.stop),
+            engine: engine.clone(),
+            report: Arc::clone(report),
+            stop: Arc::default(),
             progress: total.zip((!is_quiet && std::io::stderr().is_terminal()).then(AtomicU64::default)),
             bar: OnceLock::new(),
             started: Instant::now(),
-            may_suggest_idle: (uses_time && !setup.has_idle && !is_quiet).into(),
+            may_suggest_idle: false.into(),
             is_quiet,
         }
     }

@@ -60,11 +60,14 @@ impl<'a> Job<'a> {
 
     /// Takes the number of records that were read.
     pub fn finish(self, fed: Result<u64>) -> Result<Outcome> {
-        let Self { args, engine, statements, .. } = &self;
+        let Self { args, engine, .. } = &self;
         match self.until {
             Some(until) if fed.is_ok() && !self.stop.load(Ordering::Relaxed) => engine.advance_time(until)?,
             // Partial windows of an input that could not be read would pass for results.
-            _ if fed.is_err() => statements.iter().for_each(|statement| drop(engine.remove_statement(statement.id()))),
+            _ if fed.is_err() => {
+                engine.flush()?;
+                self.printer.lock().is_muted = true;
+            }
             _ => {}
         }
         // The end of input empties the windows.

@@ -8,9 +8,11 @@ mod stats;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use follower::{Follower, Warnings};
+pub use follower::Follower;
+use follower::Warnings;
 pub use job::Job;
 use lisep_io::Input;
+pub use report::Report;
 
 use crate::args::{Run, Schema, Settings};
 use crate::exit::Outcome;
@@ -27,7 +29,7 @@ pub fn run(args: &Run) -> Result<Outcome> {
     let job = Job::start(&args.running, &setup, rules_file, &inputs)?;
     let mut options = args.reading.options(setup.time_field.clone());
     (options.sort, options.sort_memory) = ((args.sort || setup.has_lateness).then_some(args.sort), args.sort_memory);
-    let follower = Follower::new(&job, &setup, &inputs, args.running.quiet);
+    let follower = Follower::of_job(&job, &setup, &inputs, args.running.quiet);
     let fed = lisep_io::read(&job.engine, &inputs, &options, Arc::new(follower));
     stderr::show_progress(None);
     job.finish(fed.map_err(Into::into))
@@ -39,7 +41,7 @@ pub fn schema(args: &Schema) -> Result<String> {
     Ok(lisep_io::declarations(setup.config, &input, &options, Arc::new(Warnings))?)
 }
 
-fn inputs(arguments: &[std::path::PathBuf]) -> Result<Vec<Input>> {
+pub fn inputs(arguments: &[std::path::PathBuf]) -> Result<Vec<Input>> {
     let mut inputs: Vec<_> = arguments.iter().map(Input::new).collect();
     inputs.extend(inputs.is_empty().then(|| Input::new("-")));
     if inputs.iter().filter(|input| input.path().is_none()).count() > 1 {

@@ -25,6 +25,8 @@ struct Tally {
 pub struct Report {
     inputs: Vec<Input>,
     rejects: Option<LineWriter<File>>,
+    /// The command has no `--rejects`.
+    pub cannot_list: bool,
     failure: Option<std::io::Error>,
     rejected: Tally,
     skewed: Tally,
@@ -50,7 +52,11 @@ impl Report {
     }
 
     pub fn notice(&mut self, notice: &Notice) {
-        let fate = if notice.kind() == NoticeKind::Late { "late" } else { "rejected" };
+        let fate = match notice.kind() {
+            NoticeKind::Late => "late",
+            NoticeKind::Warning => "taken",
+            _ => "rejected",
+        };
         let message = if notice.tag() == 0 { notice.to_string() } else { format!("{fate}: {}", notice.message()) };
         self.tally(notice.kind(), notice.tag(), &message, || {
             let fields = notice.event().into_iter().flat_map(|event| event.iter()).filter(|(name, _)| *name != "_time");
@@ -62,18 +68,19 @@ impl Report {
     }
 
     fn tally(&mut self, kind: NoticeKind, tag: u64, message: &str, record: impl FnOnce() -> serde_json::Value) {
+        let (file, line) = lisep_io::place(&self.inputs, tag);
+        let warn = || stderr::warning(&if tag == 0 { message.to_owned() } else { format!("{file}:{line}: {message}") });
         let tally = match kind {
             NoticeKind::Rejected => &mut self.rejected,
             NoticeKind::Skewed => &mut self.skewed,
             NoticeKind::Late => &mut self.late,
             NoticeKind::Limit => &mut self.limits,
-            _ => return stderr::warning(message),
+            _ => return warn(),
         };
-        let (file, line) = lisep_io::place(&self.inputs, tag);
         tally.count += 1;
         tally.first = tally.first.into_iter().chain((tag > 0).then_some(tag)).min();
         if tally.count <= DESCRIBED {
-            stderr::warning(&if tag == 0 { message.to_owned() } else { format!("{file}:{line}: {message}") });
+            warn();
         }
         if let Some(rejects) = self.rejects.as_mut().filter(|_| kind != NoticeKind::Limit) {
             let entry = json!({"file": file, "line": line, "reason": message, "record": record()});
@@ -87,7 +94,11 @@ impl Report {
 
     /// Sums up what was not processed.
     pub fn close(&mut self) -> Result<Outcome> {
-        let listing = if self.rejects.is_some() { "they are in the rejects file" } else { "--rejects FILE lists them" };
+        let listing = match self.rejects {
+            Some(_) => "they are in the rejects file",
+            None if self.cannot_list => "`lisep run --rejects FILE` lists them",
+            None => "--rejects FILE lists them",
+        };
         let later = "a larger --lateness would take them in order, and --late now at once; without --lateness, `run` sorts files";
         let tallies = [
             (&self.rejected, "record", "rejected", listing),

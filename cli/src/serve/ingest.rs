@@ -6,6 +6,7 @@ use lisep::{Error, Handle, Value};
 use lisep_io::{Event, MessageFormat};
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use crate::rules::only_input_type;
 
@@ -16,6 +17,21 @@ pub struct Receipt {
     pub accepted: u64,
     /// A record counts in both if an adapter made rows of it, and only some of them were rejected.
     pub rejected: u64,
+    /// Of those accepted, the ones that were older than the clock.
+    pub late: u64,
+    /// The ones that still wait for lateness, and have given no row yet. Present with return, or if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<u64>,
+    /// The ones that were not processed because of their _id. Present with return, or if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duplicates: Option<u64>,
+    /// With return, what that statement gave in the steps of these events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<serde_json::Map<String, serde_json::Value>>>")]
+    pub rows: Option<Vec<Box<RawValue>>>,
+    /// The rest of the message could not be read.
+    #[serde(skip)]
+    pub is_broken_off: bool,
     /// The first 100.
     pub errors: Vec<Rejection>,
     /// Present if something was guessed, such as an encoding or a column's type.
@@ -37,24 +53,31 @@ pub struct Rejection {
 /// How sending an event went, and whether it or any of its rows entered.
 pub type Sent = (Result<(), Error>, bool);
 
-pub fn send(engine: &Handle, event_type: &str, event: &Event) -> Sent {
-    engine.sender(event_type).map_or_else(|error| (Err(error), false), |sender| sender.send_and_tell(event))
-}
-
 impl Receipt {
+    pub fn warn(&mut self, warning: impl IntoIterator<Item = String>) {
+        self.warning = self.warning.take().into_iter().chain(warning).reduce(|all, next| all + "\n" + &next);
+    }
+
+    /// Of a record that has counted as accepted.
+    pub fn take_back(&mut self, index: u64, line: u64, reason: String) {
+        self.accepted -= 1;
+        self.reject(Rejection { index, line, reason, is_unreadable: false });
+        self.errors.sort_by_key(|own| own.index);
+    }
+
     fn reject(&mut self, rejection: Rejection) {
         self.rejected += 1;
         self.errors.extend(Some(rejection).filter(|_| self.rejected <= MOST_ERRORS_LISTED));
     }
 }
 
-/// Calls `send` with each event and its type: the one given, else its `_type`, else the only one that the rules need.
+/// Calls `send` with each event, its index and its type: the one given, else its `_type`, else the only one that the rules need.
 pub fn each_event(
     engine: &Handle,
     format: &MessageFormat,
     message: Vec<u8>,
     given_type: Option<&str>,
-    mut send: impl FnMut(&str, &mut Event) -> Sent,
+    mut send: impl FnMut(&str, &mut Event, u64) -> Sent,
 ) -> Result<Receipt, Error> {
     let (only_type, mut receipt) = (LazyCell::new(|| only_input_type(engine)), Receipt::default());
     let unusable =
@@ -64,15 +87,14 @@ pub fn each_event(
         return Ok(receipt);
     };
     for index in 0.. {
-        let Ok(Some(record)) = message.next_event().map_err(|error| receipt.reject(unusable(index, error))) else {
-            break;
-        };
+        let next = message.next_event().inspect_err(|_| receipt.is_broken_off = true);
+        let Ok(Some(record)) = next.map_err(|error| receipt.reject(unusable(index, error))) else { break };
         let written = record.get("_type").filter(|_| given_type.is_none()).cloned();
         let event_type = given_type.or(written.as_ref().and_then(Value::as_str)).or_else(|| only_type.as_deref());
         let (outcome, has_entered) = match (record.flaw(), event_type) {
             (Some(reason), _) => (Err(Error::Invalid(reason.to_owned())), false),
             (None, None) => (Err(Error::Invalid("it has no `_type`, and none was given for it".to_owned())), false),
-            (None, Some(event_type)) => send(event_type, record),
+            (None, Some(event_type)) => send(event_type, record, index),
         };
         receipt.accepted += u64::from(outcome.is_ok() || has_entered);
         let (line, is_unreadable) = (record.line(), matches!(outcome, Err(Error::Invalid(_))));

@@ -5,13 +5,16 @@
 
 mod connections;
 mod connectors;
+mod history;
 mod ingest;
+mod last_rules;
 mod missing;
 mod notices;
 mod routes;
 mod server;
 mod settings;
 mod startup;
+mod table_files;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -33,12 +36,15 @@ use crate::stderr;
 /// For requests to finish, and again for streams and sinks to take the last rows.
 const GRACE: Duration = Duration::from_secs(5);
 
+const QUESTIONS_AT_ONCE: usize = 4;
+
 /// A server whose port is bound and whose engine is open, and which takes no request yet.
 pub struct Prepared {
     pub engine: Engine,
     pub server: Arc<Server>,
     listener: TcpListener,
     connectors: connectors::Connectors,
+    table_files: Vec<table_files::Watched>,
     stop: watch::Sender<bool>,
 }
 
@@ -76,7 +82,7 @@ impl Prepared {
         let engine = Engine::open(config.clock(clock), storage.on_commit(move || committed.send_replace(())))?;
         let (limits, notices) = (settings.server, notices::Notices::default());
         let noted = notices.clone();
-        engine.add_notice_listener(move |notice| noted.add(notice.to_string()))?;
+        engine.add_notice_listener(move |notice| noted.take(notice))?;
         let server = Server {
             engine: engine.handle(),
             is_durable,
@@ -85,6 +91,7 @@ impl Prepared {
             body_bytes: Arc::new(Semaphore::new(
                 limits.max_body.saturating_mul(4).clamp(32 << 20, Semaphore::MAX_PERMITS),
             )),
+            questions: Arc::new(Semaphore::new(QUESTIONS_AT_ONCE)),
             clock,
             token,
             limits,
@@ -92,18 +99,19 @@ impl Prepared {
             commits,
             stopping,
         };
-        Ok(Self { engine, server: Arc::new(server), listener, connectors, stop })
+        Ok(Self { engine, server: Arc::new(server), listener, connectors, table_files: Vec::new(), stop })
     }
 
     /// Until it is interrupted. `page` is the path to tell the user of.
     pub fn serve(self, more_routes: Router<Arc<Server>>, page: &str) -> Result<Outcome> {
-        let Self { engine, server, listener, connectors, stop } = self;
+        let Self { engine, server, listener, connectors, table_files, stop } = self;
         // The first answer, to `/healthz` too, must mean that events need not wait for statements to be set up.
         engine.flush()?;
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         on_interrupt(move || _ = stop.send_replace(true));
         let running = connectors.start(&server, runtime.handle())?;
         runtime.spawn(missing::report_for_ever(Arc::clone(&server)));
+        table_files.into_iter().for_each(|file| drop(runtime.spawn(file.follow_for_ever(Arc::clone(&server)))));
         let clock = if server.clock == Clock::Event { "the event clock" } else { "the system clock" };
         let memory = if server.is_durable { "" } else { "; without --data, a restart forgets everything" };
         stderr::lines(&format!("listening on http://{}/{page}, on {clock}{memory}", listener.local_addr()?));

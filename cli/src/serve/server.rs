@@ -23,4 +23,6 @@ pub struct Server {
     /// For requests that bring events, and for the bytes of their bodies.
     pub turns: Arc<Semaphore>,
     pub body_bytes: Arc<Semaphore>,
+    /// For queries and searches, each of which may keep a core busy.
+    pub questions: Arc<Semaphore>,
 }

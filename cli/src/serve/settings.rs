@@ -1,7 +1,7 @@
 //! The server's sections of the settings file.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use serde::{Deserialize, Deserializer};
 pub struct ServerSettings {
     pub server: Limits,
     pub storage: Keeping,
+    pub table: Vec<TableFile>,
     pub mqtt_source: Vec<MqttSource>,
     pub mqtt_sink: Vec<MqttSink>,
     pub webhook: Vec<Webhook>,
@@ -28,13 +29,24 @@ pub struct Limits {
     pub max_requests: NonZeroU16,
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
+    pub max_rows: NonZeroUsize,
+    #[serde(deserialize_with = "duration")]
+    pub query_timeout: Duration,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         let count = |count| NonZeroU16::new(count).expect("it is not 0");
-        let timeout = Duration::from_secs(30);
-        Self { max_body: 8 << 20, max_connections: count(512), max_requests: count(64), timeout }
+        let (timeout, query_timeout) = (Duration::from_secs(30), Duration::from_secs(10));
+        let max_rows = NonZeroUsize::new(100_000).expect("it is not 0");
+        Self {
+            max_body: 8 << 20,
+            max_connections: count(512),
+            max_requests: count(64),
+            timeout,
+            max_rows,
+            query_timeout,
+        }
     }
 }
 
@@ -60,6 +72,14 @@ impl Keeping {
         let storage = self.keep_bytes.iter().fold(storage, |storage, size| storage.keep_bytes(size.0 as u64));
         self.remember_ids.into_iter().fold(storage, Storage::remember_ids)
     }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TableFile {
+    pub name: String,
+    #[serde(alias = "path")]
+    pub file: PathBuf,
 }
 
 #[derive(Deserialize, Default)]

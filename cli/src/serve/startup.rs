@@ -1,17 +1,25 @@
-//! Choosing the clock, and bringing the engine's statements up to date with the rules file.
+//! Choosing the clock, and bringing the engine up to date with the flags, the rules file and the tables' files.
+
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, Result};
-use lisep::{Archive, Clock, StatementInfo, Storage};
+use epl::same_name;
+use lisep::{Archive, Clock, Handle, StateChange, StatementId, StatementInfo, Storage, Timestamp};
 
-use super::Prepared;
+use super::last_rules::{self, Texts};
+use super::table_files::Watched;
+use super::{Prepared, ServerSettings, history};
 use crate::args::Serve;
 use crate::rules::{self, Loaded, Setup};
 use crate::stderr;
-use epl::same_name;
+
+const NAMES_LISTED: usize = 20;
+const DAY: i64 = 86_400_000_000;
 
 pub fn prepare(args: &Serve) -> Result<Prepared> {
     let setup = Setup::new(&args.settings)?;
-    let settings = setup.server_sections.clone().try_into().context("in the settings file")?;
+    let mut settings: ServerSettings = setup.server_sections.clone().try_into().context("in the settings file")?;
+    let tables = std::mem::take(&mut settings.table);
     let config = if setup.names_causes { setup.whole_config() } else { setup.whole_config().track_causes(true) };
     // On an engine of its own first, so that a mistake in the file changes nothing.
     let try_rules = |path| rules::load(config.clone().all_threads(0), None, Some(path));
@@ -24,11 +32,15 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
                 .iter()
                 .any(|own| engine.declared_type(own.name()).is_some_and(|declared| declared.declares_time()))
     };
+    let history_has_times =
+        |own: &Loaded| !args.history.is_empty() && own.statements.iter().any(StatementInfo::uses_time);
     let clock_of = |is_event: bool| if is_event { Clock::Event } else { Clock::System };
     let clock = match args.data.as_ref().filter(|_| !setup.names_a_clock).and_then(|data| Archive::open(data).ok()) {
         _ if setup.names_a_clock => clock_of(setup.config.has_event_clock()),
         Some(archive) => archive.clock(),
-        None => clock_of(setup.needs_event_clock || rules.as_ref().is_some_and(declares_time)),
+        None => clock_of(
+            setup.needs_event_clock || rules.as_ref().is_some_and(|own| declares_time(own) || history_has_times(own)),
+        ),
     };
     if clock == Clock::System
         && !setup.names_a_clock
@@ -40,27 +52,114 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
     }
     let storage_in =
         |path| args.without.iter().fold(Storage::directory(path), |storage, name| storage.without_statement(name));
-    let prepared = Prepared::new(&args.listening, config, clock, args.data.as_ref().map(storage_in), settings)?;
-    if let Some((mut rules, path)) = rules.zip(args.rules.as_ref()) {
-        let is_left_out = |own: &mut StatementInfo| args.without.iter().any(|name| same_name(name, own.id()));
-        for skipped in rules.statements.extract_if(.., is_left_out) {
-            stderr::note(&format!("`{}` is left out; a start without --without creates it anew", skipped.id()));
-        }
-        let refusal = || {
-            format!(
-                "{} does not fit the data directory; to change a declaration, start without the file, and DELETE it and the statements that use it",
-                path.display()
-            )
-        };
-        let others = rules.apply_to(&prepared.engine).with_context(refusal)?;
-        prepared.engine.sync()?;
-        if !others.is_empty() {
-            let names: Vec<&str> = others.iter().take(20).map(|own| &**own.id()).collect();
-            stderr::note(&format!(
-                "the data directory also has statements that are not in the rules file: {}",
-                names.join(", ")
-            ));
-        }
+    let mut prepared = Prepared::new(&args.listening, config, clock, args.data.as_ref().map(storage_in), settings)?;
+    let (engine, server) = (&prepared.engine, &prepared.server);
+    let rewound = if args.rewind { rewind(engine)? } else { Vec::new() };
+    let mut fates = Fates::default();
+    engine.statements().iter().for_each(|own| fates.set(own.id(), StateChange::Kept));
+    rewound.iter().for_each(|own| fates.set_from(own));
+    match rules {
+        Some(rules) => apply(rules, args, engine)?.iter().for_each(|own| fates.set_from(own)),
+        None if fates.0.is_empty() => args.data.iter().try_for_each(|data| last_rules::write(data, &Texts::new()))?,
+        None => {}
+    }
+    fates.tell();
+    if args.warm && args.data.is_none() {
+        stderr::note("--warm has no data directory to refill from; give --data");
+    }
+    prepared.table_files = tables.into_iter().map(|table| Watched::load(table, server)).collect::<Result<_>>()?;
+    if !args.history.is_empty() {
+        history::load(args, setup.time_field, server)?;
+    }
+    engine.flush()?;
+    if let Some(time) = engine.stats().clock.filter(|time| time.as_micros() > Timestamp::now().as_micros() + DAY) {
+        server.notices.add(format!(
+            "the clock stands at {time}, over a day past the system's time, so events of today are late; a start with `--max-ahead 1d --rewind` puts it back"
+        ));
     }
     Ok(prepared)
+}
+
+fn rewind(engine: &Handle) -> Result<Vec<StatementInfo>> {
+    let before = engine.flush().map(|()| engine.stats().clock)?;
+    let Some(refilled) = engine.rewind().context("--rewind with --max-ahead")? else {
+        stderr::note("the clock is not beyond --max-ahead, so --rewind has nothing to do");
+        return Ok(Vec::new());
+    };
+    engine.flush().and_then(|()| engine.sync())?;
+    let [before, after] =
+        [before, engine.stats().clock].map(|own| own.map_or("its start".to_owned(), |time| time.to_string()));
+    stderr::note(&format!("the clock was put back from {before} to {after}"));
+    Ok(refilled)
+}
+
+/// Returns the statements that are new or changed.
+fn apply(mut rules: Loaded, args: &Serve, engine: &Handle) -> Result<Vec<StatementInfo>> {
+    let is_left_out = |own: &mut StatementInfo| args.without.iter().any(|name| same_name(name, own.id()));
+    for skipped in rules.statements.extract_if(.., is_left_out) {
+        stderr::note(&format!("`{}` is left out; a start without --without creates it anew", skipped.id()));
+    }
+    let refusal = || {
+        format!(
+            "{} does not fit the data directory; a declaration can gain fields, and for any other change to one, start without the file, and DELETE it and the statements that use it",
+            rules.origin
+        )
+    };
+    let (stored, last) = (last_rules::texts_of(&engine.statements()), args.data.as_deref().and_then(last_rules::read));
+    let update = rules.apply_to(engine, args.warm && engine.stats().events > 0).with_context(refusal)?;
+    engine.sync()?;
+    let given: HashSet<_> =
+        rules.statements.iter().flat_map(StatementInfo::warnings).map(|own| own.message()).collect();
+    for own in &update.put {
+        last_rules::tell_of_override(own.id(), stored.get(&own.id().to_lowercase()), last.as_ref());
+        // Those of its text have been given with the file's lines.
+        let more = own.warnings().iter().filter(|own| !given.contains(own.message()));
+        more.for_each(|warning| stderr::warning(&format!("{}: {}", own.id(), warning.message())));
+    }
+    args.data.iter().try_for_each(|data| last_rules::write(data, &last_rules::texts_of(&rules.statements)))?;
+    for (name, fields) in &update.wider {
+        stderr::note(&format!("`{name}` keeps fields that the rules file lacks: {}", fields.join(", ")));
+    }
+    if !update.others.is_empty() {
+        let names: Vec<&str> = update.others.iter().take(NAMES_LISTED).map(|own| &**own.id()).collect();
+        stderr::note(&format!(
+            "the data directory also has statements that are not in the rules file: {}",
+            names.join(", ")
+        ));
+    }
+    Ok(update.put)
+}
+
+/// What the start has made of each statement's state.
+#[derive(Default)]
+struct Fates(BTreeMap<StatementId, StateChange>);
+
+impl Fates {
+    fn set(&mut self, id: &StatementId, change: StateChange) {
+        self.0.insert(id.clone(), change);
+    }
+
+    fn set_from(&mut self, statement: &StatementInfo) {
+        statement.state_change().into_iter().for_each(|change| self.set(statement.id(), change));
+    }
+
+    /// One line for each fate.
+    fn tell(&self) {
+        let mut by_fate = BTreeMap::<_, Vec<_>>::new();
+        for (id, change) in &self.0 {
+            let hint = if let StateChange::Empty { has_dropped_state: true, .. } = change {
+                "; --warm refills a changed statement"
+            } else {
+                ""
+            };
+            by_fate.entry(format!("{change}{hint}")).or_default().push(format!("`{id}`"));
+        }
+        for (fate, names) in by_fate {
+            let rest =
+                names.len().checked_sub(NAMES_LISTED).filter(|rest| *rest > 0).map(|rest| format!(" and {rest} more"));
+            let (each, listed) =
+                (if names.len() > 1 { "each of " } else { "" }, &names[..names.len().min(NAMES_LISTED)]);
+            stderr::note(&format!("{each}{}{} {fate}", listed.join(", "), rest.unwrap_or_default()));
+        }
+    }
 }

@@ -3,8 +3,10 @@
 
 mod api;
 mod bodies;
+mod changes;
 mod guards;
 mod mosquitto;
+mod questions;
 mod restarts;
 #[path = "../support/mod.rs"]
 mod support;
@@ -29,6 +31,7 @@ struct Answer {
     status: u16,
     text: String,
     retry_after: bool,
+    warnings: String,
 }
 
 impl Site {
@@ -77,7 +80,8 @@ impl Server {
     fn call_with(&self, call: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Answer {
         let mut response = self.request(call, headers, body);
         let (status, retry_after) = (response.status().as_u16(), response.headers().contains_key("retry-after"));
-        Answer { status, retry_after, text: response.body_mut().read_to_string().unwrap() }
+        let warnings = response.headers().get_all("warning").iter().map(|own| own.to_str().unwrap()).collect();
+        Answer { status, retry_after, warnings, text: response.body_mut().read_to_string().unwrap() }
     }
 
     #[track_caller]

@@ -127,6 +127,21 @@ pub struct TypeDeclaration {
     pub key: Vec<KeyPath>,
 }
 
+impl TypeDeclaration {
+    /// Whether it has all the other's fields, in any order, and the same `TIME` and `KEY`.
+    pub fn extends(&self, other: &Self) -> bool {
+        let clauses = |own: &Self| {
+            (
+                own.time.as_ref().map(ToString::to_string),
+                Vec::from_iter(own.key.iter().map(|key| key.dotted.text.clone())),
+            )
+        };
+        let fields: std::collections::HashMap<_, _> =
+            self.fields.iter().map(|(name, kind)| (&name.text, kind)).collect();
+        clauses(self) == clauses(other) && other.fields.iter().all(|(name, kind)| fields.get(&name.text) == Some(&kind))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Context {
     pub name: Name,

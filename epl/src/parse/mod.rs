@@ -76,6 +76,22 @@ pub fn parse_duration(text: &str) -> Result<std::time::Duration, Diagnostic> {
     }
 }
 
+/// Parses an expression on its own.
+///
+/// # Errors
+/// If the text is anything else.
+pub fn parse_condition(text: &str) -> Result<Expr, Diagnostic> {
+    if text.len() > MAX_STATEMENT_BYTES {
+        let message = format!("this condition is longer than the limit of {MAX_STATEMENT_BYTES} bytes");
+        return Err(Diagnostic::error(Span::default(), message));
+    }
+    let end = expect("the end of the condition", preceded(blank, nom::combinator::eof));
+    match (expect("a condition", expression), end).parse(Input::from(text)) {
+        Ok((_, (condition, _))) => Ok(condition),
+        Err(fault) => Err(error::finish(fault, text)),
+    }
+}
+
 fn first_statement(input: Input<'_>) -> Parsed<'_, Statement> {
     preceded(many0_count(symbol(";")), bounded_statement).parse(input)
 }

@@ -16,7 +16,7 @@ use crate::model::{
 };
 use crate::ops::explain;
 use crate::plan::{Request, Role, check_partition_key, missing_names};
-use crate::stages::{Patience, Pipeline, Submission};
+use crate::stages::{Patience, Pipeline, Submission, record_of};
 use crate::time::Timestamp;
 use crate::value::Record;
 
@@ -61,8 +61,8 @@ impl Handle {
 
     /// Puts a statement in the place of another, between two events, and keeps its listeners.
     ///
-    /// The old one first releases its partial batches and open windows. If the text differs only in layout and
-    /// comments, or has a mistake, the old one runs on with its state.
+    /// The old one first releases its partial batches and open windows, and closes its active episodes. If the text
+    /// differs only in layout and comments, or has a mistake, the old one runs on with its state.
     pub fn replace_statement(&self, id: &str, text: &str) -> Result<StatementInfo, Error> {
         self.pipeline.catalog.lock().statement(id)?;
         self.put_statement(id, text)
@@ -70,6 +70,10 @@ impl Handle {
 
     /// Creates a statement with this id, or [replaces](Self::replace_statement) the one that has it.
     pub fn put_statement(&self, id: &str, text: &str) -> Result<StatementInfo, Error> {
+        self.pipeline.build_one(self.request_to_put(id, text)?)
+    }
+
+    pub(super) fn request_to_put(&self, id: &str, text: &str) -> Result<Request, Error> {
         let known = self.pipeline.catalog.lock().find(id).map(|entry| (entry.plan.id.clone(), entry.plan.role));
         let id = match known {
             Some((_, Role::Internal)) => {
@@ -78,10 +82,11 @@ impl Handle {
             Some((own, _)) => own,
             None => id.into(),
         };
-        self.pipeline.build_one(Request { single: Some(Some(id)), replaces: true, ..Request::new(text) })
+        Ok(Request { single: Some(Some(id)), replaces: true, ..Request::new(text) })
     }
 
-    /// Removes a statement and drops its state. Rows of events sent before this call are still delivered.
+    /// Removes a statement and drops its state. Rows of events sent before this call are still delivered, and its active
+    /// episodes are closed. If others read what it made, there is a notice.
     pub fn remove_statement(&self, id: &str) -> Result<(), Error> {
         self.pipeline.remove(&id.into(), None)
     }
@@ -148,6 +153,12 @@ impl Handle {
         Ok(self.pipeline.table_rows(table))
     }
 
+    /// The statements that read the type which this one makes.
+    pub fn dependants(&self, id: &str) -> Result<Vec<StatementId>, Error> {
+        let catalog = self.pipeline.catalog.lock();
+        Ok(catalog.dependants(catalog.statement(id)?))
+    }
+
     /// Adds a listener to a statement.
     pub fn add_statement_listener(&self, id: &str, listener: Listener) -> Result<(), Error> {
         self.pipeline.change_listeners(id, |listeners, index| {
@@ -198,6 +209,18 @@ impl Handle {
     pub fn delete_row<T: Serialize + ?Sized>(&self, table: &str, key: &T) -> Result<(), Error> {
         self.pipeline.catalog.lock().table(table)?;
         self.sender(table)?.delete(key)
+    }
+
+    /// Gives a table these rows and no others, between two events. Returns the places of the rows that were rejected, as
+    /// for having no key, and the reasons. If that is all of them, the table stays as it was.
+    pub fn replace_rows<T: Serialize>(
+        &self,
+        table: &str,
+        rows: impl IntoIterator<Item = T>,
+    ) -> Result<Vec<(usize, String)>, Error> {
+        let rows = rows.into_iter().map(|row| record_of(&row)).collect();
+        self.pipeline.catalog.lock().table(table)?;
+        self.pipeline.through_entrance(|gate| gate.replace_rows(table, rows))
     }
 
     /// Moves the event clock forward to `time`, which fires the deadlines up to it and makes older events late.
@@ -317,7 +340,7 @@ impl Handle {
 
 #[cfg(feature = "store")]
 impl Handle {
-    fn journal(&self) -> Result<&Arc<Journal>, Error> {
+    pub(super) fn journal(&self) -> Result<&Arc<Journal>, Error> {
         let journal = self.pipeline.entrance.journal.as_ref();
         journal.ok_or_else(|| Error::Invalid("this needs an engine from `Engine::open`".to_owned()))
     }

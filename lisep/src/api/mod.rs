@@ -2,7 +2,10 @@
 
 mod changes;
 mod engine;
+mod exchange;
 mod handle;
+mod past;
+mod questions;
 mod sender;
 mod subscription;
 #[cfg(all(test, feature = "store"))]
@@ -10,6 +13,8 @@ mod tests;
 
 pub use changes::Changes;
 pub use engine::Engine;
+pub use exchange::{Answer, Exchange};
 pub use handle::Handle;
+pub use questions::Condition;
 pub use sender::EventSender;
 pub use subscription::{Subscription, WhenFull};

@@ -88,16 +88,6 @@ impl EventSender {
         self.pipeline.with_one_event(|gate| gate.send(event, &how))
     }
 
-    /// As [`send`](Self::send), and also tells whether anything entered: an adapter's rows are rejected one by one.
-    #[doc(hidden)]
-    pub fn send_and_tell<T: Serialize + ?Sized>(&self, event: &T) -> (Result<(), Error>, bool) {
-        self.pipeline.with_one_event(|gate| {
-            // Others may send while it waits for room, so it counts from then.
-            let (room, before) = (gate.make_room(Patience::Wait), gate.counts().accepted);
-            (room.and_then(|()| gate.send(event, &Submission::of(self.event_type))), gate.counts().accepted > before)
-        })
-    }
-
     pub(super) fn delete<T: Serialize + ?Sized>(&self, key: &T) -> Result<(), Error> {
         let how = Submission { kind: ItemKind::Delete, ..Submission::of(self.event_type) };
         self.pipeline.with_one_event(|gate| gate.send(key, &how))

@@ -28,8 +28,10 @@ pub enum ItemKind {
     Delete,
     /// Moves the clock.
     Advance,
-    /// The end of input for the statement whose index is in `tag`, which is being replaced.
+    /// The end of input for the statement whose index is in `tag`, which is being replaced or removed.
     HandOver,
+    /// The first step of the refilled statement whose index is in `tag`.
+    TakeOver,
     End,
 }
 

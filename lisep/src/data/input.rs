@@ -1,7 +1,10 @@
 //! What passes the entrance, as a journal sees it. Results are a function of these, in order.
 
+use std::sync::Arc;
+
+use super::{Refill, Succession};
 use crate::model::{DeclarationKind, StatementId};
-use crate::plan::Request;
+use crate::plan::{Request, Rewind};
 use crate::value::{Record, Text};
 
 pub enum Input {
@@ -31,7 +34,14 @@ pub enum Input {
     Script {
         request: Request,
         last_serial: u64,
+        succession: Succession,
     },
-    RemoveStatement(StatementId),
+    RemoveStatement(StatementId, Succession),
+    /// All of a table's rows.
+    Replacement {
+        table: Text,
+        rows: Vec<Record>,
+    },
+    Rewind(Rewind, Arc<Refill>),
     RemoveDeclaration(DeclarationKind, String),
 }

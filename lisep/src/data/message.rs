@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, mpsc};
 
-use super::Batch;
+use super::{Batch, Swap};
 use crate::codec::{Decoded, Encoder};
 use crate::error::Error;
 use crate::model::{DeclarationKind, Listener, StatementId, StatementInfo};
-use crate::plan::{Change, Plan, Request, Schema};
+use crate::plan::{Change, Plan, Request, Schema, TypeId};
 
 /// Where the answer to a call goes. If it is dropped unused, the caller learns that a stage failed.
 pub type Reply<T> = mpsc::Sender<Result<T, Error>>;
@@ -48,6 +48,15 @@ pub enum Payload {
     Barrier(Reply<()>),
     /// Each stage with state adds it.
     Snapshot(Box<Snapshot>),
+    /// These two come before the old statements hand over, and after the new ones are stored.
+    BeginSwap(Arc<Swap>),
+    EndSwap(Arc<Swap>),
+    /// From calls it, with all input before it done and none after it begun.
+    Look(Box<dyn FnOnce() + Send>),
+    /// Deletes all of a table's rows.
+    Emptying(TypeId),
+    /// Whether rows only feed other statements from here on, and are neither numbered nor delivered.
+    Silence(bool),
 }
 
 /// A snapshot on its way through the stages.

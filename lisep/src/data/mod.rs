@@ -2,15 +2,18 @@
 
 mod batch;
 mod events;
+mod exchanges;
 mod input;
 mod intake;
 mod message;
 mod outbox;
+mod refill;
 mod share;
 mod step;
 
 pub use batch::{Batch, Frame, FrameKind, Release, Returned, Search, Spares, Tie, Trouble};
 pub use events::{Event, Events, Extra, Item, ItemKind, Upcoming};
+pub use exchanges::Exchanges;
 pub use input::Input;
 pub use intake::Intakes;
 pub use message::{
@@ -18,5 +21,6 @@ pub use message::{
     StatementManagerMessage,
 };
 pub use outbox::{Allowance, Outbox};
+pub use refill::{Blob, Refill, Refilled, Succession, Swap};
 pub use share::Share;
 pub use step::{Phase, Position, Step};

@@ -11,6 +11,7 @@ mod functions;
 mod indexable;
 mod key;
 mod lookup;
+mod patience;
 mod pattern;
 mod search;
 mod tables;
@@ -25,6 +26,7 @@ pub use functions::{Aggregation, BUILT_IN, Body, BuiltIn, Form, Function, Hierar
 pub use indexable::{Indexable, Test};
 pub use key::{hash_of_columns, key_of, with_key};
 pub use lookup::{Answer, Lookup};
+pub use patience::Impatient;
 pub use pattern::{Compile, Needles, TextPattern};
 pub use tables::TableCopies;
 
@@ -328,6 +330,8 @@ pub struct Eval {
     /// Those of the lambdas that are being called, the outermost first, and how many calls that has taken.
     parameters: Vec<Value>,
     calls: usize,
+    /// Of searches, since the last look at the time.
+    tries: u32,
 }
 
 impl Eval {

@@ -31,8 +31,14 @@ impl Lookup {
 
     fn read<'a>(&self, mut matches: Matches<'a>, arguments: &'a [Value], eval: &mut Eval) -> Value {
         let mut next = |eval: &mut Eval| {
-            let mut rows = matches.by_ref().map(|row| Candidate([row, arguments, &[]]));
-            rows.find(|row| self.checks.as_ref().is_none_or(|checks| checks.holds(row, eval)))
+            while let Some(row) =
+                matches.next().filter(|_| !eval.gives_up()).map(|row| Candidate([row, arguments, &[]]))
+            {
+                if self.checks.as_ref().is_none_or(|checks| checks.holds(&row, eval)) {
+                    return Some(row);
+                }
+            }
+            None
         };
         match &self.answer {
             Answer::Exists => next(eval).is_some().into(),

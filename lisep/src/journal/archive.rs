@@ -52,6 +52,12 @@ pub enum Entry {
         /// The fields that named the row.
         key: Record,
     },
+    /// A table has lost all its rows, for those that are the next entries.
+    #[non_exhaustive]
+    Emptying {
+        /// The table.
+        table: Text,
+    },
     /// The clock moved without an event.
     Advance(Timestamp),
     /// A statement's row.
@@ -134,17 +140,22 @@ impl Archive {
             self.ready.extend(records::rows(&frame.body, |_| true)?.into_iter().map(Entry::Row));
             return Ok(());
         }
-        self.ready.extend(records::inputs(&frame.body)?.into_iter().filter_map(|input| match input {
-            Input::Event { event_type, time, fields, adapter, .. } => Some(Entry::Event {
-                event_type,
-                time: Timestamp::from_micros(time),
-                fields,
-                is_adapted: adapter.is_some(),
-            }),
-            Input::Deletion { table, key, .. } => Some(Entry::Deletion { table, key }),
-            Input::Advance(time) => Timestamp::from_micros(time).map(Entry::Advance),
-            _ => None,
-        }));
+        for input in records::inputs(&frame.body)? {
+            match input {
+                Input::Event { event_type, time, fields, adapter, .. } => {
+                    let (time, is_adapted) = (Timestamp::from_micros(time), adapter.is_some());
+                    self.ready.push_back(Entry::Event { event_type, time, fields, is_adapted })
+                }
+                Input::Replacement { table, rows } => {
+                    let row = |fields| Entry::Event { event_type: table.clone(), time: None, fields, is_adapted: true };
+                    self.ready.push_back(Entry::Emptying { table: table.clone() });
+                    self.ready.extend(rows.into_iter().map(row))
+                }
+                Input::Deletion { table, key, .. } => self.ready.push_back(Entry::Deletion { table, key }),
+                Input::Advance(time) => self.ready.extend(Timestamp::from_micros(time).map(Entry::Advance)),
+                _ => {}
+            }
+        }
         Ok(())
     }
 }

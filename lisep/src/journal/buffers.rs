@@ -28,7 +28,10 @@ pub struct Outputs {
 pub struct InputBuffer {
     pub out: Encoder,
     pub count: u64,
+    /// A table is here even with none, if it has lost rows.
     pub events_by_type: AHashMap<String, u64>,
+    /// The entrance's, after the last of them.
+    pub newest: Option<i64>,
 }
 
 #[derive(Default)]
@@ -57,6 +60,11 @@ pub struct State {
     /// How many cursors each stream has.
     pub readers: BTreeMap<Stream, usize>,
     pub has_work: bool,
+    /// Callers who are about to add rows and then sync. One commit can have their inputs too, unless another is waiting.
+    pub holds: usize,
+    pub is_awaited: bool,
+    /// A refill is reading this segment and those after it.
+    pub pinned: Option<u64>,
     /// The next commit starts a segment.
     pub should_roll: bool,
     pub commits_begun: u64,
@@ -117,16 +125,26 @@ impl Journal {
         }
     }
 
-    pub fn add_input(&self, input: &Input) {
+    pub fn add_input(&self, input: &Input, newest: i64) {
         let mut inputs = self.inputs.lock();
         inputs.total += 1;
         let buffer = &mut inputs.buffer;
         buffer.out.put(input);
         buffer.count += 1;
-        if let Input::Event { event_type, adapter: None | Some(0), .. } = input {
-            match buffer.events_by_type.get_mut(&**event_type) {
-                Some(count) => *count += 1,
-                None => _ = buffer.events_by_type.insert(event_type.to_string(), 1),
+        buffer.newest = Some(newest);
+        let counted = match input {
+            Input::Event { event_type, adapter, .. } => {
+                Some((&**event_type, adapter.is_none_or(|rank| rank == 0).into()))
+            }
+            Input::Replacement { table, rows } => Some((&**table, rows.len() as u64)),
+            Input::Deletion { table, .. } => Some((&**table, 0)),
+            Input::RemoveDeclaration(_, name) => Some((&**name, 0)),
+            _ => None,
+        };
+        if let Some((name, events)) = counted {
+            match buffer.events_by_type.get_mut(name) {
+                Some(count) => *count += events,
+                None => _ = buffer.events_by_type.insert(name.to_owned(), events),
             }
         }
         if buffer.count == 1 {
@@ -183,10 +201,25 @@ impl Journal {
         self.work.notify_one();
     }
 
+    /// Asks the writer to wait a moment for a sync, until the [`let_go`](Self::let_go).
+    pub fn hold(&self) {
+        self.state.lock().holds += 1;
+    }
+
+    pub fn let_go(&self) {
+        self.state.lock().holds -= 1;
+        self.work.notify_one();
+    }
+
+    pub fn inputs_so_far(&self) -> u64 {
+        self.inputs.lock().total
+    }
+
     /// Waits until all that was added before is on disk.
     pub fn sync(&self) -> Result<(), Error> {
         let mut state = self.state.lock();
         let (awaited, failures) = (state.commits_begun + u64::from(state.has_work), state.failures);
+        state.is_awaited = state.has_work;
         // A write that failed before is tried again at once.
         self.work.notify_one();
         while state.commits_done < awaited {

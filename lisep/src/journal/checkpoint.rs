@@ -45,6 +45,8 @@ pub struct Checkpoint {
     pub ids: Vec<u128>,
     pub snapshot: Vec<u8>,
     pub attached: Attached,
+    /// All that the journal has after it is to be discarded.
+    pub is_on_trial: bool,
 }
 
 #[derive(Clone, Default)]
@@ -70,6 +72,7 @@ pub struct Last {
     /// A checkpoint that may or may not have been written names attachments below this.
     pub doubtful_below: u64,
     pub has_failed: bool,
+    pub is_on_trial: bool,
 }
 
 fn pack(ids: &[u128]) -> Vec<u8> {
@@ -83,7 +86,12 @@ pub fn unpack_ids(bytes: &[u8]) -> impl Iterator<Item = u128> {
 impl Checkpoint {
     pub fn write(&self, medium: &dyn Medium) -> Result<(), Error> {
         let mut out = Encoder::default();
-        out.put(&self.ledger).put(&self.inputs).blob(&pack(&self.ids)).blob(&self.snapshot).put(&self.attached);
+        out.put(&self.ledger)
+            .put(&self.inputs)
+            .blob(&pack(&self.ids))
+            .blob(&self.snapshot)
+            .put(&self.attached)
+            .put(&self.is_on_trial);
         medium
             .replace(CHECKPOINT, &seal(MAGIC, &[&out.bytes]))
             .map_err(|error| medium.failure("write", CHECKPOINT, &error))
@@ -92,7 +100,14 @@ impl Checkpoint {
     pub fn from_bytes(what: &str, bytes: &[u8]) -> Result<Self, Error> {
         let input = &mut unseal(MAGIC, what, bytes)?;
         let ((ledger, inputs), ids) = (input.get()?, unpack_ids(input.blob()?).collect());
-        Ok(Self { ledger, inputs, ids, snapshot: input.blob()?.to_vec(), attached: input.get_since(2)? })
+        Ok(Self {
+            ledger,
+            inputs,
+            ids,
+            snapshot: input.blob()?.to_vec(),
+            attached: input.get_since(2)?,
+            is_on_trial: input.get_since(2)?,
+        })
     }
 }
 
@@ -105,6 +120,16 @@ impl Journal {
 
     pub fn checkpoint(&self, engine: &dyn Snapshots, is_last: bool) -> Result<(), Error> {
         let last = &mut *self.upkeep.last.lock();
+        if last.is_on_trial { Ok(()) } else { self.write_checkpoint(engine, is_last, false, last) }
+    }
+
+    pub(super) fn write_checkpoint(
+        &self,
+        engine: &dyn Snapshots,
+        is_last: bool,
+        is_on_trial: bool,
+        last: &mut Last,
+    ) -> Result<(), Error> {
         if is_last {
             // With all on disk first, the next start has nothing to read again.
             self.sync()?;
@@ -117,8 +142,13 @@ impl Journal {
         };
         let earlier = last.attached.clone();
         let prepared = self.prepare(engine, saving, is_last, last);
-        let (checkpoint, bytes_written, ids_filed) =
+        let (mut checkpoint, bytes_written, ids_filed) =
             prepared.inspect_err(|_| self.remove_unnamed(&earlier, last.doubtful_below))?;
+        if is_on_trial {
+            // All that its snapshot has seen is on disk by now, and must stay.
+            checkpoint.ledger = self.state.lock().ledger.clone();
+            (checkpoint.inputs, checkpoint.is_on_trial) = (checkpoint.ledger.inputs, true);
+        }
         // If this fails, the directory may have either checkpoint.
         last.doubtful_below = last.next_attachment;
         checkpoint.write(&*self.medium)?;

@@ -130,7 +130,8 @@ impl Scanner {
         if short_sum(summary) != header.sums[0] {
             return self.torn_or_damaged(end);
         }
-        let (summary, mut body) = (Decoder::new(summary).get().map_err(|_| self.damage())?, Vec::new());
+        let (summary, mut body) =
+            (Decoder::of_version(header.version.into(), summary).get().map_err(|_| self.damage())?, Vec::new());
         if wants_body(&summary) {
             body = self.bytes(body_start, header.body)?.to_vec();
             if short_sum(&body) != header.sums[1] {

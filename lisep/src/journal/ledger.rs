@@ -69,6 +69,8 @@ pub struct Summary {
     pub closed: BTreeSet<u64>,
     /// `None` forgets one.
     pub subscribers: BTreeMap<String, Option<Subscriber>>,
+    /// No event up to its last has a later time, unless the clock has been put back. `None` if it has no inputs.
+    pub newest: Option<i64>,
 }
 
 #[derive(Clone, Default)]
@@ -81,7 +83,7 @@ pub struct Ledger {
 }
 
 stored!(Subscriber { stream, acknowledged });
-stored!(Summary { written_at, inputs, streams, closed, subscribers });
+stored!(Summary { written_at, inputs, streams, closed, subscribers; since 2: newest });
 stored!(Ledger { end, inputs, streams, closed, subscribers });
 
 impl Summary {

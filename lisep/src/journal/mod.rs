@@ -17,9 +17,11 @@ mod cursor;
 mod frame;
 mod ledger;
 mod medium;
+mod past;
 mod records;
 mod recovery;
 mod storage;
+mod trial;
 mod upkeep;
 mod writer;
 
@@ -36,6 +38,7 @@ use frame::segments;
 pub use ledger::Stream;
 pub use medium::{Medium, Memory};
 use parking_lot::{Condvar, Mutex};
+pub use past::{Past, Stretch};
 pub use recovery::{Recovery, open_medium};
 pub use storage::{Storage, StorageStats, SubscriptionStats};
 

@@ -6,9 +6,10 @@ use ahash::AHashMap;
 
 use super::Stream;
 use crate::codec::{Decoded, Decoder, Encoder, Malformed, Stored};
-use crate::data::Input;
+use crate::data::{Input, Succession};
 use crate::model::{DeclarationKind, Heading, OwnedRow, Rows};
 use crate::plan::Request;
+use crate::time::NO_TIME;
 use crate::value::{Record, Text, Value};
 
 const KINDS: [DeclarationKind; 4] =
@@ -30,11 +31,13 @@ impl Stored for Input {
             Self::Rejected { event_type, fields } => out.number(2).put(event_type).put(fields),
 
             Self::Advance(time) => out.number(3).put(time),
-            Self::Script { request, last_serial } => {
+            Self::Script { request, last_serial, succession } => {
                 let single = request.single.as_ref().map(|id| id.as_ref().map(ToString::to_string));
-                out.number(4).text(&request.text).put(&(single, request.replaces, *last_serial))
+                out.number(9).text(&request.text).put(&(single, request.replaces, *last_serial)).put(succession)
             }
-            Self::RemoveStatement(id) => out.number(5).text(id),
+            Self::RemoveStatement(id, succession) => out.number(10).text(id).put(succession),
+            Self::Replacement { table, rows } => out.number(11).put(table).put(rows),
+            Self::Rewind(rewind, refill) => out.number(12).put(rewind).put(&**refill),
             Self::RemoveDeclaration(kind, name) => {
                 out.number(6).put(&KINDS.iter().position(|own| own == kind).expect("all kinds are listed")).put(name)
             }
@@ -42,6 +45,7 @@ impl Stored for Input {
     }
 
     fn get(input: &mut Decoder) -> Decoded<Self> {
+        let succession = |is_stored, input: &mut Decoder| if is_stored { input.get() } else { Ok(Succession::Silent) };
         Ok(match input.number()? {
             kind @ (0 | 7 | 8) => {
                 let (event_type, time, tag, fields) = (input.get()?, input.get()?, input.get()?, input.get()?);
@@ -52,17 +56,42 @@ impl Stored for Input {
             1 => Self::Deletion { table: input.get()?, time: input.get()?, key: input.get()? },
             2 => Self::Rejected { event_type: input.get()?, fields: input.get()? },
             3 => Self::Advance(input.get()?),
-            4 => {
+            kind @ (4 | 9) => {
                 let request = Request::new(input.text()?);
                 let (single, replaces, last_serial) = input.get::<(Option<Option<String>>, _, _)>()?;
                 let single = single.map(|id| id.as_deref().map(Into::into));
-                Self::Script { request: Request { single, replaces, ..request }, last_serial }
+                Self::Script {
+                    request: Request { single, replaces, ..request },
+                    last_serial,
+                    succession: succession(kind == 9, input)?,
+                }
             }
-            5 => Self::RemoveStatement(input.text()?.into()),
+            kind @ (5 | 10) => Self::RemoveStatement(input.text()?.into(), succession(kind == 10, input)?),
+            11 => Self::Replacement { table: input.get()?, rows: input.get()? },
+            12 => Self::Rewind(input.get()?, Arc::new(input.get()?)),
             6 => Self::RemoveDeclaration(*KINDS.get(input.get::<usize>()?).ok_or(Malformed)?, input.get()?),
 
             _ => return Err(Malformed),
         })
+    }
+}
+
+impl Stored for Succession {
+    fn put(&self, out: &mut Encoder) {
+        match self {
+            Self::Silent => out.number(0),
+            Self::Cold => out.number(1),
+            Self::Warm(refill) => out.number(2).put(&**refill),
+        };
+    }
+
+    fn get(input: &mut Decoder) -> Decoded<Self> {
+        match input.number()? {
+            0 => Ok(Self::Silent),
+            1 => Ok(Self::Cold),
+            2 => input.get().map(|refill| Self::Warm(Arc::new(refill))),
+            _ => Err(Malformed),
+        }
     }
 }
 
@@ -135,17 +164,22 @@ pub fn rows_of(stream: &Stream, first: u64, body: &[u8]) -> Decoded<Vec<OwnedRow
         Stream::Type(name) => name,
     };
     let mut heading = None;
-    let sent = inputs(body)?.into_iter().filter_map(|input| match input {
-        Input::Event { event_type, time, fields, adapter: None | Some(0), .. }
-            if event_type.to_lowercase() == *name =>
-        {
+    let mut sent = Vec::new();
+    for input in inputs(body)? {
+        let (event_type, time, event, rows) = match input {
+            Input::Event { event_type, time, fields, adapter: None | Some(0), .. } => {
+                (event_type, time, Some(fields), Vec::new())
+            }
+            Input::Replacement { table, rows } => (table, NO_TIME, None, rows),
+            _ => continue,
+        };
+        for fields in event.into_iter().chain(rows).filter(|_| event_type.to_lowercase() == *name) {
             let heading = Arc::clone(heading.get_or_insert_with(|| stored_heading(&event_type, 0, None)));
             let own = fields.iter().filter(|(name, _)| !["_type", "_time"].contains(name));
             let fields: Record = own.map(|(name, value)| (name, value.clone())).collect();
-            Some(OwnedRow { heading, sequence: 0, time, values: [fields.into(), Value::Null].into() })
+            sent.push(OwnedRow { heading, sequence: 0, time, values: [fields.into(), Value::Null].into() });
         }
-        _ => None,
-    });
+    }
     let derived = rows(body, |heading| heading.produces.as_ref().is_some_and(|made| made.to_lowercase() == *name))?;
-    Ok(sent.chain(derived).zip(first..).map(|(row, sequence)| OwnedRow { sequence, ..row }).collect())
+    Ok(sent.into_iter().chain(derived).zip(first..).map(|(row, sequence)| OwnedRow { sequence, ..row }).collect())
 }

@@ -11,6 +11,7 @@ use super::checkpoint::{CHECKPOINT, Checkpoint, unpack_ids};
 use super::frame::{self, Found, Scanner};
 use super::ledger::{Ledger, Place, Summary};
 use super::medium::{Directory, LOCK, UNFINISHED, segment_name, segment_of};
+use super::trial::discard_trial;
 use super::upkeep::Upkeep;
 use super::{Journal, Medium, Memory, Storage, records};
 use crate::data::Input;
@@ -108,7 +109,10 @@ impl Journal {
             let first = Checkpoint { ledger, snapshot: empty()?, ..Checkpoint::default() };
             first.write(&*medium).map(|()| first)
         };
-        let checkpoint = read_checkpoint(&*medium)?.map_or_else(create, Ok)?;
+        let mut checkpoint = read_checkpoint(&*medium)?.map_or_else(create, Ok)?;
+        if checkpoint.is_on_trial {
+            discard_trial(&*medium, &mut checkpoint)?;
+        }
         let (ledger, bytes_cut_off) = read_tail(&medium, &checkpoint)?;
         let (frames, mut inputs) = (checkpoint.ledger.end..ledger.end, Inputs::default());
         inputs.total = ledger.inputs;

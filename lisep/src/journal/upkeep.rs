@@ -41,6 +41,7 @@ impl Upkeep {
             next_attachment,
             doubtful_below: next_attachment,
             has_failed: false,
+            is_on_trial: false,
         });
         Self { signal: Mutex::default(), woken: Condvar::new(), last, held_back_by: Mutex::default() }
     }
@@ -108,7 +109,8 @@ impl Journal {
         let (segments, now) = (frame::segments(&*self.medium)?, Timestamp::now().as_micros());
         let (mut size, keep_for) = (segments.values().sum::<u64>(), micros(self.settings.keep_for));
         let mut holder = None;
-        for (&segment, length) in segments.range(..last.place.segment) {
+        let first_needed = if last.is_on_trial { self.state.lock().ledger.end } else { last.place };
+        for (&segment, length) in segments.range(..first_needed.segment) {
             let Some(next) = self.opening_of(segment + 1)? else { break };
             if size <= self.settings.keep_bytes && next.written_at > now - keep_for {
                 break;
@@ -118,7 +120,7 @@ impl Journal {
             holder = subscribers
                 .find(|(_, own)| own.acknowledged + 1 < next.rows_of(&own.stream).start)
                 .map(|(name, _)| name.clone());
-            if holder.is_some() {
+            if holder.is_some() || state.pinned.is_some_and(|pinned| pinned <= segment) {
                 break;
             }
             // Still under the lock, so that no subscription begins in this segment meanwhile.

@@ -2,7 +2,7 @@
 
 use std::mem::take;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::ledger::{Place, Summary};
 use super::medium::segment_name;
@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::time::Timestamp;
 
 const RETRY: Duration = Duration::from_millis(200);
+const LONGEST_HOLD: Duration = Duration::from_millis(5);
 /// Per stream. A reader that is this near the end finds its place without a search.
 const FRAMES_REMEMBERED: usize = 64;
 
@@ -21,6 +22,9 @@ impl Journal {
             while !state.has_work && !state.is_closed {
                 self.work.wait(&mut state);
             }
+            let latest = Instant::now() + LONGEST_HOLD;
+            while state.holds > 0 && !state.is_awaited && !self.work.wait_until(&mut state, latest).timed_out() {}
+            state.is_awaited = false;
             if !take(&mut state.has_work) {
                 break;
             }
@@ -49,8 +53,14 @@ impl Journal {
         let is_full = ledger.end.offset >= self.settings.segment_bytes() || (should_roll && ledger.end.offset > 0);
         let place = if is_full { Place::start_of(ledger.end.segment + 1) } else { ledger.end };
         let (written_at, closed) = (Timestamp::now().as_micros(), outputs.closed);
-        let mut summary =
-            Summary { written_at, inputs: (ledger.inputs, inputs.count), closed, subscribers, ..Summary::default() };
+        let mut summary = Summary {
+            written_at,
+            inputs: (ledger.inputs, inputs.count),
+            closed,
+            subscribers,
+            newest: inputs.newest,
+            ..Summary::default()
+        };
         let mut count = |stream: Stream, rows: u64| {
             let before = ledger.count(&stream);
             summary.streams.entry(stream).or_insert((before, 0)).1 += rows;

@@ -270,6 +270,20 @@ impl Config {
         TimeReader::new(&self.zone, self.time_format.clone(), self.time_unit)
     }
 
+    /// For an engine that works something out for this one, on the caller's thread, and must act on nothing.
+    pub(crate) fn for_rehearsal(&self) -> Self {
+        let plain = Self { actions: Vec::new(), max_ahead: None, idle: None, threads: None, ..self.clone() };
+        self.actions.iter().fold(plain.all_threads(0), |config, action| config.action(&action.name, |_| {}))
+    }
+
+    /// For an engine that takes a table's rows as they come, whatever their times.
+    #[doc(hidden)]
+    pub fn without_clock(&self) -> Self {
+        let (clock, lateness, late, max_skew, max_memory, track_causes) = Default::default();
+        let plain = Self { clock, lateness, late, max_skew, max_memory, track_causes, ..self.for_rehearsal() };
+        plain.max_window_events(u32::MAX as usize / 2)
+    }
+
     pub(crate) fn threads_of(&self, stage: Stage) -> usize {
         let by_default = || match stage {
             Stage::From if self.tunes_itself() => 1,

@@ -21,5 +21,5 @@ pub(crate) use rows::Heading;
 pub use rows::{Cause, OwnedRow, Row, RowIter, Rows};
 pub use settings::Settings;
 pub use stage::{Route, Stage};
-pub use statement::{Declaration, DeclarationKind, StatementId, StatementInfo, TypeInfo};
+pub use statement::{Declaration, DeclarationKind, StateChange, StatementId, StatementInfo, TypeInfo};
 pub use stats::{OperandStats, StageStats, StatementStats, Stats};

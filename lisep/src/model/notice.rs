@@ -15,7 +15,8 @@ pub enum NoticeKind {
     Late,
     /// A limit in the [`Config`](crate::Config) dropped state or rows.
     Limit,
-    /// An expression gave `NULL` for a bad reason, or a field never came. A statement warns once of each kind.
+    /// Something may not be what was meant, as when an expression gave `NULL` for a bad reason, or a field never came. A
+    /// statement warns once of each kind.
     Warning,
     /// A listener, an action or a host function panicked. The engine goes on.
     Panic,
@@ -79,7 +80,7 @@ impl Notice {
         self.statement.as_ref()
     }
 
-    /// The type of the rejected or late event.
+    /// The type of the event concerned.
     pub fn event_type(&self) -> Option<&str> {
         self.event_type.as_deref()
     }
@@ -98,7 +99,11 @@ impl Notice {
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.statement.iter().try_for_each(|statement| write!(f, "{statement}: "))?;
-        let fate = if self.kind == NoticeKind::Late { "was late" } else { "was rejected" };
+        let fate = match self.kind {
+            NoticeKind::Late => "was late",
+            NoticeKind::Warning => "was taken",
+            _ => "was rejected",
+        };
         self.event_type.iter().try_for_each(|event_type| write!(f, "an event of type `{event_type}` {fate}: "))?;
         f.write_str(&self.message)
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Route, Stage};
 use crate::error::Diagnostic;
+use crate::time::Timestamp;
 use crate::value::Text;
 
 /// A statement's name. It dereferences to `str`, and any `&str` serves where a call takes one.
@@ -45,6 +46,51 @@ pub struct StatementInfo {
     pub(crate) text: Arc<str>,
     pub(crate) route: Route,
     pub(crate) warnings: Vec<Diagnostic>,
+    pub(crate) has_state: bool,
+    pub(crate) state: Option<StateChange>,
+}
+
+/// What a change has made of a statement's state. It prints as the end of a sentence.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StateChange {
+    /// The statement is as it was.
+    Kept,
+    /// It knows nothing of earlier events.
+    #[non_exhaustive]
+    Empty {
+        /// It has replaced a statement that held state.
+        has_dropped_state: bool,
+    },
+    /// It has been run on the journal.
+    #[non_exhaustive]
+    Refilled {
+        /// The time of the first event that it was given.
+        since: Option<Timestamp>,
+        /// How many it was given.
+        events: u64,
+        /// Retention has removed events that it could have needed.
+        is_cut_short: bool,
+    },
+}
+
+impl fmt::Display for StateChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Kept => f.write_str("kept its state"),
+            Self::Empty { has_dropped_state: false } => f.write_str("starts empty"),
+            Self::Empty { has_dropped_state: true } => f.write_str("starts empty, and its old state is dropped"),
+            Self::Refilled { since, events, is_cut_short } => {
+                write!(f, "was refilled from {events} event{}", if events == 1 { "" } else { "s" })?;
+                since.iter().try_for_each(|since| write!(f, " since {since}"))?;
+                f.write_str(if is_cut_short {
+                    "; retention cut the history short"
+                } else {
+                    ", with all the history it needs"
+                })
+            }
+        }
+    }
 }
 
 impl StatementInfo {
@@ -96,6 +142,16 @@ impl StatementInfo {
     /// Whether it has a `LAST n` window or a row pattern, which go by the order of arrival whatever the events' times.
     pub fn has_last_count(&self) -> bool {
         self.counts_events
+    }
+
+    /// Whether its rows can depend on earlier events.
+    pub fn has_state(&self) -> bool {
+        self.has_state
+    }
+
+    /// In the answer to a change, what became of its state.
+    pub fn state_change(&self) -> Option<StateChange> {
+        self.state
     }
 
     /// Likely slips in its text.

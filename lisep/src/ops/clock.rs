@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::take;
 
 use crate::codec::{Decoded, Decoder, Encoder};
-use crate::data::{Events, Extra, Intakes, Item, ItemKind};
+use crate::data::{Events, Exchanges, Extra, Intakes, Item, ItemKind};
 use crate::model::{Config, Late, Notice, NoticeKind};
 use crate::plan::TypeId;
 use crate::time::{NEVER, NO_TIME, micros};
@@ -20,6 +20,8 @@ pub struct EventClock {
     reorders: bool,
     late: Late,
     pub taken_as_now: u64,
+    /// Of those that a caller may be waiting for, until the chunk is run.
+    pub tags_taken_as_now: Vec<u64>,
     /// Their rows wait for their times, and do not move the clock.
     pub timed_tables: Vec<TypeId>,
     /// Of those, the ones whose rows a rule takes as events. The end of input moves the clock up to their last.
@@ -113,6 +115,20 @@ impl EventClock {
         Ok(())
     }
 
+    /// Takes the place of a stored clock that is behind it. Only the events that have waited since before that stay.
+    pub fn put_back(&mut self, type_id: &dyn Fn(&str) -> Decoded<TypeId>, input: &mut Decoder) -> Decoded<()> {
+        let mut waiting = take(&mut self.waiting);
+        self.load(type_id, input)?;
+        waiting.retain(|(time, _), own| *time <= self.newest && !self.is_timed_row(&own.item));
+        self.waiting.append(&mut waiting);
+        Ok(())
+    }
+
+    /// The newest time that it has taken, which events may still be waiting for.
+    pub fn newest(&self) -> i64 {
+        self.newest.max(self.now)
+    }
+
     pub fn now(&self) -> i64 {
         self.now
     }
@@ -128,6 +144,10 @@ impl EventClock {
 
     pub fn forget_table(&mut self, table: TypeId) {
         self.timed_tables.retain(|own| *own != table);
+        self.drop_rows_of(table);
+    }
+
+    pub fn drop_rows_of(&mut self, table: TypeId) {
         self.waiting.retain(|_, own| own.item.event_type != table);
     }
 
@@ -159,9 +179,7 @@ impl EventClock {
                 match item.kind {
                     _ if item.time >= self.now => self.now = item.time,
                     ItemKind::Event if item.time == NO_TIME => {}
-                    ItemKind::Event if self.late == Late::Now => {
-                        (item.time, self.taken_as_now) = (self.now, self.taken_as_now + 1)
-                    }
+                    ItemKind::Event if self.late == Late::Now => self.take_as_now(item),
                     ItemKind::Event => (item.is_late, has_late) = (true, true),
                     _ => item.time = self.now,
                 }
@@ -170,6 +188,11 @@ impl EventClock {
         }
         self.reorder(chunk, intakes);
         true
+    }
+
+    fn take_as_now(&mut self, item: &mut Item) {
+        (item.time, self.taken_as_now) = (self.now, self.taken_as_now + 1);
+        self.tags_taken_as_now.extend(Some(item.tag).filter(|tag| Exchanges::may_have(*tag)));
     }
 
     fn is_timed_row(&self, item: &Item) -> bool {
@@ -247,7 +270,7 @@ impl EventClock {
                     self.advance(self.last_time(), intakes);
                     self.ordered.items.push(Item::new(ItemKind::End, self.now));
                 }
-                ItemKind::HandOver => self.ordered.items.push(Item { time: self.now, ..*item }),
+                ItemKind::HandOver | ItemKind::TakeOver => self.ordered.items.push(Item { time: self.now, ..*item }),
                 ItemKind::Event | ItemKind::Delete => {
                     Delayed { item: Item { time: NO_TIME, ..*item }, ..delayed }.lay_out(intakes, &mut self.ordered)
                 }
@@ -278,7 +301,7 @@ impl EventClock {
         let time = event.item.time;
         if time < self.now {
             match self.late {
-                Late::Now => (event.item.time, self.taken_as_now) = (self.now, self.taken_as_now + 1),
+                Late::Now => self.take_as_now(&mut event.item),
                 Late::Skip => event.item.is_late = true,
             }
             return event.lay_out(intakes, &mut self.ordered);

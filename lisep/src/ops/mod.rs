@@ -37,7 +37,7 @@ use operator::{Stateless, expiry_of, load_counts};
 pub use pattern::{Pool, pools_of};
 pub use projection::{keep_passing_rows, project};
 pub use query::Query;
-pub use summary::{OldGroups, OldWindow, SlidingWindow, sharing_windows};
+pub use summary::{Alarms, OldGroups, OldWindow, SlidingWindow, sharing_windows};
 pub use table::{Table, update_copy};
 
 use crate::model::Config;
@@ -69,7 +69,7 @@ pub fn operator_for(plans: &[Arc<Plan>], config: &Config) -> Box<dyn Operator> {
             }
         }
         Source::RowPattern(pattern) => Box::new(row_pattern::Recognizer::new(plan, pattern, config)),
-        Source::Episode(episode) => Box::new(summary::Alarms::new(plan, episode, config)),
+        Source::Episode(episode) => Box::new(Alarms::new(plan, episode, config)),
         Source::Rfid(rfid) => rfid::operator(plan, rfid, config),
         Source::Table(event_type, key) => Box::new(Table::new(plan, *event_type, key)),
         Source::Adapter(own) => Box::new(adapter::Shown::new(plan, own)),

@@ -102,6 +102,9 @@ pub trait Operator: Shelves + Send + std::any::Any {
     /// The end of input: for one statement, or for all that this operator serves.
     fn finish(&mut self, _only: Option<u32>, _out: &mut Outbox) {}
 
+    /// The first step after a refill.
+    fn take_over(&mut self, _out: &mut Outbox) {}
+
     /// Adds what it holds to the figures of its statements, which are by index.
     fn report(&mut self, now: i64, stats: &mut [StatementStats]);
 

@@ -103,6 +103,9 @@ fn group_frame<'a>(
             accumulator.push(aggregate.function, &aggregate.argument.borrowed(row, eval), None, &mut eval.faults);
         }
     }
+    if grouping.has_row_for_none {
+        groups.find_or_insert(&[], || (&[], vec![Accumulator::default(); grouping.aggregates.len()]));
+    }
     for (first_row, accumulators) in groups.values_mut() {
         let mut results = std::mem::take(&mut eval.aggregates);
         clear_values(&mut results);

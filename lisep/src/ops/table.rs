@@ -7,7 +7,7 @@ use crate::codec::{Decoded, Decoder, Encoder};
 use crate::data::{Event, ItemKind, Outbox};
 use crate::keyed::{Key, Keyed, Register};
 use crate::model::{Notice, NoticeKind, StatementId, StatementStats};
-use crate::plan::{Plan, TypeId};
+use crate::plan::{Layout, Plan, TypeId};
 use crate::value::{Record, Value, bytes_of_events, heap_bytes};
 
 pub struct Table {
@@ -18,6 +18,8 @@ pub struct Table {
     /// Each row's number in update order, its record and its trace.
     rows: Keyed<(u64, Value, Value)>,
     updates: u64,
+    /// The rows that have come with no key.
+    keyless: u64,
 }
 
 pub fn key_of_row(key: &[usize], event: &Event) -> Key {
@@ -35,7 +37,7 @@ pub fn does_not_fit(event: &Event, former: impl FnOnce() -> Option<usize>, out: 
 impl Table {
     pub fn new(plan: &Plan, event_type: TypeId, key: &[usize]) -> Self {
         let (statement, id) = (plan.index, plan.id.clone());
-        Self { statement, id, event_type, key: key.to_vec(), rows: Keyed::default(), updates: 0 }
+        Self { statement, id, event_type, key: key.to_vec(), rows: Keyed::default(), updates: 0, keyless: 0 }
     }
 
     /// Records and traces, in update order.
@@ -47,11 +49,37 @@ impl Table {
         self.rows[self.rows.find(key)?].1.as_record()
     }
 
+    /// Gives its rows the fields that it has gained.
+    pub fn widen(&mut self, layout: &Layout) {
+        for id in self.rows.ids_by(|_| ()) {
+            if let Value::Record(row) = &mut self.rows[id].1
+                && layout.widen(row)
+            {
+                self.rows.note_change(id);
+            }
+        }
+    }
+
+    /// A file may have many such rows, so after ten it tells only of the hundredth, the thousandth and so on.
+    #[cold]
+    fn warn_of_no_key(&mut self, event: &Event, out: &mut Outbox) {
+        self.keyless += 1;
+        if self.keyless <= 10 || self.keyless == 10_u64.pow(self.keyless.ilog10()) {
+            let so_far = if self.keyless < 10 { String::new() } else { format!(" ({} have so far)", self.keyless) };
+            let reason = format!("it has no key{so_far}, so no join finds it, and the next such row replaces it");
+            out.report(self.notice(NoticeKind::Warning, &reason, event));
+        }
+    }
+
+    fn notice(&self, kind: NoticeKind, message: &str, event: &Event) -> Notice {
+        let (name, row) = (self.id.trim_start_matches("table ").into(), event.whole().as_record().cloned());
+        Notice::new(kind, message).of_event(Some(name), row, event.item.tag).about(&self.id)
+    }
+
     #[cold]
     fn reject(&self, event: &Event, out: &mut Outbox) {
         let reason = "the tables are full: they may take 80% of `max_memory`, and their rows are never evicted";
-        let (name, row) = (self.id.trim_start_matches("table ").into(), event.whole().as_record().cloned());
-        out.report(Notice::new(NoticeKind::Rejected, reason).of_event(Some(name), row, event.item.tag).about(&self.id));
+        out.report(self.notice(NoticeKind::Rejected, reason, event));
     }
 }
 
@@ -85,6 +113,8 @@ impl Operator for Table {
         let key = key_of_row(&self.key, event);
         if does_not_fit(event, || Some(heap_bytes(self.row(&key)?.values())), out) {
             return self.reject(event, out);
+        } else if event.item.kind == ItemKind::Event && key.iter().any(Value::is_null) {
+            self.warn_of_no_key(event, out);
         }
         let id = self.rows.find_or_insert(&key, Default::default);
         self.rows.note_change(id);
@@ -108,11 +138,11 @@ impl Operator for Table {
     }
 
     fn save_rest(&mut self, out: &mut Encoder) {
-        out.put(&self.updates);
+        out.put(&self.updates).put(&self.keyless);
     }
 
     fn load_rest(&mut self, input: &mut Decoder, _: bool) -> Decoded<()> {
-        input.get().map(|updates| self.updates = updates)
+        input.get().map(|counts| (self.updates, self.keyless) = counts)
     }
 
     fn load_version_1(&mut self, input: &mut Decoder) -> Decoded<()> {

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use ahash::AHashMap;
 
 use super::{ContextPlan, Layout, Needs, Plan, Role, Tally, TypeId, TypeNames};
+use crate::codec::stored;
 use crate::error::Error;
 use crate::expr::Hierarchy;
 use crate::keyed::Keyed;
 use crate::model::{Config, Declaration, DeclarationKind, Listener, StatementId, StatementInfo};
-use crate::time::Calendar;
+use crate::time::{Calendar, NEVER};
 use crate::value::Record;
 
 #[derive(Default)]
@@ -41,6 +42,26 @@ pub struct Catalog {
     pub last_serial: u64,
     /// How many `SELECT`s and rules have been created, for naming the next.
     pub numbered: u64,
+    pub rewinds: Vec<Rewind>,
+    pub has_history: bool,
+}
+
+/// The clock has been put back. No refill is to take the events that had sent it ahead.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Rewind {
+    /// The journal's inputs and the system's time, when it was.
+    pub inputs: u64,
+    pub at: i64,
+    pub max_ahead: i64,
+}
+
+stored!(Rewind { inputs, at, max_ahead });
+
+impl Rewind {
+    /// The latest time that it leaves to the input of this number.
+    pub fn limit_for(&self, input: u64, written_at: i64) -> i64 {
+        if input < self.inputs { written_at.min(self.at).saturating_add(self.max_ahead) } else { NEVER }
+    }
 }
 
 pub struct Entry {
@@ -79,11 +100,23 @@ pub struct Request {
     pub replaces: bool,
     /// By default it goes by whether the statement is given a name.
     pub role: Option<Role>,
+    /// For a statement that is older than some fields: its [`Plan::fields_known`].
+    pub fields_known: Vec<(TypeId, usize)>,
+    /// It is a `SELECT` that runs once over tables, in an engine of its own.
+    pub is_question: bool,
 }
 
 impl Request {
     pub fn new(text: &str) -> Self {
-        Self { text: text.into(), single: None, listeners: Vec::new(), replaces: false, role: None }
+        Self {
+            text: text.into(),
+            single: None,
+            listeners: Vec::new(),
+            replaces: false,
+            role: None,
+            fields_known: Vec::new(),
+            is_question: false,
+        }
     }
 
     pub fn is_internal(&self) -> bool {
@@ -152,6 +185,12 @@ impl Catalog {
         let mut plans: Vec<_> = self.entries.iter().flatten().map(|entry| Arc::clone(&entry.plan)).collect();
         plans.sort_by_key(|plan| plan.order());
         plans
+    }
+
+    pub fn set_layout(&mut self, layout: &Arc<Layout>) {
+        let rows = self.declared_rows.get_mut(&layout.id).into_iter().flat_map(Keyed::values_mut);
+        rows.for_each(|row| _ = layout.widen(row));
+        self.layouts.insert(layout.id, Arc::clone(layout));
     }
 
     /// Tells whether the row is news.

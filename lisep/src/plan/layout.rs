@@ -10,7 +10,7 @@ use super::{Sought, Watch};
 use crate::expr::{Eval, Expr};
 use crate::keyed::Key;
 use crate::model::TypeInfo;
-use crate::value::{Record, Shape, Text, Type};
+use crate::value::{Record, Shape, Text, Type, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TypeId(pub u32);
@@ -145,6 +145,15 @@ pub struct Declared {
     pub text: String,
 }
 
+impl Declared {
+    /// As it was with only its first fields.
+    pub fn narrowed(&self, fields: usize) -> Self {
+        let shape = Shape::of(self.shape.names.iter().take(fields).cloned());
+        let types = self.types.iter().take(fields).copied().collect();
+        Self { shape, types, time: self.time.clone(), key: self.key.clone(), text: self.text.clone() }
+    }
+}
+
 impl Layout {
     pub fn new(id: TypeId, name: &str) -> Self {
         let (fields, has_arrived) = Default::default();
@@ -213,6 +222,17 @@ impl Layout {
         let time =
             self.declared.iter().flat_map(|own| &own.time).map(|time| time.value(row.values(), &mut Eval::default()));
         self.table_key().into_iter().flatten().filter_map(|slot| row.values().get(*slot).cloned()).chain(time).collect()
+    }
+
+    /// Gives a table's row the fields that have been declared since it came. Tells whether it lacked any.
+    pub fn widen(&self, row: &mut Record) -> bool {
+        let Some(shape) = self.known_fields().filter(|shape| shape.names.len() > row.values().len()) else {
+            return false;
+        };
+        let mut values = row.values().to_vec();
+        values.resize(shape.names.len(), Value::Null);
+        *row = Record::new(Arc::clone(shape), values);
+        true
     }
 
     pub fn table_key(&self) -> Option<&[usize]> {

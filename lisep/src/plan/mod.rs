@@ -13,6 +13,7 @@ mod over;
 mod partitioning;
 mod pattern;
 mod query;
+mod reach;
 pub mod row_pattern;
 mod split;
 mod statement;
@@ -21,7 +22,7 @@ mod tally;
 mod watch;
 
 pub use adapter::{AdapterPlan, Unnest};
-pub use catalog::{Adaptation, Catalog, Change, Request, Schema};
+pub use catalog::{Adaptation, Catalog, Change, Entry, Request, Rewind, Schema};
 pub use depths::depths;
 pub use episode::{AlarmWindow, EpisodePlan};
 pub use join::{Elements, JoinOrder, JoinPlan, JoinSource, JoinStep, Unmatched};

@@ -61,6 +61,8 @@ impl Label {
 pub struct Grouping {
     pub keys: Vec<Expr>,
     pub aggregates: Vec<Aggregate>,
+    /// A query's total is one row even if there is nothing to sum up.
+    pub has_row_for_none: bool,
 }
 
 impl OutputPlan {

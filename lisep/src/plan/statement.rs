@@ -47,6 +47,8 @@ pub struct Plan {
     /// The same for the paths that it reads into them.
     pub paths_named: Vec<(TypeId, usize, Arc<Sought>)>,
     pub shared_names: Vec<SharedName>,
+    /// The declared types that it reads or makes, and how many fields each had. It is planned again as if it had no more.
+    pub fields_known: Vec<(TypeId, usize)>,
     pub join: Option<JoinPlan>,
     /// `WHERE` or `IF`.
     pub condition: Option<Expr>,
@@ -203,6 +205,10 @@ impl Plan {
         self.rank << 9 | if let Role::Part(place) = self.role { place.into() } else { 256 }
     }
 
+    pub fn is_alarm(&self) -> bool {
+        matches!(self.source, Source::Episode(_))
+    }
+
     pub fn over(&self) -> Option<&Arc<OverPlan>> {
         if let Source::Query(query) = &self.source { query.over.as_ref() } else { None }
     }
@@ -225,6 +231,8 @@ impl Plan {
             text: Arc::clone(&self.written),
             route: self.with_parts().map(Self::route).fold(Route::default(), Route::union),
             warnings: Vec::new(),
+            has_state: self.has_state(),
+            state: None,
         }
     }
 

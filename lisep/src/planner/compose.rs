@@ -11,7 +11,7 @@ use super::draft::{Draft, date};
 use super::output::rename;
 use super::select::{self, Destination};
 use super::slips::clauses_after_a_union;
-use super::{Planned, refuse, row_pattern};
+use super::{Planned, question, refuse, row_pattern};
 use crate::plan::{Plan, Role, SourcePlan, TypeId, Visibility};
 use crate::time::NEVER;
 use crate::value::Shape;
@@ -44,8 +44,12 @@ pub fn plan(draft: &mut Draft, select: &ast::Select) -> Planned<Plan> {
         composer.within(select, |composer| composer.branch(select, Destination::Listeners))?
     } else {
         let name = Name { text: "union".to_owned(), span: select.sources[0].event_type.span };
-        let id = composer.rows_of(&name, &[], select, true)?;
-        select::plan(composer.draft, &all_of(name, select), &[id], Destination::Listeners, composer.expires)?
+        let (mut branches, mut whole) = (select.clone(), all_of(name.clone(), select));
+        if composer.draft.is_question {
+            question::order_whole_union(composer.draft, &mut branches, &mut whole);
+        }
+        let id = composer.rows_of(&name, &[], &branches, true)?;
+        composer.select(&whole, &[id], Destination::Listeners)?
     };
     let parts = composer.parts.into_iter().map(Arc::new).collect();
     draft.delayed_types.clear();
@@ -165,7 +169,12 @@ impl Composer<'_, '_> {
         let types = select.sources.iter().map(|source| self.type_of(source)).collect::<Planned<Vec<_>>>()?;
         let patterns = select.sources.iter().filter_map(ast::Source::recognition);
         self.draft.warnings.extend(patterns.filter_map(|own| row_pattern::of_classifiers(select, own)));
-        select::plan(self.draft, select, &types, destination, self.expires)
+        self.select(select, &types, destination)
+    }
+
+    fn select(&mut self, select: &ast::Select, types: &[TypeId], destination: Destination) -> Planned<Plan> {
+        let batched = self.draft.is_question.then(|| question::as_batches(self.draft, select, types)).transpose()?;
+        select::plan(self.draft, batched.as_ref().unwrap_or(select), types, destination, self.expires)
     }
 
     fn type_of(&mut self, source: &ast::Source) -> Planned<TypeId> {

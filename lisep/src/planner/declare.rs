@@ -1,4 +1,5 @@
-//! Declarations: event types, tables, contexts and hierarchies. Repeating one unchanged does nothing.
+//! Declarations: event types, tables, contexts and hierarchies. Repeating one unchanged does nothing, and a type or a
+//! table may gain fields.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use super::{Planned, fill, refuse};
 use crate::expr::{Eval, Hierarchy};
 use crate::keyed::Keyed;
 use crate::model::Clock;
-use crate::plan::{ContextPlan, Declared, Layout, OutputPlan, Plan, Role, Source, Trigger};
+use crate::plan::{ContextPlan, Declared, Layout, OutputPlan, Plan, Role, Source, Trigger, TypeId};
 use crate::value::{Shape, Value};
 
 /// Takes in a script's declarations, wherever they stand, and returns its other statements.
@@ -69,8 +70,8 @@ fn refuse_repeats<'a>(names: impl Iterator<Item = &'a Name>) -> Planned<()> {
 fn event_type(draft: &mut Draft, declaration: &ast::TypeDeclaration, text: String) -> Planned<()> {
     let name = &declaration.name;
     let id = draft.type_id(name)?;
-    if !is_new(name, draft.layout(id).declared.as_ref().map(|declared| &declared.text), &text)? {
-        return Ok(());
+    if let Some(earlier) = draft.layout(id).declared.clone() {
+        return if earlier.text == text { Ok(()) } else { add_fields(draft, id, declaration, &earlier) };
     }
     let in_context =
         draft.catalog.contexts.values().any(|context| context.triggers().any(|trigger| trigger.event_type == id));
@@ -112,6 +113,32 @@ fn event_type(draft: &mut Draft, declaration: &ast::TypeDeclaration, text: Strin
         let id = format!("table {}", name.text).as_str().into();
         draft.change.plans.push(Plan { id, text, role: Role::Internal, ..rows });
     }
+    Ok(())
+}
+
+/// They go last wherever they are written, since slots never move.
+fn add_fields(draft: &mut Draft, id: TypeId, declaration: &ast::TypeDeclaration, earlier: &Declared) -> Planned<()> {
+    let standing =
+        epl::parse(&earlier.text)?.pop().and_then(|own| if let Body::Type(own) = own.body { Some(own) } else { None });
+    let Some(mut whole) = standing.filter(|standing| declaration.extends(standing)) else {
+        return Err(Diagnostic::error(
+            declaration.name.span,
+            format!("`{}` is already declared differently", declaration.name.text),
+        )
+        .help(format!("it can only gain fields, and stands as {}", earlier.text)));
+    };
+    refuse_repeats(declaration.fields.iter().map(|(name, _)| name))?;
+    let is_new = |name: &Name| earlier.shape.names.iter().all(|known| **known != name.text);
+    whole.fields.extend(declaration.fields.iter().filter(|(name, _)| is_new(name)).cloned());
+    let slot_of = |(name, _): &(Name, _)| whole.fields.iter().position(|(own, _)| own.text == name.text);
+    draft.written_orders.insert(id, declaration.fields.iter().filter_map(slot_of).collect());
+
+    let layout = draft.layout_mut(id);
+    whole.fields[earlier.types.len()..].iter().for_each(|(name, _)| _ = layout.add_field(&name.text));
+    let shape = Shape::of(layout.fields.iter().map(|field| field.name.clone()));
+    let (types, time, key) =
+        (whole.fields.iter().map(|(_, own)| *own).collect(), earlier.time.clone(), earlier.key.clone());
+    layout.declared = Some(Arc::new(Declared { shape, types, time, key, text: Body::Type(whole).to_string() }));
     Ok(())
 }
 

@@ -28,6 +28,10 @@ pub struct Draft<'a> {
     pub change: Change,
     /// For a subscription to a table's updates.
     pub reads_tables_as_streams: bool,
+    /// For a query or a condition, which no event comes to.
+    pub is_question: bool,
+    /// The slots of the types that this script declares in another order than they stand in.
+    pub written_orders: ahash::AHashMap<TypeId, Vec<usize>>,
     /// These four are about the statement that is being planned.
     pub warnings: Vec<Diagnostic>,
     pub private_types: Vec<PrivateType>,
@@ -73,6 +77,8 @@ impl<'a> Draft<'a> {
             shared_names,
             delayed_types: Vec::new(),
             fired: Vec::new(),
+            is_question: false,
+            written_orders: Default::default(),
         }
     }
 
@@ -202,7 +208,7 @@ impl<'a> Draft<'a> {
 
     /// As `field`, for one whose absence from all events is no surprise.
     pub fn optional_field(&mut self, id: TypeId, name: &Name) -> Planned<TypedSlot> {
-        if let Some(&(_, hint)) = NOT_FIELDS.iter().find(|(meta, _)| name.is(meta)) {
+        if let Some(&(_, hint)) = NOT_FIELDS.iter().find(|(meta, _)| name.is(meta) && !self.is_question) {
             let error = Diagnostic::error(name.span, format!("`{}` describes an event and is not a field", name.text));
             return Err(if hint.is_empty() { error } else { error.help(hint) });
         }

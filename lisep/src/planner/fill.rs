@@ -18,7 +18,8 @@ pub fn add(draft: &mut Draft, Fill { table, columns, rows }: &Fill) -> Planned<(
         return Err(Diagnostic::error(table.span, format!("VALUES fills a table, and `{}` is not one", table.text))
             .help("declare it with CREATE TABLE Name (…) KEY field; events come from the input"));
     };
-    let mut slots: Vec<usize> = if columns.is_empty() { (0..declared.types.len()).collect() } else { Vec::new() };
+    let all = || draft.written_orders.get(&id).cloned().unwrap_or_else(|| (0..declared.types.len()).collect());
+    let mut slots: Vec<usize> = if columns.is_empty() { all() } else { Vec::new() };
     for column in columns {
         match draft.field(id, column)?.0 {
             slot if slots.contains(&slot) => return refuse(column.span, format!("`{}` is listed twice", column.text)),

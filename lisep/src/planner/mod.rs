@@ -16,6 +16,7 @@ mod output;
 mod over;
 mod periods;
 mod pushdown;
+mod question;
 mod row_pattern;
 mod rule;
 mod script;
@@ -24,6 +25,7 @@ mod select;
 mod slips;
 mod split;
 
+pub use question::plan_condition;
 pub use script::plan_script;
 
 type Planned<T> = Result<T, epl::Diagnostic>;

@@ -95,7 +95,8 @@ pub fn plan_output(
     };
     let per: Vec<_> =
         sources.iter().flat_map(|source| &source.per).filter(|_| sources.len() > 1).filter(is_shown).cloned().collect();
-    output.grouping = Some(Grouping { keys: [group_keys, per].concat(), aggregates });
+    let has_row_for_none = binder.draft.is_question && group_keys.is_empty();
+    output.grouping = Some(Grouping { keys: [group_keys, per].concat(), aggregates, has_row_for_none });
     Ok(without_idle_qualify(output))
 }
 

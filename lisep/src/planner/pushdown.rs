@@ -11,7 +11,7 @@ fn is_bound(expr: &Expr) -> bool {
 
 /// The keys of a `GROUP BY` whose groups could each have a window of their own, since time alone moves it.
 pub fn has_independent_groups(source: &SourcePlan, condition: Option<&Expr>, output: &OutputPlan) -> Option<Vec<Expr>> {
-    let Grouping { keys, aggregates } = output.grouping.as_ref()?;
+    let Grouping { keys, aggregates, .. } = output.grouping.as_ref()?;
     let keys: Vec<_> =
         keys.iter().filter(|key| !key.contains(&is_bound) || !key.columns().is_empty()).cloned().collect();
 

@@ -8,14 +8,19 @@ use epl::{Diagnostic, Span};
 
 use super::chains::check_chains;
 use super::draft::Draft;
-use super::{Planned, adapter, compose, declare, definition, refuse, rule, script_slips};
-use crate::model::StatementId;
-use crate::plan::{Catalog, Change, Request, Role};
+use super::{Planned, adapter, compose, declare, definition, question, refuse, rule, script_slips};
+use crate::model::{StateChange, StatementId};
+use crate::plan::{Catalog, Change, Declared, Plan, Request, Role, TypeId};
 
 pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
     let statements = epl::parse(&request.text)?;
     let mut draft = Draft::new(catalog, &request.text, request.is_internal());
+    draft.is_question = request.is_question;
+    if request.is_question {
+        question::check(&statements)?;
+    }
     let runnable = declare::all(&mut draft, &statements)?;
+    let hidden = hide_later_fields(&mut draft, &request.fields_known);
     if request.single.is_some() && runnable.len() != 1 {
         let span = runnable.get(1).map_or(Span::default(), |second| second.span);
         let error =
@@ -55,15 +60,20 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
         }
         plan.is_definition = matches!(statement.body, Body::Definition(_));
         draft.complete(&mut plan);
+        plan.fields_known = fields_known(&draft, &plan);
+        if let Some(old) = existing.filter(|old| old.gives().map(|own| own.0) != plan.gives().map(|own| own.0)) {
+            let warn =
+                |loss| Diagnostic::warning(statement.span, format!("it no longer makes the same type, and {loss}"));
+            draft.warnings.extend(catalog.warning_of_losing(old).map(warn));
+        }
         let mut info = plan.describe(|id| draft.layout(id));
         info.warnings =
             draft.warnings.drain(..).map(|warning| crate::error::Diagnostic::new(warning, &request.text)).collect();
+        let is_changed = existing.is_none_or(|old| differs(old, &plan));
+        let has_dropped_state = existing.is_some_and(|old| old.has_state());
+        info.state = Some(if is_changed { StateChange::Empty { has_dropped_state } } else { StateChange::Kept });
         draft.change.infos.push(info);
-        // Printing drops the spelling that names a column, so the columns are compared too.
-        if existing.is_none_or(|old| {
-            old.text != plan.text
-                || old.with_parts().map(|own| &own.output.columns).ne(plan.with_parts().map(|own| &own.output.columns))
-        }) {
+        if is_changed {
             draft.change.plans.push(plan);
             spans.push(statement.span);
         } else {
@@ -72,7 +82,32 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
     }
     check_chains(&draft, &spans)?;
     script_slips::warn(&mut draft, &spans, &request.text);
+    hidden.into_iter().for_each(|(id, whole)| draft.layout_mut(id).declared = Some(whole));
     Ok(draft.change)
+}
+
+/// Printing drops the spelling that names a column, so the columns are compared too.
+fn differs(old: &Plan, new: &Plan) -> bool {
+    old.text != new.text
+        || old.with_parts().map(|own| &own.output.columns).ne(new.with_parts().map(|own| &own.output.columns))
+        || (old.fields_known != new.fields_known && !old.has_state())
+}
+
+fn fields_known(draft: &Draft, plan: &Plan) -> Vec<(TypeId, usize)> {
+    let used = plan.with_parts().flat_map(|own| own.takes().iter().copied().chain(own.gives().map(|(made, _)| *made)));
+    let counts = used.filter_map(|id| Some((id, draft.layout(id).declared.as_ref()?.types.len())));
+    Vec::from_iter(std::collections::BTreeMap::from_iter(counts))
+}
+
+/// Stored state fits only the plan that it was made by, in which `*` had fewer columns and a name fewer meanings.
+/// Returns the whole declarations.
+fn hide_later_fields(draft: &mut Draft, known: &[(TypeId, usize)]) -> Vec<(TypeId, Arc<Declared>)> {
+    let hide = |&(id, fields): &(TypeId, usize)| {
+        let whole = draft.layout(id).declared.clone().filter(|whole| whole.types.len() > fields)?;
+        draft.layout_mut(id).declared = Some(Arc::new(whole.narrowed(fields)));
+        Some((id, whole))
+    };
+    known.iter().filter_map(hide).collect()
 }
 
 fn written_name(statement: &Statement) -> Option<&str> {

@@ -101,7 +101,9 @@ pub fn plan(
         if join.is_some() || expires != NEVER {
             running.input_width = Some(lay_out(&mut sources, join.as_mut(), running.exprs_mut().collect()));
         }
-    } else if let [only] = &mut sources[..] {
+    } else if let [only] = &mut sources[..]
+        && !binder.draft.is_question
+    {
         width = summarise(only, &mut condition, &mut output);
         if width.is_none() && expires == NEVER {
             let config = &binder.draft.catalog.config;
@@ -158,7 +160,8 @@ pub fn plan_source(binder: &mut Binder, index: usize, source: &ast::Source) -> P
         (Some(index), Some((others, "a source's FILTER and window read only that source; the rest goes in WHERE")));
     let Member { event_type, .. } = binder.members[index];
     let table_key = binder.draft.layout(event_type).table_key().map(<[_]>::to_vec);
-    let table_key = table_key.filter(|_| !binder.draft.reads_tables_as_streams);
+    let table_key = table_key
+        .filter(|_| !(binder.draft.reads_tables_as_streams || (binder.draft.is_question && source.window.is_some())));
     let mut plan = SourcePlan {
         event_type,
         filter: source.filter.as_ref().map(|filter| binder.condition(filter)).transpose()?,

@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::per_statement::PerStatement;
 use crate::codec::{Decoded, Decoder};
-use crate::data::{Batch, ClauseManagerMessage, Frame, FrameKind, Payload, Returned, Snapshot, Spares, Step, Trouble};
+use crate::data::{
+    Batch, ClauseManagerMessage, Exchanges, Frame, FrameKind, Payload, Phase, Returned, Snapshot, Spares, Step, Trouble,
+};
 use crate::expr::{Faults, KeyKinds};
 use crate::journal::Journal;
 use crate::model::{Heading, Listener, LockedListener, Notice, NoticeKind, Rows};
@@ -35,6 +37,8 @@ pub struct ListenersManager {
     untold: Vec<(Step, Notice)>,
     /// Those that have been called since the last pause, and want to hear of the next.
     called: Vec<Listener>,
+    pub exchanges: Arc<Exchanges>,
+    is_silent: bool,
 }
 
 struct Statement {
@@ -93,6 +97,7 @@ impl ListenersManager {
             ClauseManagerMessage::OnExpireEvent(index) => self.expire(index),
             ClauseManagerMessage::Evaluate(Payload::Frames(batch)) => self.take(batch),
             ClauseManagerMessage::Evaluate(Payload::Barrier(reply)) => drop(reply.send(Ok(()))),
+            ClauseManagerMessage::Evaluate(Payload::Silence(is_silent)) => self.is_silent = is_silent,
             ClauseManagerMessage::Evaluate(_) => {}
         }
     }
@@ -224,7 +229,7 @@ impl ListenersManager {
             return self.act(ClauseManagerMessage::OnExpireEvent(frame.statement));
         }
         let Some(Statement { plan, heading, has_action, listeners, .. }) =
-            self.statements.get(frame.statement).filter(|_| frame.rows > 0)
+            self.statements.get(frame.statement).filter(|_| frame.rows > 0 && !self.is_silent)
         else {
             return;
         };
@@ -239,6 +244,9 @@ impl ListenersManager {
             had if had == rows.len() => return,
             had => Rows { sequence: rows.sequence + had as u64, values: &rows.values[had * heading.width..], ..rows },
         };
+        if self.exchanges.want_any_rows() && frame.step.phase == Phase::Input && plan.role.is_a_statement() {
+            self.exchanges.note_rows(frame.step.item, &rows);
+        }
         let mut panic = None;
         if *has_action && let Some(action) = &plan.action {
             *locked = None;
@@ -280,6 +288,9 @@ impl ListenersManager {
 
     fn notify(&mut self, notice: &Notice) {
         self.count(notice.kind());
+        if Exchanges::may_have(notice.tag()) {
+            self.exchanges.note(notice);
+        }
         if self.notice_listeners.is_empty() {
             log::warn!("{notice}");
         }

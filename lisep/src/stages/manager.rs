@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::changing::Changing;
 use super::entrance::Entrance;
-use crate::data::{ClauseManagerMessage, Input, ItemKind, StatementManagerMessage};
+use crate::data::{ClauseManagerMessage, Input, StatementManagerMessage, Succession};
 use crate::error::Error;
 use crate::model::{DeclarationKind, StatementId, StatementInfo};
-use crate::plan::{Catalog, Change, Layout, Plan, Request, Role, RulePlan, Source};
-use crate::time::NO_TIME;
+use crate::plan::{Catalog, Change, Layout, Plan, Request, RulePlan, Source};
 
 /// The catalog is locked before the entrance.
 pub struct StatementManager {
@@ -34,70 +34,16 @@ impl StatementManager {
 
     fn add(&self, change: Change, request: &Request) -> Result<Vec<StatementInfo>, Error> {
         let mut catalog = self.catalog.lock();
-        let mut gate = self.entrance.lock();
-        gate.check_open()?;
-        if !request.is_internal() {
-            gate.check_writable()?;
-        }
-        if change.plans.iter().any(|plan| catalog.find(&plan.id).is_some()) {
-            // The journal must have the time of the hand-over before the change.
-            gate.advance(ItemKind::Advance, NO_TIME);
-        }
-        if !request.is_internal() {
-            gate.record(|| Input::Script { request: request.clone(), last_serial: catalog.last_serial });
-        }
-        let layouts: Vec<_> = change.layouts.into_values().map(Arc::new).collect();
-        catalog.layouts.extend(layouts.iter().map(|layout| (layout.id, Arc::clone(layout))));
-        catalog.contexts.extend(change.contexts);
-        catalog.hierarchies.extend(change.hierarchies);
-        catalog.numbered = change.numbered;
-
-        let (mut plans, mut old_parts) = (Vec::new(), Vec::new());
-        for plan in change.plans {
-            if let Some(replaced) = catalog.find(&plan.id) {
-                replaced.plan.with_parts().for_each(|own| gate.hand_over(own.index));
-                old_parts.extend(replaced.plan.parts.iter().map(|part| part.index));
-            }
-            plans.push(catalog.add(plan));
-        }
-        old_parts.into_iter().for_each(|index| gate.post(ClauseManagerMessage::Revoke(index)));
-        gate.set_adapters(catalog.adaptations());
-        gate.change_schema(layouts, catalog.needs());
-        let with_parts = plans.iter().flat_map(|plan| plan.parts.iter().chain([plan]));
-        with_parts.for_each(|plan| gate.post(ClauseManagerMessage::Store(Arc::clone(plan))));
-        for info in &change.infos {
-            let Some(entry) = catalog.find_mut(info.id()) else { continue };
-            for listener in &request.listeners {
-                entry.listeners.push(listener.clone());
-                gate.post(ClauseManagerMessage::AddListener(Some(entry.plan.index), listener.clone()));
-            }
-        }
-        gate.fill(change.rows.iter().filter(|(table, row)| catalog.declare_row(*table, row)));
-        Ok(change.infos)
+        Changing { catalog: &mut catalog, gate: &mut self.entrance.lock() }.add(change, request, Succession::Cold)
     }
 
     fn remove(&self, id: &StatementId, serial: Option<u64>) -> Result<(), Error> {
         let mut catalog = self.catalog.lock();
-        let is_meant = |plan: &Plan| serial.map_or(plan.role != Role::Internal, |serial| serial == plan.serial);
-        let index = catalog.find(id).map(|entry| &entry.plan).filter(|plan| is_meant(plan)).map(|plan| plan.index);
-        let index = index.ok_or_else(|| Error::UnknownStatement(id.to_string()))?;
-        let mut gate = self.entrance.lock();
-        if serial.is_none() {
-            gate.check_open()?;
-            gate.check_writable()?;
-        }
-        let removed = catalog.remove(id);
-        if removed.as_ref().is_some_and(|entry| entry.plan.role != Role::Internal) {
-            gate.record(|| Input::RemoveStatement(id.clone()));
-        }
-        let parts = removed.iter().flat_map(|entry| &entry.plan.parts).map(|part| part.index);
-        parts.chain([index]).for_each(|index| gate.post(ClauseManagerMessage::Revoke(index)));
-        gate.set_adapters(catalog.adaptations());
-        gate.change_schema(Vec::new(), catalog.needs());
-        // A listener's destructor is the host's code, which must not run under these locks.
-        drop((gate, catalog));
-        drop(removed);
-        Ok(())
+        let removed =
+            Changing { catalog: &mut catalog, gate: &mut self.entrance.lock() }.remove(id, serial, Succession::Cold);
+        // A listener's destructor is the host's code, which must not run under the locks.
+        drop(catalog);
+        removed.map(drop)
     }
 
     fn undeclare(&self, kind: DeclarationKind, name: &str) -> Result<(), Error> {

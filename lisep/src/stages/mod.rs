@@ -3,6 +3,7 @@
 //! Each stage is a plain value that owns its state, and turns messages into messages. None knows another.
 
 mod builder;
+mod changing;
 mod clause;
 mod condition;
 mod entrance;
@@ -17,5 +18,5 @@ mod select;
 #[cfg(test)]
 mod tests;
 
-pub use entrance::{Patience, Submission};
+pub use entrance::{Patience, Submission, record_of};
 pub use pipeline::{Ending, Opened, Pipeline};

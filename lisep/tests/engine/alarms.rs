@@ -248,7 +248,8 @@ fn a_jump_of_years_is_cut_off_and_told_once() {
         (0..2000).for_each(|k| engine.send_event("A", &json!({"k": k, "ts": k / 4})).unwrap());
         engine.send_event("A", &json!({"k": 0, "ts": YEARS})).and_then(|()| engine.flush()).unwrap();
         assert_eq!(engine.stats().statements[0].rows, rows, "{script}");
-        let told: Vec<_> = std::iter::from_fn(|| notices.try_recv()).map(|notice| notice.kind()).collect();
+        let kinds = std::iter::from_fn(|| notices.try_recv()).map(|notice| notice.kind());
+        let told: Vec<_> = kinds.filter(|kind| *kind != NoticeKind::Warning).collect();
         assert_eq!(told, Vec::from_iter((!script.contains("IDLE")).then_some(NoticeKind::Limit)), "{script}");
     }
 }

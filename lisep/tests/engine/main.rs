@@ -16,12 +16,14 @@ mod losses;
 mod matcher;
 mod papers;
 mod paths;
+mod questions;
 mod row_patterns;
 mod shards;
 mod sharing;
 mod shortcuts;
 mod sql;
 mod stress;
+mod succession;
 mod twins;
 mod upgrade;
 

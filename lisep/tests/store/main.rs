@@ -5,9 +5,12 @@ mod checkpoints;
 mod damage;
 mod delivery;
 mod fixture;
+mod history;
 #[cfg(unix)]
 mod kills;
 mod leaving_out;
+mod rewind;
+mod warm;
 
 use std::collections::BTreeMap;
 use std::path::Path;

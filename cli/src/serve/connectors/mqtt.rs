@@ -184,7 +184,7 @@ fn ingest(server: &Server, settings: &MqttSource, format: &MessageFormat, messag
         return Ok(());
     }
     let receipt =
-        each_event(engine, format, message.payload.to_vec(), settings.event_type.as_deref(), |name, record| {
+        each_event(engine, format, message.payload.to_vec(), settings.event_type.as_deref(), |name, record, _| {
             if let Some(field) = &settings.topic_field {
                 record.set(field, (*topic).into());
             }

@@ -46,13 +46,16 @@ impl Content {
         Ok(Self { options, is_by_header, is_gzipped: coding == "gzip" || coding == "x-gzip" })
     }
 
+    pub fn is_json(&self, body: &[u8]) -> bool {
+        let mut marks = body.iter().filter(|byte| !byte.is_ascii_whitespace());
+        let looks_so = matches!((marks.next(), marks.next()), (Some(b'{'), _) | (Some(b'['), Some(b'{' | b']')));
+        self.options.input_format.is_none_or(|own| own == InputFormat::Json) || (self.is_by_header && looks_so)
+    }
+
     /// JSON is read as that under any `Content-Type`, which clients have never had to get right.
     pub fn format(&self, body: &[u8]) -> Reply<MessageFormat> {
         let mut options = self.options.clone();
-        let mut marks = body.iter().filter(|byte| !byte.is_ascii_whitespace());
-        if self.is_by_header
-            && matches!((marks.next(), marks.next()), (Some(b'{'), _) | (Some(b'['), Some(b'{' | b']')))
-        {
+        if self.is_by_header && self.is_json(body) {
             (options.input_format, options.encoding) = (None, None);
         }
         MessageFormat::new(&options).map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))

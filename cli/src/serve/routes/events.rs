@@ -1,27 +1,26 @@
 //! Events and tables' rows, coming in.
 
-use std::sync::Arc;
-
-use axum::Json;
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::IntoResponse;
-use lisep::Handle;
+use axum::http::{HeaderMap, StatusCode};
+use axum::{Extension, Json};
+use lisep::{Error, Exchange};
 use lisep_io::Event;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
+use super::Problem;
 use super::content::Content;
+use super::parameters::{Ignored, flag};
 use super::problem::Reply;
-use super::work::{App, with_body};
-use super::{Problem, blocking, rows};
+use super::work::{App, table, with_body};
 use crate::args::Parsing;
 use crate::serve::Server;
-use crate::serve::ingest::{self, Receipt, Sent, each_event};
+use crate::serve::ingest::{Receipt, Sent, each_event};
 
 type Answer = Reply<(StatusCode, Json<Receipt>)>;
-type Action = fn(&Handle, &str, &Event) -> Sent;
+type Asked<T> = Result<Query<T>, QueryRejection>;
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,60 +36,146 @@ pub struct Typed {
     continues: Option<String>,
     /// In JSON, the path of the list whose elements are the events; in XML, their name.
     element: Option<String>,
+    /// A statement, whose rows for these events are to be in the answer.
+    #[serde(rename = "return")]
+    returned: Option<String>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+pub struct Formatted {
+    /// json, csv or xml. By default it goes by Content-Type, and else is json.
+    input_format: Option<String>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+pub struct Putting {
+    #[serde(flatten)]
+    format: Formatted,
+    /// The table is to have these rows and no others, from between two events on.
+    #[serde(default, deserialize_with = "flag")]
+    replace: bool,
+}
+
+fn content_of(headers: &HeaderMap, settings: [&Option<String>; 4]) -> Reply<Content> {
+    let parsing = Parsing::of(settings).map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))?;
+    Content::of(headers, &parsing)
+}
+
+/// Gives `act` each record with its type and its index, and whether the body is JSON.
+fn read(
+    server: &Server,
+    (content, bytes): (&Content, Vec<u8>),
+    event_type: Option<&str>,
+    mut act: impl FnMut(&str, &Event, u64, bool) -> Sent,
+) -> Reply<Receipt> {
+    let (bytes, _share) = content.unpack(server, bytes)?;
+    let (format, advice, is_json) = (content.format(&bytes)?, content.advice(&bytes), content.is_json(&bytes));
+    let mut receipt = each_event(&server.engine, &format, bytes, event_type, |name, record, index| {
+        act(name, record, index, is_json)
+    })?;
+    receipt.warning = receipt.warning.or(advice.filter(|_| receipt.accepted == 0).map(str::to_owned));
+    Ok(receipt)
+}
+
+fn through(exchange: &mut Exchange, send: impl FnOnce(&mut Exchange) -> Result<(), Error>) -> Sent {
+    let before = exchange.entered();
+    (send(exchange), exchange.entered() > before)
 }
 
 /// The answer waits for the events' rows too, so a client that reads next finds them.
-async fn take(server: Arc<Server>, content: Content, body: Body, event_type: Option<String>, action: Action) -> Answer {
+fn finish(exchange: Exchange, mut receipt: Receipt, has_rows: bool) -> Answer {
+    let answer = exchange.finish()?;
+    let shown = |count: u64| (has_rows || count > 0).then_some(count);
+    (receipt.late, receipt.waiting, receipt.duplicates) =
+        (answer.late, shown(answer.waiting), shown(answer.duplicates));
+    let rows =
+        answer.rows.iter().flat_map(|row| RawValue::from_string(lisep_io::numbered_row_json(row.as_row(), false)));
+    receipt.rows = has_rows.then(|| rows.collect());
+    let left_out = Some(answer.rows_left_out).filter(|count| *count > 0);
+    receipt.warn(
+        left_out.map(|count| format!("`rows` lacks {count} more (`max_rows`); the statement's own route has them")),
+    );
+    Ok((
+        if receipt.accepted == 0 && receipt.rejected > 0 { StatusCode::BAD_REQUEST } else { StatusCode::OK },
+        Json(receipt),
+    ))
+}
+
+pub async fn send(State(server): App, query: Asked<Typed>, headers: HeaderMap, body: Body) -> Answer {
+    let Typed { event_type, input_format, pattern, continues, element, returned } = query?.0;
+    let content = content_of(&headers, [&input_format, &pattern, &continues, &element])?;
     with_body(server, body, move |server, bytes| {
-        let (bytes, _share) = content.unpack(server, bytes)?;
-        let (engine, format) = (&server.engine, content.format(&bytes)?);
-        let advice = content.advice(&bytes);
-        let mut receipt =
-            each_event(engine, &format, bytes, event_type.as_deref(), |name, record| action(engine, name, record))?;
-        receipt.warning = receipt.warning.or(advice.filter(|_| receipt.accepted == 0).map(str::to_owned));
-        engine.flush().and_then(|()| engine.sync())?;
-        Ok((
-            if receipt.accepted == 0 && receipt.rejected > 0 { StatusCode::BAD_REQUEST } else { StatusCode::OK },
-            Json(receipt),
-        ))
+        let most = server.limits.max_rows.get();
+        let mut exchange = returned.iter().try_fold(server.engine.exchange(), |own, name| own.returning(name, most))?;
+        let send = |name: &str, event: &Event, _, _| through(&mut exchange, |own| own.send(name, event));
+        let receipt = read(server, (&content, bytes), event_type.as_deref().filter(|name| !name.is_empty()), send)?;
+        finish(exchange, receipt, returned.is_some())
     })
     .await
 }
 
-pub async fn send(
+pub async fn put_rows(
     State(server): App,
-    query: Result<Query<Typed>, QueryRejection>,
+    Path(name): Path<String>,
+    Extension(Ignored(warning)): Extension<Ignored>,
+    query: Asked<Putting>,
     headers: HeaderMap,
     body: Body,
 ) -> Answer {
-    let Typed { event_type, input_format, pattern, continues, element } = query?.0;
-    let parsing = Parsing::of([&input_format, &pattern, &continues, &element]);
-    let parsing = parsing.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))?;
-    take(server, Content::of(&headers, &parsing)?, body, event_type.filter(|name| !name.is_empty()), ingest::send).await
+    let Putting { format, replace } = query?.0;
+    let content = content_of(&headers, [&format.input_format, &None, &None, &None])?;
+    with_body(server, body, move |server, bytes| {
+        let (name, mut exchange) = (table(server, name)?, server.engine.exchange());
+        // JSON rows with no key have always been taken.
+        let put = |name: &str, row: &Event, _, is_json| {
+            through(&mut exchange, |own| if is_json { own.send(name, row) } else { own.put_row(name, row) })
+        };
+        let body = (&content, bytes);
+        let mut receipt =
+            if replace { replace_rows(server, body, &name) } else { read(server, body, Some(&name), put) }?;
+        receipt.warn(warning);
+        finish(exchange, receipt, false)
+    })
+    .await
 }
 
-fn table(server: &Server, name: String) -> Reply<String> {
-    match server.engine.declared_type(&name) {
-        Some(declared) if declared.is_table() => Ok(name),
-        _ => Err(Problem::new(StatusCode::NOT_FOUND, format!("there is no table `{name}`"))),
+fn replace_rows(server: &Server, body: (&Content, Vec<u8>), table: &str) -> Reply<Receipt> {
+    if body.1.trim_ascii().is_empty() {
+        return Err(Problem::new(StatusCode::BAD_REQUEST, "the body is empty; to empty the table, send []"));
     }
+    let (mut places, mut rows) = (Vec::new(), Vec::new());
+    let mut receipt = read(server, body, Some(table), |_, row, index, _| {
+        places.push((index, row.line()));
+        rows.push(row.clone());
+        (Ok(()), false)
+    })?;
+    // A body that breaks off has only some of the rows.
+    if receipt.is_broken_off || (rows.is_empty() && receipt.rejected > 0) {
+        receipt.accepted = 0;
+    } else {
+        for (place, reason) in server.engine.replace_rows(table, rows)? {
+            receipt.take_back(places[place].0, places[place].1, reason);
+        }
+    }
+    receipt.warn((receipt.accepted == 0 && receipt.rejected > 0).then(|| "the table keeps its rows".to_owned()));
+    Ok(receipt)
 }
 
-pub async fn put_rows(State(server): App, Path(name): Path<String>, headers: HeaderMap, body: Body) -> Answer {
-    let name = blocking(Arc::clone(&server), |server| table(server, name)).await?;
-    take(server, Content::of(&headers, &Parsing::default())?, body, Some(name), ingest::send).await
-}
-
-pub async fn delete_rows(State(server): App, Path(name): Path<String>, headers: HeaderMap, body: Body) -> Answer {
-    let name = blocking(Arc::clone(&server), |server| table(server, name)).await?;
-    let delete: Action = |engine, table, key| (engine.delete_row(table, key), false);
-    take(server, Content::of(&headers, &Parsing::default())?, body, Some(name), delete).await
-}
-
-pub async fn table_rows(State(server): App, Path(name): Path<String>) -> Reply<impl IntoResponse> {
-    let lines = blocking(server, |server| {
-        let records = server.engine.table_rows(&table(server, name)?)?;
-        Ok(records.iter().map(|record| serde_json::json!(record).to_string() + "\n").collect::<String>())
-    });
-    Ok(([(header::CONTENT_TYPE, rows::JSON_LINES)], lines.await?))
+pub async fn delete_rows(
+    State(server): App,
+    Path(name): Path<String>,
+    Extension(Ignored(warning)): Extension<Ignored>,
+    query: Asked<Formatted>,
+    headers: HeaderMap,
+    body: Body,
+) -> Answer {
+    let content = content_of(&headers, [&query?.input_format, &None, &None, &None])?;
+    with_body(server, body, move |server, bytes| {
+        let (name, exchange) = (table(server, name)?, server.engine.exchange());
+        let delete = |table: &str, key: &Event, _, _| (server.engine.delete_row(table, key), false);
+        let mut receipt = read(server, (&content, bytes), Some(&name), delete)?;
+        receipt.warn(warning);
+        finish(exchange, receipt, false)
+    })
+    .await
 }

@@ -3,10 +3,14 @@
 mod content;
 mod declarations;
 mod events;
+mod filter;
 mod guard;
 mod openapi;
+mod parameters;
 mod problem;
+mod questions;
 mod rows;
+mod search;
 mod statements;
 mod status;
 mod work;
@@ -18,12 +22,13 @@ use axum::http::{Method, StatusCode, header};
 use axum::middleware::{from_fn_with_state, map_response_with_state};
 use axum::routing::{MethodRouter, get};
 use declarations::Declaration;
-use events::Typed;
+use events::{Formatted, Putting, Typed};
 pub use guard::token;
 use lisep::DeclarationKind;
 use openapi::{Api, Object};
 pub use problem::Problem;
-use statements::Statement;
+use questions::Sifting;
+use statements::{Changing, Statement};
 pub use work::blocking;
 
 use super::Server;
@@ -69,10 +74,17 @@ fn api() -> Api {
         .json::<Vec<Statement>>(200, "In order of creation.");
     api.add(Method::GET, statement, "Show a statement", statements::show).json::<Statement>(200, "The statement.");
     api.add(Method::PUT, statement, "Create or replace a statement", statements::put)
+        .query::<Changing>()
         .takes_text::<Statement>("Replaced.");
     api.add(Method::DELETE, statement, "Remove a statement", statements::remove).done();
     api.add(Method::GET, "/v1/statements/{name}/rows", "Read or follow a statement's rows", rows::of_statement)
         .gives_rows();
+    api.add(Method::GET, "/v1/statements/{name}/active", "List an alarm's active keys", questions::active)
+        .query::<Sifting>()
+        .text(&[rows::JSON_LINES], "One a line, the oldest first.");
+    api.add(Method::POST, "/v1/query", "Run a SELECT once over tables", questions::query)
+        .takes_plain_text()
+        .text(&[rows::JSON_LINES], "One row a line.");
     for (all, noun, kind) in [
         ("/v1/types", "event type", DeclarationKind::Type),
         ("/v1/tables", "table", DeclarationKind::Table),
@@ -85,7 +97,7 @@ fn api() -> Api {
             .json::<Declaration>(200, "Its declaration.");
         let put = move |app, name, body| declarations::put(kind, app, name, body);
         api.add(Method::PUT, one, &format!("Declare the {noun}"), put)
-            .takes_text::<Declaration>("It was declared so already.");
+            .takes_text::<Declaration>("It was declared so already, or has gained fields.");
         let remove = move |app, name| declarations::remove(kind, app, name);
         api.add(Method::DELETE, one, &format!("Remove the {noun}"), remove)
             .done()
@@ -93,9 +105,13 @@ fn api() -> Api {
     }
     api.add(Method::GET, "/v1/types/{name}/events", "Read or follow a type's events, sent or derived", rows::of_type)
         .gives_rows();
-    api.add(Method::GET, rows, "List a table's rows", events::table_rows).text(&[rows::JSON_LINES], "One a line.");
-    api.add(Method::PUT, rows, "Add or update rows", events::put_rows).takes_events();
-    api.add(Method::DELETE, rows, "Delete the rows with the keys in the body", events::delete_rows).takes_events();
+    api.add(Method::GET, rows, "List a table's rows", questions::table_rows)
+        .query::<Sifting>()
+        .text(&[rows::JSON_LINES], "One a line.");
+    api.add(Method::PUT, rows, "Add, update or replace rows", events::put_rows).query::<Putting>().takes_events();
+    api.add(Method::DELETE, rows, "Delete the rows with the keys in the body", events::delete_rows)
+        .query::<Formatted>()
+        .takes_events();
     let forget = "Forget the subscription of a sink that has been removed";
     api.add(Method::DELETE, "/v1/subscriptions/{name}", forget, status::forget_subscription).done();
     let figures = "Counts, stages, statements, subscriptions and the latest notices";
@@ -109,7 +125,7 @@ fn api() -> Api {
 
 /// Of `more`, the paths under `/v1` need the token.
 pub fn all_routes(more: Router<Arc<Server>>, server: &Arc<Server>) -> Router {
-    let api = api().finish().route("/", asset("index.html", include_str!("../../../web/console/index.html")));
+    let api = api().finish(server).route("/", asset("index.html", include_str!("../../../web/console/index.html")));
     ASSETS
         .iter()
         .fold(api.merge(more), |router, (path, text)| router.route(path, asset(path, text)))

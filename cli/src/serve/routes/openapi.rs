@@ -4,14 +4,16 @@ use std::sync::{Arc, OnceLock};
 
 use axum::handler::Handler;
 use axum::http::Method;
+use axum::middleware::from_fn_with_state;
 use axum::routing::on;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::Problem;
 use super::guard::needs_token;
+use super::parameters::{Known, warn_of_unknown};
 use super::rows::{EVENT_STREAM, JSON_LINES, Wanted};
 use crate::serve::Server;
 use crate::serve::ingest::Receipt;
@@ -53,7 +55,7 @@ impl Api {
     }
 
     /// The routes, and `/openapi.json`.
-    pub fn finish(mut self) -> Router<Arc<Server>> {
+    pub fn finish(mut self, server: &Arc<Server>) -> Router<Arc<Server>> {
         let whole = Arc::<OnceLock<Value>>::default();
         let served = Arc::clone(&whole);
         self.add(Method::GET, "/openapi.json", "This description", async move || Json(served.get().cloned()))
@@ -61,8 +63,21 @@ impl Api {
         let token = json!({"token": {"type": "http", "scheme": "bearer"}});
         let components = json!({"securitySchemes": token, "schemas": self.schemas.take_definitions(true)});
         let info = json!({"title": "LiSEP event server", "version": "1"});
+        let known = Arc::new(self.parameters());
         whole.get_or_init(|| json!({"openapi": "3.1.0", "info": info, "paths": self.paths, "components": components}));
-        self.router
+        self.router.route_layer(from_fn_with_state(Arc::clone(server), warn_of_unknown)).route_layer(Extension(known))
+    }
+
+    fn parameters(&self) -> Known {
+        let mut known = Known::new();
+        for (path, methods) in self.paths.as_object().into_iter().flatten() {
+            for (method, own) in methods.as_object().into_iter().flatten() {
+                let in_query = own["parameters"].as_array().into_iter().flatten().filter(|own| own["in"] == "query");
+                let names = in_query.filter_map(|own| own["name"].as_str().map(str::to_owned)).collect();
+                known.insert((method.to_uppercase().parse().expect("`add` has written it"), path.clone()), names);
+            }
+        }
+        known
     }
 }
 
@@ -101,10 +116,14 @@ impl Operation<'_> {
         self.with(fields.map(parameter))
     }
 
+    pub fn takes_plain_text(self) -> Self {
+        self.0["requestBody"] = json!({"required": true, "content": as_strings(&["text/plain"])});
+        self
+    }
+
     /// A statement's text, which gives a `T`.
     pub fn takes_text<T: JsonSchema>(self, if_known: &str) -> Self {
-        self.0["requestBody"] = json!({"required": true, "content": as_strings(&["text/plain"])});
-        self.json::<T>(200, if_known).json::<T>(201, "Created.")
+        self.takes_plain_text().json::<T>(200, if_known).json::<T>(201, "Created.")
     }
 
     pub fn takes_events(self) -> Self {

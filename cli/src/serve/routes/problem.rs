@@ -44,6 +44,9 @@ impl Problem {
 }
 
 impl Place {
+    /// For what is about a whole statement.
+    pub const START: Self = Self { help: None, line: 1, column: 1, start: 0, end: 0 };
+
     pub fn of(diagnostic: &Diagnostic) -> Self {
         let ((line, column), span) = (diagnostic.position(), diagnostic.span());
         Self { help: diagnostic.help().map(str::to_owned), line, column, start: span.start, end: span.end }

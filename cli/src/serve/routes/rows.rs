@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
@@ -13,8 +13,10 @@ use lisep::{Cursor, Error, Feed};
 use serde::Deserialize;
 use tokio::sync::watch;
 
+use super::filter::{Filter, columns_of_statement};
 use super::problem::Reply;
-use super::work::App;
+use super::search::Search;
+use super::work::{App, searching};
 use super::{Problem, blocking};
 use crate::serve::Server;
 use crate::serve::notices::Notices;
@@ -26,6 +28,9 @@ const BYTES_AT_A_TIME: usize = 64 << 10;
 const BYTES_CHECKED_AHEAD: u64 = 256 << 20;
 /// A write now and then is how a client that has gone is noticed.
 const HEARTBEAT: Duration = Duration::from_secs(15);
+const HEARTBEAT_TEXT: &[u8] = b":\n\n";
+/// A stream that finds nothing for so long writes too, so that its search ends with its client.
+const LONGEST_SEARCH: Duration = Duration::from_millis(200);
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -39,6 +44,9 @@ pub struct Wanted {
     /// Add the tree of causes as _why.
     #[serde(default)]
     why: bool,
+    /// Only the rows that meet this condition, as in temp > 8 AND _time >= '2025-01-01'. last and limit count those.
+    #[serde(rename = "where")]
+    condition: Option<String>,
 }
 
 type Asked = Result<Query<Wanted>, QueryRejection>;
@@ -49,6 +57,7 @@ struct Reader {
     notices: Notices,
     is_stream: bool,
     has_why: bool,
+    filter: Option<Filter>,
     rows_left: u64,
     /// JSON Lines end at the last row that there was when they were asked for.
     last_sequence: u64,
@@ -87,25 +96,40 @@ async fn respond(
     if wanted.after.is_some() && wanted.last.is_some() {
         return Err(Problem::new(StatusCode::BAD_REQUEST, "give `after` or `last`, not both"));
     }
-    let reader = blocking(server, move |Server { engine, commits, notices, .. }| {
-        let (feed, commits, notices) = (feed(&name), commits.clone(), notices.clone());
+    let is_a_search = wanted.condition.is_some();
+    let begin = move |server: &Server| {
+        let (engine, feed) = (&server.engine, feed(&name));
         let newest = engine.last_sequence(feed)?;
+        let columns = if let Feed::Statement(_) = feed { columns_of_statement(engine, &name)? } else { None };
+        let mut filter = Filter::new(engine, wanted.condition.as_deref(), columns)?;
+        let mut search = filter.as_mut().map(|filter| Search::new(server, filter));
         let cursor = match (resumed.or(wanted.after), wanted.last) {
             // The client knew an earlier statement of this name, and would miss this one's first rows.
             (Some(after), _) if is_stream && after > newest => engine.read(feed, None),
-            (None, Some(last)) => match engine.read(feed, Some(newest.saturating_sub(last))) {
-                Err(Error::Gone(_)) => engine.read(feed, None),
-                cursor => cursor,
-            },
+            (None, Some(last)) => {
+                let start = search
+                    .as_mut()
+                    .map_or(Ok(newest.saturating_sub(last)), |own| own.start_of_last(feed, last, newest))?;
+                engine
+                    .read(feed, Some(start))
+                    .or_else(|error| if let Error::Gone(_) = error { engine.read(feed, None) } else { Err(error) })
+            }
             (after, _) => engine.read(feed, after),
         }?;
-        let (rows_left, last_sequence) = (wanted.limit.unwrap_or(u64::MAX), if is_stream { u64::MAX } else { newest });
+        let (rows_left, has_why) = (wanted.limit.unwrap_or(u64::MAX), wanted.why);
+        let headers = match search {
+            Some(search) if !is_stream => return Ok(search.page(cursor, newest, rows_left, has_why)?.into_response()),
+            search => search.map(Search::headers).unwrap_or_default(),
+        };
         cursor.check_ahead(rows_left, BYTES_CHECKED_AHEAD)?;
-        Ok(Reader { cursor, commits, notices, is_stream, has_why: wanted.why, rows_left, last_sequence, failure: None })
-    });
-    let pieces = futures_util::stream::try_unfold(reader.await?, Reader::next_piece);
-    Ok(([(header::CONTENT_TYPE, if is_stream { EVENT_STREAM } else { JSON_LINES })], Body::from_stream(pieces))
-        .into_response())
+        let (commits, notices, last_sequence) =
+            (server.commits.clone(), server.notices.clone(), if is_stream { u64::MAX } else { newest });
+        let reader =
+            Reader { cursor, commits, notices, is_stream, has_why, filter, rows_left, last_sequence, failure: None };
+        Ok((headers, Body::from_stream(futures_util::stream::try_unfold(reader, Reader::next_piece))).into_response())
+    };
+    let response = if is_a_search { searching(server, begin).await } else { blocking(server, begin).await }?;
+    Ok(([(header::CONTENT_TYPE, if is_stream { EVENT_STREAM } else { JSON_LINES })], response).into_response())
 }
 
 impl Reader {
@@ -131,19 +155,26 @@ impl Reader {
             } else if !self.is_stream {
                 return Ok(None);
             } else if tokio::time::timeout(HEARTBEAT, self.commits.changed()).await.is_err() {
-                return Ok(Some((b":\n\n".to_vec(), self)));
+                return Ok(Some((HEARTBEAT_TEXT.to_vec(), self)));
             }
         }
     }
 
     fn read(&mut self) -> Vec<u8> {
-        let mut piece = Vec::new();
+        let (mut piece, started) = (Vec::new(), Instant::now());
         while piece.len() < BYTES_AT_A_TIME && self.rows_left > 0 {
             let Ok(Some(row)) =
                 self.cursor.recv_timeout(Duration::ZERO).map_err(|failure| self.failure = Some(failure))
             else {
                 break;
             };
+            if self.filter.as_mut().is_some_and(|filter| !filter.passes_row(row.as_row())) {
+                if started.elapsed() > LONGEST_SEARCH {
+                    piece.extend(HEARTBEAT_TEXT);
+                    break;
+                }
+                continue;
+            }
             let (sequence, row) = (row.sequence(), lisep_io::numbered_row_json(row.as_row(), self.has_why));
             self.rows_left = if sequence >= self.last_sequence { 0 } else { self.rows_left - 1 };
             let _ = if self.is_stream {

@@ -1,16 +1,19 @@
 //! Listing, adding, replacing and removing statements.
 
-use axum::Json;
 use axum::body::Body;
-use axum::extract::{Path, State};
-use axum::http::StatusCode;
-use lisep::StatementInfo;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::{Extension, Json};
+use lisep::{StateChange, StatementInfo, Timestamp};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::parameters::{Ignored, flag, warning_headers};
 use super::problem::{Place, Reply};
 use super::work::{App, as_text, with_body};
 use super::{Problem, blocking};
+use crate::serve::Server;
 
 const LONGEST_NAME: usize = 200;
 
@@ -25,6 +28,29 @@ pub struct Statement {
     /// In the answer to a PUT.
     #[serde(skip_serializing_if = "Option::is_none")]
     warnings: Option<Vec<Warning>>,
+    #[serde(flatten)]
+    state: Option<Fate>,
+}
+
+/// In the answer to a PUT, what became of the state.
+#[derive(Serialize, JsonSchema)]
+struct Fate {
+    /// kept, refilled or empty.
+    state: &'static str,
+    /// The time of the first event that it was refilled with.
+    #[schemars(with = "Option<String>")]
+    refilled_since: Option<Timestamp>,
+    /// Retention has removed events that it could have needed.
+    cut_short: bool,
+    /// The same in words.
+    note: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Changing {
+    /// Refill a new or changed statement from the data directory, as if it had always run.
+    #[serde(default, deserialize_with = "flag")]
+    warm: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -43,7 +69,24 @@ fn describe(statement: &StatementInfo) -> Statement {
         columns: statement.columns().map(|names| names.map(str::to_owned).collect()),
         route: statement.route().map(|stage| stage.to_string()).collect(),
         warnings: None,
+        state: None,
     }
+}
+
+fn fate_of(statement: &StatementInfo, warm: bool, server: &Server) -> Option<Fate> {
+    let change = statement.state_change()?;
+    let (state, refilled_since, cut_short) = match change {
+        StateChange::Kept => ("kept", None, false),
+        StateChange::Refilled { since, is_cut_short, .. } => ("refilled", since, is_cut_short),
+        _ => ("empty", None, false),
+    };
+    let reason = match change {
+        StateChange::Empty { .. } if !statement.has_state() => "; it needs no earlier events",
+        StateChange::Empty { .. } if !server.is_durable => "; there is no data directory to refill it from",
+        StateChange::Empty { .. } if !warm => "; ?warm=true refills a new or changed statement",
+        _ => "",
+    };
+    Some(Fate { state, refilled_since, cut_short, note: format!("`{}` {change}{reason}", statement.id()) })
 }
 
 pub async fn list(State(server): App) -> Reply<Json<Vec<Statement>>> {
@@ -54,7 +97,14 @@ pub async fn show(State(server): App, Path(name): Path<String>) -> Reply<Json<St
     blocking(server, move |server| Ok(Json(describe(&server.engine.statement(&name)?)))).await
 }
 
-pub async fn put(State(server): App, Path(name): Path<String>, body: Body) -> Reply<(StatusCode, Json<Statement>)> {
+pub async fn put(
+    State(server): App,
+    Path(name): Path<String>,
+    Extension(Ignored(ignored)): Extension<Ignored>,
+    query: Result<Query<Changing>, QueryRejection>,
+    body: Body,
+) -> Reply<(StatusCode, Json<Statement>)> {
+    let Changing { warm } = query?.0;
     if name.len() > LONGEST_NAME || name.contains(char::is_control) {
         return Err(Problem::new(
             StatusCode::BAD_REQUEST,
@@ -64,19 +114,30 @@ pub async fn put(State(server): App, Path(name): Path<String>, body: Body) -> Re
     with_body(server, body, move |server, bytes| {
         let engine = &server.engine;
         let status = if engine.statement(&name).is_ok() { StatusCode::OK } else { StatusCode::CREATED };
-        let statement = engine.put_statement(&name, &as_text(bytes)?)?;
+        let text = as_text(bytes)?;
+        let statement =
+            if warm { engine.put_statement_warm(&name, &text) } else { engine.put_statement(&name, &text) }?;
         engine.flush().and_then(|()| engine.sync())?;
-        let warnings =
+        let state = fate_of(&statement, warm, server);
+        let is_a_loss = |own: &&Fate| {
+            own.cut_short
+                || matches!(statement.state_change(), Some(StateChange::Empty { has_dropped_state: true, .. }))
+        };
+        let general = state.iter().filter(is_a_loss).map(|own| own.note.clone()).chain(ignored);
+        let placed =
             statement.warnings().iter().map(|own| Warning { warning: own.message().into(), place: Place::of(own) });
-        Ok((status, Json(Statement { warnings: Some(warnings.collect()), ..describe(&statement) })))
+        let warnings = Some(placed.chain(general.map(|warning| Warning { warning, place: Place::START })).collect());
+        Ok((status, Json(Statement { warnings, state, ..describe(&statement) })))
     })
     .await
 }
 
-pub async fn remove(State(server): App, Path(name): Path<String>) -> Reply<StatusCode> {
+pub async fn remove(State(server): App, Path(name): Path<String>) -> Reply<(StatusCode, HeaderMap)> {
     blocking(server, move |server| {
+        let readers = Vec::from_iter(server.engine.dependants(&name)?.iter().map(|own| format!("`{own}`"))).join(", ");
         server.engine.remove_statement(&name).and_then(|()| server.engine.sync())?;
-        Ok(StatusCode::NO_CONTENT)
+        let warning = (!readers.is_empty()).then(|| format!("what `{name}` made is read by {readers}"));
+        Ok((StatusCode::NO_CONTENT, warning_headers(warning)))
     })
     .await
 }

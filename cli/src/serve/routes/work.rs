@@ -22,8 +22,29 @@ pub async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(move || work(&server)).await.map_err(failed)?
 }
 
+/// As [`blocking`], once fewer than the most questions are being answered.
+pub async fn searching<T: Send + 'static>(
+    server: Arc<Server>,
+    work: impl FnOnce(&Server) -> Reply<T> + Send + 'static,
+) -> Reply<T> {
+    let turn = tokio::time::timeout(server.limits.timeout, Arc::clone(&server.questions).acquire_owned()).await;
+    let turn = turn.ok().and_then(Result::ok).ok_or(lisep::Error::Full)?;
+    blocking(server, move |server| {
+        let _held = turn;
+        work(server)
+    })
+    .await
+}
+
+pub fn table(server: &Server, name: String) -> Reply<String> {
+    match server.engine.declared_type(&name) {
+        Some(declared) if declared.is_table() => Ok(name),
+        _ => Err(Problem::new(StatusCode::NOT_FOUND, format!("there is no table `{name}`"))),
+    }
+}
+
 /// A body, and its share of the memory that all bodies may take.
-async fn read_body(server: &Server, body: Body) -> Reply<(Vec<u8>, Option<OwnedSemaphorePermit>)> {
+pub async fn read_body(server: &Server, body: Body) -> Reply<(Vec<u8>, Option<OwnedSemaphorePermit>)> {
     let (mut pieces, mut bytes, mut share, mut length) =
         (body.into_data_stream(), Vec::new(), None::<OwnedSemaphorePermit>, 0);
     let limit = server.limits.max_body;

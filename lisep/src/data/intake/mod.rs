@@ -59,11 +59,9 @@ impl Intakes {
         let declared_fields = layout.declared.as_ref().map_or(0, |declared| declared.types.len());
         let fresh = || self.rules.reader.clone();
         let known = self.by_type[index].take();
-        let is_declared_alike = |known: &&Intake| {
-            known.layout.declared.as_ref().map(|own| &own.text) == layout.declared.as_ref().map(|own| &own.text)
-        };
-        let field_readers = known.as_ref().filter(is_declared_alike).map(|known| known.field_readers.clone());
-        let field_readers = field_readers.unwrap_or_else(|| vec![fresh(); declared_fields]);
+        // A declaration can only gain fields, or go.
+        let mut field_readers = known.as_ref().map(|known| known.field_readers.clone()).unwrap_or_default();
+        field_readers.resize_with(declared_fields, fresh);
         let (time_reader, rules) = (known.map_or_else(fresh, |known| known.time_reader), Arc::clone(&self.rules));
         self.by_type[index] = Some(Intake {
             is_timed_table: layout.is_timed_table(),

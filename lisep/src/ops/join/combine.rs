@@ -179,6 +179,9 @@ impl Search<'_> {
                 side.candidates(step.index, key)
             };
             for place in with_key(&step.probe, &*self, eval, candidates) {
+                if eval.gives_up() {
+                    return;
+                }
                 self.bind(step.source, place);
                 if !self.passes(&step.on, eval) {
                     continue;

@@ -140,7 +140,13 @@ impl Operator for Query {
     }
 
     fn finish(&mut self, _: Option<u32>, out: &mut Outbox) {
+        let before = out.batch.frames.len();
         while self.together(out, |windows, out| windows.iter_mut().for_each(|window| window.release_partial(out))) {}
+        if out.batch.frames.len() == before
+            && self.plan.output.grouping.as_ref().is_some_and(|own| own.has_row_for_none)
+        {
+            out.signal(self.plan.index, FrameKind::Rows);
+        }
         self.windows.drain(..).for_each(|window| window.report(&mut self.ended));
     }
 

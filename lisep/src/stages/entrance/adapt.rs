@@ -6,7 +6,7 @@ use ahash::AHashMap;
 use serde::Serialize;
 
 use super::{Gate, State, Submission, present};
-use crate::data::{Events, Item, ItemKind};
+use crate::data::{Events, ItemKind};
 use crate::error::Error;
 use crate::expr::{Eval, Faults};
 use crate::model::Clock;
@@ -135,10 +135,7 @@ impl Gate<'_> {
         if adaptation.is_chained && rows.iter().any(is_too_deep) {
             return Err("its rows are nested too deeply".to_owned());
         }
-        for warning in warnings {
-            self.state.open.refuse(warning);
-            self.state.push(Item::new(ItemKind::Advance, NO_TIME));
-        }
+        warnings.into_iter().for_each(|warning| self.notify(warning));
         Ok((rows, time))
     }
 }

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::{Gate, State, Submission, present};
-use crate::data::{Events, Item, ItemKind};
+use super::{Gate, State, Submission, present, record_of};
+use crate::data::{Events, ItemKind};
 use crate::error::Error;
 
 use crate::model::{Clock, Notice, NoticeKind};
@@ -65,10 +65,14 @@ impl Gate<'_> {
         } else if is_timeless {
             item.time = NO_TIME;
         }
-        if let Err(reason) = horizon.check(item.time) {
-            open.items.pop();
-            return Err(reason);
-        } else if !is_timed_row {
+        let is_far_ahead = match horizon.check(item.time) {
+            Ok(is_far_ahead) => is_far_ahead && !is_timed_row,
+            Err(reason) => {
+                open.items.pop();
+                return Err(reason);
+            }
+        };
+        if !is_timed_row {
             *newest = item.time.max(*newest);
         }
         (item.kind, item.tag) = (how.kind, how.tag);
@@ -81,27 +85,28 @@ impl Gate<'_> {
                 open.last_extra().arrival = Some(counts.accepted - 1);
             }
             if needs.causes {
-                self.trace();
+                self.trace(how.lasting_tag());
             }
             self.state.announce();
+        }
+        if is_far_ahead {
+            self.warn_of_far_time(event, how);
         }
         Ok(())
     }
 
-    /// Adds the rows that a script has declared. They are no events: the journal has the script, and only `TIME` gives them a time.
-    pub fn fill<'r>(&mut self, rows: impl Iterator<Item = &'r (TypeId, Record)>) {
-        for (table, row) in rows {
-            let State { open, intakes, needs, .. } = &mut *self.state;
-            let (Some(intake), start) = (intakes.get(*table), open.values.len()) else { continue };
-            intake.write_fields(row.shape(), row.values(), true, open);
-            let item = intake.finish(start, false, open).expect("the planner has converted its values");
-            item.time = if intake.is_timed_table { item.time } else { NO_TIME };
-            if needs.causes {
-                self.trace();
-            }
-            self.state.announce();
+    #[cold]
+    fn warn_of_far_time<T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission) {
+        let State { open, intakes, needs, horizon, frozen, counts, .. } = &mut *self.state;
+        let (place, matters) = (open.items.len() - 1, needs.time || self.entrance.journal.is_some());
+        let time = open.items[place].time;
+        if let Some(warning) = (matters && frozen.is_none()).then(|| horizon.warn(time, counts.accepted)).flatten() {
+            let name = intakes.get(how.event_type).map(|intake| intake.layout.name.clone());
+            open.notices.push((
+                place,
+                Notice::new(NoticeKind::Warning, warning).of_event(name, record_of(event).ok(), how.tag),
+            ));
         }
-        self.state.seal(self.entrance);
     }
 
     /// A late event is reported with all its fields, so it is written again.
@@ -113,7 +118,7 @@ impl Gate<'_> {
     }
 
     /// Gives the last event its trace.
-    fn trace(&mut self) {
+    pub(super) fn trace(&mut self, tag: u64) {
         let State { open, intakes, needs, lineage, .. } = &mut *self.state;
         let Some(item) = open.items.last() else { return };
         let (Some(intake), Some((shape, values))) = (intakes.get(item.event_type), open.fields(item)) else { return };
@@ -123,7 +128,7 @@ impl Gate<'_> {
             .map_or_else(|| Vec::from_iter(Some(causes.clone()).filter(|one| !one.is_null())), <[_]>::to_vec);
         let ancestors = lineage.ancestors(&id, &named_causes, item.time, needs.ancestry);
         let event_type = intake.layout.name.clone();
-        let (time, tag, causes) = (item.time, item.tag, Vec::new());
+        let (time, causes) = (item.time, Vec::new());
         let origin = Origin { event_type, time, tag, is_input: true, id, causes, named_causes, ancestors };
         open.last_extra().trace = Record::traced(shape, values, origin).into();
     }
@@ -143,9 +148,7 @@ impl Gate<'_> {
         };
         let record = to_value(event).ok().as_ref().and_then(Value::as_record).cloned();
         self.state.open.values.truncate(start);
-        self.state.open.refuse(Notice::new(NoticeKind::Rejected, reason.clone()).of_event(name, record, how.tag));
-        // An item that does nothing, so that notices take room in a chunk too.
-        self.state.push(Item::new(ItemKind::Advance, NO_TIME));
+        self.notify(Notice::new(NoticeKind::Rejected, reason.clone()).of_event(name, record, how.tag));
         Error::Rejected(reason)
     }
 

@@ -9,6 +9,14 @@ use crate::journal::Journal;
 use crate::time::NO_TIME;
 use crate::value::{Record, Value, to_value};
 
+pub fn record_of<T: Serialize + ?Sized>(event: &T) -> Result<Record, String> {
+    match to_value(event).map_err(|unfit| unfit.to_string())? {
+        Value::Record(fields) => Ok(fields),
+        Value::Null => Ok(Record::new(Default::default(), [])),
+        _ => Err("an event must be a struct or a map".to_owned()),
+    }
+}
+
 impl Gate<'_> {
     #[inline(never)]
     pub(super) fn send_journaled<T: Serialize + ?Sized>(
@@ -17,19 +25,14 @@ impl Gate<'_> {
         event: &T,
         how: &Submission,
     ) -> Result<(), Error> {
-        let fields = match to_value(event) {
-            Ok(Value::Record(fields)) => Ok(fields),
-            Ok(Value::Null) => Ok(Record::new(Default::default(), [])),
-            Ok(_) => Err("an event must be a struct or a map".to_owned()),
-            Err(unfit) => Err(unfit.to_string()),
-        };
         let start = self.state.open.values.len();
-        let fields = fields.map_err(|reason| self.reject(start, event, how, reason))?;
+        let fields = record_of(event).map_err(|reason| self.reject(start, event, how, reason))?;
         let event_type =
             self.state.intakes.get(how.event_type).expect("a type gets its intake with its id").layout.name.clone();
         let identity =
             Journal::identity(&event_type, &fields).filter(|_| how.kind == ItemKind::Event && !how.is_a_row());
         if !journal.admits(identity, how.patience == Patience::Wait)? {
+            self.state.counts.duplicates += 1;
             return Ok(());
         }
         // An event is stored as it came, and adapted again in a recovery. It has a time here if that is worth doing.
@@ -42,11 +45,14 @@ impl Gate<'_> {
             let time = outcome.is_ok().then(|| self.state.open.items.last().map_or(NO_TIME, |item| item.time));
             ((outcome, time), None)
         };
-        journal.add_input(&match (how.kind, time) {
+        let input = match (how.kind, time) {
             (_, None) => Input::Rejected { event_type, fields },
             (ItemKind::Delete, Some(time)) => Input::Deletion { table: event_type, time, key: fields },
-            (_, Some(time)) => Input::Event { event_type, time, tag: how.tag, fields, adapter: how.adapter, horizon },
-        });
+            (_, Some(time)) => {
+                Input::Event { event_type, time, tag: how.lasting_tag(), fields, adapter: how.adapter, horizon }
+            }
+        };
+        journal.add_input(&input, self.state.newest);
         identity.into_iter().filter(|_| time.is_some()).for_each(|identity| journal.remember(identity));
         outcome
     }

@@ -10,6 +10,9 @@ mod horizon;
 mod inside;
 mod journaled;
 mod lineage;
+#[cfg(feature = "store")]
+mod replay;
+mod tables;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -19,6 +22,7 @@ use std::time::Instant;
 use adapt::Adapters;
 use ahash::AHashMap;
 use horizon::Horizon;
+pub use journaled::record_of;
 use lineage::Lineage;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -26,7 +30,7 @@ use crate::codec::{Decoded, Decoder, Encoder, Malformed};
 use crate::data::{ClauseManagerMessage, Events, Input, Intakes, Item, ItemKind, Payload};
 use crate::error::Error;
 use crate::journal::Journal;
-use crate::model::{Clock, Stage};
+use crate::model::{Clock, Notice, Stage};
 use crate::plan::{Catalog, Layout, Needs, Schema, TypeId, TypeNames};
 use crate::time::{NO_TIME, Timestamp};
 use crate::value::TimeReader;
@@ -102,6 +106,8 @@ pub enum Admission {
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
     pub accepted: u64,
+    /// The events whose `_id` the journal knew.
+    pub duplicates: u64,
     /// Grows when a listener sends during a flush, by which `flush` knows that there is more to wait for.
     pub from_listeners: u64,
     pub blocked: std::time::Duration,
@@ -119,6 +125,7 @@ pub struct Submission {
     pub kind: ItemKind,
     pub tag: u64,
     pub patience: Patience,
+    pub is_of_exchange: bool,
     /// If the adapters have had it: the rank of the one that made it, or 0.
     pub adapter: Option<u64>,
 }
@@ -126,7 +133,19 @@ pub struct Submission {
 impl Submission {
     #[inline]
     pub fn of(event_type: TypeId) -> Self {
-        Self { event_type, kind: ItemKind::Event, tag: 0, patience: Patience::Wait, adapter: None }
+        Self {
+            event_type,
+            kind: ItemKind::Event,
+            tag: 0,
+            patience: Patience::Wait,
+            is_of_exchange: false,
+            adapter: None,
+        }
+    }
+
+    /// An exchange's tag means nothing once that is over.
+    fn lasting_tag(&self) -> u64 {
+        if self.is_of_exchange { 0 } else { self.tag }
     }
 
     /// Of an adapter.
@@ -140,7 +159,7 @@ impl Entrance {
     pub fn new(catalog: &Catalog, reader: TimeReader, journal: Option<Arc<Journal>>) -> Self {
         let Catalog { config, type_names, .. } = catalog;
         let (intakes, needs) = (Intakes::for_input(config, reader), Needs::of(config));
-        let horizon = Horizon::new(config.max_ahead);
+        let horizon = Horizon::new(config);
         let state = State { chunk_size: config.chunk, intakes, needs, horizon, newest: NO_TIME, ..State::default() };
         Self {
             posted: Arc::clone(&state.posted),
@@ -191,7 +210,7 @@ impl<'a> Gate<'a> {
 
     pub fn record(&self, input: impl FnOnce() -> Input) {
         if let Some(journal) = self.journal() {
-            journal.add_input(&input());
+            journal.add_input(&input(), self.state.newest);
         }
     }
 
@@ -230,19 +249,29 @@ impl<'a> Gate<'a> {
     pub fn advance(&mut self, kind: ItemKind, mut time: i64) {
         if self.entrance.clock == Clock::System {
             // A hand-over comes right behind an advance, whose time is the one that the journal has.
-            let now = if kind == ItemKind::HandOver { NO_TIME } else { present(self.state.frozen) };
+            let now = if matches!(kind, ItemKind::HandOver | ItemKind::TakeOver) {
+                NO_TIME
+            } else {
+                present(self.state.frozen)
+            };
             time = now.max(self.state.newest);
         }
+        self.state.newest = self.state.newest.max(time);
         if kind == ItemKind::Advance && time != NO_TIME {
             self.record(|| Input::Advance(time));
         }
-        self.state.newest = self.state.newest.max(time);
         self.state.push(Item::new(kind, time));
     }
 
-    /// Has a statement release what it holds, as at the end of input.
-    pub fn hand_over(&mut self, statement: u32) {
-        self.advance(ItemKind::HandOver, NO_TIME);
+    pub fn notify(&mut self, notice: Notice) {
+        self.state.open.refuse(notice);
+        // An item that does nothing, so that notices take room in a chunk too.
+        self.state.push(Item::new(ItemKind::Advance, NO_TIME));
+    }
+
+    /// Adds a step that is for one statement alone.
+    pub fn give_turn(&mut self, kind: ItemKind, statement: u32) {
+        self.advance(kind, NO_TIME);
         self.state.open.items.last_mut().into_iter().for_each(|item| item.tag = statement.into());
     }
 
@@ -279,13 +308,14 @@ impl<'a> Gate<'a> {
         (self.state.frozen, self.state.room) = (time, 0);
     }
 
-    /// Lets `send` replay an event, and refuse those of its rows that were after this time when it first came.
-    #[cfg(feature = "store")]
-    pub fn with_horizon<R>(&mut self, limit: i64, send: impl FnOnce(&mut Self) -> R) -> R {
-        self.state.horizon.fix(Some(limit));
-        let outcome = send(self);
-        self.state.horizon.release();
-        outcome
+    pub fn adopt_lineage(&mut self, stored: &[u8]) {
+        if self.state.lineage.load(&mut Decoder::new(stored)).is_err() {
+            self.state.lineage = Lineage::default();
+        }
+    }
+
+    pub fn newest(&self) -> i64 {
+        self.state.newest
     }
 
     pub fn is_frozen(&self) -> bool {
@@ -305,6 +335,10 @@ impl<'a> Gate<'a> {
     pub fn load(&mut self, input: &mut Decoder) -> Decoded<()> {
         (self.state.newest, self.state.counts.accepted) = input.get()?;
         self.state.lineage.load(input)?;
+        self.load_time_readers(input)
+    }
+
+    pub fn load_time_readers(&mut self, input: &mut Decoder) -> Decoded<()> {
         for _ in 0..input.number()? {
             let id = self.type_id(input.text()?).map_err(|_| Malformed)?;
             self.state.intakes.load(id, input)?;

@@ -383,6 +383,9 @@ impl Level {
                 let index = item.tag as u32;
                 self.nodes.serving_mut(index).into_iter().for_each(|node| node.finish(Some(index), out));
             }
+            (Phase::Input, ItemKind::TakeOver) => {
+                self.nodes.serving_mut(item.tag as u32).into_iter().for_each(|node| node.take_over(out))
+            }
             _ => {}
         }
         self.next_item += usize::from(is_input);

@@ -81,6 +81,13 @@ impl FromClauseManager {
                 self.state.lock().save(&mut snapshot);
                 next(Route::default(), ClauseManagerMessage::Evaluate(Payload::Snapshot(snapshot)));
             }
+            ClauseManagerMessage::Evaluate(Payload::BeginSwap(swap)) => self.state.lock().begin_swap(&swap),
+            ClauseManagerMessage::Evaluate(Payload::EndSwap(swap)) => self.state.lock().end_swap(&swap),
+            ClauseManagerMessage::Evaluate(Payload::Emptying(table)) => {
+                let mut deletions = self.state.lock().empty_table(table);
+                self.run(&mut deletions, next);
+            }
+            ClauseManagerMessage::Evaluate(Payload::Look(look)) => look(),
             other => next(Route::default(), other),
         }
     }

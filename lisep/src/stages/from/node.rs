@@ -176,11 +176,23 @@ impl Node {
     }
 
     pub fn finish(&mut self, only: Option<u32>, out: &mut Outbox) {
+        self.for_all_keys(out, |operator, out| operator.finish(only, out));
+    }
+
+    pub fn take_over(&mut self, out: &mut Outbox) {
+        self.for_all_keys(out, |operator, out| operator.take_over(out));
+    }
+
+    pub fn operator_as<T: Operator>(&mut self) -> Option<&mut T> {
+        (&mut *self.operator as &mut dyn std::any::Any).downcast_mut()
+    }
+
+    fn for_all_keys(&mut self, out: &mut Outbox, act: impl FnOnce(&mut dyn Operator, &mut Outbox)) {
         let before = out.batch.frames.len();
         // The frames of a whole node are in order already, and need nothing to be merged by.
         let is_merged = out.is_merged;
         out.is_merged &= self.split.is_some();
-        self.operator.finish(only, out);
+        act(&mut *self.operator, out);
         out.is_merged = is_merged;
         self.finish_frames(before, out);
     }

@@ -78,6 +78,10 @@ impl Nodes {
         }
     }
 
+    pub fn disconnect_statement(&mut self, index: u32) {
+        self.number_of_index.get(&index).copied().into_iter().for_each(|number| self.disconnect(number));
+    }
+
     /// Takes out the node that serves this statement, with all that it serves.
     pub fn remove(&mut self, index: u32) -> Option<Node> {
         let number = *self.number_of_index.get(&index)?;

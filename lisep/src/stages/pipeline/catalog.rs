@@ -12,7 +12,8 @@ use crate::value::Record;
 impl Pipeline {
     pub(super) fn load_catalog(&self, input: &mut Decoder, listeners: Vec<Listener>) -> Result<Vec<Arc<Plan>>, Error> {
         // Stored events are laid out by slot, so fields must have the slots that they had.
-        let layouts: Vec<_> = input.list(|input| load_layout(&self.catalog.lock().type_names, input))?;
+        let type_names = Arc::clone(&self.catalog.lock().type_names);
+        let layouts: Vec<_> = input.list(|input| load_layout(&type_names, input))?;
         self.catalog.lock().layouts.extend(layouts.iter().map(|layout| (layout.id, Arc::clone(layout))));
         let needs = self.catalog.lock().needs();
         self.through_entrance(|gate| gate.change_schema(layouts.clone(), needs));
@@ -23,11 +24,15 @@ impl Pipeline {
             self.catalog.lock().last_serial = rank.checked_sub(1).ok_or(Malformed)?;
             let (single, role) =
                 (Some(Some(name.as_str().into())), Some(if is_named { Role::Named } else { Role::Unnamed }));
-            self.build(Request { single, role, listeners: listeners.clone(), ..Request::new(input.text()?) })?;
+            let request = Request { single, role, listeners: listeners.clone(), ..Request::new(input.text()?) };
+            let type_id = |(name, fields): (String, usize)| Ok((type_names.find(&name).ok_or(Malformed)?, fields));
+            let fields_known = input.get_since::<Vec<_>>(2)?.into_iter().map(type_id).collect::<Decoded<_>>()?;
+            self.build(Request { fields_known, ..request })?;
             names.push(name);
         }
         let mut catalog = self.catalog.lock();
         (catalog.last_serial, catalog.numbered) = input.get()?;
+        (catalog.rewinds, catalog.has_history) = input.get_since(2)?;
         for (table, rows) in input.get_since::<Vec<(String, Vec<Record>)>>(2)? {
             let table = catalog.table(&table)?;
             rows.iter().for_each(|row| _ = catalog.declare_row(table, row));
@@ -40,7 +45,7 @@ impl Pipeline {
 /// The catalog is stored as text, and planned again when it is loaded.
 ///
 /// Returns the plans whose state is stored: the tables', then the statements' in their order.
-pub fn save_catalog(catalog: &Catalog, out: &mut Encoder) -> Vec<Arc<Plan>> {
+pub fn save_catalog(catalog: &Catalog, is_wanted: impl Fn(&Plan) -> bool, out: &mut Encoder) -> Vec<Arc<Plan>> {
     out.list(catalog.layouts.values().filter(|layout| layout.is_public()), |layout, out| {
         let fields = layout.fields.iter().filter(|_| layout.declared.is_none());
         out.put(&layout.name).list(fields, |field, out| _ = out.put(&field.name).put(&field.has_arrived.is_set()));
@@ -49,12 +54,13 @@ pub fn save_catalog(catalog: &Catalog, out: &mut Encoder) -> Vec<Arc<Plan>> {
     out.list(catalog.declarations(), |declaration, out| _ = out.text(declaration.text()));
     let (tables, mut statements): (Vec<_>, Vec<_>) =
         catalog.plans().into_iter().partition(|plan| matches!(plan.source, Source::Table(..)));
-    statements.retain(|plan| plan.role != Role::Internal);
+    statements.retain(|plan| plan.role != Role::Internal && is_wanted(plan));
     out.list(&tables, |plan, out| _ = out.text(&plan.id));
     out.list(&statements, |plan, out| {
-        _ = out.text(&plan.id).put(&(plan.role == Role::Named)).put(&plan.rank).text(&plan.written)
+        out.text(&plan.id).put(&(plan.role == Role::Named)).put(&plan.rank).text(&plan.written);
+        out.list(&plan.fields_known, |(id, fields), out| _ = out.text(&catalog.layouts[id].name).put(fields));
     });
-    out.put(&catalog.last_serial).put(&catalog.numbered);
+    out.put(&catalog.last_serial).put(&catalog.numbered).put(&catalog.rewinds).put(&catalog.has_history);
     out.list(&catalog.declared_rows, |(table, rows), out| {
         out.text(&catalog.layouts[table].name).list(rows.iter(), |(_, row), out| _ = out.put(row));
     });

@@ -7,10 +7,16 @@ mod calls;
 mod catalog;
 mod direct;
 mod ending;
+mod history;
 mod pump;
+mod question;
 mod readings;
 #[cfg(feature = "store")]
 mod recovery;
+#[cfg(feature = "store")]
+mod refill;
+#[cfg(feature = "store")]
+mod rehearsal;
 mod router;
 mod snapshot;
 mod tuner;
@@ -37,7 +43,7 @@ use super::listeners::{ListenersManager, OnExpiry};
 use super::manager::StatementManager;
 use super::order::OrderClauseManager;
 use super::select::SelectClauseManager;
-use crate::data::{ClauseManagerMessage, StatementBuilderMessage, StatementManagerMessage};
+use crate::data::{ClauseManagerMessage, Exchanges, StatementBuilderMessage, StatementManagerMessage};
 use crate::error::Error;
 use crate::journal::Journal;
 use crate::model::{Config, NoticeKind, Stage};
@@ -52,6 +58,10 @@ pub struct Pipeline {
     pub catalog: Arc<Mutex<Catalog>>,
     /// Held from the planning of a change until it is in the catalog. It is locked before the catalog.
     changing: Arc<Mutex<()>>,
+    /// Held for all of a refill, and locked first.
+    #[cfg(feature = "store")]
+    refilling: Mutex<()>,
+    pub exchanges: Arc<Exchanges>,
     builder: seda::Stage<StatementBuilderMessage>,
     manager: seda::Stage<StatementManagerMessage>,
     from: seda::Stage<ClauseManagerMessage>,
@@ -119,6 +129,8 @@ impl Pipeline {
         }
 
         let (stage, after_from) = (FromClauseManager::new(&config, reader, &spares), Arc::from(after_from));
+        let exchanges = Arc::clone(&listeners.lock().exchanges);
+        stage.state.lock().exchanges = Arc::clone(&exchanges);
         let (from_state, crew) = (Arc::clone(&stage.state), stage.state.lock().crew_load());
         let mut pump = Pump::new(Arc::clone(&config), Arc::clone(&entrance), stage, router);
         pump.tuner = config.tunes_itself().then(|| Tuner::new(Arc::clone(&after_from), Arc::clone(&crew)));
@@ -137,6 +149,9 @@ impl Pipeline {
             entrance,
             catalog,
             changing,
+            #[cfg(feature = "store")]
+            refilling: Mutex::default(),
+            exchanges,
             builder,
             manager,
             from,

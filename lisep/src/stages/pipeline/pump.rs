@@ -61,6 +61,12 @@ impl Pump {
         let _inside = self.entrance.enter();
         self.handled += u64::from(!matches!(message, ClauseManagerMessage::Evaluate(Payload::Tick)));
         let moves_deadlines = matches!(message, ClauseManagerMessage::Store(_) | ClauseManagerMessage::Revoke(_));
+        if let ClauseManagerMessage::Evaluate(Payload::BeginSwap(swap)) = &message
+            && let Some((_, time)) = swap.refill.clock
+        {
+            // Or `idle` would run on from the wrong time.
+            self.last_input = (Instant::now(), time);
+        }
         match message {
             ClauseManagerMessage::Evaluate(Payload::Input) => self.run_chunk(),
             ClauseManagerMessage::Evaluate(Payload::Tick) => self.tick(),

@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering;
 
 use super::{Ending, Opened, Pipeline};
 use crate::codec::open_snapshot;
-use crate::data::{Input, ItemKind};
+use crate::data::{Input, Succession};
 use crate::error::Error;
 use crate::journal::{Journal, Medium, Recovery, Storage, Stream};
 use crate::model::{Config, Settings, StatementId};
 use crate::plan::TypeId;
-use crate::stages::{Patience, Submission};
+use crate::stages::builder::plan;
 use crate::time::NEVER;
 
 impl Pipeline {
@@ -38,7 +38,9 @@ impl Pipeline {
                 engine.load(&state, Vec::new())?;
                 engine.flush()?;
             }
-            left_out.into_iter().for_each(|id| journal.add_input(&Input::RemoveStatement(id)));
+            left_out.into_iter().for_each(|id| {
+                journal.add_input(&Input::RemoveStatement(id, Succession::Silent), engine.entrance.lock().newest())
+            });
             journal.end_recovery();
             journal.start_upkeep(engine.clone())?;
             if has_new_settings || differs { journal.checkpoint(&*engine, false) } else { Ok(()) }
@@ -86,7 +88,7 @@ impl<'a> Replay<'a> {
         for name in &self.journal.settings.left_out {
             let plan = self.engine.catalog.lock().statement(name).cloned();
             if let Ok(plan) = plan {
-                self.engine.remove(&plan.id, None)?;
+                self.remove(&plan.id, &Succession::Silent)?;
                 self.engine.flush()?;
                 self.left_out.insert(plan.id.to_lowercase(), Some(plan.id.clone()));
                 self.unmade.extend(plan.gives().map(|(made, _)| *made));
@@ -107,46 +109,35 @@ impl<'a> Replay<'a> {
         }
     }
 
+    fn remove(&self, id: &StatementId, succession: &Succession) -> Result<(), Error> {
+        self.engine.change_directly(|changing| changing.remove(id, None, succession.clone()).map(drop))
+    }
+
     fn apply(&mut self, input: &Input) -> Result<(), Error> {
         let engine = self.engine;
-        let send = |name: &str, time, fields, kind, tag, (adapter, horizon): (_, Option<i64>)| {
-            engine.through_entrance(|gate| {
-                gate.freeze_clock(Some(time));
-                let id = gate.type_id(name)?;
-                let how = Submission { kind, tag, adapter, ..Submission::of(id) };
-                match gate.with_horizon(horizon.unwrap_or(NEVER), |gate| gate.send(fields, &how)) {
-                    // Some of its rows may have been rejected the first time too.
-                    Err(Error::Rejected(_)) if gate.is_adapted(id) => Ok(()),
-                    outcome => outcome,
-                }
-            })
-        };
+        if let Input::Event { event_type, fields, adapter: None | Some(0), .. } = input {
+            Journal::identity(event_type, fields).into_iter().for_each(|identity| self.journal.remember(identity));
+        }
         match input {
-            Input::Event { event_type, time, tag, fields, adapter, horizon } => {
-                let identity = Journal::identity(event_type, fields);
-                identity
-                    .into_iter()
-                    .filter(|_| adapter.is_none_or(|rank| rank == 0))
-                    .for_each(|identity| self.journal.remember(identity));
-                send(event_type, *time, fields, ItemKind::Event, *tag, (*adapter, *horizon))
+            Input::Script { request, last_serial, succession } => {
+                engine.change_directly(|changing| {
+                    changing.catalog.last_serial = *last_serial;
+                    changing.add(plan(changing.catalog, request)?, request, succession.clone())
+                })?;
+                self.leave_out()
             }
-            Input::Deletion { table, time, key } => send(table, *time, key, ItemKind::Delete, 0, (None, None)),
-            Input::Rejected { event_type, fields } => {
-                engine.through_entrance(|gate| gate.type_id(event_type).map(|id| drop(gate.time_of(id, fields))))
+            Input::RemoveStatement(id, succession) => {
+                match self.left_out.get_mut(&id.to_lowercase()).and_then(Option::take) {
+                    Some(_) => Ok(()),
+                    None => self.remove(id, succession),
+                }
             }
-            Input::Advance(time) => engine.through_entrance(|gate| {
-                gate.freeze_clock(Some(*time));
-                gate.make_room(Patience::Wait).map(|()| gate.advance(ItemKind::Advance, *time))
-            }),
-            Input::Script { request, last_serial } => {
-                engine.catalog.lock().last_serial = *last_serial;
-                engine.build(request.clone()).and_then(|_| self.leave_out())
-            }
-            Input::RemoveStatement(id) => match self.left_out.get_mut(&id.to_lowercase()).and_then(Option::take) {
-                Some(_) => Ok(()),
-                None => engine.remove(id, None),
-            },
             Input::RemoveDeclaration(kind, name) => engine.undeclare(*kind, name),
+            Input::Rewind(rewind, refill) => engine.change_directly(|changing| {
+                changing.rewind(*rewind, refill);
+                Ok(())
+            }),
+            _ => engine.through_entrance(|gate| gate.replay(input, NEVER)),
         }
     }
 

@@ -31,7 +31,7 @@ impl Snapshots for Pipeline {
         self.entrance.check_may_wait()?;
         let ((reply, answer), mut head) = (mpsc::channel(), Encoder::for_state());
         let catalog = self.catalog.lock();
-        let plans = save_catalog(&catalog, &mut head);
+        let plans = save_catalog(&catalog, |_| true, &mut head);
         let mut gate = self.entrance.lock();
         if !is_last {
             gate.check_open()?;

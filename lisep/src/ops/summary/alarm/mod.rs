@@ -2,6 +2,7 @@
 
 mod latest;
 mod shelves;
+mod succession;
 mod watch;
 mod windows;
 
@@ -42,6 +43,8 @@ pub struct Alarms {
     timers: Timers,
     /// Heartbeats put a deadline off again and again. Here that costs the same however many keys there are.
     sweeps: Sweeps,
+    /// Between a refill and its first step.
+    unraised: Vec<u32>,
     seen: u64,
     dropped: u64,
     /// These two are kept for their allocations.
@@ -59,6 +62,7 @@ impl Alarms {
             max_events: config.max_window_events,
             samples: Strided::new(plan.sample.len()),
             traces: Strided::new(2),
+            unraised: Vec::new(),
             windows: plan.window.as_ref().filter(|window| !window.needs_no_events).map(Windows::new),
             keys,
             latest,
@@ -155,8 +159,20 @@ impl Alarms {
     }
 
     fn emit(&mut self, id: u32, out: &mut Outbox) {
+        self.write_row(id, &mut out.eval);
+        self.row.push(list_of_traces(self.traces.get(id).iter().cloned()));
+        out.emit(self.statement, self.keys[id].began, None, self.row.drain(..));
+    }
+
+    /// Where one step has several keys give an event.
+    fn emit_in_order(&mut self, id: u32, out: &mut Outbox) {
+        out.order_by(|| (0, self.keys[id].began, Position::default(), self.keys[id].serial));
+        self.emit(id, out);
+    }
+
+    fn write_row(&mut self, id: u32, eval: &mut Eval) {
         if !self.plan.with.is_empty() {
-            self.work_out_results(id, &mut out.eval);
+            self.work_out_results(id, eval);
         }
         let (key, watch, row) = (self.keys.key(id), &self.keys[id], &mut self.row);
         let latest = self.latest.get(watch.latest, Known { key, time: watch.newest });
@@ -167,12 +183,9 @@ impl Alarms {
         ]));
         row.extend(self.plan.repeat.map(|_| Value::Int(watch.repeats.into())));
         for expr in &self.plan.with {
-            let value =
-                expr.value(&Reading { event: &self.samples[id], previous: row, results: &self.results }, &mut out.eval);
+            let value = expr.value(&Reading { event: &self.samples[id], previous: row, results: &self.results }, eval);
             row.push(value);
         }
-        row.push(list_of_traces(self.traces.get(id).iter().cloned()));
-        out.emit(self.statement, watch.began, None, row.drain(..));
     }
 
     /// Sets the key's timer, or forgets it.
@@ -286,12 +299,20 @@ impl Operator for Alarms {
         let mut giving = due.clone();
         giving.retain(|id| self.meet_deadline(*id, out));
         giving.sort_by_key(|id| (self.keys[*id].began, self.keys[*id].serial));
-        for id in giving {
-            out.order_by(|| (0, self.keys[id].began, Position::default(), self.keys[id].serial));
-            self.emit(id, out);
-        }
+        giving.into_iter().for_each(|id| self.emit_in_order(id, out));
         due.into_iter().for_each(|id| self.settle(id, now));
         out.charge(self.statement);
+    }
+
+    /// The end of input closes nothing: it does not show that an episode is over.
+    fn finish(&mut self, only: Option<u32>, out: &mut Outbox) {
+        if only.is_some() {
+            self.close_all(out);
+        }
+    }
+
+    fn take_over(&mut self, out: &mut Outbox) {
+        self.raise_inherited(out);
     }
 
     fn report(&mut self, _: i64, stats: &mut [StatementStats]) {

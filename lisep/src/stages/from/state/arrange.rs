@@ -9,7 +9,7 @@ use super::FromState;
 use super::records::Parcel;
 use crate::data::{Batch, Events, Outbox, Share, Step};
 use crate::model::Route;
-use crate::ops::{Pool, SlidingWindow, Table, operator_for, pools_of, shares_an_operator, sharing_windows};
+use crate::ops::{Operator, Pool, SlidingWindow, Table, operator_for, pools_of, shares_an_operator, sharing_windows};
 use crate::plan::{Plan, Source, SourcePlan, TypeId};
 use crate::stages::from::node::Node;
 use crate::stages::from::shards::Shards;
@@ -48,8 +48,7 @@ impl FromState {
         let Some(plan) = self.plans.set(index, None) else { return Route::default() };
         self.is_arranged = false;
         self.depths.remove(index);
-        self.newcomers.remove(&(plan.serial, index));
-        self.narrowed.remove(&index);
+
         self.with_subqueries.remove(&index);
         self.troubles.retain(|own| own.statement != index);
         if let Source::Table(event_type, _) = &plan.source {
@@ -57,6 +56,15 @@ impl FromState {
             self.clock.forget_table(*event_type);
             self.drop_copies_of(*event_type);
         }
+        self.drop_state(&plan);
+        plan.route()
+    }
+
+    /// Leaves it with no operator.
+    pub(super) fn drop_state(&mut self, &Plan { index, serial, .. }: &Plan) {
+        self.is_arranged = false;
+        self.newcomers.remove(&(serial, index));
+        self.narrowed.remove(&index);
         if let Some(depth) = self.level_of.set(index, None) {
             let mut parts = self.levels[depth].remove(index);
             if parts[0].statements.len() > 1 {
@@ -64,7 +72,13 @@ impl FromState {
                 self.put(depth, parts);
             }
         }
-        plan.route()
+    }
+
+    /// The parts of a statement's operator, if it is of this kind.
+    pub(super) fn operators_of<T: Operator>(&mut self, index: u32) -> impl Iterator<Item = &mut T> {
+        let levels =
+            self.level_of.get(index).and_then(|depth| self.levels.get_mut(*depth)).into_iter().flat_map(Shards::levels);
+        levels.filter_map(move |level| level.nodes.serving_mut(index)?.operator_as())
     }
 
     pub(super) fn follows_usage(&self) -> bool {
@@ -91,7 +105,7 @@ impl FromState {
         (0..of).map(part).collect()
     }
 
-    fn node_from(&mut self, parcel: Parcel, shards: usize, plans: &[Arc<Plan>], since: u64) -> Vec<Node> {
+    pub(super) fn node_from(&mut self, parcel: Parcel, shards: usize, plans: &[Arc<Plan>], since: u64) -> Vec<Node> {
         let mut parts = self.node_for(shards, plans, since);
         parcel.unpack(&mut parts, self.follows_usage()).expect("a node reads what it has written");
         parts
@@ -123,11 +137,10 @@ impl FromState {
     }
 
     /// Leaves a shared node only some of its statements, until it is repacked.
-    fn narrow(&mut self, parts: &mut [Node], keep: impl Fn(&Plan) -> bool) {
+    pub(super) fn narrow(&mut self, parts: &mut [Node], keep: impl Fn(&Plan) -> bool) {
         for part in &mut *parts {
-            let operator: &mut dyn Any = &mut *part.operator;
-            operator.downcast_mut().into_iter().for_each(|pool: &mut Pool| pool.retain(&keep));
-            operator.downcast_mut().into_iter().for_each(|window: &mut SlidingWindow| window.retain(&keep));
+            part.operator_as::<Pool>().into_iter().for_each(|pool| pool.retain(&keep));
+            part.operator_as::<SlidingWindow>().into_iter().for_each(|window| window.retain(&keep));
             part.statements.retain(|plan| keep(plan));
             part.onces.retain(|once| keep(&once.plan));
         }
@@ -196,16 +209,20 @@ impl FromState {
         self.put(depth, parts);
     }
 
-    pub(super) fn arrange(&mut self) {
-        if self.is_arranged {
-            return;
-        }
+    pub(super) fn settle_depths(&mut self) {
         for index in self.depths.settle() {
             if let Some(former) = self.level_of.get(index).copied().filter(|depth| *depth != self.depths.of(index)) {
                 let parts = self.levels[former].remove(index);
                 self.put_at_its_depth(parts);
             }
         }
+    }
+
+    pub(super) fn arrange(&mut self) {
+        if self.is_arranged {
+            return;
+        }
+        self.settle_depths();
         take(&mut self.narrowed).into_iter().for_each(|index| self.repack(index));
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for (plan, since) in take(&mut self.newcomers).into_values() {

@@ -2,6 +2,7 @@
 
 mod arrange;
 mod budget;
+mod contents;
 mod copies;
 mod depths;
 mod derive;
@@ -10,6 +11,7 @@ mod outdated;
 mod records;
 mod saving;
 mod snapshot;
+mod swap;
 mod version_1;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,12 +25,13 @@ use saving::Chain;
 use super::crew::{Crew, CrewLoad};
 use super::node::Node;
 use super::shards::{Inputs, ShardTask, Shards};
-use crate::data::{Batch, Events, Intakes, ItemKind, Phase, Step, Trouble};
+use crate::data::{Batch, Events, Exchanges, Intakes, ItemKind, Phase, Step, Trouble};
+use crate::keyed::Keyed;
 use crate::model::{Config, Notice, NoticeKind, Route, Stage, StatementStats};
-use crate::ops::{EventClock, Table};
+use crate::ops::EventClock;
 use crate::plan::{Layout, Needs, Plan, Schema, Source, TypeId, missing_fields};
 use crate::stages::per_statement::PerStatement;
-use crate::value::{Record, TimeReader, Value};
+use crate::value::{TimeReader, Value};
 
 pub struct FromState {
     config: Arc<Config>,
@@ -66,6 +69,9 @@ pub struct FromState {
     budget: Option<Budget>,
     /// Once the state has been saved as changes, or loaded from some.
     chain: Option<Chain>,
+    /// During a swap, by index, the keys whose episodes go on.
+    going_on: AHashMap<u32, Keyed<()>>,
+    pub exchanges: Arc<Exchanges>,
     /// These two are told at the end of the chunk.
     notices: Vec<(Step, Notice)>,
     troubles: Vec<Trouble>,
@@ -90,6 +96,8 @@ impl FromState {
             serial_offset: 0,
             last_node_id: 0,
             chain: None,
+            going_on: AHashMap::new(),
+            exchanges: Arc::default(),
             narrowed: BTreeSet::new(),
             with_subqueries: BTreeSet::new(),
             layouts,
@@ -127,13 +135,14 @@ impl FromState {
         (self.needs, self.first_arrival) = (schema.needs, schema.first_arrival);
         for layout in &schema.layouts {
             self.intakes.set(Arc::clone(layout));
-            self.layouts.insert(layout.id, Arc::clone(layout));
+            if self
+                .layouts
+                .insert(layout.id, Arc::clone(layout))
+                .is_some_and(|old| old.fields.len() < layout.fields.len())
+            {
+                self.widen_table(layout);
+            }
         }
-    }
-
-    pub fn table_records(&self, event_type: TypeId) -> Vec<Record> {
-        let rows = self.table(event_type).into_iter().flat_map(Table::rows);
-        rows.filter_map(|(row, _)| row.as_record().cloned()).collect()
     }
 
     /// Puts the chunk in time order. Returns the number of depths.
@@ -153,6 +162,9 @@ impl FromState {
         }
         self.clock.tables_are_full = self.inputs.tables_are_full;
         self.may_have_late = self.clock.order(chunk, &mut self.intakes);
+        if self.exchanges.are_open() || !self.clock.tags_taken_as_now.is_empty() {
+            self.exchanges.note_chunk(chunk, self.inputs.first_item, self.clock.tags_taken_as_now.drain(..));
+        }
         if self.may_have_late && !self.clock.timed_tables.is_empty() {
             self.drop_outdated_rows(chunk);
         }

@@ -153,6 +153,16 @@ impl Parcel {
         Self { rests, pieces }
     }
 
+    pub fn save(&self, out: &mut Encoder) {
+        out.blob(&self.rests.bytes).list(&self.pieces, |piece, out| _ = out.blob(piece));
+    }
+
+    pub fn load(input: &mut Decoder) -> Decoded<Self> {
+        let mut rests = Encoder::default();
+        rests.bytes = input.blob()?.to_vec();
+        Ok(Self { rests, pieces: input.list(|input| input.blob().map(<[u8]>::to_vec))? })
+    }
+
     pub fn unpack(self, parts: &mut [Node], follows_usage: bool) -> Decoded<()> {
         load_rests(parts, &mut Decoder::new(&self.rests.bytes))?;
         let (mut reader, to) = (RecordReader { follows_usage, ..RecordReader::default() }, &mut [parts]);

@@ -1,0 +1,92 @@
+//! What the state is now: a query's rows, a table's, and an alarm's active keys.
+
+use std::time::Instant;
+
+use axum::body::Body;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use lisep::Record;
+use serde::{Deserialize, Serialize};
+
+use super::Problem;
+use super::filter::{Filter, columns_of_statement, fields_of_type};
+use super::parameters::warning_headers;
+use super::problem::Reply;
+use super::rows::JSON_LINES;
+use super::work::{App, as_text, read_body, searching, table};
+use crate::serve::Server;
+
+#[derive(Deserialize, schemars::JsonSchema)]
+pub struct Sifting {
+    /// Only the rows that meet this condition, as in temp > 8 AND device = 'a'.
+    #[serde(rename = "where")]
+    condition: Option<String>,
+    /// At most so many rows.
+    limit: Option<usize>,
+}
+
+type Asked = Result<Query<Sifting>, QueryRejection>;
+
+fn lines(rows: impl IntoIterator<Item = impl Serialize>, warnings: Vec<String>) -> Response {
+    let lines = String::from_iter(rows.into_iter().map(|row| serde_json::json!(row).to_string() + "\n"));
+    ([(header::CONTENT_TYPE, JSON_LINES)], warning_headers(warnings), lines).into_response()
+}
+
+fn too_many(server: &Server, remedy: &str) -> Problem {
+    let message = format!("the answer has more than {} rows (`max_rows`); {remedy}", server.limits.max_rows);
+    Problem::new(StatusCode::BAD_REQUEST, message)
+}
+
+pub async fn query(State(server): App, body: Body) -> Reply<Response> {
+    let (bytes, _share) = read_body(&server, body).await?;
+    searching(server, move |server| {
+        let answer = server.engine.query(&as_text(bytes)?, server.limits.query_timeout)?;
+        if answer.rows.len() > server.limits.max_rows.get() {
+            return Err(too_many(server, "add WHERE or LIMIT"));
+        }
+        Ok(lines(answer.rows, answer.warnings))
+    })
+    .await
+}
+
+/// A list that is cut off could pass for the whole, so one that is beyond a limit is refused.
+fn sift(server: &Server, rows: Vec<Record>, mut filter: Option<Filter>, limit: Option<usize>) -> Reply<Response> {
+    let (started, mut kept) = (Instant::now(), Vec::new());
+    for row in rows {
+        if Some(kept.len()) == limit {
+            break;
+        } else if filter.as_mut().is_none_or(|own| own.passes(&row)) {
+            kept.push(row);
+        }
+        if kept.len() > server.limits.max_rows.get() {
+            return Err(too_many(server, "give `limit`, or a narrower `where`"));
+        } else if started.elapsed() > server.limits.query_timeout {
+            return Err(Problem::new(StatusCode::BAD_REQUEST, "`where` took longer than `query_timeout`"));
+        }
+    }
+    Ok(lines(kept, filter.iter().flat_map(Filter::warnings).collect()))
+}
+
+pub async fn active(State(server): App, Path(name): Path<String>, query: Asked) -> Reply<Response> {
+    let Sifting { condition, limit } = query?.0;
+    searching(server, move |server| {
+        let filter = Filter::new(&server.engine, condition.as_deref(), columns_of_statement(&server.engine, &name)?)?;
+        sift(server, server.engine.active(&name)?, filter, limit)
+    })
+    .await
+}
+
+pub async fn table_rows(State(server): App, Path(name): Path<String>, query: Asked) -> Reply<Response> {
+    let Sifting { condition, limit } = query?.0;
+    searching(server, move |server| {
+        let (engine, name) = (&server.engine, table(server, name)?);
+        let rows = engine.settled_table_rows(&name)?;
+        match Filter::new(engine, condition.as_deref(), fields_of_type(engine, &name))? {
+            None => Ok(lines(rows.iter().take(limit.unwrap_or(usize::MAX)), Vec::new())),
+            filter => sift(server, rows, filter, limit),
+        }
+    })
+    .await
+}

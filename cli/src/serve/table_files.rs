@@ -1,0 +1,135 @@
+//! `[[table]]`: a table that has the rows of a file, and follows its changes.
+
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail};
+use lisep::{Engine, Record, TypeInfo};
+use lisep_io::{Input, Observer, Options};
+
+use super::Server;
+use super::settings::TableFile;
+use crate::stderr;
+
+/// A file is loaded once it has been the same at two looks in a row, so not while it is being written.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+const TROUBLES_DESCRIBED: usize = 5;
+
+type Stamp = Option<(SystemTime, u64)>;
+
+pub struct Watched {
+    settings: TableFile,
+    loaded: Stamp,
+}
+
+/// A warning, or with its line a rejection.
+type Trouble = (Option<u64>, String);
+
+struct Troubles(mpsc::Sender<Trouble>, [Input; 1]);
+
+impl Observer for Troubles {
+    fn warn(&self, message: &str) {
+        drop(self.0.send((None, message.to_owned())));
+    }
+
+    fn reject(&self, tag: u64, reason: &str, _: &str) {
+        drop(self.0.send((Some(lisep_io::place(&self.1, tag).1), reason.to_owned())));
+    }
+}
+
+fn stamp_of(path: &Path) -> Stamp {
+    path.metadata().ok().and_then(|own| Some((own.modified().ok()?, own.len())))
+}
+
+/// The rows with their lines. They are read as events, so that none takes another's place yet.
+fn read(table: &TypeInfo, path: &Path, server: &Server) -> Result<(Vec<(u64, Record)>, Vec<Trouble>)> {
+    let quoted = |name: &str| format!("`{}`", name.replace('`', "``"));
+    let fields: Vec<_> = table.fields().map(|(name, kind)| format!("{} {kind}", quoted(name))).collect();
+    let script = format!("CREATE EVENT Row ({}); SELECT * FROM Row", fields.join(", "));
+    let inputs = [Input::new(format!("Row={}", path.display()))];
+    let ((found, rows), (noted, troubles), places) = (mpsc::channel(), mpsc::channel(), inputs.clone());
+    let gather = lisep::listener(move |rows| {
+        for row in rows {
+            let line = row.causes().next().map_or(0, |cause| lisep_io::place(&places, cause.tag()).1);
+            drop(found.send((line, row.iter().map(|(name, value)| (name, value.clone())).collect::<Record>())));
+        }
+    });
+    let observer = Arc::new(Troubles(noted, inputs.clone()));
+    let engine = Engine::init(server.engine.config().without_clock().all_threads(0).track_causes(true))?;
+    let listener = Arc::clone(&observer);
+    engine.add_notice_listener(move |notice| match notice.kind() {
+        lisep::NoticeKind::Rejected => listener.reject(notice.tag(), notice.message(), ""),
+        _ => listener.warn(notice.message()),
+    })?;
+    engine.create_statements(&script, [gather])?;
+    lisep_io::read(&engine, &inputs, &Options::default(), observer)?;
+    engine.clean_up()?;
+    Ok((rows.try_iter().collect(), troubles.try_iter().collect()))
+}
+
+impl Watched {
+    pub fn load(settings: TableFile, server: &Server) -> Result<Self> {
+        let mut own = Self { settings, loaded: None };
+        own.reload(server).with_context(|| format!("[[table]] `{}`", own.settings.name))?;
+        Ok(own)
+    }
+
+    fn reload(&mut self, server: &Server) -> Result<()> {
+        let (TableFile { name, file }, engine) = (&self.settings, &server.engine);
+        let table = engine.declared_type(name).filter(TypeInfo::is_table).context("the rules declare no such table")?;
+        self.loaded = stamp_of(file);
+        if file.metadata().with_context(|| format!("cannot read {}", file.display()))?.len() == 0 {
+            bail!("{} is empty; to empty the table, leave its header, or write []", file.display());
+        }
+        let (rows, mut troubles) = read(&table, file, server)?;
+        if stamp_of(file) != self.loaded {
+            self.loaded = None;
+            return Ok(());
+        }
+        let is_rejection = |(line, _): &&Trouble| line.is_some();
+        let (records, mut taken) = (|| rows.iter().map(|(_, row)| row), rows.len());
+        let is_usable = taken > 0 || !troubles.iter().any(|own| is_rejection(&own));
+        if is_usable && !engine.settled_table_rows(name)?.iter().eq(records()) {
+            let rejected = engine.replace_rows(name, records())?;
+            engine.sync()?;
+            taken -= rejected.len();
+            troubles.extend(rejected.into_iter().map(|(place, reason)| (Some(rows[place].0), reason)));
+        }
+        for (line, message) in troubles.iter().take(TROUBLES_DESCRIBED) {
+            let place = line.map_or(format!("table `{name}`"), |line| format!("{}:{line}: rejected", file.display()));
+            server.notices.add(format!("{place}: {message}"));
+        }
+        let rejected = troubles.iter().filter(is_rejection).count();
+        if taken == 0 && rejected > 0 {
+            bail!("no row of {} could be used", file.display());
+        }
+        let but = if rejected > 0 { format!(", and {rejected} rejected") } else { String::new() };
+        stderr::note(&format!(
+            "table `{name}` has {} from {}{but}",
+            stderr::count(taken as u64, "row"),
+            file.display()
+        ));
+        Ok(())
+    }
+
+    pub async fn follow_for_ever(mut self, server: Arc<Server>) {
+        let mut seen = self.loaded;
+        while !*server.stopping.borrow() {
+            tokio::time::sleep(BETWEEN_LOOKS).await;
+            let server = Arc::clone(&server);
+            let look = move || {
+                let now = stamp_of(&self.settings.file);
+                if now == seen
+                    && now != self.loaded
+                    && let Err(error) = self.reload(&server)
+                {
+                    server.notices.add(format!("table `{}` keeps its rows: {error:#}", self.settings.name));
+                }
+                (self, now)
+            };
+            let Ok(looked) = tokio::task::spawn_blocking(look).await else { return };
+            (self, seen) = looked;
+        }
+    }
+}

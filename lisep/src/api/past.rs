@@ -1,0 +1,52 @@
+//! State from earlier events: from the journal, or from the caller.
+
+use super::Handle;
+use crate::error::Error;
+use crate::model::StatementInfo;
+
+impl Handle {
+    /// As [`put_statement`](Self::put_statement), but a new or changed statement starts as if it had always run. It is
+    /// refilled from the data directory, on this thread, while input goes on. Without one it starts empty.
+    ///
+    /// It gives no row for the past, and the old statement releases no partial window. An episode that is active in
+    /// both goes on; one that only the old has is closed, and one that only the new has is raised.
+    /// [`StatementInfo::state_change`] tells how far back the refill went.
+    ///
+    /// # Errors
+    /// As `put_statement`, and [`Error::WouldDeadlock`] in a listener.
+    pub fn put_statement_warm(&self, id: &str, text: &str) -> Result<StatementInfo, Error> {
+        let request = self.request_to_put(id, text)?;
+        #[cfg(feature = "store")]
+        if let Some(journal) = self.pipeline.entrance.journal.as_ref().filter(|own| own.outlives_the_engine()) {
+            return self.pipeline.put_warm(journal, &request);
+        }
+        self.pipeline.build_one(request)
+    }
+
+    /// If the clock is more than `max_ahead` ahead of the system's time, puts it back to the newest event that was not.
+    /// The statements and tables that go by time are refilled without the others, as by
+    /// [`put_statement_warm`](Self::put_statement_warm), and those statements are returned. Row numbers go on.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] without `max_ahead` or a journal.
+    #[cfg(feature = "store")]
+    pub fn rewind(&self) -> Result<Option<Vec<StatementInfo>>, Error> {
+        self.pipeline.rewind(self.journal()?)
+    }
+
+    /// Builds state from the events that are sent while `send` runs, and gives no row for them. It does so once in the
+    /// life of the state, and after that returns false without calling `send`.
+    ///
+    /// A data directory gets all of them or, after a kill, none.
+    ///
+    /// # Errors
+    /// Those of `send`. The engine then takes no more input, since its state has only a part of the history.
+    pub fn load_history<E: From<Error>>(&self, send: impl FnOnce() -> Result<(), E>) -> Result<bool, E> {
+        self.pipeline.load_history(send)
+    }
+
+    /// Whether [`load_history`](Self::load_history) has been done.
+    pub fn has_history(&self) -> bool {
+        self.pipeline.catalog.lock().has_history
+    }
+}

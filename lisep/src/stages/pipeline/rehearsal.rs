@@ -1,0 +1,233 @@
+//! A second engine, with no threads and no listeners, that runs some statements on the journal until it has caught up.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::catalog::save_catalog;
+use super::{Ending, Pipeline};
+use crate::codec::{Decoder, Encoder};
+use crate::data::{ClauseManagerMessage, Input, ItemKind, Refill};
+use crate::error::Error;
+use crate::journal::{Journal, Past, Stream, Stretch};
+use crate::model::{DeclarationKind, Listener, NoticeKind, StateChange};
+use crate::plan::{Catalog, Plan, Rewind, Source, TypeId};
+use crate::time::{DAY, NEVER, NO_TIME, Timestamp, micros};
+
+/// With so few inputs to go, senders can wait for the rest.
+const NEARLY_CAUGHT_UP: u64 = 2000;
+/// Input that comes faster than it is replayed must wait some time.
+const MOST_PASSES: usize = 16;
+
+pub struct Rehearsal<'a> {
+    live: &'a Pipeline,
+    journal: &'a Journal,
+    pub engine: Arc<Pipeline>,
+    /// The types that its statements take, and the tables among them.
+    wanted: BTreeSet<TypeId>,
+    tables: BTreeSet<TypeId>,
+    rewinds: Vec<Rewind>,
+    /// How many inputs there were at the start, and a time that the live clock has taken none of them after.
+    earlier: (u64, i64),
+    since: Option<i64>,
+    events: u64,
+    /// How many events it has rejected, and why the first.
+    unusable: (u64, String),
+    first_limit: Arc<Mutex<Option<String>>>,
+}
+
+impl<'a> Rehearsal<'a> {
+    /// It has all declarations, and these statements. Adapters come too, since their rows move the clock.
+    pub fn of(live: &'a Pipeline, journal: &'a Journal, catalog: &Catalog, plans: &[Arc<Plan>]) -> Result<Self, Error> {
+        let (ranks, mut stored) = (BTreeSet::from_iter(plans.iter().map(|plan| plan.rank)), Encoder::default());
+        save_catalog(catalog, |plan| ranks.contains(&plan.rank) || plan.adapter().is_some(), &mut stored);
+        live.entrance.lock().save_time_readers(&mut stored);
+        let (wanted, tables, since, events, unusable, first_limit) = Default::default();
+        let (engine, rewinds) = (Pipeline::start(live.config.for_rehearsal(), None)?, catalog.rewinds.clone());
+        let own = Self {
+            live,
+            journal,
+            engine,
+            wanted,
+            tables,
+            rewinds,
+            earlier: (0, NEVER),
+            since,
+            events,
+            unusable,
+            first_limit,
+        };
+
+        let (first_limit, input) = (Arc::clone(&own.first_limit), &mut Decoder::new(&stored.bytes));
+        let listener = Listener::of_notices(move |notice| {
+            if notice.kind() == NoticeKind::Limit {
+                first_limit.lock().get_or_insert_with(|| notice.to_string());
+            }
+        });
+        own.engine.entrance.lock().freeze_clock(Some(NO_TIME));
+        own.engine.post(ClauseManagerMessage::AddListener(None, listener))?;
+        own.engine.load_catalog(input, Vec::new())?;
+        own.engine.entrance.lock().load_time_readers(input)?;
+        Ok(own)
+    }
+
+    /// How far back these plans and those that feed them need events.
+    pub fn reach_of(&self, plans: &[Arc<Plan>]) -> Option<i64> {
+        let catalog = self.engine.catalog.lock();
+        let feeders = catalog.feeders(plans.iter().map(|plan| &**plan));
+        let fills_table =
+            |plan: &Arc<Plan>| plan.gives().is_some_and(|(id, _)| catalog.layouts[id].table_key().is_some());
+        let margin = (!feeders.iter().any(fills_table)).then(|| micros(self.live.config.lateness) + 1)?;
+        feeders.iter().chain(plans).try_fold(margin, |sum, plan| sum.checked_add(plan.reach()?))
+    }
+
+    /// Replays nearly all. A `rewind` leaves events out, and the clock that it would end at is not known.
+    pub fn begin(&mut self, plans: &[Arc<Plan>], rewind: Option<Rewind>) -> Result<Past<'a>, Error> {
+        let inputs = self.journal.inputs_so_far();
+        self.live.flush()?;
+        let from = self.live.from_state.lock();
+        let (now, newest) = (from.clock().now(), from.clock().newest());
+        drop(from);
+        let plausible = Timestamp::now().as_micros() + self.live.config.max_ahead.map_or(DAY, micros);
+        self.earlier = (inputs, newest.max(plausible));
+        self.rewinds.extend(rewind.map(|own| Rewind { inputs: u64::MAX, ..own }));
+        let reach = self.reach_of(plans).filter(|_| rewind.is_none());
+
+        let catalog = self.engine.catalog.lock();
+        let feeders = catalog.feeders(plans.iter().map(|plan| &**plan));
+        self.wanted.extend(feeders.iter().chain(plans).flat_map(|plan| plan.with_parts()).flat_map(Plan::takes));
+        self.tables.extend(self.wanted.iter().filter(|id| catalog.layouts[id].table_key().is_some()));
+        let names: Vec<_> = self.tables.iter().map(|id| catalog.layouts[id].name.clone()).collect();
+        drop(catalog);
+        let streams = names.iter().map(|name| Stream::of_type(name)).collect();
+        let mut past = self.journal.past(reach.map_or(NO_TIME, |reach| now.saturating_sub(reach)), streams)?;
+        for (&table, name) in self.tables.iter().zip(&names) {
+            self.reset_table(table);
+            // What a table was where the journal begins is not known, and what it is now is the best guess.
+            let live = self.live.catalog.lock().table(name).ok().filter(|_| past.lost_until.is_some());
+            let rows = live.map(|live| self.live.table_rows(live)).unwrap_or_default();
+            self.engine.through_entrance(|gate| gate.fill(rows.iter().map(|row| (table, row))));
+        }
+        for _ in 0..MOST_PASSES {
+            self.journal.sync()?;
+            let take = |stretch| {
+                self.live.entrance.lock().check_open()?;
+                self.take(stretch)
+            };
+            if past.read(take)? < NEARLY_CAUGHT_UP {
+                break;
+            }
+        }
+        Ok(past)
+    }
+
+    /// Leaves it the rows that `VALUES` has declared.
+    fn reset_table(&self, table: TypeId) {
+        let declared = self
+            .engine
+            .catalog
+            .lock()
+            .declared_rows
+            .get(&table)
+            .map(|rows| Vec::from_iter(rows.iter().map(|(_, row)| row.clone())));
+        self.engine.through_entrance(|gate| gate.refill_table(table, declared.iter().flatten()));
+    }
+
+    fn take(&mut self, Stretch { first, written_at, inputs, is_early, newest_before }: Stretch) -> Result<(), Error> {
+        let engine = Arc::clone(&self.engine);
+        let mut gate = engine.entrance.lock();
+        if newest_before != NO_TIME {
+            gate.replay(&Input::Advance(newest_before - micros(engine.config.lateness)), NEVER)?;
+        }
+        for (input, number) in inputs.iter().zip(first..) {
+            let (name, time) = match input {
+                Input::Event { event_type: name, time, .. } | Input::Deletion { table: name, time, .. } => {
+                    (Some(&**name), *time)
+                }
+                Input::Replacement { table, .. } => (Some(&**table), NO_TIME),
+                Input::RemoveDeclaration(DeclarationKind::Table, name) => (Some(&**name), NO_TIME),
+                Input::Advance(time) => (None, *time),
+                _ => continue,
+            };
+            let id = name.map(|name| gate.type_id(name)).transpose()?;
+            let table = id.filter(|id| self.tables.contains(id));
+            match (input, table) {
+                (Input::RemoveDeclaration(..), Some(table)) => {
+                    drop(gate);
+                    self.reset_table(table);
+                    gate = engine.entrance.lock();
+                }
+                (Input::Replacement { .. } | Input::Deletion { .. }, None) => continue,
+                (_, None) if is_early => continue,
+                _ => {}
+            }
+            let limits = self.rewinds.iter().map(|own| own.limit_for(number, written_at));
+            let latest = limits.fold(if number < self.earlier.0 { self.earlier.1 } else { NEVER }, i64::min);
+            let is_counted = table.is_none() && id.is_some_and(|id| self.wanted.contains(&id)) && time <= latest;
+            match gate.replay(input, latest) {
+                Ok(()) if is_counted => {
+                    self.events += 1;
+                    self.since.get_or_insert(if time == NO_TIME { written_at } else { time });
+                }
+                Err(Error::Rejected(reason)) if is_counted && self.unusable.0 == 0 => self.unusable = (1, reason),
+                Err(Error::Rejected(_)) => self.unusable.0 += u64::from(is_counted),
+                outcome => outcome?,
+            }
+        }
+        drop(gate);
+        engine.drive();
+        Ok(())
+    }
+
+    /// Replays the rest. The live entrance must be locked.
+    pub fn catch_up(&mut self, past: &mut Past) -> Result<(), Error> {
+        self.journal.sync()?;
+        past.read(|stretch| self.take(stretch))?;
+        self.engine.flush()
+    }
+
+    /// Its time, and the newest that it has taken.
+    pub fn clock(&self) -> (i64, i64) {
+        let from = self.engine.from_state.lock();
+        (from.clock().now(), from.clock().newest())
+    }
+
+    pub fn advance_to(&self, time: i64) -> Result<(), Error> {
+        if time > self.clock().0 {
+            self.engine.through_entrance(|gate| {
+                gate.freeze_clock(Some(time));
+                gate.advance(ItemKind::Advance, time)
+            });
+        }
+        self.engine.flush()
+    }
+
+    pub fn state_of(&self, plan: &Arc<Plan>, past: &Past) -> StateChange {
+        let start =
+            self.reach_of(std::slice::from_ref(plan)).map_or(NO_TIME, |reach| self.clock().0.saturating_sub(reach));
+        // The rows of a table stay when retention removes them.
+        let is_cut_short =
+            past.lost_until.is_some_and(|lost| lost >= start) && !matches!(plan.source, Source::Table(..));
+        StateChange::Refilled { since: self.since.and_then(Timestamp::from_micros), events: self.events, is_cut_short }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let (count, reason) = &self.unusable;
+        let unusable =
+            (*count > 0).then(|| format!("{count} of the stored events could not be used; of the first: {reason}"));
+        let limit = self.first_limit.lock().as_ref().map(|first| format!("the refill met a limit: {first}"));
+        unusable.into_iter().chain(limit).collect()
+    }
+
+    pub fn give_up(&self, plans: &[Arc<Plan>], with_clock: bool, with_lineage: bool) -> Arc<Refill> {
+        let lineage = with_lineage.then(|| self.engine.entrance.lock().lineage());
+        Arc::new(Refill { lineage, ..self.engine.from_state.lock().give_up(plans, with_clock) })
+    }
+}
+
+impl Drop for Rehearsal<'_> {
+    fn drop(&mut self) {
+        drop(self.engine.finish(Ending::Abandonment));
+    }
+}
