@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import plots
+from answering import answers, refills
 from drivers import DRIVE, ROOT, build, check_rows, drive, rate
 from everyday import everyday, many_statements, memory, velocity
 from keyed import budget, checkpoint, cores
@@ -198,6 +199,8 @@ SECTIONS: dict[str, Callable[[], str]] = {
         durable,
         checkpoint,
         server,
+        answers,
+        refills,
         kafka,
         scaling,
     ]

@@ -29,7 +29,7 @@ pub struct Receipt {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Vec<serde_json::Map<String, serde_json::Value>>>")]
     pub rows: Option<Vec<Box<RawValue>>>,
-    /// The rest of the message could not be read.
+    /// It ends in something unreadable, as one that is cut off does.
     #[serde(skip)]
     pub is_broken_off: bool,
     /// The first 100.
@@ -98,6 +98,7 @@ pub fn each_event(
         };
         receipt.accepted += u64::from(outcome.is_ok() || has_entered);
         let (line, is_unreadable) = (record.line(), matches!(outcome, Err(Error::Invalid(_))));
+        receipt.is_broken_off = is_unreadable;
         match outcome {
             Err(Error::Rejected(reason) | Error::Invalid(reason)) => {
                 receipt.reject(Rejection { index, line, reason, is_unreadable })

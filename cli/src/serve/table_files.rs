@@ -5,8 +5,9 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use lisep::{Engine, Record, TypeInfo};
+use lisep::{Engine, Notice, NoticeKind, Record, TypeInfo};
 use lisep_io::{Input, Observer, Options};
+use parking_lot::Mutex;
 
 use super::Server;
 use super::settings::TableFile;
@@ -17,6 +18,8 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 const TROUBLES_DESCRIBED: usize = 5;
 
 type Stamp = Option<(SystemTime, u64)>;
+/// Rows, each with its line.
+type Lined = Vec<(u64, Record)>;
 
 pub struct Watched {
     settings: TableFile,
@@ -26,15 +29,31 @@ pub struct Watched {
 /// A warning, or with its line a rejection.
 type Trouble = (Option<u64>, String);
 
-struct Troubles(mpsc::Sender<Trouble>, [Input; 1]);
+struct Troubles {
+    inputs: [Input; 1],
+    all: Mutex<Vec<Trouble>>,
+    last_unreadable: Mutex<Option<u64>>,
+}
+
+impl Troubles {
+    fn line_of(&self, tag: u64) -> u64 {
+        lisep_io::place(&self.inputs, tag).1
+    }
+
+    fn take(&self, notice: &Notice) {
+        let line = (notice.kind() == NoticeKind::Rejected).then(|| self.line_of(notice.tag()));
+        self.all.lock().push((line, notice.message().to_owned()));
+    }
+}
 
 impl Observer for Troubles {
     fn warn(&self, message: &str) {
-        drop(self.0.send((None, message.to_owned())));
+        self.all.lock().push((None, message.to_owned()));
     }
 
     fn reject(&self, tag: u64, reason: &str, _: &str) {
-        drop(self.0.send((Some(lisep_io::place(&self.1, tag).1), reason.to_owned())));
+        *self.last_unreadable.lock() = Some(self.line_of(tag));
+        self.all.lock().push((Some(self.line_of(tag)), reason.to_owned()));
     }
 }
 
@@ -42,30 +61,31 @@ fn stamp_of(path: &Path) -> Stamp {
     path.metadata().ok().and_then(|own| Some((own.modified().ok()?, own.len())))
 }
 
-/// The rows with their lines. They are read as events, so that none takes another's place yet.
-fn read(table: &TypeInfo, path: &Path, server: &Server) -> Result<(Vec<(u64, Record)>, Vec<Trouble>)> {
+/// The rows are read as events, so that none takes another's place yet.
+fn read(table: &TypeInfo, path: &Path, server: &Server) -> Result<(Lined, Vec<Trouble>)> {
     let quoted = |name: &str| format!("`{}`", name.replace('`', "``"));
     let fields: Vec<_> = table.fields().map(|(name, kind)| format!("{} {kind}", quoted(name))).collect();
     let script = format!("CREATE EVENT Row ({}); SELECT * FROM Row", fields.join(", "));
-    let inputs = [Input::new(format!("Row={}", path.display()))];
-    let ((found, rows), (noted, troubles), places) = (mpsc::channel(), mpsc::channel(), inputs.clone());
+    let (inputs, (all, last_unreadable)) = ([Input::new(format!("Row={}", path.display()))], Default::default());
+    let (troubles, (found, rows)) = (Arc::new(Troubles { inputs, all, last_unreadable }), mpsc::channel());
+    let (for_rows, for_notices) = (Arc::clone(&troubles), Arc::clone(&troubles));
     let gather = lisep::listener(move |rows| {
         for row in rows {
-            let line = row.causes().next().map_or(0, |cause| lisep_io::place(&places, cause.tag()).1);
-            drop(found.send((line, row.iter().map(|(name, value)| (name, value.clone())).collect::<Record>())));
+            let line = row.causes().next().map_or(0, |cause| for_rows.line_of(cause.tag()));
+            drop(found.send((line, row.iter().map(|(name, value)| (name, value.clone())).collect())));
         }
     });
-    let observer = Arc::new(Troubles(noted, inputs.clone()));
-    let engine = Engine::init(server.engine.config().without_clock().all_threads(0).track_causes(true))?;
-    let listener = Arc::clone(&observer);
-    engine.add_notice_listener(move |notice| match notice.kind() {
-        lisep::NoticeKind::Rejected => listener.reject(notice.tag(), notice.message(), ""),
-        _ => listener.warn(notice.message()),
-    })?;
+    let engine = Engine::init(server.engine.config().without_clock().track_causes(true))?;
+    engine.add_notice_listener(move |notice| for_notices.take(notice))?;
     engine.create_statements(&script, [gather])?;
-    lisep_io::read(&engine, &inputs, &Options::default(), observer)?;
+    lisep_io::read(&engine, &troubles.inputs, &Options::default(), troubles.clone())?;
     engine.clean_up()?;
-    Ok((rows.try_iter().collect(), troubles.try_iter().collect()))
+    let (rows, all): (Lined, _) = (rows.try_iter().collect(), std::mem::take(&mut *troubles.all.lock()));
+    let last = troubles.last_unreadable.lock().filter(|line| rows.last().is_none_or(|(last, _)| last <= line));
+    if let Some((line, (_, reason))) = last.zip(all.iter().rfind(|(line, _)| *line == last)) {
+        bail!("{} may be cut off, since its last record, at line {line}, cannot be read: {reason}", path.display());
+    }
+    Ok((rows, all))
 }
 
 impl Watched {

@@ -72,7 +72,10 @@ fn a_batch_is_adapted_once_through_kills_and_replays() {
         let replay =
             Command::new(crate::support::LISEP).args(["replay", "data", "rules.epl"]).current_dir(&site.0).output();
         let text = String::from_utf8(replay.unwrap().stdout).unwrap();
-        assert_eq!(crate::Answer { status: 0, text, retry_after: false }.column("total"), totals);
+        assert_eq!(
+            crate::Answer { status: 0, text, retry_after: false, warnings: String::new() }.column("total"),
+            totals
+        );
     }
 }
 
@@ -90,5 +93,8 @@ fn a_replay_chooses_rows_by_their_own_times_and_keeps_earlier_rows_of_tables() {
         .current_dir(&site.0)
         .output();
     let text = String::from_utf8(replay.unwrap().stdout).unwrap();
-    assert_eq!(crate::Answer { status: 0, text, retry_after: false }.column("top"), json!([7, 7, 7]));
+    assert_eq!(
+        crate::Answer { status: 0, text, retry_after: false, warnings: String::new() }.column("top"),
+        json!([7, 7, 7])
+    );
 }

@@ -38,7 +38,7 @@ fn the_answer_has_its_own_rows_and_their_numbers_outlive_a_kill() {
 
 #[test]
 fn events_that_wait_are_counted_apart() {
-    let server = Site::new("SELECT n FROM A LAST 1 h", "").serve(&["--lateness", "10s"]);
+    let server = Site::new("SELECT n FROM A LAST 1 h", "").serve(&["--lateness", "10s", "--time-unit", "s"]);
     let ask = |body: &str| server.expect(200, "POST /v1/events?return=s1", body).json();
     assert_eq!(ask(r#"{"n": 1, "ts": 100}"#)["waiting"], 1);
     let answer = ask(r#"{"n": 2, "ts": 105} {"n": 3, "ts": 120} {"n": 4, "ts": 1}"#);
@@ -96,7 +96,11 @@ fn a_table_follows_its_file() {
     server.process.wait_to_say("limits.csv:5: rejected: it has no `card`");
     let cards = |server: &crate::Server| server.expect(200, "GET /v1/tables/Limits/rows", "").column("card");
     assert_eq!(cards(&server), json!(["a", "b"]));
-    for (text, complaint) in [("", "is empty"), ("name,most\nc,1\n", "no row of limits.csv could be used")] {
+    for (text, complaint) in [
+        ("", "is empty"),
+        ("name,most\nc,1\n", "no row of limits.csv could be used"),
+        (r#"[{"card": "c"}, {"ca"#, "may be cut off"),
+    ] {
         site.write("limits.csv", text);
         server.process.wait_to_say(complaint);
         assert_eq!(cards(&server), json!(["a", "b"]));
@@ -136,7 +140,7 @@ fn where_sifts_pages_and_streams_within_limits() {
 
 #[test]
 fn a_search_and_a_query_end_at_the_limit_on_time() {
-    let server = Site::new(RULES, "server.query_timeout = '1 us'").serve(&[]);
+    let server = Site::new(RULES, "server.query_timeout = '0.001 ms'").serve(&[]);
     server.expect(200, "POST /v1/events", &"{}".repeat(500));
     assert!(server.expect(200, "GET /v1/statements/verdict/rows?where=refused", "").warnings.contains("query_timeout"));
     assert!(server.expect(400, "POST /v1/query", "SELECT * FROM Limits").text.contains("longer than its limit"));

@@ -77,13 +77,12 @@ impl Exchange<'_> {
 
     fn submit<T: Serialize + ?Sized>(&mut self, event_type: &str, event: &T, needs_key: bool) -> Result<(), Error> {
         self.pipeline.through_entrance(|gate| {
-            // Others may send while it waits for room, so it counts from then.
             gate.make_room(Patience::Wait)?;
             let how = Submission { tag: self.tag, is_of_exchange: true, ..Submission::of(gate.type_id(event_type)?) };
             if needs_key {
                 gate.check_row(event, &how)?;
             }
-            let (before, outcome, after) = (gate.counts(), gate.send(event, &how), gate.counts());
+            let (before, outcome, after) = (gate.counts(), gate.send_into_room(event, &how), gate.counts());
             self.entered += after.accepted - before.accepted;
             self.duplicates += after.duplicates - before.duplicates;
             outcome

@@ -21,6 +21,8 @@ pub use message::{
     StatementManagerMessage,
 };
 pub use outbox::{Allowance, Outbox};
-pub use refill::{Blob, Refill, Refilled, Succession, Swap};
+#[cfg(feature = "store")]
+pub use refill::Refilled;
+pub use refill::{Blob, Refill, Succession, Swap};
 pub use share::Share;
 pub use step::{Phase, Position, Step};

@@ -73,13 +73,13 @@ impl Table {
 
     fn notice(&self, kind: NoticeKind, message: &str, event: &Event) -> Notice {
         let (name, row) = (self.id.trim_start_matches("table ").into(), event.whole().as_record().cloned());
-        Notice::new(kind, message).of_event(Some(name), row, event.item.tag).about(&self.id)
+        Notice::new(kind, message).of_event(Some(name), row, event.item.tag)
     }
 
     #[cold]
     fn reject(&self, event: &Event, out: &mut Outbox) {
         let reason = "the tables are full: they may take 80% of `max_memory`, and their rows are never evicted";
-        out.report(self.notice(NoticeKind::Rejected, reason, event));
+        out.report(self.notice(NoticeKind::Rejected, reason, event).about(&self.id));
     }
 }
 

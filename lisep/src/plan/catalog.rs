@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::expr::Hierarchy;
 use crate::keyed::Keyed;
 use crate::model::{Config, Declaration, DeclarationKind, Listener, StatementId, StatementInfo};
-use crate::time::{Calendar, NEVER};
+use crate::time::Calendar;
 use crate::value::Record;
 
 #[derive(Default)]
@@ -57,10 +57,11 @@ pub struct Rewind {
 
 stored!(Rewind { inputs, at, max_ahead });
 
+#[cfg(feature = "store")]
 impl Rewind {
     /// The latest time that it leaves to the input of this number.
     pub fn limit_for(&self, input: u64, written_at: i64) -> i64 {
-        if input < self.inputs { written_at.min(self.at).saturating_add(self.max_ahead) } else { NEVER }
+        if input < self.inputs { written_at.min(self.at).saturating_add(self.max_ahead) } else { i64::MAX }
     }
 }
 

@@ -81,6 +81,7 @@ fn of_node(node: &NodeSpec) -> Option<i64> {
 
 impl Catalog {
     /// The statements whose rows reach these plans, through any others, in the order of creation.
+    #[cfg_attr(not(feature = "store"), allow(dead_code))]
     pub fn feeders<'a>(&self, plans: impl IntoIterator<Item = &'a Plan>) -> Vec<Arc<Plan>> {
         let taken = |plan: &Plan| plan.with_parts().flat_map(Plan::takes).copied().collect::<Vec<TypeId>>();
         let (mut found, mut unvisited) = (BTreeMap::new(), Vec::from_iter(plans.into_iter().flat_map(taken)));

@@ -157,7 +157,10 @@ fn replace_rows(server: &Server, body: (&Content, Vec<u8>), table: &str) -> Repl
             receipt.take_back(places[place].0, places[place].1, reason);
         }
     }
-    receipt.warn((receipt.accepted == 0 && receipt.rejected > 0).then(|| "the table keeps its rows".to_owned()));
+    let why = if receipt.is_broken_off { "the body may be cut off" } else { "none of these is good" };
+    receipt.warn(
+        (receipt.accepted == 0 && receipt.rejected > 0).then(|| format!("the table keeps its rows, since {why}")),
+    );
     Ok(receipt)
 }
 

@@ -23,6 +23,12 @@ impl Gate<'_> {
     #[inline(never)]
     fn send_any<T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission) -> Result<(), Error> {
         self.make_room(how.patience)?;
+        self.send_into_room(event, how)
+    }
+
+    /// After [`make_room`](Self::make_room). It never lets the lock go, so no other event gets in between.
+    #[inline]
+    pub fn send_into_room<T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission) -> Result<(), Error> {
         match self.journal() {
             Some(journal) => self.send_journaled(journal, event, how),
             None if self.must_adapt(how) => self.send_adapting(event, how).0,

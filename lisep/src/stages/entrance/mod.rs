@@ -314,10 +314,6 @@ impl<'a> Gate<'a> {
         }
     }
 
-    pub fn newest(&self) -> i64 {
-        self.state.newest
-    }
-
     pub fn is_frozen(&self) -> bool {
         self.state.frozen.is_some()
     }

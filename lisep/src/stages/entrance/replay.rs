@@ -46,6 +46,10 @@ impl Gate<'_> {
         outcome
     }
 
+    pub fn newest(&self) -> i64 {
+        self.state.newest
+    }
+
     pub fn put_clock_back(&mut self, time: i64) {
         self.state.newest = time;
         self.state.horizon.be_wary_again();

@@ -7,7 +7,6 @@ use crate::data::{ClauseManagerMessage, Payload, Reply, StatementBuilderMessage,
 use crate::error::Error;
 use crate::model::{DeclarationKind, Listener, StatementId, StatementInfo};
 use crate::plan::Request;
-use crate::stages::changing::Changing;
 use crate::stages::entrance::Gate;
 
 /// Listeners that answer every event with another would keep `flush` waiting for ever.
@@ -71,18 +70,6 @@ impl Pipeline {
         drop(stage.sender().send(request(reply)));
         let outcome = self.wait_for(answer);
         drop(alone);
-        self.drive();
-        outcome
-    }
-
-    /// On this thread, for a change that brings more than a script.
-    pub(super) fn change_directly<T>(
-        &self,
-        change: impl FnOnce(&mut Changing) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        let (alone, mut catalog) = (self.changing.lock(), self.catalog.lock());
-        let outcome = change(&mut Changing { catalog: &mut catalog, gate: &mut self.entrance.lock() });
-        drop((catalog, alone));
         self.drive();
         outcome
     }

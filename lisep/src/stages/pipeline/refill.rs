@@ -15,6 +15,7 @@ use crate::journal::Journal;
 use crate::model::{Notice, NoticeKind, StatementInfo};
 use crate::plan::{Catalog, Change, Plan, Request, Rewind, Role, Source};
 use crate::stages::builder::plan;
+use crate::stages::changing::Changing;
 use crate::time::{NO_TIME, Timestamp, micros};
 
 const MOST_TRIES: usize = 3;
@@ -59,6 +60,18 @@ fn is_timed(plan: &Plan, catalog: &Catalog) -> bool {
 }
 
 impl Pipeline {
+    /// On this thread, for a change that brings more than a script.
+    pub(super) fn change_directly<T>(
+        &self,
+        change: impl FnOnce(&mut Changing) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let (alone, mut catalog) = (self.changing.lock(), self.catalog.lock());
+        let outcome = change(&mut Changing { catalog: &mut catalog, gate: &mut self.entrance.lock() });
+        drop((catalog, alone));
+        self.drive();
+        outcome
+    }
+
     /// `attempt` gives `None` if the catalog has changed meanwhile.
     fn refill<T>(&self, attempt: impl Fn() -> Result<Option<T>, Error>) -> Result<T, Error> {
         self.entrance.check_may_wait()?;

@@ -104,7 +104,7 @@ fn input_goes_on_meanwhile_and_each_event_counts_once() {
     let send_one = || engine.send_event("A", &json!({"n": 1})).map(|()| sent.fetch_add(1, Relaxed)).unwrap();
     (0..20_000).for_each(|_| _ = send_one());
     std::thread::scope(|scope| {
-        scope.spawn(|| while !is_done.load(Relaxed) && send_one() < 200_000 {});
+        scope.spawn(|| (0..200_000).take_while(|_| !is_done.load(Relaxed)).for_each(|_| _ = send_one()));
         engine.put_statement_warm("total", "SELECT SUM(n) OVER () AS total FROM A").unwrap();
         is_done.store(true, Relaxed);
     });

@@ -21,6 +21,7 @@ impl Alarms {
         (self.keys[id].began, self.keys[id].serial)
     }
 
+    #[cfg(feature = "store")]
     pub fn active_keys(&self) -> impl Iterator<Item = &[Value]> {
         self.active().into_iter().map(|id| self.keys.key(id))
     }

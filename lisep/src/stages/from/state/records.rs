@@ -153,6 +153,7 @@ impl Parcel {
         Self { rests, pieces }
     }
 
+    #[cfg(feature = "store")]
     pub fn save(&self, out: &mut Encoder) {
         out.blob(&self.rests.bytes).list(&self.pieces, |piece, out| _ = out.blob(piece));
     }
