@@ -26,11 +26,16 @@ impl Loaded {
         let named: HashSet<String> = self.statements.iter().map(|own| own.id().to_lowercase()).collect();
         update.others.retain(|other| !named.contains(&other.id().to_lowercase()));
         for own in if warm { feeders_first(&self.statements) } else { self.statements.iter().collect() } {
-            let put = match engine.statement(own.id()) {
-                // With the same text, `*` may have gained columns.
-                _ if warm => engine.put_statement_warm(own.id(), own.text())?,
-                Ok(known) if known.text() == own.text() => known,
-                _ => engine.put_statement(own.id(), own.text())?,
+            let same = engine.statement(own.id()).ok().filter(|known| known.text() == own.text());
+            let put = match same {
+                // `*` may have gained columns. If the text no longer fits its types, the statement goes on as it is.
+                Some(known) if warm => match engine.put_statement_warm(own.id(), own.text()) {
+                    Err(Error::Statement(_)) => known,
+                    outcome => outcome?,
+                },
+                Some(known) => known,
+                None if warm => engine.put_statement_warm(own.id(), own.text())?,
+                None => engine.put_statement(own.id(), own.text())?,
             };
             update.put.extend(put.state_change().is_some_and(|own| own != StateChange::Kept).then_some(put));
         }

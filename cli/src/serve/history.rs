@@ -33,9 +33,12 @@ pub fn load(args: &Serve, time_field: Option<String>, server: &Server) -> Result
     server.notices.divert_to(Some(Arc::clone(&report)));
     stderr::note("loading the history");
     let loaded = engine.load_history(|| {
-        let before = engine.stats().events;
         records = lisep_io::read(engine, &inputs, &options, Arc::new(Follower::new(engine, &report, &inputs, false)))?;
-        if engine.flush().map(|()| engine.stats().events)? == before {
+        engine.flush().and_then(|()| engine.sync())?;
+        // An adapter's input is stored as its rows.
+        if !engine.input_types().iter().any(has_had_events)
+            && engine.stats().statements.iter().all(|own| own.events == 0)
+        {
             bail!("no event of the history could be used, so the data directory can still take it");
         }
         Ok(())

@@ -2,7 +2,8 @@
 
 use std::cell::LazyCell;
 
-use lisep::{Error, Handle, Value};
+use epl::same_name;
+use lisep::{Error, Handle, TypeInfo, Value};
 use lisep_io::{Event, MessageFormat};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -70,6 +71,16 @@ impl Receipt {
         self.errors.extend(Some(rejection).filter(|_| self.rejected <= MOST_ERRORS_LISTED));
     }
 }
+
+/// Whether a text with no rows is meant to empty a table. An error message is one line too, as is a file without its line breaks.
+pub fn is_empty_table(bytes: &[u8], table: &TypeInfo) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    let mut cells = text.split([',', ';', '\t', '|']).map(|cell| cell.trim().trim_matches(['"', '\u{feff}']));
+    text.split_whitespace().collect::<String>() == "[]"
+        || cells.all(|cell| table.fields().any(|(name, _)| same_name(name, cell)))
+}
+
+pub const TO_EMPTY: &str = "to empty the table, give [] or a header of its fields alone";
 
 /// Calls `send` with each event, its index and its type: the one given, else its `_type`, else the only one that the rules need.
 pub fn each_event(

@@ -90,6 +90,14 @@ fn rewind(engine: &Handle) -> Result<Vec<StatementInfo>> {
     let [before, after] =
         [before, engine.stats().clock].map(|own| own.map_or("its start".to_owned(), |time| time.to_string()));
     stderr::note(&format!("the clock was put back from {before} to {after}"));
+    let untimed = engine.statements().into_iter().filter(|own| own.has_state() && !own.uses_time());
+    let names = Vec::from_iter(untimed.take(NAMES_LISTED).map(|own| format!("`{}`", own.id())));
+    if !names.is_empty() {
+        let names = names.join(", ");
+        stderr::warning(&format!(
+            "these use no time, and still hold what the wrong clock gave them: {names}; POST /v1/statements/NAME/refill mends one"
+        ));
+    }
     Ok(refilled)
 }
 
@@ -148,7 +156,7 @@ impl Fates {
         let mut by_fate = BTreeMap::<_, Vec<_>>::new();
         for (id, change) in &self.0 {
             let hint = if let StateChange::Empty { has_dropped_state: true, .. } = change {
-                "; --warm refills a changed statement"
+                "; POST /v1/statements/NAME/refill mends that, and --warm would have"
             } else {
                 ""
             };

@@ -10,6 +10,7 @@ use lisep_io::{Input, Observer, Options};
 use parking_lot::Mutex;
 
 use super::Server;
+use super::ingest::{TO_EMPTY, is_empty_table};
 use super::settings::TableFile;
 use crate::stderr;
 
@@ -99,18 +100,22 @@ impl Watched {
         let (TableFile { name, file }, engine) = (&self.settings, &server.engine);
         let table = engine.declared_type(name).filter(TypeInfo::is_table).context("the rules declare no such table")?;
         self.loaded = stamp_of(file);
-        if file.metadata().with_context(|| format!("cannot read {}", file.display()))?.len() == 0 {
-            bail!("{} is empty; to empty the table, leave its header, or write []", file.display());
-        }
+        let size = file.metadata().with_context(|| format!("cannot read {}", file.display()))?.len();
         let (rows, mut troubles) = read(&table, file, server)?;
         if stamp_of(file) != self.loaded {
             self.loaded = None;
             return Ok(());
         }
+        let is_meant_empty = || size < 1 << 16 && std::fs::read(file).is_ok_and(|bytes| is_empty_table(&bytes, &table));
+        if rows.is_empty() && troubles.iter().all(|(line, _)| line.is_none()) && !is_meant_empty() {
+            bail!("{} has no rows; {TO_EMPTY}", file.display());
+        }
+        troubles.retain(|(line, _)| line.is_some() || !rows.is_empty());
         let is_rejection = |(line, _): &&Trouble| line.is_some();
         let (records, mut taken) = (|| rows.iter().map(|(_, row)| row), rows.len());
         let is_usable = taken > 0 || !troubles.iter().any(|own| is_rejection(&own));
-        if is_usable && !engine.settled_table_rows(name)?.iter().eq(records()) {
+        // Rows that wait for their time cannot be compared.
+        if is_usable && (table.declares_time() || !engine.settled_table_rows(name)?.iter().eq(records())) {
             let rejected = engine.replace_rows(name, records())?;
             engine.sync()?;
             taken -= rejected.len();
@@ -124,9 +129,10 @@ impl Watched {
         if taken == 0 && rejected > 0 {
             bail!("no row of {} could be used", file.display());
         }
+        let timing = if table.declares_time() { ", each from its TIME on" } else { "" };
         let but = if rejected > 0 { format!(", and {rejected} rejected") } else { String::new() };
         stderr::note(&format!(
-            "table `{name}` has {} from {}{but}",
+            "table `{name}` has taken {} from {}{timing}{but}",
             stderr::count(taken as u64, "row"),
             file.display()
         ));

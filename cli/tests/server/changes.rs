@@ -41,6 +41,7 @@ fn the_reply_says_what_became_of_the_state() {
     let cold = put("", "SELECT COUNT(*) FROM Pay LAST 1 d");
     assert_eq!(cold["state"], "empty");
     assert!(cold["warnings"][0]["warning"].as_str().unwrap().contains("old state is dropped; ?warm=true"));
+    assert_eq!(server.expect(200, "POST /v1/statements/spent/refill", "").json()["state"], "refilled");
     let warm = put("?warm=true", WITH_MOST);
     assert_eq!(
         json!([warm["state"], warm["refilled_since"], warm["cut_short"], warm["warnings"]]),
@@ -188,6 +189,7 @@ fn history_counts_once_even_after_a_kill_in_the_middle() {
     wait_for("some history on disk", || journal.metadata().ok().filter(|own| own.len() > 10_000));
     drop((unfinished, pipe));
 
+    assert_eq!(site.launch(&["--data", "mistyped", "--history", "Pai=past.csv"]).wait(), Some(2));
     let with_history = ["--data", "data", "--history", "past.csv"];
     let server = site.serve(&with_history);
     for words in [

@@ -68,6 +68,8 @@ fn a_table_is_replaced_and_queried() {
     for (call, body) in [
         (replace, "name,most\na,1"),
         (replace, ""),
+        (replace, "card,mosta,5b,5"),
+        ("PUT /v1/tables/Limits/rows?replace=true&dry_run=true", "[]"),
         ("PUT /v1/tables/Limits/rows?replace=true", r#"[{"card": "a"}, {"card": "#),
     ] {
         server.expect(400, call, body);
@@ -82,7 +84,7 @@ fn a_table_is_replaced_and_queried() {
     assert_eq!(server.expect(400, "POST /v1/query", "SELECT mots FROM Limits").json()["column"], 8);
     assert_eq!(server.expect(200, "GET /v1/tables/Limits/rows", "").column("card"), json!(["a", "b", "c"]));
     assert_eq!(server.expect(200, "GET /v1/tables/Limits/rows?where=most=5", "").column("card"), json!(["a", "b"]));
-    assert_eq!(server.expect(200, "GET /v1/types/Limits/events?last=2", "").column("card"), json!(["b", "c"]));
+    assert_eq!(server.expect(200, "GET /v1/types/Limits/events?last=2", "").column("Card"), json!(["b", "c"]));
     server.expect(200, replace, "card,most\n");
     assert_eq!(server.expect(200, "GET /v1/tables/Limits/rows", "").text, "");
 }
@@ -97,7 +99,7 @@ fn a_table_follows_its_file() {
     let cards = |server: &crate::Server| server.expect(200, "GET /v1/tables/Limits/rows", "").column("card");
     assert_eq!(cards(&server), json!(["a", "b"]));
     for (text, complaint) in [
-        ("", "is empty"),
+        ("Error: locked\n", "has no rows"),
         ("name,most\nc,1\n", "no row of limits.csv could be used"),
         (r#"[{"card": "c"}, {"ca"#, "may be cut off"),
     ] {

@@ -3,6 +3,7 @@
 use super::Handle;
 use crate::error::Error;
 use crate::model::StatementInfo;
+use crate::plan::Request;
 
 impl Handle {
     /// As [`put_statement`](Self::put_statement), but a new or changed statement starts as if it had always run. It is
@@ -15,7 +16,24 @@ impl Handle {
     /// # Errors
     /// As `put_statement`, and [`Error::WouldDeadlock`] in a listener.
     pub fn put_statement_warm(&self, id: &str, text: &str) -> Result<StatementInfo, Error> {
-        let request = self.request_to_put(id, text)?;
+        self.put_warm(self.request_to_put(id, text)?)
+    }
+
+    /// The same for a statement as it stands, as after a change that should have been warm. State from before the oldest
+    /// stored event is lost.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] without a data directory.
+    #[cfg(feature = "store")]
+    pub fn refill_statement(&self, id: &str) -> Result<StatementInfo, Error> {
+        if !self.journal()?.outlives_the_engine() {
+            return Err(Error::Invalid("there is no data directory to refill from".to_owned()));
+        }
+        let own = self.statement(id)?;
+        self.put_warm(Request { is_forced: own.has_state(), ..self.request_to_put(id, own.text())? })
+    }
+
+    fn put_warm(&self, request: Request) -> Result<StatementInfo, Error> {
         #[cfg(feature = "store")]
         if let Some(journal) = self.pipeline.entrance.journal.as_ref().filter(|own| own.outlives_the_engine()) {
             return self.pipeline.put_warm(journal, &request);

@@ -35,6 +35,8 @@ pub struct Encoder {
     trace_numbers: AHashMap<u64, usize>,
     /// Traces are written with their identities, by which they are known in other pieces.
     names_traces: bool,
+    /// For the highest byte of those identities.
+    pub mark: u8,
 }
 
 #[derive(Default)]

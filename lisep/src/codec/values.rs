@@ -54,7 +54,10 @@ impl Encoder {
             return;
         }
         match self.names_traces {
-            true => self.number(tag::NAMED_TRACE).put(&record.identity()),
+            true => {
+                let identity = record.identity() | u64::from(self.mark) << 56;
+                self.number(tag::NAMED_TRACE).put(&identity)
+            }
             false => self.number(tag::TRACE),
         };
         self.fields(record.shape(), record.values()).put(origin);

@@ -35,6 +35,8 @@ pub enum Input {
         request: Request,
         last_serial: u64,
         succession: Succession,
+        /// What its `VALUES` have changed, for refills, which do not run it.
+        rows: Vec<(Text, Record)>,
     },
     RemoveStatement(StatementId, Succession),
     /// All of a table's rows.

@@ -11,7 +11,7 @@ fn id(event: &Record) -> Option<&Value> {
 /// Whether `cause` is in the causality vector of `effect`.
 pub fn causes(cause: &Record, effect: &Record) -> bool {
     effect.origin().is_some_and(|origin| {
-        origin.causes.iter().any(|own| own.identity() == cause.identity())
+        origin.causes.iter().any(|own| own.is_same_event(cause))
             || id(cause).is_some_and(|id| origin.named_causes.iter().any(|named| named.is_same(id)))
     })
 }

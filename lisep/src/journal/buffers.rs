@@ -28,7 +28,7 @@ pub struct Outputs {
 pub struct InputBuffer {
     pub out: Encoder,
     pub count: u64,
-    /// A table is here even with none, if it has lost rows.
+    /// A table is here even with none, if it has changed in another way.
     pub events_by_type: AHashMap<String, u64>,
     /// The entrance's, after the last of them.
     pub newest: Option<i64>,
@@ -132,20 +132,17 @@ impl Journal {
         buffer.out.put(input);
         buffer.count += 1;
         buffer.newest = Some(newest);
-        let counted = match input {
-            Input::Event { event_type, adapter, .. } => {
-                Some((&**event_type, adapter.is_none_or(|rank| rank == 0).into()))
-            }
-            Input::Replacement { table, rows } => Some((&**table, rows.len() as u64)),
-            Input::Deletion { table, .. } => Some((&**table, 0)),
-            Input::RemoveDeclaration(_, name) => Some((&**name, 0)),
-            _ => None,
+        let mut count = |name: &str, events: u64| match buffer.events_by_type.get_mut(name) {
+            Some(count) => *count += events,
+            None => _ = buffer.events_by_type.insert(name.to_owned(), events),
         };
-        if let Some((name, events)) = counted {
-            match buffer.events_by_type.get_mut(name) {
-                Some(count) => *count += events,
-                None => _ = buffer.events_by_type.insert(name.to_owned(), events),
-            }
+        match input {
+            Input::Event { event_type, adapter, .. } => count(event_type, adapter.is_none_or(|rank| rank == 0).into()),
+            Input::Replacement { table, rows } => count(table, rows.len() as u64),
+            Input::Deletion { table, .. } => count(table, 0),
+            Input::RemoveDeclaration(_, name) => count(name, 0),
+            Input::Script { rows, .. } => rows.iter().for_each(|(table, _)| count(table, 0)),
+            _ => {}
         }
         if buffer.count == 1 {
             self.wake_writer();

@@ -1,5 +1,7 @@
 //! Reading the stored inputs for a refill, up to the end of a journal that is still being written.
 
+use std::collections::BTreeSet;
+
 use super::frame::{self, Scanner};
 use super::ledger::{Place, Summary};
 use super::{Journal, Stream, records};
@@ -18,6 +20,8 @@ pub struct Past<'a> {
     passed: Option<i64>,
     /// If retention has removed inputs, a time that none of those is after.
     pub lost_until: Option<i64>,
+    /// The streams that it has removed rows of.
+    pub streams_cut: BTreeSet<Stream>,
 }
 
 /// One frame's inputs.
@@ -36,10 +40,20 @@ impl Journal {
     pub fn past(&self, start: i64, tables: Vec<Stream>) -> Result<Past<'_>, Error> {
         self.state.lock().pinned = Some(0);
         let scanner = Scanner::new(&self.medium, Place::default());
-        let mut past = Past { journal: self, scanner, start, tables, passed: Some(NO_TIME), lost_until: None };
+        let mut past = Past {
+            journal: self,
+            scanner,
+            start,
+            tables,
+            passed: Some(NO_TIME),
+            lost_until: None,
+            streams_cut: BTreeSet::new(),
+        };
         let end = self.state.lock().ledger.end;
         let mut first = frame::segments(&*self.medium)?.into_keys().next().unwrap_or(end.segment);
-        if self.opening_of(first)?.is_some_and(|opening| opening.inputs.0 > 0) {
+        if let Some(opening) = self.opening_of(first)?.filter(|opening| opening.inputs.0 > 0) {
+            past.streams_cut =
+                opening.streams.into_iter().filter(|(_, (before, _))| *before > 0).map(|(own, _)| own).collect();
             let mut scanner = Scanner::new(&self.medium, Place::start_of(first));
             let mut summaries = std::iter::from_fn(|| scanner.next_before(end, |_| false).transpose());
             let with_inputs = summaries.find(|frame| frame.as_ref().map_or(true, |own| own.summary.inputs.1 > 0));

@@ -31,9 +31,13 @@ impl Stored for Input {
             Self::Rejected { event_type, fields } => out.number(2).put(event_type).put(fields),
 
             Self::Advance(time) => out.number(3).put(time),
-            Self::Script { request, last_serial, succession } => {
+            Self::Script { request, last_serial, succession, rows } => {
                 let single = request.single.as_ref().map(|id| id.as_ref().map(ToString::to_string));
-                out.number(9).text(&request.text).put(&(single, request.replaces, *last_serial)).put(succession)
+                out.number(9)
+                    .text(&request.text)
+                    .put(&(single, request.replaces, *last_serial))
+                    .put(succession)
+                    .put(rows)
             }
             Self::RemoveStatement(id, succession) => out.number(10).text(id).put(succession),
             Self::Replacement { table, rows } => out.number(11).put(table).put(rows),
@@ -60,10 +64,14 @@ impl Stored for Input {
                 let request = Request::new(input.text()?);
                 let (single, replaces, last_serial) = input.get::<(Option<Option<String>>, _, _)>()?;
                 let single = single.map(|id| id.as_deref().map(Into::into));
+                let (succession, rows) =
+                    (succession(kind == 9, input)?, if kind == 9 { input.get()? } else { Vec::new() });
+                let is_forced = matches!(succession, Succession::Warm(_));
                 Self::Script {
-                    request: Request { single, replaces, ..request },
+                    request: Request { single, replaces, is_forced, ..request },
                     last_serial,
-                    succession: succession(kind == 9, input)?,
+                    succession,
+                    rows,
                 }
             }
             kind @ (5 | 10) => Self::RemoveStatement(input.text()?.into(), succession(kind == 10, input)?),

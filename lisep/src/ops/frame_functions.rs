@@ -92,6 +92,9 @@ impl<'a> Sorted<'a> {
         let (mut before, mut after, mut last) = (Slider::default(), Slider::default(), None);
         for (group, peers) in self.peers.windows(2).enumerate() {
             for at in peers[0]..peers[1] {
+                if eval.gives_up() {
+                    return;
+                }
                 let first = start.as_ref().map_or(0, |offset| self.edge(offset, false, (at, group), eval));
                 let frame = first
                     ..end

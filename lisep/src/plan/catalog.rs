@@ -24,8 +24,8 @@ pub struct Catalog {
     /// These three are keyed by their names in lower case.
     pub contexts: AHashMap<String, Arc<ContextPlan>>,
     pub hierarchies: AHashMap<String, (Arc<Hierarchy>, String)>,
-    /// By table and key, the row that `INSERT … VALUES` has last declared. Declaring it again does nothing.
-    pub declared_rows: BTreeMap<TypeId, Keyed<Record>>,
+    /// By table and key, the rows that `INSERT … VALUES` has first and last declared. Declaring the last again does nothing.
+    pub declared_rows: BTreeMap<TypeId, Keyed<[Record; 2]>>,
     by_name: AHashMap<String, u32>,
     entries: Vec<Option<Entry>>,
     free_indexes: Vec<u32>,
@@ -99,6 +99,8 @@ pub struct Request {
     pub listeners: Vec<Listener>,
     /// A statement may take the place of the one of its name.
     pub replaces: bool,
+    /// It does even if it is the same.
+    pub is_forced: bool,
     /// By default it goes by whether the statement is given a name.
     pub role: Option<Role>,
     /// For a statement that is older than some fields: its [`Plan::fields_known`].
@@ -114,6 +116,7 @@ impl Request {
             single: None,
             listeners: Vec::new(),
             replaces: false,
+            is_forced: false,
             role: None,
             fields_known: Vec::new(),
             is_question: false,
@@ -189,7 +192,7 @@ impl Catalog {
     }
 
     pub fn set_layout(&mut self, layout: &Arc<Layout>) {
-        let rows = self.declared_rows.get_mut(&layout.id).into_iter().flat_map(Keyed::values_mut);
+        let rows = self.declared_rows.get_mut(&layout.id).into_iter().flat_map(Keyed::values_mut).flatten();
         rows.for_each(|row| _ = layout.widen(row));
         self.layouts.insert(layout.id, Arc::clone(layout));
     }
@@ -198,8 +201,8 @@ impl Catalog {
     pub fn declare_row(&mut self, table: TypeId, row: &Record) -> bool {
         let key = self.layouts.get(&table).map(|layout| layout.identity_of(row)).unwrap_or_default();
         let rows = self.declared_rows.entry(table).or_default();
-        let (before, id) = (rows.len(), rows.find_or_insert(&key, || row.clone()));
-        rows.len() > before || std::mem::replace(&mut rows[id], row.clone()) != *row
+        let (before, id) = (rows.len(), rows.find_or_insert(&key, || [row.clone(), row.clone()]));
+        rows.len() > before || std::mem::replace(&mut rows[id][1], row.clone()) != *row
     }
 
     /// In an order in which they can be made again.

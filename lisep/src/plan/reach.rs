@@ -30,7 +30,8 @@ impl Plan {
             // Which row it lets through depends on the last that it did.
             _ if self.output.once.is_some() => None,
             Source::Query(query) => {
-                let windows = sum(query.sources.iter().map(|own| of_window(own)));
+                let is_alone = query.sources.iter().filter(|own| own.is_stream()).count() == 1;
+                let windows = sum(query.sources.iter().map(|own| of_window(own, is_alone)));
                 // Whether an event has had a partner depends on a window's worth before it.
                 let partners =
                     if self.join.as_ref().is_some_and(|join| join.has_left_join()) { windows } else { Some(0) };
@@ -43,13 +44,14 @@ impl Plan {
     }
 }
 
-fn of_window(source: &SourcePlan) -> Option<i64> {
+/// Beside another stream, what a batch or a period has released stays until the next.
+fn of_window(source: &SourcePlan, is_alone: bool) -> Option<i64> {
     let length = match &source.window {
         _ if !source.is_stream() => Some(0),
-        WindowKind::Batch { size: 1, .. } if source.per.is_empty() => Some(0),
+        WindowKind::Batch { size: 1, .. } if is_alone && source.per.is_empty() => Some(0),
         WindowKind::LastTime(length) if source.previous.is_empty() => Some(*length),
         // A mean over time starts from the period before, and months and days vary in length.
-        WindowKind::Periodic(periods) if !source.including_empty => periods.length.roughly().checked_mul(3),
+        WindowKind::Periodic(periods) if is_alone && !source.including_empty => periods.length.roughly().checked_mul(3),
         _ => None,
     };
     sum([length, Some(source.idle.unwrap_or(0))])

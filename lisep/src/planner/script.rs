@@ -69,7 +69,7 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
         let mut info = plan.describe(|id| draft.layout(id));
         info.warnings =
             draft.warnings.drain(..).map(|warning| crate::error::Diagnostic::new(warning, &request.text)).collect();
-        let is_changed = existing.is_none_or(|old| differs(old, &plan));
+        let is_changed = existing.is_none_or(|old| request.is_forced || differs(old, &plan));
         let has_dropped_state = existing.is_some_and(|old| old.has_state());
         info.state = Some(if is_changed { StateChange::Empty { has_dropped_state } } else { StateChange::Kept });
         draft.change.infos.push(info);
@@ -90,7 +90,7 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
 fn differs(old: &Plan, new: &Plan) -> bool {
     old.text != new.text
         || old.with_parts().map(|own| &own.output.columns).ne(new.with_parts().map(|own| &own.output.columns))
-        || (old.fields_known != new.fields_known && !old.has_state())
+        || old.adapter().map(|own| &own.shape) != new.adapter().map(|own| &own.shape)
 }
 
 fn fields_known(draft: &Draft, plan: &Plan) -> Vec<(TypeId, usize)> {

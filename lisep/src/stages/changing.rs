@@ -1,14 +1,12 @@
 //! What the StatementManager sends through the entrance when statements come, go or take over from others.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::builder::plan;
 use super::entrance::Gate;
 use crate::data::{ClauseManagerMessage, Input, ItemKind, Payload, Refill, Succession, Swap};
 use crate::error::Error;
 use crate::model::{Notice, NoticeKind, StatementId, StatementInfo};
-use crate::plan::{Catalog, Change, Entry, Layout, Plan, Request, Role, TypeId};
+use crate::plan::{Catalog, Change, Entry, Layout, Plan, Request, Role};
 use crate::time::NO_TIME;
 
 /// With both locked, all that it does falls between the same two events.
@@ -36,19 +34,26 @@ impl Changing<'_, '_> {
         if !replaced.is_empty() && refill.is_none() {
             gate.advance(ItemKind::Advance, NO_TIME);
         }
-        if !request.is_internal() {
-            let (last_serial, succession) = (catalog.last_serial, succession.clone());
-            gate.record(|| Input::Script { request: request.clone(), last_serial, succession });
-        }
+
         let layouts: Vec<_> = change.layouts.into_values().map(Arc::new).collect();
-        let has_grown = |new: &&Arc<Layout>| {
-            catalog
+        let gain = |new: &Arc<Layout>| {
+            let old = catalog
                 .layouts
                 .get(&new.id)
-                .is_some_and(|old| old.declared.is_some() && old.fields.len() < new.fields.len())
+                .filter(|old| old.declared.is_some() && old.fields.len() < new.fields.len())?;
+            Some((Arc::clone(new), old.fields.len()))
         };
-        let widened: Vec<_> = layouts.iter().filter(has_grown).map(|layout| layout.id).collect();
+        let widened: Vec<_> = layouts.iter().filter_map(gain).collect();
         layouts.iter().for_each(|layout| catalog.set_layout(layout));
+        let rows: Vec<_> = change.rows.into_iter().filter(|(table, row)| catalog.declare_row(*table, row)).collect();
+        if !request.is_internal() {
+            gate.record(|| Input::Script {
+                request: request.clone(),
+                last_serial: catalog.last_serial,
+                succession: succession.clone(),
+                rows: rows.iter().map(|(table, row)| (catalog.layouts[table].name.clone(), row.clone())).collect(),
+            });
+        }
         catalog.contexts.extend(change.contexts);
         catalog.hierarchies.extend(change.hierarchies);
         catalog.numbered = change.numbered;
@@ -77,45 +82,13 @@ impl Changing<'_, '_> {
                 gate.post(ClauseManagerMessage::AddListener(Some(entry.plan.index), listener.clone()));
             }
         }
-        gate.fill(
-            change
-                .rows
-                .iter()
-                .filter(|(table, row)| catalog.declare_row(*table, row))
-                .map(|(table, row)| (*table, row)),
-        );
+        gate.fill(rows.iter().map(|(table, row)| (*table, row)));
         swap.into_iter().for_each(|swap| self.end_swap(swap));
         // A recovery finds those changes in the journal.
         if !self.gate.is_frozen() {
             self.follow_new_fields(&widened);
         }
         Ok(change.infos)
-    }
-
-    /// Statements with no state are planned again, so that `*` has the fields. The others keep their state and columns.
-    fn follow_new_fields(&mut self, types: &[TypeId]) {
-        let users = types.iter().flat_map(|id| self.catalog.readers(*id).chain(self.catalog.writers(*id)));
-        let names = BTreeMap::from_iter(users.map(|plan| (plan.rank, plan.id.clone())));
-        for id in names.into_values() {
-            let Ok(old) = self.catalog.statement(&id).cloned() else { continue };
-            let request =
-                Request { single: Some(Some(id)), replaces: true, role: Some(old.role), ..Request::new(&old.written) };
-            let outcome = match plan(self.catalog, &request) {
-                Ok(change) if change.plans.is_empty() => continue,
-                Ok(_) if old.has_state() => Err("it keeps its state; put it again, warm, to have both".to_owned()),
-                planned => {
-                    planned.and_then(|change| self.add(change, &request, Succession::Cold)).map_err(|error| match error
-                    {
-                        Error::Statement(mistake) => format!("with them, {}", mistake.message()),
-                        other => other.to_string(),
-                    })
-                }
-            };
-            if let Err(reason) = outcome {
-                let message = format!("it goes on without the new fields, since {reason}");
-                self.gate.notify(Notice::new(NoticeKind::Warning, message).about(&old.id));
-            }
-        }
     }
 
     /// With a serial number, only that very statement is removed.

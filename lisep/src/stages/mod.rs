@@ -11,6 +11,7 @@ mod from;
 mod join;
 mod listeners;
 mod manager;
+mod new_fields;
 mod order;
 mod per_statement;
 mod pipeline;

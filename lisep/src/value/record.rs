@@ -35,6 +35,7 @@ struct Contents {
 
 struct Trace {
     origin: Origin,
+    /// The highest byte is 0, or the mark of the refill that has made it.
     identity: u64,
     /// With its causes'. It is kept, since they can lead to one event by very many ways.
     bytes: u32,
@@ -65,7 +66,7 @@ impl Record {
     pub(crate) fn traced(shape: Arc<Shape>, values: impl Into<Box<[Value]>>, origin: Origin) -> Self {
         // It starts at random, so that it never meets those that another process has stored.
         static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| SECRET.hash_one("traces").into());
-        Self::traced_as(NEXT.fetch_add(1, Ordering::Relaxed), shape, values.into(), origin)
+        Self::traced_as(NEXT.fetch_add(1, Ordering::Relaxed) & (u64::MAX >> 8), shape, values.into(), origin)
     }
 
     pub(crate) fn traced_as(identity: u64, shape: Arc<Shape>, values: Box<[Value]>, origin: Origin) -> Self {
@@ -101,6 +102,15 @@ impl Record {
 
     pub(crate) fn origin(&self) -> Option<&Origin> {
         self.0.trace.as_ref().map(|trace| &trace.origin)
+    }
+
+    /// Of two traces. A refill has made its own of the events that others hold too, which only their contents tell.
+    pub(crate) fn is_same_event(&self, other: &Self) -> bool {
+        let is_alike = |(own, others): (&Origin, &Origin)| {
+            (own.time, &own.event_type) == (others.time, &others.event_type) && self.values() == other.values()
+        };
+        let difference = self.identity() ^ other.identity();
+        difference == 0 || (difference >> 56 != 0 && self.origin().zip(other.origin()).is_some_and(is_alike))
     }
 
     /// Equal only for the traces of one event, across restores too.

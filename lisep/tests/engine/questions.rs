@@ -88,12 +88,13 @@ fn a_query_that_cannot_be_answered_says_why() {
     assert!(engine.query("SELECT n / 0 FROM Stock", PATIENT).unwrap().warnings[0].contains("zero"));
 }
 
-/// Each of these would take hours.
+/// Each of these would take many minutes.
 #[test]
 fn a_query_ends_at_its_limit_on_time() {
     let engine = with(threadless(), "CREATE TABLE T (k INT) KEY k");
     engine.replace_rows("T", (0..5000).map(|k| json!({"k": k}))).unwrap();
     for select in [
+        "SELECT MEDIAN(k) OVER (ORDER BY k ROWS BETWEEN 200000 PRECEDING AND 200000 FOLLOWING EXCLUDE CURRENT ROW) FROM (SELECT a.k FROM T a, UNNEST(SPLIT(LPAD('', 99, ','), ',')) n)",
         "SELECT a.k FROM T a JOIN T b ON a.k != b.k JOIN T c ON a.k + b.k + c.k < 0",
         "SELECT a.k FROM T a WHERE EXISTS (SELECT 1 FROM T b WHERE (SELECT COUNT(*) FROM T c WHERE c.k + b.k + a.k < 0) > 0)",
     ] {

@@ -43,13 +43,14 @@ fn active_episodes_close_in_order_when_their_statement_goes() {
 fn a_type_and_a_table_gain_fields_and_the_state_stays() {
     const BEFORE: &str =
         "CREATE EVENT A (k INT, v INT); CREATE TABLE T (k INT, most INT) KEY k; INSERT INTO T VALUES (1, 7)";
-    const AFTER: &str = "CREATE EVENT A (k INT, most INT, v INT); CREATE TABLE T (note TEXT, k INT, most INT) KEY k;
-        INSERT INTO T VALUES (NULL, 1, 7), ('new', 2, 9)";
+    const AFTER: &str =
+        "CREATE EVENT A (k INT, most INT, v INT); CREATE TABLE T (note TEXT, k INT, most INT, v INT) KEY k;
+        INSERT INTO T VALUES (NULL, 1, 7, NULL), ('new', 2, 9, 0)";
     let statements = "CREATE STATEMENT star AS SELECT * FROM A;
         CREATE STATEMENT held AS SELECT * FROM A BATCH 2;
         CREATE STATEMENT joined AS SELECT most FROM A JOIN T ON A.k = T.k;
         CREATE STATEMENT rule AS EACH SEQ(A a, A b) WITHIN 1 s DO SELECT a.v, b.v AS w;
-        CREATE STATEMENT sub AS SELECT (SELECT most FROM T WHERE T.k = A.k) FROM A";
+        CREATE STATEMENT sub AS SELECT (SELECT T.most FROM T WHERE T.k = A.k AND v > 0) FROM A";
     for restores in [false, true] {
         let ((listener, rows), mut engine) = (recorder(), Engine::init(threadless()).unwrap());
         let notices = engine.subscribe_to_notices(9, WhenFull::Drop).unwrap();
@@ -60,7 +61,7 @@ fn a_type_and_a_table_gain_fields_and_the_state_stays() {
         engine.create_statements(AFTER, []).unwrap();
         let told =
             Vec::from_iter(std::iter::from_fn(|| notices.try_recv()).map(|own| own.statement().unwrap().to_string()));
-        assert_eq!(told, ["held", "joined"]);
+        assert_eq!(told, ["held", "joined", "sub"]);
         if restores {
             engine = Engine::restore(threadless(), &engine.suspend().unwrap(), [listener.clone()]).unwrap();
         }

@@ -159,3 +159,19 @@ fn a_replacement_that_overtook_an_expiry_is_replayed_as_it_ran() {
     assert_eq!(totals(&engine), [1, 3]);
     assert_eq!(totals(&open(copy_of(folder.path()).path())), [1, 3]);
 }
+
+/// The writer waits a few milliseconds at most, so on a busy machine some exchanges do take two.
+#[test]
+fn an_exchange_and_its_rows_share_one_commit() {
+    let (folder, commits) = (tempfile::tempdir().unwrap(), std::sync::Arc::new(std::sync::atomic::AtomicU64::new(0)));
+    let (counted, order) = (commits.clone(), std::sync::atomic::Ordering::Relaxed);
+    let storage = lisep::Storage::directory(folder.path()).on_commit(move || _ = counted.fetch_add(1, order));
+    let engine = crate::with_total(lisep::Engine::open(crate::config(), storage).unwrap());
+    for n in 1..=200 {
+        let mut exchange = engine.exchange().returning("total", 1).unwrap();
+        exchange.send("A", &serde_json::json!({"n": 1})).unwrap();
+        assert_eq!(exchange.finish().unwrap().rows[0].sequence(), n);
+        assert_eq!(engine.last_sequence(crate::TOTAL).unwrap(), n);
+    }
+    assert!(commits.load(order) < 300, "{commits:?}");
+}

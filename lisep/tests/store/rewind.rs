@@ -84,3 +84,22 @@ fn false_alarms_close_and_future_rows_wait_again() {
     send(&engine, 1, json!(51_000));
     assert_eq!(totals(&engine), [1, 1, 2, 6]);
 }
+
+#[test]
+fn a_timed_table_keeps_the_rows_that_the_journal_cannot_give() {
+    let folder = tempfile::tempdir().unwrap();
+    let engine = Engine::open(config(), Storage::directory(folder.path())).unwrap();
+    let table = |more: &str| format!("CREATE TABLE T (k INT, ts TIMESTAMP{more}) KEY k TIME ts");
+    engine
+        .create_statements(&format!("{}; CREATE STATEMENT feeder AS INSERT INTO T SELECT k, ts FROM A", table("")), [])
+        .unwrap();
+    engine.send_event("A", &json!({"k": 1, "ts": 5})).and_then(|()| engine.remove_statement("feeder")).unwrap();
+    engine.send_event("T", &json!({"k": 2, "ts": 1, "z": "n/a"})).unwrap();
+    engine
+        .create_statements(&table(", z INT"), [])
+        .and_then(|_| engine.send_event("A", &json!({"ts": WRONG})))
+        .unwrap();
+    drop(engine);
+    let rows = rewound(config(), folder.path()).table_rows("T").unwrap();
+    assert_eq!(json!(Vec::from_iter(rows.iter().map(|row| row.get("k")))), json!([1, 2]));
+}

@@ -5,7 +5,7 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
-use lisep::{Error, Exchange};
+use lisep::{Error, Exchange, TypeInfo};
 use lisep_io::Event;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -17,7 +17,7 @@ use super::problem::Reply;
 use super::work::{App, table, with_body};
 use crate::args::Parsing;
 use crate::serve::Server;
-use crate::serve::ingest::{Receipt, Sent, each_event};
+use crate::serve::ingest::{Receipt, Sent, TO_EMPTY, each_event, is_empty_table};
 
 type Answer = Reply<(StatusCode, Json<Receipt>)>;
 type Asked<T> = Result<Query<T>, QueryRejection>;
@@ -123,6 +123,9 @@ pub async fn put_rows(
     body: Body,
 ) -> Answer {
     let Putting { format, replace } = query?.0;
+    if let Some(warning) = warning.as_ref().filter(|_| replace) {
+        return Err(Problem::new(StatusCode::BAD_REQUEST, format!("nothing was replaced: {warning}")));
+    }
     let content = content_of(&headers, [&format.input_format, &None, &None, &None])?;
     with_body(server, body, move |server, bytes| {
         let (name, mut exchange) = (table(server, name)?, server.engine.exchange());
@@ -140,15 +143,22 @@ pub async fn put_rows(
 }
 
 fn replace_rows(server: &Server, body: (&Content, Vec<u8>), table: &str) -> Reply<Receipt> {
-    if body.1.trim_ascii().is_empty() {
-        return Err(Problem::new(StatusCode::BAD_REQUEST, "the body is empty; to empty the table, send []"));
-    }
-    let (mut places, mut rows) = (Vec::new(), Vec::new());
+    let declared = server.engine.declared_type(table);
+    let is_meant_empty = declared.as_ref().is_some_and(|own| is_empty_table(&body.1, own));
+    let (mut places, mut rows) = (Vec::new(), Vec::<Event>::new());
     let mut receipt = read(server, body, Some(table), |_, row, index, _| {
         places.push((index, row.line()));
         rows.push(row.clone());
         (Ok(()), false)
     })?;
+    if rows.is_empty() && receipt.rejected == 0 && !is_meant_empty {
+        let advice = receipt.warning.map(|warning| format!("; {warning}")).unwrap_or_default();
+        return Err(Problem::new(StatusCode::BAD_REQUEST, format!("the body has no rows{advice}; {TO_EMPTY}")));
+    }
+    let is_absent =
+        |name: &&str| !rows.is_empty() && !name.contains('.') && rows.iter().all(|row| row.get(name).is_none());
+    let absent = declared.iter().flat_map(TypeInfo::fields).map(|(name, _)| name).filter(is_absent);
+    receipt.warn(absent.map(|name| format!("no row has `{name}`")));
     // A body that breaks off has only some of the rows.
     if receipt.is_broken_off || (rows.is_empty() && receipt.rejected > 0) {
         receipt.accepted = 0;

@@ -76,6 +76,8 @@ fn api() -> Api {
     api.add(Method::PUT, statement, "Create or replace a statement", statements::put)
         .query::<Changing>()
         .takes_text::<Statement>("Replaced.");
+    api.add(Method::POST, "/v1/statements/{name}/refill", "Refill a statement as it stands", statements::refill)
+        .json::<Statement>(200, "What became of its state.");
     api.add(Method::DELETE, statement, "Remove a statement", statements::remove).done();
     api.add(Method::GET, "/v1/statements/{name}/rows", "Read or follow a statement's rows", rows::of_statement)
         .gives_rows();

@@ -46,7 +46,7 @@ pub async fn warn_of_unknown(
         let unknown = given.iter().map(|(name, _)| name).filter(|name| !known.contains(name));
         let names = Vec::from_iter(unknown.take(5).map(|name| format!("`{name:.50}`"))).join(", ");
         let instead = if known.is_empty() { "it has none".to_owned() } else { format!("it has {}", known.join(", ")) };
-        (!names.is_empty()).then(|| format!("{method} {path} has ignored the unknown parameter {names}; {instead}"))
+        (!names.is_empty()).then(|| format!("{method} {path} has no use for the unknown parameter {names}; {instead}"))
     });
     request.extensions_mut().insert(Ignored(warning.clone()));
     let mut response = next.run(request).await;

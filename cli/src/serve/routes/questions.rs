@@ -15,7 +15,7 @@ use super::filter::{Filter, columns_of_statement, fields_of_type};
 use super::parameters::warning_headers;
 use super::problem::Reply;
 use super::rows::JSON_LINES;
-use super::work::{App, as_text, read_body, searching, table};
+use super::work::{App, as_text, blocking, read_body, searching, table};
 use crate::serve::Server;
 
 #[derive(Deserialize, schemars::JsonSchema)]
@@ -80,13 +80,14 @@ pub async fn active(State(server): App, Path(name): Path<String>, query: Asked) 
 
 pub async fn table_rows(State(server): App, Path(name): Path<String>, query: Asked) -> Reply<Response> {
     let Sifting { condition, limit } = query?.0;
-    searching(server, move |server| {
+    let is_a_search = condition.is_some();
+    let list = move |server: &Server| {
         let (engine, name) = (&server.engine, table(server, name)?);
         let rows = engine.settled_table_rows(&name)?;
         match Filter::new(engine, condition.as_deref(), fields_of_type(engine, &name))? {
             None => Ok(lines(rows.iter().take(limit.unwrap_or(usize::MAX)), Vec::new())),
             filter => sift(server, rows, filter, limit),
         }
-    })
-    .await
+    };
+    if is_a_search { searching(server, list).await } else { blocking(server, list).await }
 }

@@ -83,10 +83,26 @@ fn fate_of(statement: &StatementInfo, warm: bool, server: &Server) -> Option<Fat
     let reason = match change {
         StateChange::Empty { .. } if !statement.has_state() => "; it needs no earlier events",
         StateChange::Empty { .. } if !server.is_durable => "; there is no data directory to refill it from",
-        StateChange::Empty { .. } if !warm => "; ?warm=true refills a new or changed statement",
+        StateChange::Empty { .. } if !warm => {
+            "; ?warm=true would have refilled it, and a POST to its /refill still can"
+        }
         _ => "",
     };
     Some(Fate { state, refilled_since, cut_short, note: format!("`{}` {change}{reason}", statement.id()) })
+}
+
+/// The answer to a change, once that is on disk.
+fn changed(server: &Server, statement: &StatementInfo, warm: bool, ignored: Option<String>) -> Reply<Json<Statement>> {
+    server.engine.flush().and_then(|()| server.engine.sync())?;
+    let state = fate_of(statement, warm, server);
+    let is_a_loss = |own: &&Fate| {
+        own.cut_short || matches!(statement.state_change(), Some(StateChange::Empty { has_dropped_state: true, .. }))
+    };
+    let general = state.iter().filter(is_a_loss).map(|own| own.note.clone()).chain(ignored);
+    let placed =
+        statement.warnings().iter().map(|own| Warning { warning: own.message().into(), place: Place::of(own) });
+    let warnings = Some(placed.chain(general.map(|warning| Warning { warning, place: Place::START })).collect());
+    Ok(Json(Statement { warnings, state, ..describe(statement) }))
 }
 
 pub async fn list(State(server): App) -> Reply<Json<Vec<Statement>>> {
@@ -117,17 +133,14 @@ pub async fn put(
         let text = as_text(bytes)?;
         let statement =
             if warm { engine.put_statement_warm(&name, &text) } else { engine.put_statement(&name, &text) }?;
-        engine.flush().and_then(|()| engine.sync())?;
-        let state = fate_of(&statement, warm, server);
-        let is_a_loss = |own: &&Fate| {
-            own.cut_short
-                || matches!(statement.state_change(), Some(StateChange::Empty { has_dropped_state: true, .. }))
-        };
-        let general = state.iter().filter(is_a_loss).map(|own| own.note.clone()).chain(ignored);
-        let placed =
-            statement.warnings().iter().map(|own| Warning { warning: own.message().into(), place: Place::of(own) });
-        let warnings = Some(placed.chain(general.map(|warning| Warning { warning, place: Place::START })).collect());
-        Ok((status, Json(Statement { warnings, state, ..describe(&statement) })))
+        Ok((status, changed(server, &statement, warm, ignored)?))
+    })
+    .await
+}
+
+pub async fn refill(State(server): App, Path(name): Path<String>) -> Reply<Json<Statement>> {
+    with_body(server, Body::empty(), move |server, _| {
+        changed(server, &server.engine.refill_statement(&name)?, true, None)
     })
     .await
 }

@@ -29,11 +29,15 @@ impl Gate<'_> {
 
     /// Rejects a row that does not fit its table, or has no key.
     pub fn check_row<T: Serialize + ?Sized>(&mut self, row: &T, how: &Submission) -> Result<(), Error> {
-        let intake = self.state.intakes.get(how.event_type).expect("a type gets its intake with its id");
+        let State { intakes, horizon, .. } = &mut *self.state;
+        let intake = intakes.get(how.event_type).expect("a type gets its intake with its id");
         let mut scratch = Events::default();
         let written = intake.write(row, true, &mut scratch);
         let flaw = written
-            .and_then(|()| intake.finish(0, intake.is_timed_table, &mut scratch).map(drop))
+            .and_then(|()| {
+                let time = intake.finish(0, intake.is_timed_table, &mut scratch)?.time;
+                horizon.check(if intake.is_timed_table { time } else { NO_TIME }).map(drop)
+            })
             .err()
             .or_else(|| {
                 let is_blank =

@@ -33,9 +33,9 @@ impl Pipeline {
         let mut catalog = self.catalog.lock();
         (catalog.last_serial, catalog.numbered) = input.get()?;
         (catalog.rewinds, catalog.has_history) = input.get_since(2)?;
-        for (table, rows) in input.get_since::<Vec<(String, Vec<Record>)>>(2)? {
+        for (table, rows) in input.get_since::<Vec<(String, Vec<[Record; 2]>)>>(2)? {
             let table = catalog.table(&table)?;
-            rows.iter().for_each(|row| _ = catalog.declare_row(table, row));
+            rows.iter().flatten().for_each(|row| _ = catalog.declare_row(table, row));
         }
         let plans = names.iter().map(|name| Ok(Arc::clone(&catalog.find(name).ok_or(Malformed)?.plan)));
         plans.collect::<Result<_, Error>>().map(with_parts)

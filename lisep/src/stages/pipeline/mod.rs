@@ -61,6 +61,9 @@ pub struct Pipeline {
     /// Held for all of a refill, and locked first.
     #[cfg(feature = "store")]
     refilling: Mutex<()>,
+    /// Counts them, from a number that differs at each start.
+    #[cfg(feature = "store")]
+    refills: AtomicU64,
     pub exchanges: Arc<Exchanges>,
     builder: seda::Stage<StatementBuilderMessage>,
     manager: seda::Stage<StatementManagerMessage>,
@@ -151,6 +154,8 @@ impl Pipeline {
             changing,
             #[cfg(feature = "store")]
             refilling: Mutex::default(),
+            #[cfg(feature = "store")]
+            refills: crate::time::Timestamp::now().as_micros().unsigned_abs().into(),
             exchanges,
             builder,
             manager,

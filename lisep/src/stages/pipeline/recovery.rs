@@ -119,7 +119,7 @@ impl<'a> Replay<'a> {
             Journal::identity(event_type, fields).into_iter().for_each(|identity| self.journal.remember(identity));
         }
         match input {
-            Input::Script { request, last_serial, succession } => {
+            Input::Script { request, last_serial, succession, .. } => {
                 engine.change_directly(|changing| {
                     changing.catalog.last_serial = *last_serial;
                     changing.add(plan(changing.catalog, request)?, request, succession.clone())

@@ -122,14 +122,21 @@ impl Pipeline {
             let settled = if self.config.reorders() && rehearsed <= newest { live_time } else { newest.max(rehearsed) };
             rehearsal.advance_to(settled)?;
             if new[0].has_expired.load(Ordering::Relaxed) {
-                return Ok(changing.add(change, request, Succession::Cold)?.pop());
+                // Only a warm change is replayed as forced.
+                let request = &Request { is_forced: false, ..request.clone() };
+                return Ok(changing.add(plan(changing.catalog, request)?, request, Succession::Cold)?.pop());
             }
             let (state, needs) = (rehearsal.state_of(&new[0], &past), rehearsal.engine.catalog.lock().needs());
-            let refill = rehearsal.give_up(&new, false, needs.ancestry > changing.catalog.needs().ancestry);
+            let had = changing.catalog.needs();
+            let refill = rehearsal.give_up(&new, false, needs.ancestry > had.ancestry);
+            let others_hold_events = self.config.reorders() || feeders.iter().any(|own| own.has_state());
+            let lacks_causes = others_hold_events && ((needs.causes && !had.causes) || needs.ancestry > had.ancestry);
             let mut info = changing.add(change, request, Succession::Warm(refill))?.pop().ok_or_else(no_answer)?;
             let (text, span) = &new[0].partitioning.script;
             let warning = |message| Diagnostic::new(epl::Diagnostic::warning(*span, message), text);
-            info.warnings.extend(rehearsal.warnings().into_iter().map(warning));
+            let lack = "the causes of events that wait now, in its feeders or for `lateness`, were not traced, so `->` and `->>` may miss those";
+            info.warnings
+                .extend(rehearsal.warnings().into_iter().chain(lacks_causes.then(|| lack.to_owned())).map(warning));
             Ok(Some(StatementInfo { state: Some(state), ..info }))
         })
     }
@@ -157,6 +164,8 @@ impl Pipeline {
         let timed = timed_in(&rehearsal.engine.catalog.lock());
         let mut past = rehearsal.begin(&timed, Some(rewind))?;
 
+        let of_tables = rehearsal.complete_tables(&timed, &past)?;
+
         self.change_directly(|changing| {
             if Basis::of_all(changing.catalog) != basis {
                 return Ok(None);
@@ -171,7 +180,7 @@ impl Pipeline {
             };
             let infos = timed.iter().filter(|plan| plan.has_state()).filter_map(describe).collect();
             changing.rewind(rewind, &rehearsal.give_up(&timed, true, true));
-            let warnings = rehearsal.warnings().into_iter();
+            let warnings = rehearsal.warnings().into_iter().chain(of_tables);
             warnings.for_each(|warning| changing.gate.notify(Notice::new(NoticeKind::Warning, warning)));
             changing.gate.advance(ItemKind::Advance, NO_TIME);
             Ok(Some(infos))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 
@@ -11,9 +12,11 @@ use crate::codec::{Decoder, Encoder};
 use crate::data::{ClauseManagerMessage, Input, ItemKind, Refill};
 use crate::error::Error;
 use crate::journal::{Journal, Past, Stream, Stretch};
+use crate::keyed::Keyed;
 use crate::model::{DeclarationKind, Listener, NoticeKind, StateChange};
 use crate::plan::{Catalog, Plan, Rewind, Source, TypeId};
 use crate::time::{DAY, NEVER, NO_TIME, Timestamp, micros};
+use crate::value::Record;
 
 /// With so few inputs to go, senders can wait for the rest.
 const NEARLY_CAUGHT_UP: u64 = 2000;
@@ -27,6 +30,8 @@ pub struct Rehearsal<'a> {
     /// The types that its statements take, and the tables among them.
     wanted: BTreeSet<TypeId>,
     tables: BTreeSet<TypeId>,
+    /// The tables that start as they are now, since retention has taken their older rows, and whether one has been updated since.
+    guessed: (BTreeSet<TypeId>, bool),
     rewinds: Vec<Rewind>,
     /// How many inputs there were at the start, and a time that the live clock has taken none of them after.
     earlier: (u64, i64),
@@ -43,7 +48,7 @@ impl<'a> Rehearsal<'a> {
         let (ranks, mut stored) = (BTreeSet::from_iter(plans.iter().map(|plan| plan.rank)), Encoder::default());
         save_catalog(catalog, |plan| ranks.contains(&plan.rank) || plan.adapter().is_some(), &mut stored);
         live.entrance.lock().save_time_readers(&mut stored);
-        let (wanted, tables, since, events, unusable, first_limit) = Default::default();
+        let (wanted, tables, guessed, since, events, unusable, first_limit) = Default::default();
         let (engine, rewinds) = (Pipeline::start(live.config.for_rehearsal(), None)?, catalog.rewinds.clone());
         let own = Self {
             live,
@@ -51,6 +56,7 @@ impl<'a> Rehearsal<'a> {
             engine,
             wanted,
             tables,
+            guessed,
             rewinds,
             earlier: (0, NEVER),
             since,
@@ -103,11 +109,13 @@ impl<'a> Rehearsal<'a> {
         let streams = names.iter().map(|name| Stream::of_type(name)).collect();
         let mut past = self.journal.past(reach.map_or(NO_TIME, |reach| now.saturating_sub(reach)), streams)?;
         for (&table, name) in self.tables.iter().zip(&names) {
-            self.reset_table(table);
-            // What a table was where the journal begins is not known, and what it is now is the best guess.
-            let live = self.live.catalog.lock().table(name).ok().filter(|_| past.lost_until.is_some());
-            let rows = live.map(|live| self.live.table_rows(live)).unwrap_or_default();
-            self.engine.through_entrance(|gate| gate.fill(rows.iter().map(|row| (table, row))));
+            if past.streams_cut.contains(&Stream::of_type(name)) {
+                let live = self.live_rows(name)?;
+                self.engine.through_entrance(|gate| gate.fill(live.iter().map(|row| (table, row))));
+                self.guessed.0.insert(table);
+            } else {
+                self.reset_table(table, past.lost_until.is_some());
+            }
         }
         for _ in 0..MOST_PASSES {
             self.journal.sync()?;
@@ -122,16 +130,45 @@ impl<'a> Rehearsal<'a> {
         Ok(past)
     }
 
-    /// Leaves it the rows that `VALUES` has declared.
-    fn reset_table(&self, table: TypeId) {
-        let declared = self
-            .engine
-            .catalog
-            .lock()
-            .declared_rows
-            .get(&table)
-            .map(|rows| Vec::from_iter(rows.iter().map(|(_, row)| row.clone())));
-        self.engine.through_entrance(|gate| gate.refill_table(table, declared.iter().flatten()));
+    fn live_rows(&self, name: &str) -> Result<Vec<Record>, Error> {
+        let table = self.live.catalog.lock().table(name);
+        table.map_or(Ok(Vec::new()), |table| self.live.look(move |from| from.table_records(table)))
+    }
+
+    /// Leaves it the rows that `VALUES` has declared, which count from before the first event.
+    fn reset_table(&self, table: TypeId, with_the_last: bool) {
+        let catalog = self.engine.catalog.lock();
+        let declared = catalog.declared_rows.get(&table).into_iter().flat_map(Keyed::iter);
+        self.engine.entrance.lock().refill_table(table, declared.map(|(_, rows)| &rows[usize::from(with_the_last)]));
+    }
+
+    /// A table that is to take the live one's place gets the keys that the journal has not given it, as of a feeder that has gone.
+    /// Returns a warning for each that has lost rows all the same.
+    pub fn complete_tables(&self, plans: &[Arc<Plan>], past: &Past) -> Result<Vec<String>, Error> {
+        let mut warnings = Vec::new();
+        for plan in plans {
+            let Source::Table(table, key) = &plan.source else { continue };
+            let name = self.engine.catalog.lock().layouts[table].name.clone();
+            let key_of = |row: &Record| Vec::from_iter(key.iter().map(|slot| row.values()[*slot].clone()));
+            let keep_the_missing = |rows: &mut Vec<Record>| {
+                let (table, mut known) = (*table, Keyed::default());
+                self.engine
+                    .look(move |from| from.table_records(table))?
+                    .iter()
+                    .for_each(|row| _ = known.is_new(&key_of(row)));
+                rows.retain(|row| known.find(&key_of(row)).is_none());
+                Ok::<_, Error>(())
+            };
+            let mut rows = self.live_rows(&name)?;
+            keep_the_missing(&mut rows)?;
+            self.engine.through_entrance(|gate| gate.fill(rows.iter().map(|row| (*table, row))));
+            keep_the_missing(&mut rows)?;
+            if !rows.is_empty() && past.streams_cut.contains(&Stream::of_type(&name)) {
+                let count = rows.len();
+                warnings.push(format!("table `{name}`: {count} of its keys have only a future row, and retention has taken any earlier one; load those again"));
+            }
+        }
+        Ok(warnings)
     }
 
     fn take(&mut self, Stretch { first, written_at, inputs, is_early, newest_before }: Stretch) -> Result<(), Error> {
@@ -148,6 +185,14 @@ impl<'a> Rehearsal<'a> {
                 Input::Replacement { table, .. } => (Some(&**table), NO_TIME),
                 Input::RemoveDeclaration(DeclarationKind::Table, name) => (Some(&**name), NO_TIME),
                 Input::Advance(time) => (None, *time),
+                Input::Script { rows, .. } => {
+                    let rows = rows
+                        .iter()
+                        .map(|(name, row)| Ok((gate.type_id(name)?, row)))
+                        .collect::<Result<Vec<_>, Error>>()?;
+                    gate.fill(rows.into_iter().filter(|(table, _)| self.tables.contains(table)));
+                    continue;
+                }
                 _ => continue,
             };
             let id = name.map(|name| gate.type_id(name)).transpose()?;
@@ -155,18 +200,23 @@ impl<'a> Rehearsal<'a> {
             match (input, table) {
                 (Input::RemoveDeclaration(..), Some(table)) => {
                     drop(gate);
-                    self.reset_table(table);
+                    self.reset_table(table, false);
                     gate = engine.entrance.lock();
                 }
                 (Input::Replacement { .. } | Input::Deletion { .. }, None) => continue,
                 (_, None) if is_early => continue,
                 _ => {}
             }
+            if let Some(table) = table.filter(|table| self.guessed.0.contains(table)) {
+                // The guess is wrong for the events before an update, and right from a replacement on.
+                self.guessed.1 |= self.events > 0;
+                self.guessed.0.retain(|own| *own != table || !matches!(input, Input::Replacement { .. }));
+            }
             let limits = self.rewinds.iter().map(|own| own.limit_for(number, written_at));
             let latest = limits.fold(if number < self.earlier.0 { self.earlier.1 } else { NEVER }, i64::min);
-            let is_counted = table.is_none() && id.is_some_and(|id| self.wanted.contains(&id)) && time <= latest;
+            let is_counted = id.is_some_and(|id| self.wanted.contains(&id)) && time <= latest;
             match gate.replay(input, latest) {
-                Ok(()) if is_counted => {
+                Ok(()) if is_counted && table.is_none() => {
                     self.events += 1;
                     self.since.get_or_insert(if time == NO_TIME { written_at } else { time });
                 }
@@ -206,9 +256,11 @@ impl<'a> Rehearsal<'a> {
     pub fn state_of(&self, plan: &Arc<Plan>, past: &Past) -> StateChange {
         let start =
             self.reach_of(std::slice::from_ref(plan)).map_or(NO_TIME, |reach| self.clock().0.saturating_sub(reach));
-        // The rows of a table stay when retention removes them.
-        let is_cut_short =
-            past.lost_until.is_some_and(|lost| lost >= start) && !matches!(plan.source, Source::Table(..));
+        let reads_tables =
+            |plan: &Arc<Plan>| plan.with_parts().flat_map(Plan::takes).any(|id| self.tables.contains(id));
+        let is_guessed =
+            self.guessed.1 && self.engine.catalog.lock().feeders([&**plan]).iter().chain([plan]).any(reads_tables);
+        let is_cut_short = is_guessed || past.lost_until.is_some_and(|lost| lost >= start);
         StateChange::Refilled { since: self.since.and_then(Timestamp::from_micros), events: self.events, is_cut_short }
     }
 
@@ -221,8 +273,10 @@ impl<'a> Rehearsal<'a> {
     }
 
     pub fn give_up(&self, plans: &[Arc<Plan>], with_clock: bool, with_lineage: bool) -> Arc<Refill> {
+        // It differs from those of the refills just before it.
+        let mark = (self.live.refills.fetch_add(1, Ordering::Relaxed) % 255 + 1) as u8;
         let lineage = with_lineage.then(|| self.engine.entrance.lock().lineage());
-        Arc::new(Refill { lineage, ..self.engine.from_state.lock().give_up(plans, with_clock) })
+        Arc::new(Refill { lineage, ..self.engine.from_state.lock().give_up(plans, with_clock, mark) })
     }
 }
 

@@ -20,8 +20,9 @@ pub const FEEDERS: &str = "CREATE TABLE Limits (k TEXT, most INT) KEY k;
 
 impl Random {
     pub fn below(&mut self, bound: u64) -> u64 {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) % bound
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        ((mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb) >> 33) % bound
     }
 
     fn pick<'a>(&mut self, options: &[&'a str]) -> &'a str {
@@ -57,7 +58,7 @@ impl Random {
             "table" => self.pick(&["Limits", "Tariff", "Newest"]),
             "join" => self.pick(&["JOIN", "LEFT JOIN"]),
             "frame" => self.pick(&["", "ROWS 3 PRECEDING", "RANGE {time} PRECEDING"]),
-            "policy" => self.pick(&["", "", "USE FIRST", "USE LAST", "USE NEXT", "CONSUME DELETE", "CONTEXT Shift"]),
+            "policy" => self.pick(&["", "", "USE FIRST", "USE LAST", "CONSUME DELETE", "CONTEXT Shift"]),
             "pattern" => self.pick(&[
                 "SEQ({type} a, B)",
                 "AND({type} a, C)",
@@ -94,6 +95,8 @@ impl Random {
             "SELECT k, COUNT(*) AS v FROM {type} TUMBLE {time} PER k INCLUDING EMPTY",
             "SELECT k, {total} AS v FROM {type} {window} FILTER n > (SELECT most FROM {table} t WHERE t.k = 'k0') GROUP BY k",
             "SELECT a.n, b.n AS m FROM {type} a LAST {time} {join} B b LAST {time} ON a.k = b.k",
+            "SELECT a.n, b.n AS m FROM {type} a {window} FILTER n > 90 JOIN B b {window} ON a.k = b.k",
+            "SELECT a.n, b.n AS m FROM {type} a BATCH 1 FILTER n > 90 {join} B b LAST 40 ms ON a.k = b.k",
             "SELECT a.n, t.most FROM {type} a {window} {join} {table} t ON a.k = t.k",
             "SELECT k, SUM(n) OVER (PARTITION BY k {frame}) AS v FROM {type}",
             "SELECT k, {total} AS v FROM (SELECT k, MAX(n) AS n FROM {type} {window} {per}) {window} {per}",
@@ -102,8 +105,11 @@ impl Random {
             "EACH {pattern} {policy} WHERE [k] WITHIN {time} DO SELECT k, a.n",
             "EACH {pattern} {policy} WHERE [k] WITHIN {time} DO SELECT k, a.n",
             "EACH {pattern} {policy} WHERE [k] WITHIN {time} DO SELECT k, a.n",
-            "SEQ({type}(n > 95) a, C(n > 95)) WHERE [k] WITHIN {time} DO SELECT k, a.n",
+            "EACH SEQ({type} a, B, C) USE NEXT WHERE [k] WITHIN {time} DO SELECT k, a.n",
+"SEQ({type}(n > 95) a, C(n > 95)) WHERE [k] WITHIN {time} DO SELECT k, a.n",
             "EACH SEQ(A a, B b) WHERE [k] WITHIN 100 ms DO SELECT k, a.n",
+            "EACH SEQ(B a, Third b) WHERE [k] AND a -> b WITHIN 1 s DO SELECT k, a.n",
+            "EACH SEQ(A a, {type} b) WHERE [k] AND (a -> b OR a ->> b) WITHIN {time} DO SELECT k, a.n",
             "Stay = DCMPR({type}, k, n) GAP {time}",
         ]);
         if self.below(6) == 0 { self.alarm() } else { self.expand(form) }
@@ -117,7 +123,10 @@ impl Random {
             1 => ("", json!({"k": k})),
             2 => ("Tariff", json!({"k": k, "most": n, "ts": ts + n})),
             3..6 => ("Message", json!({"k": k, "ts": ts, "parts": [n, 99 - n]})),
-            kind => (["A", "B", "C"][kind as usize % 3], json!({"ts": ts, "k": k, "n": n})),
+            kind => (
+                ["A", "B", "C"][kind as usize % 3],
+                json!({"_id": index, "_causes": [index.saturating_sub(1 + n % 3)], "ts": ts, "k": k, "n": n}),
+            ),
         }
     }
 }

@@ -13,11 +13,15 @@ use serde_json::{Value as Json, json};
 
 use crate::{config, copy_of, drain, open, send, totals};
 
+/// An event that both the refill and a live statement hold is listed twice.
+fn causes_of(row: lisep::Row) -> BTreeSet<String> {
+    row.input_causes().iter().map(|own| format!("{own:?}")).collect()
+}
+
 fn follow(engine: &Engine) -> mpsc::Receiver<Json> {
     let (sender, rows) = mpsc::channel();
-    let record = listener(move |rows| {
-        rows.iter().for_each(|row| drop(sender.send(json!([row, row.time(), row.input_causes().len()]))))
-    });
+    let record =
+        listener(move |rows| rows.iter().for_each(|row| drop(sender.send(json!([row, row.time(), causes_of(row)])))));
     engine.add_statement_listener("x", record).unwrap();
     rows
 }
@@ -61,7 +65,11 @@ fn compare(seed: u64) -> (usize, bool) {
         engine.sync().unwrap();
     }
     let (was_active, at_the_change) = (active_keys(&engine), follow(&engine));
-    let state = engine.put_statement_warm("x", &new).expect(&context).state_change().unwrap();
+    let info = engine.put_statement_warm("x", &new).expect(&context);
+    if info.warnings().iter().any(|own| own.message().contains("were not traced")) {
+        assert!(new.contains("->"), "{context}");
+        return (0, false);
+    }
     engine.flush().and_then(|()| engine.sync()).unwrap();
     let told = at_the_change.try_iter().map(|row| (row[0]["active"] == true, row[0]["k"].to_string()));
     let closed = was_active.difference(&active).map(|key| (false, key.clone()));
@@ -85,7 +93,10 @@ fn compare(seed: u64) -> (usize, bool) {
     let (rows, expected) = (Vec::from_iter(rows.try_iter()), Vec::from_iter(expected.try_iter()));
     assert_eq!(rows, expected, "{context}");
     drop((engine, folder));
-    (rows.len(), matches!(state, StateChange::Refilled { since: Some(since), .. } if since.as_micros() > 300_000))
+    (
+        rows.len(),
+        matches!(info.state_change(), Some(StateChange::Refilled { since: Some(since), .. }) if since.as_micros() > 300_000),
+    )
 }
 
 #[test]
@@ -206,4 +217,52 @@ fn a_time_that_is_declared_later_moves_the_clock_up() {
     engine.put_statement_warm("total", text).unwrap();
     [4000, 6000].into_iter().for_each(|at| engine.send_event("A", &json!({"n": 100, "at": at})).unwrap());
     assert_eq!((totals(&engine), engine.stats().late), (vec![109], 1));
+}
+
+#[test]
+fn values_count_from_the_start_and_their_changes_from_their_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let engine = open(folder.path());
+    let declare = |factor: i64| {
+        engine
+            .create_statements(&format!("CREATE TABLE T (k INT, f INT) KEY k; INSERT INTO T VALUES (1, {factor})"), [])
+    };
+    send(&engine, [1]);
+    declare(10).and_then(|_| engine.send_event("T", &json!({"k": 1, "f": 100}))).unwrap();
+    send(&engine, [2]);
+    declare(1000).unwrap();
+    send(&engine, [3]);
+    engine
+        .put_statement("total", "SELECT SUM(n * f) OVER () AS total FROM A, T")
+        .and_then(|_| engine.refill_statement("total"))
+        .unwrap();
+    engine.sync().unwrap();
+    let killed = copy_of(folder.path());
+    let engine = open(killed.path());
+    send(&engine, [4]);
+    assert_eq!(totals(&engine), [7210]);
+}
+
+#[test]
+fn a_table_is_guessed_only_if_retention_took_its_rows_and_then_that_is_told() {
+    for has_old_row in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let engine = Engine::open(config(), Storage::directory(folder.path()).keep_bytes(8000)).unwrap();
+        engine.create_statements("CREATE TABLE Blocked (k INT) KEY k", []).unwrap();
+        let send = |name, event| engine.send_event(name, &event).and_then(|()| engine.sync()).unwrap();
+        if has_old_row {
+            send("Blocked", json!({"k": 9}));
+        }
+        (0..200).for_each(|n| send("B", json!({"ts": n * 1000, "padding": "x".repeat(100)})));
+        engine.checkpoint().unwrap();
+        send("A", json!({"ts": 200_000, "k": 1, "n": 100}));
+        send("Blocked", json!({"k": 1}));
+        let text = "SELECT SUM(n) AS total FROM A LAST 5 s FILTER k NOT IN (SELECT k FROM Blocked)";
+        let state = engine.put_statement_warm("total", text).unwrap().state_change().unwrap();
+        send("A", json!({"ts": 200_001, "k": 2, "n": 1}));
+        assert_eq!(
+            (state.to_string().contains("cut"), totals(&engine)),
+            (has_old_row, vec![if has_old_row { 1 } else { 101 }])
+        );
+    }
 }

@@ -144,10 +144,16 @@ pub struct Parcel {
 
 impl Parcel {
     pub fn of(parts: &mut [Node]) -> Self {
+        Self::marked(parts, 0)
+    }
+
+    /// Its traces get the mark of a refill.
+    pub fn marked(parts: &mut [Node], mark: u8) -> Self {
         let (mut rests, mut pieces) = (Encoder::default(), Vec::new());
         save_rests(&mut *parts, &mut rests);
         let mut keep = |piece: &[u8]| pieces.push(piece.to_vec());
         let mut writer = RecordWriter::new(&mut keep);
+        writer.part.mark = mark;
         parts.iter_mut().for_each(|part| writer.all_keys(part));
         writer.flush();
         Self { rests, pieces }

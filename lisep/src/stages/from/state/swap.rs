@@ -32,18 +32,18 @@ fn identity_of_alarm(plan: &Plan) -> Option<Vec<String>> {
 #[cfg(feature = "store")]
 impl FromState {
     /// It is of no more use afterwards.
-    pub fn give_up(&mut self, plans: &[Arc<Plan>], with_clock: bool) -> Refill {
+    pub fn give_up(&mut self, plans: &[Arc<Plan>], with_clock: bool, mark: u8) -> Refill {
         let clock = with_clock.then(|| {
             let mut out = Encoder::for_state();
             self.clock.save(&mut self.intakes, &mut out);
             (Blob(out.bytes), self.clock.now())
         });
         self.arrange();
-        let statements = plans.iter().map(|plan| self.give_up_one(plan)).collect();
+        let statements = plans.iter().map(|plan| self.give_up_one(plan, mark)).collect();
         Refill { counters: (self.inputs.first_item, self.serial_offset), lineage: None, clock, statements }
     }
 
-    fn give_up_one(&mut self, plan: &Arc<Plan>) -> Refilled {
+    fn give_up_one(&mut self, plan: &Arc<Plan>, mark: u8) -> Refilled {
         let alarms = self.operators_of::<Alarms>(plan.index);
         let active = alarms.flat_map(|own| Vec::from_iter(own.active_keys().map(<[_]>::to_vec))).collect();
         let (own, mut out) = (with_parts(plan), Encoder::default());
@@ -59,7 +59,7 @@ impl FromState {
                 self.narrow(&mut node, |plan| number(plan).is_some());
             }
             out.list(node[0].statements.iter().filter_map(|plan| number(plan)), |number, out| _ = out.put(&number));
-            Parcel::of(&mut node).save(&mut out);
+            Parcel::marked(&mut node, mark).save(&mut out);
         }
         Refilled { name: plan.id.to_string(), active, nodes: Blob(out.bytes) }
     }
