@@ -16,7 +16,16 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 LISEP = "target/debug/lisep"
-TABLES = ["", "[server]", "[storage]", "[[mqtt_source]]", "[[mqtt_sink]]", "[[webhook]]", "[[webhook]]\n[webhook.tls]"]
+TABLES = [
+    "",
+    "[server]",
+    "[storage]",
+    "[[table]]",
+    "[[mqtt_source]]",
+    "[[mqtt_sink]]",
+    "[[webhook]]",
+    "[[webhook]]\n[webhook.tls]",
+]
 
 
 def library(package: str, name: str) -> Iterator[str]:

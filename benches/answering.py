@@ -77,7 +77,9 @@ def answers() -> str:
                 for name, work in works.items():
                     times[name] += [milliseconds(work, number) for number in range(first, first + 500)]
     cuts = {name: statistics.quantiles(own, n=100) for name, own in times.items()}
-    return table(["A verdict", "p50, ms", "p99, ms"], [[name, f"{own[49]:.2f}", f"{own[98]:.2f}"] for name, own in cuts.items()])
+    return table(
+        ["A verdict", "p50, ms", "p99, ms"], [[name, f"{own[49]:.2f}", f"{own[98]:.2f}"] for name, own in cuts.items()]
+    )
 
 
 def refill_beside_a_caller(port: int, window: str, first: int) -> tuple[list[str], int]:

@@ -1,9 +1,11 @@
 //! Answers to events, queries, filters, and tables that are loaded whole.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use crate::Site;
-use crate::support::wait_for;
+use crate::support::{LISEP, wait_for};
 
 const DATA: [&str; 2] = ["--data", "data"];
 const RULES: &str = "CREATE TABLE Limits (card TEXT, most INT) KEY card;
@@ -85,6 +87,10 @@ fn a_table_is_replaced_and_queried() {
     assert_eq!(server.expect(200, "GET /v1/tables/Limits/rows", "").column("card"), json!(["a", "b", "c"]));
     assert_eq!(server.expect(200, "GET /v1/tables/Limits/rows?where=most=5", "").column("card"), json!(["a", "b"]));
     assert_eq!(server.expect(200, "GET /v1/types/Limits/events?last=2", "").column("Card"), json!(["b", "c"]));
+    server.expect(200, "POST /v1/events", r#"{"card": "old", "amount": 9} {"card": "c", "amount": 9}"#);
+    let replay = Command::new(LISEP).args(["replay", "data", "rules.epl"]).current_dir(&site.0).output().unwrap();
+    let verdicts = serde_json::Deserializer::from_slice(&replay.stdout).into_iter::<serde_json::Value>();
+    assert_eq!(json!(Vec::from_iter(verdicts.map(|row| row.unwrap()["refused"].clone()))), json!([null, true]));
     server.expect(200, replace, "card,most\n");
     assert_eq!(server.expect(200, "GET /v1/tables/Limits/rows", "").text, "");
 }

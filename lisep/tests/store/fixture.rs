@@ -36,6 +36,18 @@ fn version_1_goes_on_as_if_it_had_never_stopped() {
     }
 }
 
+/// Its server was killed after one active episode had been replaced and one removed, which then closed neither.
+#[test]
+fn changes_of_version_1_give_the_rows_that_they_gave_and_its_events_refill() {
+    let folder = copy_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/store/version-1-changes"));
+    let config = lisep::Config::default().clock(lisep::Clock::Event).track_causes(true);
+    let engine = Engine::open(config, Storage::directory(folder.path()).keep_for(std::time::Duration::MAX)).unwrap();
+    assert_eq!(["Hot", "p"].map(|name| engine.last_sequence(Feed::Statement(name)).unwrap()), [2, 1]);
+    engine.put_statement_warm("total", "SELECT SUM(v) AS total FROM R LAST 1 h").unwrap();
+    engine.send_event("R", &serde_json::json!({"v": 1, "ts": "2025-01-01T00:01:00Z"})).unwrap();
+    assert_eq!(crate::totals(&engine), [21]);
+}
+
 #[test]
 #[ignore = "writes the fixture of a new format version to the folder in FIXTURE"]
 fn write_a_fixture() {
