@@ -60,22 +60,26 @@ def milliseconds(work: Callable[[int], object], number: int) -> float:
 
 
 def answers() -> str:
-    with tempfile.TemporaryDirectory() as folder, serving(folder) as plain:
-        with serving(folder, "--data", f"{folder}/data") as durable, Path(folder, "probe").open("wb", 0) as probe:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving(folder) as plain,
+        serving(folder, "--data", f"{folder}/data") as durable,
+        Path(folder, "probe").open("wb", 0) as probe,
+    ):
 
-            def sync(_: int) -> None:
-                probe.write(bytes(300))
-                os.fdatasync(probe.fileno())
+        def sync(_: int) -> None:
+            probe.write(bytes(300))
+            os.fdatasync(probe.fileno())
 
-            works = {
-                "without a data directory": Caller(plain).ask,
-                "with one": Caller(durable).ask,
-                "one write and sync of the same disk": sync,
-            }
-            times: dict[str, list[float]] = {name: [] for name in works}
-            for first in range(0, ASKED, 500):
-                for name, work in works.items():
-                    times[name] += [milliseconds(work, number) for number in range(first, first + 500)]
+        works = {
+            "without a data directory": Caller(plain).ask,
+            "with one": Caller(durable).ask,
+            "one write and sync of the same disk": sync,
+        }
+        times: dict[str, list[float]] = {name: [] for name in works}
+        for first in range(0, ASKED, 500):
+            for name, work in works.items():
+                times[name] += [milliseconds(work, number) for number in range(first, first + 500)]
     cuts = {name: statistics.quantiles(own, n=100) for name, own in times.items()}
     return table(
         ["A verdict", "p50, ms", "p99, ms"], [[name, f"{own[49]:.2f}", f"{own[98]:.2f}"] for name, own in cuts.items()]

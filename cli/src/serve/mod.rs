@@ -5,6 +5,7 @@
 
 mod connections;
 mod connectors;
+mod fates;
 mod history;
 mod ingest;
 mod last_rules;

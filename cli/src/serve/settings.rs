@@ -78,7 +78,6 @@ impl Keeping {
 #[serde(deny_unknown_fields)]
 pub struct TableFile {
     pub name: String,
-    #[serde(alias = "path")]
     pub file: PathBuf,
 }
 

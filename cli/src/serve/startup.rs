@@ -1,11 +1,12 @@
 //! Choosing the clock, and bringing the engine up to date with the flags, the rules file and the tables' files.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 use epl::same_name;
-use lisep::{Archive, Clock, Handle, StateChange, StatementId, StatementInfo, Storage, Timestamp};
+use lisep::{Archive, Clock, Handle, StateChange, StatementInfo, Storage, Timestamp};
 
+use super::fates::{Fates, NAMES_LISTED};
 use super::last_rules::{self, Texts};
 use super::table_files::Watched;
 use super::{Prepared, ServerSettings, history};
@@ -13,7 +14,6 @@ use crate::args::Serve;
 use crate::rules::{self, Loaded, Setup};
 use crate::stderr;
 
-const NAMES_LISTED: usize = 20;
 const DAY: i64 = 86_400_000_000;
 
 pub fn prepare(args: &Serve) -> Result<Prepared> {
@@ -60,7 +60,7 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
     rewound.iter().for_each(|own| fates.set_from(own));
     match rules {
         Some(rules) => apply(rules, args, engine)?.iter().for_each(|own| fates.set_from(own)),
-        None if fates.0.is_empty() => args.data.iter().try_for_each(|data| last_rules::write(data, &Texts::new()))?,
+        None if fates.is_empty() => args.data.iter().try_for_each(|data| last_rules::write(data, &Texts::new()))?,
         None => {}
     }
     fates.tell();
@@ -136,38 +136,4 @@ fn apply(mut rules: Loaded, args: &Serve, engine: &Handle) -> Result<Vec<Stateme
         ));
     }
     Ok(update.put)
-}
-
-/// What the start has made of each statement's state.
-#[derive(Default)]
-struct Fates(BTreeMap<StatementId, StateChange>);
-
-impl Fates {
-    fn set(&mut self, id: &StatementId, change: StateChange) {
-        self.0.insert(id.clone(), change);
-    }
-
-    fn set_from(&mut self, statement: &StatementInfo) {
-        statement.state_change().into_iter().for_each(|change| self.set(statement.id(), change));
-    }
-
-    /// One line for each fate.
-    fn tell(&self) {
-        let mut by_fate = BTreeMap::<_, Vec<_>>::new();
-        for (id, change) in &self.0 {
-            let hint = if let StateChange::Empty { has_dropped_state: true, .. } = change {
-                "; POST /v1/statements/NAME/refill mends that, and --warm would have"
-            } else {
-                ""
-            };
-            by_fate.entry(format!("{change}{hint}")).or_default().push(format!("`{id}`"));
-        }
-        for (fate, names) in by_fate {
-            let rest =
-                names.len().checked_sub(NAMES_LISTED).filter(|rest| *rest > 0).map(|rest| format!(" and {rest} more"));
-            let (each, listed) =
-                (if names.len() > 1 { "each of " } else { "" }, &names[..names.len().min(NAMES_LISTED)]);
-            stderr::note(&format!("{each}{}{} {fate}", listed.join(", "), rest.unwrap_or_default()));
-        }
-    }
 }

@@ -103,3 +103,16 @@ fn a_timed_table_keeps_the_rows_that_the_journal_cannot_give() {
     let rows = rewound(config(), folder.path()).table_rows("T").unwrap();
     assert_eq!(json!(Vec::from_iter(rows.iter().map(|row| row.get("k")))), json!([1, 2]));
 }
+
+#[test]
+fn a_clock_that_only_ever_was_wrong_starts_anew() {
+    let folder = tempfile::tempdir().unwrap();
+    let engine = Engine::open(config(), Storage::directory(folder.path())).unwrap();
+    engine.create_statements("CREATE STATEMENT total AS SELECT COUNT(*) AS n FROM A LAST 1 d", []).unwrap();
+    engine.send_event("A", &json!({"ts": WRONG})).unwrap();
+    drop(engine);
+    let engine = rewound(config(), folder.path());
+    assert_eq!(engine.stats().clock, None);
+    [1000, 2000].into_iter().for_each(|ts| engine.send_event("A", &json!({"ts": ts})).unwrap());
+    assert_eq!(totals(&engine), [1, 1, 2]);
+}

@@ -30,15 +30,17 @@ pub struct Rehearsal<'a> {
     /// The types that its statements take, and the tables among them.
     wanted: BTreeSet<TypeId>,
     tables: BTreeSet<TypeId>,
-    /// The tables that start as they are now, since retention has taken their older rows, and whether one has been updated since.
-    guessed: (BTreeSet<TypeId>, bool),
+    /// The tables that start as they are now, since retention has taken their older rows.
+    guessed: BTreeSet<TypeId>,
+    has_guessed_wrong: bool,
     rewinds: Vec<Rewind>,
-    /// How many inputs there were at the start, and a time that the live clock has taken none of them after.
-    earlier: (u64, i64),
+    inputs_at_start: u64,
+    /// The live clock has taken none of those after this time.
+    latest_at_start: i64,
     since: Option<i64>,
     events: u64,
-    /// How many events it has rejected, and why the first.
-    unusable: (u64, String),
+    rejected: u64,
+    first_rejection: Option<String>,
     first_limit: Arc<Mutex<Option<String>>>,
 }
 
@@ -48,21 +50,24 @@ impl<'a> Rehearsal<'a> {
         let (ranks, mut stored) = (BTreeSet::from_iter(plans.iter().map(|plan| plan.rank)), Encoder::default());
         save_catalog(catalog, |plan| ranks.contains(&plan.rank) || plan.adapter().is_some(), &mut stored);
         live.entrance.lock().save_time_readers(&mut stored);
-        let (wanted, tables, guessed, since, events, unusable, first_limit) = Default::default();
+
         let (engine, rewinds) = (Pipeline::start(live.config.for_rehearsal(), None)?, catalog.rewinds.clone());
         let own = Self {
             live,
             journal,
             engine,
-            wanted,
-            tables,
-            guessed,
+            wanted: BTreeSet::new(),
+            tables: BTreeSet::new(),
+            guessed: BTreeSet::new(),
+            has_guessed_wrong: false,
             rewinds,
-            earlier: (0, NEVER),
-            since,
-            events,
-            unusable,
-            first_limit,
+            inputs_at_start: 0,
+            latest_at_start: NEVER,
+            since: None,
+            events: 0,
+            rejected: 0,
+            first_rejection: None,
+            first_limit: Arc::default(),
         };
 
         let (first_limit, input) = (Arc::clone(&own.first_limit), &mut Decoder::new(&stored.bytes));
@@ -96,7 +101,7 @@ impl<'a> Rehearsal<'a> {
         let (now, newest) = (from.clock().now(), from.clock().newest());
         drop(from);
         let plausible = Timestamp::now().as_micros() + self.live.config.max_ahead.map_or(DAY, micros);
-        self.earlier = (inputs, newest.max(plausible));
+        (self.inputs_at_start, self.latest_at_start) = (inputs, newest.max(plausible));
         self.rewinds.extend(rewind.map(|own| Rewind { inputs: u64::MAX, ..own }));
         let reach = self.reach_of(plans).filter(|_| rewind.is_none());
 
@@ -112,7 +117,7 @@ impl<'a> Rehearsal<'a> {
             if past.streams_cut.contains(&Stream::of_type(name)) {
                 let live = self.live_rows(name)?;
                 self.engine.through_entrance(|gate| gate.fill(live.iter().map(|row| (table, row))));
-                self.guessed.0.insert(table);
+                self.guessed.insert(table);
             } else {
                 self.reset_table(table, past.lost_until.is_some());
             }
@@ -207,21 +212,25 @@ impl<'a> Rehearsal<'a> {
                 (_, None) if is_early => continue,
                 _ => {}
             }
-            if let Some(table) = table.filter(|table| self.guessed.0.contains(table)) {
+            if let Some(table) = table.filter(|table| self.guessed.contains(table)) {
                 // The guess is wrong for the events before an update, and right from a replacement on.
-                self.guessed.1 |= self.events > 0;
-                self.guessed.0.retain(|own| *own != table || !matches!(input, Input::Replacement { .. }));
+                self.has_guessed_wrong |= self.events > 0;
+                self.guessed.retain(|own| *own != table || !matches!(input, Input::Replacement { .. }));
             }
             let limits = self.rewinds.iter().map(|own| own.limit_for(number, written_at));
-            let latest = limits.fold(if number < self.earlier.0 { self.earlier.1 } else { NEVER }, i64::min);
+            let latest =
+                limits.fold(if number < self.inputs_at_start { self.latest_at_start } else { NEVER }, i64::min);
             let is_counted = id.is_some_and(|id| self.wanted.contains(&id)) && time <= latest;
             match gate.replay(input, latest) {
                 Ok(()) if is_counted && table.is_none() => {
                     self.events += 1;
                     self.since.get_or_insert(if time == NO_TIME { written_at } else { time });
                 }
-                Err(Error::Rejected(reason)) if is_counted && self.unusable.0 == 0 => self.unusable = (1, reason),
-                Err(Error::Rejected(_)) => self.unusable.0 += u64::from(is_counted),
+                Err(Error::Rejected(reason)) if is_counted => {
+                    self.rejected += 1;
+                    self.first_rejection.get_or_insert(reason);
+                }
+                Err(Error::Rejected(_)) => {}
                 outcome => outcome?,
             }
         }
@@ -258,16 +267,17 @@ impl<'a> Rehearsal<'a> {
             self.reach_of(std::slice::from_ref(plan)).map_or(NO_TIME, |reach| self.clock().0.saturating_sub(reach));
         let reads_tables =
             |plan: &Arc<Plan>| plan.with_parts().flat_map(Plan::takes).any(|id| self.tables.contains(id));
-        let is_guessed =
-            self.guessed.1 && self.engine.catalog.lock().feeders([&**plan]).iter().chain([plan]).any(reads_tables);
+        let is_guessed = self.has_guessed_wrong
+            && self.engine.catalog.lock().feeders([&**plan]).iter().chain([plan]).any(reads_tables);
         let is_cut_short = is_guessed || past.lost_until.is_some_and(|lost| lost >= start);
         StateChange::Refilled { since: self.since.and_then(Timestamp::from_micros), events: self.events, is_cut_short }
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let (count, reason) = &self.unusable;
-        let unusable =
-            (*count > 0).then(|| format!("{count} of the stored events could not be used; of the first: {reason}"));
+        let unusable = self
+            .first_rejection
+            .as_ref()
+            .map(|reason| format!("{} of the stored events could not be used; of the first: {reason}", self.rejected));
         let limit = self.first_limit.lock().as_ref().map(|first| format!("the refill met a limit: {first}"));
         unusable.into_iter().chain(limit).collect()
     }
