@@ -6,6 +6,7 @@ mod args;
 mod cases;
 mod demo;
 mod exit;
+mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod memory;
@@ -15,6 +16,7 @@ mod run;
 mod serve;
 mod stderr;
 mod stdout;
+mod tls;
 mod update;
 mod workflow;
 

@@ -1,12 +1,12 @@
 //! What the rules file had at the last start. By that, a start can tell that it overrides an edit made through the API.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use lisep::StatementInfo;
 
+use super::files;
 use crate::stderr;
 
 const NAME: &str = "last-rules.json";
@@ -20,17 +20,11 @@ pub fn texts_of(statements: &[StatementInfo]) -> Texts {
 
 /// `None` if the directory is from before there was such a file.
 pub fn read(directory: &Path) -> Option<Texts> {
-    serde_json::from_slice(&std::fs::read(directory.join(NAME)).ok()?).ok()
+    files::read(&directory.join(NAME)).ok()?
 }
 
 pub fn write(directory: &Path, texts: &Texts) -> Result<()> {
-    let (path, unfinished) = (directory.join(NAME), directory.join(format!("{NAME}.tmp")));
-    let write = || {
-        let mut file = std::fs::File::create(&unfinished)?;
-        file.write_all(&serde_json::to_vec(texts)?).and_then(|()| file.sync_all())?;
-        std::fs::rename(&unfinished, &path)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    files::write(&directory.join(NAME), texts)
 }
 
 /// Of a statement that the file has just put in the place of the `stored` one, or of none.

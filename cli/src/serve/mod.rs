@@ -6,6 +6,7 @@
 mod connections;
 mod connectors;
 mod fates;
+mod files;
 mod history;
 mod ingest;
 mod last_rules;
@@ -14,10 +15,12 @@ mod notices;
 mod routes;
 mod server;
 mod settings;
+mod sink;
 mod startup;
 mod table_files;
 
 use std::net::TcpListener;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,7 +62,7 @@ impl Prepared {
         listening: &Listening,
         config: Config,
         clock: Clock,
-        data: Option<Storage>,
+        data: Option<(&Path, Storage)>,
         settings: ServerSettings,
     ) -> Result<Self> {
         let token = token(listening)?;
@@ -74,7 +77,8 @@ impl Prepared {
                 listening.listen
             );
         }
-        let connectors = connectors::Connectors::new(settings.mqtt_source, settings.mqtt_sink, settings.webhook)?;
+        let (path, data) = data.unzip();
+        let connectors = connectors::Connectors::new(settings.mqtt_source, settings.mqtt_sink, settings.webhook, path)?;
         let listener =
             TcpListener::bind(&addresses[..]).with_context(|| format!("cannot listen on {}", listening.listen))?;
         let ((committed, commits), (stop, stopping)) = (watch::channel(()), watch::channel(false));
@@ -87,7 +91,7 @@ impl Prepared {
         let server = Server {
             engine: engine.handle(),
             is_durable,
-            sinks: connectors.subscriptions(),
+            sinks: connectors.sinks.clone(),
             turns: Arc::new(Semaphore::new(limits.max_requests.get().into())),
             body_bytes: Arc::new(Semaphore::new(
                 limits.max_body.saturating_mul(4).clamp(32 << 20, Semaphore::MAX_PERMITS),

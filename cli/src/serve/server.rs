@@ -7,6 +7,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::notices::Notices;
 use super::settings::Limits;
+use super::sink::Sink;
 
 pub struct Server {
     pub engine: Handle,
@@ -15,8 +16,7 @@ pub struct Server {
     pub token: Option<String>,
     pub limits: Limits,
     pub notices: Notices,
-    /// The subscriptions that sinks are reading.
-    pub sinks: Vec<String>,
+    pub sinks: Vec<Arc<Sink>>,
     /// Changes with each commit.
     pub commits: watch::Receiver<()>,
     pub stopping: watch::Receiver<bool>,

@@ -9,6 +9,8 @@ use lisep::Storage;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+use crate::tls::Tls;
+
 #[derive(Deserialize, Default)]
 #[serde(default)]
 pub struct ServerSettings {
@@ -81,12 +83,37 @@ pub struct TableFile {
     pub file: PathBuf,
 }
 
-#[derive(Deserialize, Default)]
-#[serde(deny_unknown_fields)]
-pub struct Tls {
-    pub ca: Option<PathBuf>,
-    pub cert: Option<PathBuf>,
-    pub key: Option<PathBuf>,
+#[derive(Deserialize, Clone, Copy, PartialEq)]
+pub enum Protocol {
+    #[serde(rename = "5")]
+    V5,
+    #[serde(rename = "3.1.1")]
+    V3,
+}
+
+#[derive(Deserialize, Default, Clone, Copy, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum OnRefusal {
+    #[default]
+    Retry,
+    SetAside,
+}
+
+/// Where a new sink begins.
+#[derive(Deserialize, Default, Clone, Copy, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    #[default]
+    #[serde(alias = "earliest")]
+    Oldest,
+    Latest,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected true, false or a column's name")]
+pub enum Retain {
+    All(bool),
+    Column(String),
 }
 
 #[derive(Deserialize)]
@@ -101,6 +128,7 @@ pub struct MqttSource {
     pub pattern: Option<String>,
     pub continues: Option<String>,
     pub element: Option<String>,
+    pub protocol: Option<Protocol>,
     pub client_id: Option<String>,
     pub username: Option<String>,
     pub password: Option<String>,
@@ -112,9 +140,18 @@ pub struct MqttSource {
 #[serde(deny_unknown_fields)]
 pub struct MqttSink {
     pub url: String,
-    pub topic: String,
+    pub topic: Option<String>,
+    pub topic_column: Option<String>,
+    pub retain: Option<Retain>,
     pub statement: String,
     pub name: Option<String>,
+    pub body: Option<String>,
+    #[serde(default)]
+    pub start: Start,
+    #[serde(default)]
+    pub on_refusal: OnRefusal,
+    pub protocol: Option<Protocol>,
+    pub client_id: Option<String>,
     pub username: Option<String>,
     pub password: Option<String>,
     #[serde(default)]
@@ -127,6 +164,11 @@ pub struct Webhook {
     pub url: String,
     pub statement: String,
     pub name: Option<String>,
+    pub body: Option<String>,
+    #[serde(default)]
+    pub start: Start,
+    #[serde(default)]
+    pub on_refusal: OnRefusal,
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
     #[serde(default)]

@@ -52,7 +52,8 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
     }
     let storage_in =
         |path| args.without.iter().fold(Storage::directory(path), |storage, name| storage.without_statement(name));
-    let mut prepared = Prepared::new(&args.listening, config, clock, args.data.as_ref().map(storage_in), settings)?;
+    let data = args.data.as_deref().map(|path| (path, storage_in(path)));
+    let mut prepared = Prepared::new(&args.listening, config, clock, data, settings)?;
     let (engine, server) = (&prepared.engine, &prepared.server);
     let rewound = if args.rewind { rewind(engine)? } else { Vec::new() };
     let mut fates = Fates::default();

@@ -5,11 +5,15 @@ mod api;
 mod bodies;
 mod changes;
 mod guards;
+mod hook;
 mod mosquitto;
+mod proxy;
 mod questions;
+mod recipes;
 mod restarts;
 #[path = "../support/mod.rs"]
 mod support;
+mod webhooks;
 
 use std::io::{BufRead, BufReader};
 use std::process::Command;
@@ -46,26 +50,51 @@ impl Site {
         std::fs::write(self.0.path().join(name), text).unwrap();
     }
 
-    fn launch(&self, args: &[&str]) -> Process {
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap())).current_dir(&self.0);
+        command
+    }
+
+    fn launch_with(&self, args: &[&str], variables: &[(&str, &str)]) -> Process {
         let listen = if args.contains(&"--listen") { &[][..] } else { &["--listen", "127.0.0.1:0"] };
-        let mut command = Command::new(support::LISEP);
-        Process::start(
-            command
-                .args(["serve", "rules.epl", "--config", "lisep.toml"])
-                .args(listen)
-                .args(args)
-                .env_remove("LISEP_TOKEN")
-                .current_dir(&self.0),
-        )
+        let mut command = self.command(support::LISEP);
+        command.args(["serve", "rules.epl", "--config", "lisep.toml"]).args(listen).args(args);
+        Process::start(command.env_remove("LISEP_TOKEN").envs(variables.iter().copied()))
+    }
+
+    fn launch(&self, args: &[&str]) -> Process {
+        self.launch_with(args, &[])
+    }
+
+    /// Makes `ca.pem`, and `own.pem` and `own.key` for localhost. It needs `openssl`.
+    fn make_certificates(&self) {
+        let key = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
+        let leaf = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost";
+        self.openssl(&format!("{key} -subj /CN=ca -keyout ca.key -out ca.pem"));
+        self.openssl(&format!("{key} -subj /CN=localhost -keyout own.key -out own.pem {leaf}"));
+    }
+
+    fn openssl(&self, args: &str) {
+        assert!(self.command("openssl").args(args.split(' ')).output().unwrap().status.success(), "{args}");
     }
 
     fn serve(&self, args: &[&str]) -> Server {
-        let process = self.launch(args);
-        Server { address: process.wait_to_say("listening on http://").split('/').next().unwrap().to_owned(), process }
+        Server::of(self.launch(args))
     }
 }
 
+/// The fenced blocks in that language on a page of the manual.
+fn blocks_of(page: &str, language: &str) -> Vec<String> {
+    let page = std::fs::read_to_string(format!("{}/../docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    page.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect()
+}
+
 impl Server {
+    fn of(process: Process) -> Self {
+        Self { address: process.wait_to_say("listening on http://").split('/').next().unwrap().to_owned(), process }
+    }
+
     /// `call` is a method and a path.
     fn request(&self, call: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Response<ureq::Body> {
         let body = body.as_ref();

@@ -1,9 +1,6 @@
-//! Stopping and starting, and webhooks through both.
+//! Stopping and starting.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
-
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use crate::Site;
 
@@ -76,41 +73,4 @@ fn damage_before_the_checkpoint_is_answered_and_logged() {
     }
     server.process.wait_to_say("000000000001.journal is damaged at byte ");
     assert_eq!(server.expect(200, "GET /v1/statements/s1/rows?after=15&limit=3", "").column("n"), json!([16, 17, 18]));
-}
-
-/// Takes one request, gives it this status, and returns its row's number and total.
-fn receive(hook: &TcpListener, status: u16) -> Json {
-    let mut stream = BufReader::new(hook.accept().unwrap().0);
-    let head: Vec<String> =
-        stream.by_ref().lines().map(|line| line.unwrap().to_lowercase()).take_while(|line| !line.is_empty()).collect();
-    assert!(head.contains(&"x-secret: s".to_owned()));
-    let mut body = vec![0; head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap()];
-    stream.read_exact(&mut body).unwrap();
-    write!(stream.get_mut(), "HTTP/1.1 {status} \r\nConnection: close\r\nContent-Length: 0\r\n\r\n").unwrap();
-    let row: Json = serde_json::from_slice(&body).unwrap();
-    json!([row["_seq"], row["total"]])
-}
-
-#[test]
-fn a_webhook_is_tried_until_it_takes_each_row_once() {
-    let hook = TcpListener::bind("127.0.0.1:0").unwrap();
-    let settings = format!(
-        "[[webhook]]\nurl = 'http://{}/'\nstatement = 's1'\nheaders.x-secret = 's'",
-        hook.local_addr().unwrap()
-    );
-    let site = Site::new(PAIRS, &settings);
-    let server = site.serve(&["--data", "data"]);
-    server.expect(200, "POST /v1/events", &(1..=4).map(event).collect::<String>());
-    assert_eq!(
-        [500, 302, 200, 503].map(|status| receive(&hook, status)),
-        [json!([1, 3]), json!([1, 3]), json!([1, 3]), json!([2, 7])]
-    );
-    server.expect(409, "DELETE /v1/subscriptions/webhook:s1", "");
-    drop(server);
-    hook.set_nonblocking(true).unwrap();
-    while hook.accept().is_ok() {}
-    hook.set_nonblocking(false).unwrap();
-
-    let _server = site.serve(&["--data", "data"]);
-    assert_eq!(receive(&hook, 204), json!([2, 7]));
 }

@@ -380,7 +380,14 @@ impl Handle {
     ///
     /// If it was reading a statement that has since gone, it gives the rest of that one's rows first.
     pub fn resume(&self, name: &str, feed: Feed) -> Result<Cursor, Error> {
-        self.journal()?.resume(name, feed, self.pipeline.catalog.lock())
+        self.journal()?.resume(name, feed, false, self.pipeline.catalog.lock())
+    }
+
+    /// As [`resume`](Self::resume), but a subscription that is new to this feed leaves out its rows so far.
+    #[doc(hidden)]
+    pub fn resume_or_start_at_end(&self, name: &str, feed: Feed) -> Result<Cursor, Error> {
+        self.sync()?;
+        self.journal()?.resume(name, feed, true, self.pipeline.catalog.lock())
     }
 
     /// Ends a named subscription, so that retention no longer waits for it.

@@ -47,7 +47,13 @@ impl Feed<'_> {
 
 impl Journal {
     /// The catalog stays locked until the subscription is recorded.
-    pub fn resume(self: &Arc<Self>, name: &str, feed: Feed, catalog: MutexGuard<Catalog>) -> Result<Cursor, Error> {
+    pub fn resume(
+        self: &Arc<Self>,
+        name: &str,
+        feed: Feed,
+        starts_at_end: bool,
+        catalog: MutexGuard<Catalog>,
+    ) -> Result<Cursor, Error> {
         let (stream, mut state) = (feed.stream(&catalog), self.state.lock());
         let is_live = |rank| catalog.plans().iter().any(|plan| plan.rank == rank);
         let has_gone = |known: &Subscriber| matches!(known.stream, Stream::Statement(rank) if !is_live(rank));
@@ -62,7 +68,11 @@ impl Journal {
                     "subscription `{name}` has rows of another feed to acknowledge; forget it first"
                 )));
             }
-            _ => Subscriber { stream: stream?, acknowledged: 0 },
+            known => {
+                // A statement that has taken the place of the one it read has no row that is old to it.
+                let (stream, skips) = (stream?, starts_at_end && !known.is_some_and(|known| has_gone(&known)));
+                Subscriber { acknowledged: if skips { state.ledger.count(&stream) } else { 0 }, stream }
+            }
         };
         state.set_subscriber(name, Some(subscriber.clone()));
         drop((state, catalog));

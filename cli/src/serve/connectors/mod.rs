@@ -1,25 +1,29 @@
 //! Sources and sinks. Both deliver at least once: a message or a row is acknowledged only after it has been handed on.
 
+mod forwarding;
 mod mqtt;
-mod sink;
-mod tls;
+mod retrying;
 mod webhook;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use sink::Sink;
+use epl::same_name;
+use lisep::{Feed, Handle};
 
 use super::Server;
-use super::settings::{MqttSink, MqttSource, Webhook};
+use super::settings::{MqttSink, MqttSource, Start, Webhook};
+use super::sink::{Definition, Destination, Sink};
 use crate::stderr;
 
 pub struct Connectors {
     sources: Vec<mqtt::Source>,
-    sinks: Vec<Sink>,
+    sessions: Arc<mqtt::Sessions>,
+    pub sinks: Vec<Arc<Sink>>,
 }
 
 pub struct Running {
@@ -28,67 +32,84 @@ pub struct Running {
     sinks_alive: mpsc::Receiver<()>,
 }
 
-/// Waits that double, from 0.1 s up to a minute for sinks and less for sources.
-struct Backoff {
-    next: Duration,
-    longest: Duration,
-}
-
-impl Backoff {
-    const FIRST: Duration = Duration::from_millis(100);
-
-    fn up_to(longest: Duration) -> Self {
-        Self { next: Self::FIRST, longest }
-    }
-
-    fn next(&mut self) -> Duration {
-        let wait = self.next;
-        self.next = (wait * 2).min(self.longest);
-        wait
-    }
-
-    fn reset(&mut self) {
-        self.next = Self::FIRST;
-    }
-}
-
 impl Connectors {
     /// Checks the settings, and connects to nothing yet.
-    pub fn new(sources: Vec<MqttSource>, mqtt_sinks: Vec<MqttSink>, webhooks: Vec<Webhook>) -> Result<Self> {
-        let _ = tls::provider().install_default();
+    pub fn new(
+        sources: Vec<MqttSource>,
+        mqtt_sinks: Vec<MqttSink>,
+        webhooks: Vec<Webhook>,
+        data: Option<&Path>,
+    ) -> Result<Self> {
         let sources = sources.into_iter().map(|source| mqtt::Source::new(source).context("in [[mqtt_source]]"));
         let mqtt_sinks = mqtt_sinks.into_iter().map(|sink| mqtt::sink(sink).context("in [[mqtt_sink]]"));
-        let webhooks = webhooks.into_iter().map(|sink| webhook::sink(sink).context("in [[webhook]]"));
-        let (sinks, mut names) = (mqtt_sinks.chain(webhooks).collect::<Result<Vec<_>>>()?, BTreeSet::new());
-        if let Some(twin) = sinks.iter().find(|sink| !names.insert(&sink.name)) {
-            bail!("two sinks are called `{}`; give each its own `name`", twin.name);
+        let (sources, mqtt_sinks) = (sources.collect::<Result<Vec<_>>>()?, mqtt_sinks.collect::<Result<Vec<_>>>()?);
+        let brokers = sources.iter().map(|own| &own.broker).chain(mqtt_sinks.iter().map(|(_, own)| &own.broker));
+        if let Some(twin) = first_twin(brokers.map(|own| own.session_name())) {
+            bail!(
+                "two MQTT connections are {twin}, and would keep cutting each other off; give each its own `client_id`"
+            );
         }
-        Ok(Self { sources: sources.collect::<Result<_>>()?, sinks })
-    }
-
-    pub fn subscriptions(&self) -> Vec<String> {
-        self.sinks.iter().map(|sink| sink.name.clone()).collect()
+        let mut sinks = Vec::new();
+        for (definition, publisher) in mqtt_sinks {
+            sinks.push(Arc::new(Sink::open(definition, Box::new(publisher) as Box<dyn Destination>, data)?));
+        }
+        for webhook in webhooks {
+            let (definition, poster) = webhook::sink(webhook).context("in [[webhook]]")?;
+            sinks.push(Arc::new(Sink::open(definition, Box::new(poster), data)?));
+        }
+        if let Some(twin) = first_twin(sinks.iter().map(|sink| sink.definition.name.clone())) {
+            bail!("two sinks are called `{twin}`; give each its own `name`");
+        }
+        Ok(Self { sources, sessions: mqtt::Sessions::open(data)?.into(), sinks })
     }
 
     pub fn start(self, server: &Arc<Server>, runtime: &tokio::runtime::Handle) -> Result<Running> {
         for lisep::SubscriptionStats { name, behind, .. } in server.engine.storage_stats()?.subscriptions {
-            if self.sinks.iter().all(|sink| sink.name != name) {
+            if self.sinks.iter().all(|sink| sink.definition.name != name) {
                 stderr::warning(&format!(
                     "no sink reads subscription `{name}`, which is {behind} rows behind and holds back retention; DELETE /v1/subscriptions/{name} ends it"
                 ));
             }
         }
+        self.sinks.iter().try_for_each(|sink| check_columns(&sink.definition, &server.engine))?;
         let (should_stop, (alive, sinks_alive)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
         for sink in self.sinks {
+            let Definition { name, statement, start, .. } = &sink.definition;
             // Before any event comes, so that retention knows of it.
-            let cursor = server.engine.resume(&sink.name, lisep::Feed::Statement(&sink.statement)).ok();
-            let (server, should_stop, alive) = (Arc::clone(server), Arc::clone(&should_stop), alive.clone());
-            std::thread::Builder::new()
-                .name("lisep-sink".to_owned())
-                .spawn(move || (sink.run(&server, cursor, &should_stop), drop(alive)))?;
+            let cursor = match start {
+                Start::Oldest => server.engine.resume(name, Feed::Statement(statement)),
+                Start::Latest => server.engine.resume_or_start_at_end(name, Feed::Statement(statement)),
+            };
+            let (server, should_stop, alive, runtime) =
+                (Arc::clone(server), Arc::clone(&should_stop), alive.clone(), runtime.clone());
+            std::thread::Builder::new().name("lisep-sink".to_owned()).spawn(move || {
+                let _held = (alive, runtime.enter());
+                forwarding::run(&sink, &server, cursor.ok(), &should_stop);
+            })?;
         }
-        self.sources.into_iter().for_each(|source| drop(runtime.spawn(source.run(Arc::clone(server)))));
+        let is_fresh = server.engine.stats().events == 0;
+        for source in self.sources {
+            runtime.spawn(source.run(Arc::clone(server), Arc::clone(&self.sessions), is_fresh));
+        }
         Ok(Running { should_stop, sinks_alive })
+    }
+}
+
+fn first_twin(mut names: impl Iterator<Item = String>) -> Option<String> {
+    let mut seen = BTreeSet::new();
+    names.find(|name| !seen.insert(name.clone()))
+}
+
+/// A misspelt column would set every row aside.
+fn check_columns(Definition { name, statement, columns: named, .. }: &Definition, engine: &Handle) -> Result<()> {
+    let statement = engine.statements().into_iter().find(|own| same_name(own.id(), statement));
+    let Some(columns) = statement.as_ref().and_then(|own| own.columns()).map(Vec::from_iter) else { return Ok(()) };
+    let is_given = |name: &str| columns.iter().chain(&["_type", "_seq", "_time"]).any(|own| same_name(own, name));
+    match named.iter().find(|own| !is_given(own)) {
+        Some(missing) => {
+            bail!("sink `{name}` needs a column `{missing}`, and its statement has {}", columns.join(", "))
+        }
+        None => Ok(()),
     }
 }
 

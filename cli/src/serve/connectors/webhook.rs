@@ -1,53 +1,84 @@
 //! A POST per row.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail};
-use ureq::http::{HeaderMap, Uri};
-use ureq::tls::{Certificate, ClientCert, PrivateKey, TlsConfig};
+use anyhow::{Context, Result};
+use serde::de::IgnoredAny;
+use ureq::http::{HeaderMap, Uri, header};
 
-use super::sink::Sink;
-use crate::serve::settings::{Tls, Webhook};
+use crate::serve::settings::Webhook;
+use crate::serve::sink::{Definition, Destination, Failure, Row};
+use crate::{http, tls};
 
-const TIMEOUT: Duration = Duration::from_secs(30);
+/// An alert should not wait for days because of one odd header.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+/// Errors of the client by their number, which say nothing against the row: no login, too slow, too early, too many.
+const NOT_OF_THE_ROW: [u16; 5] = [401, 407, 408, 425, 429];
 
-fn tls_config(tls: &Tls) -> Result<TlsConfig> {
-    let convert = |chain: &[rustls::pki_types::CertificateDer]| {
-        chain.iter().map(|one| Certificate::from_der(one).to_owned()).collect::<Vec<_>>()
-    };
-    let identity = match tls.identity()?.zip(tls.key.as_ref()) {
-        Some(((chain, _), key)) => {
-            Some(ClientCert::new_with_certs(&convert(&chain), PrivateKey::from_pem(&std::fs::read(key)?)?))
-        }
-        None => None,
-    };
-    Ok(TlsConfig::builder().root_certs(convert(&tls.roots()?).into()).client_cert(identity).build())
+pub struct Poster {
+    agent: ureq::Agent,
+    url: Uri,
+    headers: HeaderMap,
+    body: Option<String>,
 }
 
-pub fn sink(settings: Webhook) -> Result<Sink> {
-    let url: Uri = settings.url.parse().context("`url`")?;
-    let headers = settings.headers.iter().map(|(name, value)| Ok((name.parse()?, value.parse()?)));
+pub fn sink(settings: Webhook) -> Result<(Definition, Poster)> {
+    let Webhook { url, statement, name, body, start, on_refusal, headers, tls } = settings;
+    let url: Uri = url.parse().context("`url`")?;
+    let headers = headers.iter().map(|(name, value)| Ok((name.parse()?, value.parse()?)));
     let headers: HeaderMap = headers.collect::<Result<_>>().context("`headers`")?;
-    // A redirect would turn the POST into a GET, and lose the row.
-    let config =
-        ureq::Agent::config_builder().timeout_global(Some(TIMEOUT)).max_redirects(0).http_status_as_error(false);
-    let agent: ureq::Agent = match url.scheme_str() {
-        Some("https") => config.tls_config(tls_config(&settings.tls)?),
-        Some("http") => settings.tls.refuse_if_set(&settings.url, "https").map(|()| config)?,
-        _ => bail!("`url` must start with http:// or https://"),
+    let name = name.unwrap_or_else(|| format!("webhook:{statement}"));
+    let definition = Definition { name, statement, start, on_refusal, columns: Vec::from_iter(body.clone()) };
+    Ok((definition, Poster { agent: http::agent(&url, &tls)?, url, headers, body }))
+}
+
+fn retry_after(text: &str, now: SystemTime) -> Option<Duration> {
+    let until = || Some(httpdate::parse_http_date(text).ok()?.duration_since(now).unwrap_or_default());
+    let seconds = text.parse::<f64>().ok().and_then(|own| Duration::try_from_secs_f64(own).ok());
+    seconds.or_else(until).map(|wait| wait.min(LONGEST_WAIT))
+}
+
+impl Poster {
+    fn post(&self, row: &Row) -> Result<(), Failure> {
+        let body = row.body(self.body.as_deref())?;
+        let mut request =
+            self.headers.iter().fold(self.agent.post(&self.url), |request, (name, value)| request.header(name, value));
+        if !self.headers.contains_key(header::CONTENT_TYPE) {
+            let is_json = serde_json::from_str::<IgnoredAny>(&body).is_ok();
+            request = request.content_type(if is_json { "application/json" } else { "text/plain; charset=utf-8" });
+        }
+        let mut response = request.send(body).map_err(|error| Failure::Unavailable(tls::explain(error), None))?;
+        let (status, answer) = (response.status(), format!("it answered {}", http::quote(&mut response)));
+        let asked = response.headers().get(header::RETRY_AFTER).and_then(|own| own.to_str().ok());
+        match asked.and_then(|text| retry_after(text, SystemTime::now())) {
+            _ if status.is_success() => Ok(()),
+            None if status.is_client_error() && !NOT_OF_THE_ROW.contains(&status.as_u16()) => {
+                Err(Failure::Refused(answer))
+            }
+            wait => Err(Failure::Unavailable(answer, wait)),
+        }
     }
-    .build()
-    .into();
-    let deliver = move |rows: &[lisep::OwnedRow]| {
-        rows.iter().try_for_each(|row| {
-            let request = headers.iter().fold(agent.post(&url), |request, (name, value)| request.header(name, value));
-            let mut response =
-                request.content_type("application/json").send(lisep_io::numbered_row_json(row.as_row(), false))?;
-            // Reading it lets the connection be used again.
-            let _ = response.body_mut().with_config().limit(1 << 16).read_to_vec();
-            if response.status().is_success() { Ok(()) } else { bail!("it answered {}", response.status()) }
-        })
-    };
-    let name = settings.name.unwrap_or_else(|| format!("webhook:{}", settings.statement));
-    Ok(Sink { name, statement: settings.statement, rows_at_a_time: 1, deliver: Box::new(deliver) })
+}
+
+impl Destination for Poster {
+    fn rows_at_a_time(&self) -> usize {
+        1
+    }
+
+    fn deliver(&mut self, rows: &[Row]) -> Vec<Result<(), Failure>> {
+        rows.iter().map(|row| self.post(row)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_at_most_an_hour() {
+        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(60);
+        let texts = ["7", "Thu, 01 Jan 1970 00:03:00 GMT", "Thu, 01 Jan 1970 00:00:10 GMT", "86400", "-1", "soon"];
+        let waits = texts.map(|text| retry_after(text, now).map(|wait| wait.as_secs()));
+        assert_eq!(waits, [Some(7), Some(120), Some(0), Some(3600), None, None]);
+    }
 }

@@ -1,6 +1,5 @@
 //! Who may use the server: a client with the token if there is one, and never a page from another origin.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -33,10 +32,7 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 fn names_loopback(host: &str) -> bool {
-    host.parse::<Authority>().is_ok_and(|own| {
-        let name = own.host().trim_matches(['[', ']']);
-        name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-    })
+    host.parse::<Authority>().is_ok_and(|own| crate::http::is_loopback(own.host()))
 }
 
 /// For everything.

@@ -11,6 +11,7 @@ mod problem;
 mod questions;
 mod rows;
 mod search;
+mod sinks;
 mod statements;
 mod status;
 mod work;
@@ -28,6 +29,7 @@ use lisep::DeclarationKind;
 use openapi::{Api, Object};
 pub use problem::Problem;
 use questions::Sifting;
+use sinks::{Chosen, Delivered, OneRow, SinkStatus};
 use statements::{Changing, Statement};
 pub use work::blocking;
 
@@ -114,6 +116,19 @@ fn api() -> Api {
     api.add(Method::DELETE, rows, "Delete the rows with the keys in the body", events::delete_rows)
         .query::<Formatted>()
         .takes_events();
+    api.add(Method::GET, "/v1/sinks", "List the sinks", sinks::list).json::<Vec<SinkStatus>>(200, "How each is doing.");
+    let set_aside = "/v1/sinks/{name}/set-aside";
+    api.add(Method::GET, set_aside, "List the rows that a sink has set aside", sinks::set_aside)
+        .text(&[rows::JSON_LINES], "One a line, oldest first, with seq, time, answer and row.");
+    api.add(Method::DELETE, set_aside, "Give up rows that were set aside", sinks::discard).query::<Chosen>().done();
+    api.add(Method::POST, "/v1/sinks/{name}/skip", "Set aside the row that a sink is stuck at", sinks::skip)
+        .query::<OneRow>()
+        .done()
+        .json::<Problem>(409, "It is not stuck at that row.");
+    api.add(Method::POST, "/v1/sinks/{name}/resend", "Send rows that were set aside again", sinks::resend)
+        .query::<Chosen>()
+        .json::<Delivered>(200, "They have left the list.")
+        .json::<Problem>(502, "One or more failed again, and stay in the list.");
     let forget = "Forget the subscription of a sink that has been removed";
     api.add(Method::DELETE, "/v1/subscriptions/{name}", forget, status::forget_subscription).done();
     let figures = "Counts, stages, statements, subscriptions and the latest notices";

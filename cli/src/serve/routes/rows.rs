@@ -26,8 +26,8 @@ pub const EVENT_STREAM: &str = "text/event-stream";
 const BYTES_AT_A_TIME: usize = 64 << 10;
 /// So much of the journal is checked before the answer begins, while damage can still change its status.
 const BYTES_CHECKED_AHEAD: u64 = 256 << 20;
-/// A write now and then is how a client that has gone is noticed.
-const HEARTBEAT: Duration = Duration::from_secs(15);
+/// A write now and then is how a client that has gone is noticed, and what keeps a proxy from timing out.
+const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 const HEARTBEAT_TEXT: &[u8] = b":\n\n";
 /// A stream that finds nothing for so long writes too, so that its search ends with its client.
 const LONGEST_SEARCH: Duration = Duration::from_millis(200);
@@ -62,6 +62,7 @@ struct Reader {
     /// JSON Lines end at the last row that there was when they were asked for.
     last_sequence: u64,
     failure: Option<Error>,
+    heartbeat: Duration,
 }
 
 pub async fn of_statement(
@@ -124,17 +125,33 @@ async fn respond(
         cursor.check_ahead(rows_left, BYTES_CHECKED_AHEAD)?;
         let (commits, notices, last_sequence) =
             (server.commits.clone(), server.notices.clone(), if is_stream { u64::MAX } else { newest });
-        let reader =
-            Reader { cursor, commits, notices, is_stream, has_why, filter, rows_left, last_sequence, failure: None };
+        let heartbeat = LONGEST_SILENCE.min(server.limits.timeout / 2);
+        let reader = Reader {
+            cursor,
+            commits,
+            notices,
+            is_stream,
+            has_why,
+            filter,
+            rows_left,
+            last_sequence,
+            failure: None,
+            heartbeat,
+        };
         Ok((headers, Body::from_stream(futures_util::stream::try_unfold(reader, Reader::next_piece))).into_response())
     };
     let response = if is_a_search { searching(server, begin).await } else { blocking(server, begin).await }?;
-    Ok(([(header::CONTENT_TYPE, if is_stream { EVENT_STREAM } else { JSON_LINES })], response).into_response())
+    // Otherwise nginx holds rows back until its buffer is full.
+    let unbuffered = is_stream.then_some([("x-accel-buffering", "no")]);
+    Ok(([(header::CONTENT_TYPE, if is_stream { EVENT_STREAM } else { JSON_LINES })], unbuffered, response)
+        .into_response())
 }
 
 impl Reader {
     /// An error breaks the response off, so that the client cannot take it for whole.
     async fn next_piece(mut self) -> Result<Option<(Vec<u8>, Self)>, axum::BoxError> {
+        // Commits that bring no row for this stream must not put it off.
+        let next_beat = Instant::now() + self.heartbeat;
         loop {
             match self.failure.take() {
                 Some(Error::Closed) => return Ok(None),
@@ -154,7 +171,9 @@ impl Reader {
                 continue;
             } else if !self.is_stream {
                 return Ok(None);
-            } else if tokio::time::timeout(HEARTBEAT, self.commits.changed()).await.is_err() {
+            } else if Instant::now() >= next_beat
+                || tokio::time::timeout_at(next_beat.into(), self.commits.changed()).await.is_err()
+            {
                 return Ok(Some((HEARTBEAT_TEXT.to_vec(), self)));
             }
         }

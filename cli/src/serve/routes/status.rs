@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::problem::Reply;
 use super::work::App;
-use super::{Problem, blocking};
+use super::{Problem, blocking, sinks};
 use crate::metrics::{self, Metrics};
 
 pub async fn health(State(server): App) -> Reply<Json<Value>> {
@@ -46,6 +46,7 @@ pub async fn stats(State(server): App) -> Reply<Json<Value>> {
             "stages": stages.collect::<Value>(),
             "statements": statements.collect::<Value>(),
             "subscriptions": storage.subscriptions.iter().map(|own| json!({"name": own.name, "behind": own.behind})).collect::<Value>(),
+            "sinks": sinks::statuses(server)?,
             "notices": server.notices.latest(),
         })))
     })
@@ -84,13 +85,18 @@ pub async fn metrics(State(server): App) -> Reply<impl IntoResponse> {
         }
         let behind = storage.subscriptions.iter().map(|own| (&own.name, own.behind));
         out.by("subscription", "subscription_behind", "Rows that a sink has yet to deliver.", behind);
+        let sinks = || server.sinks.iter().map(|sink| (&sink.definition.name, sink));
+        let stuck = sinks().map(|(name, sink)| (name, sink.stuck_for().as_secs_f64()));
+        out.by("sink", "sink_stuck_seconds", "For how long it has been trying the same row.", stuck);
+        let set_aside = sinks().map(|(name, sink)| (name, sink.count_set_aside()));
+        out.by("sink", "sink_set_aside", "Rows in its list of those set aside.", set_aside);
         Ok(out.0)
     });
     Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text.await?))
 }
 
 pub async fn forget_subscription(State(server): App, Path(name): Path<String>) -> Reply<StatusCode> {
-    if server.sinks.contains(&name) {
+    if server.sinks.iter().any(|sink| sink.definition.name == name) {
         return Err(Problem::new(StatusCode::CONFLICT, "a sink is reading it; remove that from the settings first"));
     }
     blocking(server, move |server| match server.engine.forget_subscription(&name) {

@@ -1,5 +1,8 @@
 //! MQTT against a real broker. These need `mosquitto`, its clients and `openssl`; `.ci/run` runs them.
 
+mod sinks;
+mod sources;
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -11,24 +14,30 @@ use crate::support::{Process, free_port, wait_for};
 
 const RULES: &str = "CREATE STATEMENT total AS SELECT n, SUM(n) AS total, topic FROM A LAST 100000";
 
+const PROTOCOLS: [&str; 2] = ["", "protocol = '3.1.1'"];
+
 fn broker(site: &Site) -> Process {
-    let path = format!("{}:/usr/sbin", std::env::var("PATH").unwrap());
-    let broker =
-        Process::start(Command::new("mosquitto").args(["-c", "mosquitto.conf"]).env("PATH", path).current_dir(&site.0));
+    let broker = Process::start(site.command("mosquitto").args(["-c", "mosquitto.conf"]));
     broker.wait_to_say(" running");
     broker
 }
 
 fn configure(site: &Site, port: u16, more: &str) {
-    let common = "user root\npersistence true\npersistence_location ./\nmax_queued_messages 0\nallow_anonymous true\nlog_type all\nlog_dest stderr";
+    let common =
+        "user root\npersistence true\npersistence_location ./\nallow_anonymous true\nlog_type all\nlog_dest stderr";
     site.write("mosquitto.conf", &format!("{common}\nlistener {port} 127.0.0.1\n{more}"));
 }
 
 /// Returns once the broker has acknowledged them all.
 fn publish(port: u16, messages: impl Iterator<Item = String>) {
+    publish_with(port, "-q 1 -t in/a", messages);
+}
+
+fn publish_with(port: u16, args: &str, messages: impl Iterator<Item = String>) {
     let mut command = Command::new("mosquitto_pub");
     let mut client = command
-        .args(["-h", "127.0.0.1", "-p", &port.to_string(), "-q", "1", "-t", "in/a", "-l"])
+        .args(["-h", "127.0.0.1", "-p", &port.to_string(), "-l"])
+        .args(args.split(' '))
         .stdin(Stdio::piped())
         .spawn()
         .unwrap();
@@ -43,9 +52,9 @@ fn subscribe(port: u16, broker: &Process) -> Process {
     subscriber
 }
 
-fn connectors(url: &str, tls: &str) -> String {
+fn connectors(url: &str, more: &str) -> String {
     format!(
-        "[[mqtt_source]]\nurl = '{url}'\ntopic = 'in/#'\ntopic_field = 'topic'\n{tls}\n[[mqtt_sink]]\nurl = '{url}'\ntopic = 'out'\nstatement = 'total'\n{tls}"
+        "[[mqtt_source]]\nurl = '{url}'\ntopic = 'in/#'\ntopic_field = 'topic'\n{more}\n[[mqtt_sink]]\nurl = '{url}'\ntopic = 'out'\nstatement = 'total'\n{more}"
     )
 }
 
@@ -61,10 +70,14 @@ fn received(subscriber: &Process) -> BTreeMap<u64, Json> {
 #[test]
 #[ignore = "needs Mosquitto"]
 fn restarting_the_broker_or_killing_the_server_loses_no_event() {
+    PROTOCOLS.into_iter().for_each(restart_and_kill);
+}
+
+fn restart_and_kill(protocol: &str) {
     const ROUND: u64 = 1500;
     let port = free_port();
-    let site = Site::new(RULES, &connectors(&format!("mqtt://127.0.0.1:{port}"), ""));
-    configure(&site, port, "");
+    let site = Site::new(RULES, &connectors(&format!("mqtt://127.0.0.1:{port}"), protocol));
+    configure(&site, port, "max_queued_messages 0");
     let mut mosquitto = broker(&site);
     let (subscriber, mut server) = (subscribe(port, &mosquitto), site.serve(&["--data", "data"]));
     mosquitto.wait_to_say("SUBACK to lisep");
@@ -107,14 +120,7 @@ fn tls_is_used_and_verified() {
     let (plain, secure) = (free_port(), free_port());
     let url = format!("mqtts://localhost:{secure}");
     let site = Site::new(RULES, &connectors(&url, ""));
-    let key = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
-    let leaf = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost";
-    for args in [
-        format!("{key} -subj /CN=ca -keyout ca.key -out ca.pem"),
-        format!("{key} -subj /CN=localhost -keyout own.key -out own.pem {leaf}"),
-    ] {
-        assert!(Command::new("openssl").args(args.split(' ')).current_dir(&site.0).output().unwrap().status.success());
-    }
+    site.make_certificates();
     configure(
         &site,
         plain,
@@ -130,6 +136,39 @@ fn tls_is_used_and_verified() {
     mosquitto.wait_to_say("SUBACK to lisep");
     publish(plain, [json!({"n": 7}).to_string()].into_iter());
     assert_eq!(wait_for("the row", || received(&subscriber).remove(&1))["total"], 7);
+}
+
+#[test]
+#[ignore = "needs Mosquitto and openssl"]
+fn a_certificate_of_version_1_is_named_as_the_cause() {
+    let port = free_port();
+    let url = format!("mqtts://localhost:{port}");
+    let site = Site::new(RULES, &connectors(&url, "tls.ca = 'ca.pem'"));
+    site.make_certificates();
+    site.openssl("req -new -key own.key -subj /CN=localhost -out old.csr");
+    // From 3.2 on, openssl makes version 1 only if it is asked to.
+    let has_flag = site
+        .command("openssl")
+        .args(["req", "-help"])
+        .output()
+        .is_ok_and(|own| String::from_utf8_lossy(&[own.stdout, own.stderr].concat()).contains("-x509v1"));
+    let command = if has_flag { "req -x509v1 -config /dev/null" } else { "x509 -req" };
+    site.openssl(&format!("{command} -in old.csr -CA ca.pem -CAkey ca.key -days 1 -out old.pem"));
+    configure(&site, port, "certfile old.pem\nkeyfile own.key");
+    let _mosquitto = broker(&site);
+    site.serve(&[]).process.wait_to_say("the server's certificate is of X.509 version 1");
+
+    let webhook = |tls| format!("[[webhook]]\nurl = 'https://localhost:{port}'\nstatement = 'total'\n{tls}");
+    site.write("lisep.toml", &webhook("tls.ca = 'ca.pem'"));
+    let server = site.serve(&[]);
+    server.expect(200, "POST /v1/events", "{}");
+    server.process.wait_to_say("the server's certificate is of X.509 version 1");
+
+    let own = "tls = { ca = 'ca.pem', cert = 'old.pem', key = 'own.key' }";
+    for settings in [connectors(&url, own), webhook(own)] {
+        site.write("lisep.toml", &settings);
+        site.launch(&[]).wait_to_say("old.pem is of X.509 version 1, and only version 3 is accepted; issue it again");
+    }
 }
 
 #[test]

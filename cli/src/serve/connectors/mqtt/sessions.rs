@@ -1,0 +1,32 @@
+//! What each source's session is subscribed to. MQTT has no way to ask the broker.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use crate::serve::files;
+
+pub struct Sessions {
+    file: Option<PathBuf>,
+    topics: Mutex<BTreeMap<String, String>>,
+}
+
+impl Sessions {
+    pub fn open(data: Option<&Path>) -> Result<Self> {
+        let file = data.map(|data| data.join("mqtt-sessions.json"));
+        let topics: Option<BTreeMap<_, _>> = file.as_deref().map(files::read).transpose()?.flatten();
+        Ok(Self { file, topics: topics.unwrap_or_default().into() })
+    }
+
+    pub fn topic_of(&self, session: &str) -> Option<String> {
+        self.topics.lock().get(session).cloned()
+    }
+
+    pub fn record(&self, session: String, topic: &str) -> Result<()> {
+        let mut topics = self.topics.lock();
+        let is_new = topics.insert(session, topic.to_owned()).is_none_or(|before| before != topic);
+        self.file.iter().filter(|_| is_new).try_for_each(|file| files::write(file, &*topics))
+    }
+}

@@ -1,0 +1,238 @@
+//! Messages coming in. All that have arrived are journaled with one write, and then acknowledged.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use lisep::Error;
+use lisep_io::MessageFormat;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use super::broker::{Broker, Session};
+use super::link::{Client, Heard, Link, Message};
+use super::losses::Losses;
+use super::sessions::Sessions;
+use super::strays::{Strays, filters_matching};
+use crate::args::Parsing;
+use crate::serve::Server;
+use crate::serve::connectors::retrying::{Backoff, Complaint};
+use crate::serve::ingest::each_event;
+use crate::serve::settings::MqttSource;
+
+const MESSAGES_AT_A_TIME: usize = 4096;
+/// For messages that wait to be journaled. A broker drops what we are slow to read.
+const INBOX_BYTES: usize = 64 << 20;
+const BYTES_A_MESSAGE: usize = 256;
+/// Long enough for a broker to refill its window after our acknowledgements.
+const GATHERING: Duration = Duration::from_millis(1);
+const MOST_FILTERS_GUESSED: usize = 1000;
+
+pub struct Source {
+    pub broker: Broker,
+    settings: Arc<MqttSource>,
+    format: MessageFormat,
+}
+
+/// A message, whether it is to be read or only acknowledged, and its share of the inbox.
+type Received = (Message, bool, OwnedSemaphorePermit);
+
+/// What outlasts a source's connections.
+struct Listener<'a> {
+    source: &'a Source,
+    server: &'a Server,
+    sessions: &'a Sessions,
+    /// The engine had no event at the start, so it has had no retained message either.
+    is_fresh: bool,
+    backoff: Backoff,
+    complaint: Complaint,
+    has_warned_of_qos: bool,
+    guessed: BTreeSet<String>,
+}
+
+impl Source {
+    pub fn new(settings: MqttSource) -> Result<Self> {
+        let MqttSource { url, topic, client_id, username, password, tls, protocol, .. } = &settings;
+        if !rumqttc_v4::valid_filter(topic) {
+            bail!("`{topic}` is not a topic filter");
+        }
+        let client_id =
+            client_id.clone().unwrap_or_else(|| format!("lisep:{}", topic.replace('#', "(all)").replace('+', "(any)")));
+        let broker = Broker::new(url, client_id, [username.clone(), password.clone()], tls, *protocol)?;
+        let parsing = Parsing::of([&settings.input_format, &settings.pattern, &settings.continues, &settings.element])?;
+        Ok(Self { broker, format: MessageFormat::new(&parsing.options())?, settings: Arc::new(settings) })
+    }
+
+    pub async fn run(self, server: Arc<Server>, sessions: Arc<Sessions>, is_fresh: bool) {
+        let mut listener = Listener {
+            source: &self,
+            server: &server,
+            sessions: &sessions,
+            is_fresh,
+            backoff: Backoff::up_to(Duration::from_secs(5)),
+            complaint: Complaint::default(),
+            has_warned_of_qos: false,
+            guessed: BTreeSet::new(),
+        };
+        while !*server.stopping.borrow() {
+            let connection = async {
+                let mut link = self.broker.connect(Session::Lasting).await?;
+                let ((messages, inbox), client) = (mpsc::unbounded_channel(), link.client.clone());
+                let (received, stored) =
+                    tokio::join!(listener.receive(&mut link, messages), self.store(&server, &client, inbox));
+                stored.and(received)
+            };
+            if let Some(error) = connection.await.err().filter(|_| !*server.stopping.borrow()) {
+                let message = format!("MQTT source `{}` will try again: {error}", self.settings.topic);
+                listener.complaint.make(&server.notices, message);
+            }
+            tokio::time::sleep(listener.backoff.next()).await;
+        }
+    }
+
+    async fn store(
+        &self,
+        server: &Arc<Server>,
+        client: &Client,
+        mut inbox: mpsc::UnboundedReceiver<Received>,
+    ) -> Result<()> {
+        let (mut batch, mut last_sync) = (Vec::new(), Duration::ZERO);
+        while inbox.recv_many(&mut batch, MESSAGES_AT_A_TIME).await > 0 && !*server.stopping.borrow() {
+            // In version 3.1.1 the broker sets the window, and a slow write must not be spent on a part of it.
+            if !client.is_v5() && last_sync > 2 * GATHERING {
+                tokio::time::sleep(GATHERING).await;
+                batch.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(MESSAGES_AT_A_TIME));
+            }
+            let _turn = server.turns.acquire().await?;
+            let (server, settings, format) = (Arc::clone(server), Arc::clone(&self.settings), self.format.clone());
+            let journal = move || {
+                let mut wanted = batch.iter().filter(|(_, is_wanted, _)| *is_wanted);
+                wanted.try_for_each(|(message, ..)| ingest(&server, &settings, &format, message))?;
+                let started = Instant::now();
+                patiently(&server, || server.engine.sync()).map(|()| (batch, started.elapsed()))
+            };
+            (batch, last_sync) = tokio::task::spawn_blocking(journal).await??;
+            batch.drain(..).filter_map(|(message, ..)| message.id).for_each(|id| client.acknowledge(id));
+        }
+        Ok(())
+    }
+}
+
+impl Listener<'_> {
+    fn tell(&self, news: &str) {
+        self.server.notices.add_unless_recent(format!("MQTT source `{}` {news}", self.source.settings.topic));
+    }
+
+    async fn receive(&mut self, link: &mut Link, messages: mpsc::UnboundedSender<Received>) -> Result<()> {
+        let (topic, session) = (&self.source.settings.topic, self.source.broker.session_name());
+        let (before, mut strays) = (self.sessions.topic_of(&session), Strays::new(topic));
+        let wants_retained = !link.has_session || before.as_ref().map_or(self.is_fresh, |before| before != topic);
+        if before.is_some() && !link.has_session {
+            self.server.notices.add(format!(
+                "MQTT source `{topic}` has lost its session, and with it any messages since it was last connected; the broker must keep sessions, as Mosquitto does with `persistence true`"
+            ));
+        }
+        // In this order, so that no message falls between two filters that overlap.
+        link.client.subscribe(topic, link.numbers_subscriptions.then_some(strays.number), wants_retained)?;
+        before.iter().filter(|before| *before != topic).for_each(|before| link.client.unsubscribe(before));
+        let (room, mut losses, mut lost) = (Arc::new(Semaphore::new(INBOX_BYTES)), Losses::default(), 0u64);
+        loop {
+            let message = match link.events.next().await? {
+                Heard::Message(message) => message,
+                Heard::Subscribed { is_acknowledged } => {
+                    self.subscribed(is_acknowledged);
+                    continue;
+                }
+            };
+            let gap = message.id.filter(|_| !message.is_sent_again).map_or(0, |id| losses.before(id));
+            // Each time that the count has doubled.
+            if (lost + u64::from(gap)).leading_zeros() < lost.leading_zeros() {
+                self.tell_of_losses(lost + u64::from(gap), &link.client);
+            }
+            lost += u64::from(gap);
+            let is_repeat = message.is_retained && !(wants_retained || message.is_sent_again || link.client.is_v5());
+            let is_stray = strays.is_stray(&message);
+            if is_stray {
+                self.end_stray(&message, &link.client);
+            } else if message.id.is_none() && !is_repeat {
+                self.warn_of_qos(&format!(
+                    "gets messages at QoS 0, as on `{}`",
+                    String::from_utf8_lossy(&message.topic)
+                ));
+            }
+            let bytes = (message.topic.len() + message.payload.len() + BYTES_A_MESSAGE).min(INBOX_BYTES);
+            let share = Arc::clone(&room).acquire_many_owned(bytes as u32).await?;
+            if messages.send((message, !(is_repeat || is_stray), share)).is_err() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn subscribed(&mut self, is_acknowledged: bool) {
+        let topic = &self.source.settings.topic;
+        self.backoff.reset();
+        self.complaint.withdraw(&self.server.notices, || format!("MQTT source `{topic}` is connected again"));
+        let record = || self.sessions.record(self.source.broker.session_name(), topic);
+        tokio::task::block_in_place(record).unwrap_or_else(|error| self.tell(&format!("{error:#}")));
+        if !is_acknowledged {
+            self.warn_of_qos("was granted only QoS 0");
+        }
+    }
+
+    fn warn_of_qos(&mut self, finding: &str) {
+        if !std::mem::replace(&mut self.has_warned_of_qos, true) {
+            self.tell(&format!(
+                "{finding}; those are lost without a word while the server is down or behind, so publish at QoS 1"
+            ));
+        }
+    }
+
+    fn tell_of_losses(&self, count: u64, client: &Client) {
+        let window = if client.is_v5() { "" } else { " and max_inflight_messages, or use MQTT 5" };
+        self.tell(&format!(
+            "seems to have lost {count} messages that the broker dropped, by the gaps in their numbers; in Mosquitto, raise max_queued_messages{window}"
+        ));
+    }
+
+    fn end_stray(&mut self, message: &Message, client: &Client) {
+        self.tell("skips the messages of an earlier `topic` of this `client_id`, and ends that subscription");
+        if self.guessed.len() < MOST_FILTERS_GUESSED {
+            for filter in filters_matching(&String::from_utf8_lossy(&message.topic)) {
+                if filter != self.source.settings.topic && self.guessed.insert(filter.clone()) {
+                    client.unsubscribe(&filter);
+                }
+            }
+        }
+    }
+}
+
+/// A full disk is waited out. The broker holds what comes meanwhile.
+fn patiently(server: &Server, mut call: impl FnMut() -> Result<(), Error>) -> Result<(), Error> {
+    loop {
+        match call() {
+            Err(Error::Storage(_)) if !*server.stopping.borrow() => std::thread::sleep(Backoff::FIRST),
+            outcome => return outcome,
+        }
+    }
+}
+
+fn ingest(server: &Server, settings: &MqttSource, format: &MessageFormat, message: &Message) -> Result<(), Error> {
+    let (engine, topic) = (&server.engine, String::from_utf8_lossy(&message.topic));
+    let complain =
+        |reason: &str| server.notices.add(format!("a message on MQTT topic `{topic}` was rejected: {reason}"));
+    if message.payload.len() > server.limits.max_body {
+        complain("it is larger than `max_body`");
+        return Ok(());
+    }
+    let receipt =
+        each_event(engine, format, message.payload.to_vec(), settings.event_type.as_deref(), |name, record, _| {
+            if let Some(field) = &settings.topic_field {
+                record.set(field, (*topic).into());
+            }
+            // The receipt's counts are not used.
+            (patiently(server, || engine.send_event(name, record)), false)
+        })?;
+    receipt.errors.iter().filter(|error| error.is_unreadable).for_each(|error| complain(&error.reason));
+    receipt.warning.inspect(|warning| server.notices.add(format!("a message on MQTT topic `{topic}`: {warning}")));
+    Ok(())
+}

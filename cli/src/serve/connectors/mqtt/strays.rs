@@ -1,0 +1,102 @@
+//! Messages of a subscription that the session still has from an earlier `topic`.
+
+use super::link::Message;
+
+/// Of a topic's levels, so many are guessed to have been wildcards.
+const LEVELS_GUESSED: usize = 6;
+
+pub struct Strays {
+    /// The filter as topics meet it. `None` if the broker gives it a meaning of its own.
+    levels: Option<Vec<String>>,
+    /// The subscription's, the same at each start.
+    pub number: usize,
+    last: Message,
+    has_seen_number: bool,
+}
+
+impl Strays {
+    pub fn new(filter: &str) -> Self {
+        let levels = Vec::from_iter(filter.split('/').map(str::to_owned));
+        let levels = match &*levels[0] {
+            "$share" => levels.get(2..).map(<[_]>::to_vec),
+            first => Some(levels.clone()).filter(|_| !first.starts_with('$')),
+        };
+        let mut checksum = flate2::Crc::new();
+        checksum.update(filter.as_bytes());
+        // The protocol has 28 bits for it, and 0 is not allowed.
+        Self { levels, number: (checksum.sum() >> 5) as usize + 1, last: Message::default(), has_seen_number: false }
+    }
+
+    fn matches(&self, topic: &[u8]) -> bool {
+        let (Some(levels), mut parts) = (&self.levels, topic.split(|byte| *byte == b'/')) else { return true };
+        for level in levels {
+            match parts.next() {
+                _ if level == "#" => return true,
+                Some(part) if level == "+" || level.as_bytes() == part => {}
+                _ => return false,
+            }
+        }
+        parts.next().is_none()
+    }
+
+    /// Where the old filter and the new both match, a broker may send a copy for each, one after the other.
+    pub fn is_stray(&mut self, message: &Message) -> bool {
+        let last = std::mem::replace(&mut self.last, message.clone());
+        // What was queued before the subscription had its number is no copy of what follows it.
+        let is_copy = last.subscriptions != message.subscriptions
+            && (self.has_seen_number || !last.subscriptions.is_empty())
+            && !(last.is_retained || message.is_retained)
+            && (&last.topic, &last.payload) == (&message.topic, &message.payload);
+        if is_copy {
+            self.last = Message::default();
+        }
+        let has_number = message.subscriptions.contains(&self.number);
+        self.has_seen_number |= has_number && !message.is_retained;
+        is_copy || !(has_number || self.matches(&message.topic))
+    }
+}
+
+/// The filters that could have brought a message on this topic.
+pub fn filters_matching(topic: &str) -> Vec<String> {
+    let (mut starts, mut filters) = (vec![String::new()], vec!["#".to_owned()]);
+    for (depth, level) in topic.split('/').enumerate() {
+        let (slash, is_guessed) = (if depth == 0 { "" } else { "/" }, depth < LEVELS_GUESSED);
+        let choices = [level, "+"].into_iter().take(1 + usize::from(is_guessed));
+        starts = choices.flat_map(|own| starts.iter().map(move |start| format!("{start}{slash}{own}"))).collect();
+        filters.extend(starts.iter().filter(|_| is_guessed).map(|start| format!("{start}/#")));
+    }
+    filters.extend(starts);
+    filters
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn topics_meet_filters_as_a_broker_has_it() {
+        let cases = [
+            ("a/#", "a", true),
+            ("a/+", "a", false),
+            ("a/+", "a/", true),
+            ("a/+", "a/b/c", false),
+            ("$share/group/a/+", "a/b", true),
+            ("$share/group/a/+", "b/b", false),
+            ("$queue/a", "a", true),
+        ];
+        for (filter, topic, expected) in cases {
+            assert_eq!(Strays::new(filter).matches(topic.as_bytes()), expected, "{filter} {topic}");
+        }
+    }
+
+    #[test]
+    fn each_guess_matches_its_topic_and_they_are_few() {
+        assert_eq!(
+            filters_matching("a/b"),
+            ["#", "a/#", "+/#", "a/b/#", "+/b/#", "a/+/#", "+/+/#", "a/b", "+/b", "a/+", "+/+"]
+        );
+        let long = "x/".repeat(100);
+        let guesses = filters_matching(&long);
+        assert!(guesses.len() < 200 && guesses.iter().all(|own| Strays::new(own).matches(long.as_bytes())));
+    }
+}
