@@ -130,6 +130,12 @@ pub struct Kafka {
     /// The field by which the input is partitioned
     #[arg(long, value_name = "FIELD")]
     pub key: String,
+    /// Key and partition the rows by this column, as Java's client would [default: the input's partition]
+    #[arg(long, value_name = "FIELD")]
+    pub output_key: Option<String>,
+    /// The Schema Registry, for Avro
+    #[arg(long, value_name = "URL")]
+    pub schema_registry: Option<String>,
     /// A compacted topic with a table's rows, which every worker reads (repeatable)
     #[arg(long, value_name = "TABLE=TOPIC")]
     pub table: Vec<String>,

@@ -57,3 +57,11 @@ pub fn quote(response: &mut Response<Body>) -> String {
         words => format!("{}: {words:.LONGEST_QUOTE$}", response.status()),
     }
 }
+
+/// It is safe as one part of a path, in a URL or on disk.
+pub fn percent_encoded(name: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    name.bytes()
+        .map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
+        .collect()
+}

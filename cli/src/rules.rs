@@ -162,12 +162,12 @@ impl Loaded {
     /// Fails unless partitions that are run apart give the rows of one engine.
     pub fn check_key(&self, key: &str) -> Result<()> {
         let way_out = format!(
-            "or split it into two jobs: the first, keyed by `{key}`, writes what this statement reads to a topic that is \
-             partitioned by the field that it needs (or has one partition), and the second runs it with that as its --key"
+            "or split it into two jobs: the first, keyed by `{key}`, writes what this statement reads, with the field that it \
+             needs as --output-key (or to a topic of one partition), and the second runs it with that as its --key"
         );
         let refusals = self.engine.check_partition_key(key);
         let for_adapters = format!(
-            "that job writes a topic which is partitioned by `{key}` (or has one partition), and the second runs the other statements on it"
+            "that job writes its rows with `--output-key {key}` (or to a topic of one partition), and the second runs the other statements on it"
         );
         let render = |own: &lisep::Diagnostic| {
             let way_out = if own.message().starts_with("this adapter") { &for_adapters } else { &way_out };

@@ -1,19 +1,22 @@
 //! The clients' settings, and the job's topics.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
 
+use super::trouble::Troubles;
 use crate::args::Kafka;
 use crate::rules::read_text;
 use crate::stderr;
 
 pub const PATIENCE: Duration = Duration::from_secs(20);
+const GLANCE: Duration = Duration::from_millis(500);
 const LARGEST_PIECE: usize = 512 << 10;
 
 /// The guarantees rest on these, so they cannot be set.
@@ -36,22 +39,33 @@ pub struct Cluster {
     /// The most bytes of state in a message.
     pub piece: usize,
     pub transaction_timeout: Duration,
+    pub troubles: Troubles,
+}
+
+/// Those of `--properties` and `-X`.
+pub fn properties(args: &Kafka) -> Result<BTreeMap<String, String>> {
+    let file = args.properties.as_deref().map(read_text).transpose()?.unwrap_or_default();
+    let lines = file.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let mut properties = BTreeMap::from([("bootstrap.servers".to_owned(), args.brokers.clone())]);
+    for line in lines.chain(args.property.iter().map(String::as_str)) {
+        let (key, value) = line.split_once('=').context("a Kafka setting must be KEY=VALUE")?;
+        let mut fixed = FIXED_FOR_CONSUMERS.iter().map(|fixed| fixed.0).chain(["group.id", "transactional.id"]);
+        if fixed.any(|fixed| fixed == key.trim()) {
+            bail!("`{}` cannot be set: exactly-once results rest on it", key.trim());
+        }
+        properties.insert(key.trim().to_owned(), value.trim().to_owned());
+    }
+    Ok(properties)
 }
 
 impl Cluster {
     /// Checks the topics that are read, and makes those that are written if they are missing.
-    pub fn connect(args: &Kafka, inputs: &[Topic], tables: &[Topic]) -> Result<Self> {
-        let file = args.properties.as_deref().map(read_text).transpose()?.unwrap_or_default();
-        let lines = file.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let mut properties = BTreeMap::from([("bootstrap.servers".to_owned(), args.brokers.clone())]);
-        for line in lines.chain(args.property.iter().map(String::as_str)) {
-            let (key, value) = line.split_once('=').context("a Kafka setting must be KEY=VALUE")?;
-            let mut fixed = FIXED_FOR_CONSUMERS.iter().map(|fixed| fixed.0).chain(["group.id", "transactional.id"]);
-            if fixed.any(|fixed| fixed == key.trim()) {
-                bail!("`{}` cannot be set: exactly-once results rest on it", key.trim());
-            }
-            properties.insert(key.trim().to_owned(), value.trim().to_owned());
-        }
+    pub fn connect(
+        args: &Kafka,
+        mut properties: BTreeMap<String, String>,
+        inputs: &[Topic],
+        tables: &[Topic],
+    ) -> Result<Self> {
         let largest_message = properties.get("message.max.bytes").and_then(|size| size.parse::<usize>().ok());
         let timeout = properties.entry("transaction.timeout.ms".to_owned()).or_insert("30000".to_owned());
         let transaction_timeout =
@@ -67,6 +81,7 @@ impl Cluster {
             state_topic: args.state_topic.clone().unwrap_or_else(|| format!("{}-state", args.group)),
             dead_letters: args.dead_letters.clone().unwrap_or_else(|| format!("{}-dead-letters", args.group)),
             partitions: BTreeMap::new(),
+            troubles: Troubles::default(),
         };
         let (written, mut names) =
             ([args.output.clone(), cluster.state_topic.clone(), cluster.dead_letters.clone()], BTreeSet::new());
@@ -75,10 +90,10 @@ impl Cluster {
         {
             bail!("the topic `{twice}` is given two jobs");
         }
+        cluster.count_partitions()?;
         let admin: AdminClient<DefaultClientContext> = cluster.config(&[]).create()?;
-        cluster.count_partitions(&admin)?;
         if let Some(missing) = inputs.iter().chain(tables).find(|topic| !cluster.partitions.contains_key(&topic.name)) {
-            bail!("there is no topic `{}`", missing.name);
+            bail!("there is no topic `{}`, or this user may not see it", missing.name);
         }
         cluster.refuse_unequal(inputs.iter().map(|topic| &topic.name))?;
         let count = cluster.partitions[&inputs[0].name];
@@ -89,8 +104,21 @@ impl Cluster {
         Ok(cluster)
     }
 
-    fn count_partitions(&mut self, admin: &AdminClient<DefaultClientContext>) -> Result<()> {
-        let metadata = admin.inner().fetch_metadata(None, PATIENCE)?;
+    fn count_partitions(&mut self) -> Result<()> {
+        let (client, started, mut wait) = (self.reader(&[])?, Instant::now(), GLANCE);
+        let metadata = loop {
+            let outcome = client.fetch_metadata(None, wait);
+            // Only so does it say why.
+            while client.poll(Duration::from_millis(10)).is_some() {}
+            self.troubles.check_login()?;
+            match outcome {
+                Ok(metadata) => break metadata,
+                Err(error) if started.elapsed() > PATIENCE => {
+                    bail!(self.troubles.latest().unwrap_or(error.to_string()))
+                }
+                Err(_) => wait = (wait * 2).min(PATIENCE / 2),
+            }
+        };
         let topics = metadata.topics().iter().filter(|topic| !topic.partitions().is_empty());
         self.partitions = topics.map(|topic| (topic.name().to_owned(), topic.partitions().len() as i32)).collect();
         Ok(())
@@ -152,17 +180,29 @@ impl Cluster {
         config
     }
 
-    /// For compacted topics. It joins no group.
-    pub fn reader(&self) -> ClientConfig {
+    /// Whether `-X auto.offset.reset` allows going on past input that is gone.
+    pub fn may_miss_input(&self) -> bool {
+        self.properties.get("auto.offset.reset").is_some_and(|own| own != "error")
+    }
+
+    /// It joins no group. `overruled` holds whatever the user has set.
+    pub fn reader(&self, overruled: &[(&str, &str)]) -> Result<BaseConsumer<Troubles>> {
         let mut config = self.member();
         config.set("enable.partition.eof", "true").set("auto.offset.reset", "earliest");
         config.set("statistics.interval.ms", "0").remove("group.instance.id");
-        config
+        overruled.iter().for_each(|(key, value)| _ = config.set(*key, *value));
+        Ok(config.create_with_context(self.troubles.clone())?)
     }
 
     pub fn producer(&self, transactional_id: &str) -> ClientConfig {
-        // Bootstrapping again leaves a producer waiting for ever on its old connection to the group's coordinator.
-        let mut config = self.config(&[("compression.type", "lz4"), ("metadata.recovery.strategy", "none")]);
+        let defaults = [
+            ("compression.type", "lz4"),
+            // Bootstrapping again leaves a producer waiting for ever on its old connection to the group's coordinator.
+            ("metadata.recovery.strategy", "none"),
+            // Java's. librdkafka's own would put a key in another partition than most topics have it in.
+            ("partitioner", "murmur2"),
+        ];
+        let mut config = self.config(&defaults);
         config.set("transactional.id", transactional_id);
         config
     }

@@ -36,6 +36,6 @@ impl DeadLetter {
         let key = self.key.as_deref().filter(|key| key.len() <= cluster.piece / 4);
         let payload = self.payload.as_deref().map(|whole| &whole[..whole.len().min(cluster.piece)]);
         let topic = &cluster.dead_letters;
-        transaction.send(topic, partition % cluster.partitions[topic], key, payload, Some(headers))
+        transaction.send(topic, Some(partition % cluster.partitions[topic]), key, payload, Some(headers))
     }
 }

@@ -1,13 +1,13 @@
 //! What all tasks have in common.
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use lisep::{Config, StatementId};
+use lisep::{Config, StatementId, Value};
 use lisep_io::MessageFormat;
 
 use super::cluster::{Cluster, Topic};
+use super::message::Reader;
 use crate::args::Kafka;
 use crate::rules::Loaded;
 
@@ -18,6 +18,7 @@ pub struct Job<'a> {
     pub time_field: Option<String>,
     /// `None` for one JSON object a message.
     pub format: Option<MessageFormat>,
+    pub reader: Reader,
     pub shown: Vec<StatementId>,
     pub inputs: Vec<Topic>,
     pub tables: Vec<Topic>,
@@ -39,17 +40,13 @@ impl Job<'_> {
         self.adapted.iter().find(|(own, _)| epl::same_name(own, name)).map(|(_, is_alone)| *is_alone)
     }
 
+    /// Of an event of the input with that number.
+    pub fn type_of<'a>(&'a self, topic: usize, named: &'a Value) -> &'a str {
+        let topic = &self.inputs[topic];
+        topic.event_type.as_deref().or(named.as_str()).or(self.only_type.as_deref()).unwrap_or(&topic.name)
+    }
+
     pub fn is_table(&self, name: &str) -> bool {
         self.rules.engine.declared_type(name).is_some_and(|declared| declared.is_table())
-    }
-}
-
-/// Trouble that trying again cannot mend.
-#[derive(Debug)]
-pub struct Fatal(pub &'static str);
-
-impl fmt::Display for Fatal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
     }
 }

@@ -1,9 +1,9 @@
 //! `lisep kafka`: one worker of a job. Kafka does the distributing; each assigned partition has an engine of its own.
 //!
 //! ```text
-//! input ─► worker.rs ─► task.rs (merge.rs, message.rs, an engine) ─► transaction.rs ─► output, dead letters
-//! tables ─► tables.rs ─┘      ▲                                           │
-//!                             └─────────────── state.rs ◄─ state topic ◄──┘
+//! input ─► worker.rs, shift.rs ─► task.rs (merge.rs, decode/, message/, an engine) ─► transaction.rs ─► output, dead letters
+//! tables ─► tables.rs ───────────┘      ▲                                                 │
+//!                                       └───────────────────── state.rs ◄─ state topic ◄──┘
 //! ```
 //!
 //! A partition's rows, state and offsets are one transaction, which the group's generation fences. So after any
@@ -11,25 +11,34 @@
 
 mod cluster;
 mod dead_letter;
+mod decode;
 mod job;
+mod membership;
 mod merge;
 mod message;
+mod probe;
+mod progress;
+mod recreation;
+mod shift;
 mod state;
 mod status;
 mod tables;
 mod task;
 mod transaction;
+mod trouble;
 mod worker;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use cluster::{Cluster, Topic};
+use decode::Registry;
 use epl::same_name;
 use job::Job;
 use lisep::StatementInfo;
 use lisep_io::{InputFormat, MessageFormat};
+use message::Reader;
 
 use crate::args::{Kafka, Parsing};
 use crate::exit::{Outcome, on_interrupt};
@@ -46,7 +55,9 @@ pub fn run(args: &Kafka) -> Result<Outcome> {
     let config = setup.config.clone().all_threads(0);
     let rules = rules::load(config.clone(), None, Some(&args.rules))?;
     rules.check_key(&args.key)?;
-    let shown_ids = shown(&rules.statements, &args.show, false)?.iter().map(|own| own.id().clone()).collect();
+    let shown = shown(&rules.statements, &args.show, false)?;
+    args.output_key.iter().try_for_each(|key| check_output_key(key, &shown))?;
+    let shown_ids = shown.iter().map(|own| own.id().clone()).collect();
     let [inputs, tables] =
         [&args.input, &args.table].map(|topics| topics.iter().map(|topic| Topic::parse(topic)).collect::<Vec<_>>());
     let is_table = |name: &str| rules.engine.declared_type(name).is_some_and(|declared| declared.is_table());
@@ -68,7 +79,17 @@ pub fn run(args: &Kafka) -> Result<Outcome> {
     let (adapters, others): (Vec<_>, Vec<_>) = rules.statements.iter().partition(|own| own.is_adapter());
     let describe = |name: &str| (name.to_owned(), !others.iter().any(|own| own.reads().any(|read| read == name)));
     let adapted = adapters.into_iter().flat_map(StatementInfo::reads).map(describe).collect();
-    let cluster = Cluster::connect(args, &inputs, &tables).context("cannot use the Kafka cluster")?;
+    let mut properties = cluster::properties(args)?;
+    let registry = Registry::new(args.schema_registry.as_deref(), &mut properties)?;
+    let reader = Reader::new(&rules.engine, registry, setup.time_field.clone())?;
+    let cluster = Cluster::connect(args, properties, &inputs, &tables).context("cannot use the Kafka cluster")?;
+    let [read, written] = [&inputs[0].name, &args.output].map(|topic| cluster.partitions[topic]);
+    if args.output_key.is_none() && read % written != 0 {
+        stderr::warning(&format!(
+            "`{}` has {written} partitions and the input has {read}, so a key's rows are not where other producers put that key; --output-key {} puts them there",
+            args.output, args.key
+        ));
+    }
     let stop = Arc::new(AtomicBool::new(false));
     let flag = Arc::clone(&stop);
     on_interrupt(move || flag.store(true, Ordering::Relaxed));
@@ -80,6 +101,7 @@ pub fn run(args: &Kafka) -> Result<Outcome> {
         config,
         time_field,
         format,
+        reader,
         adapted,
         shown: shown_ids,
         inputs,
@@ -88,7 +110,19 @@ pub fn run(args: &Kafka) -> Result<Outcome> {
         cluster,
         stop,
     };
-    worker::work(&job, &status::serve(args.listen.as_deref())?)?;
+    worker::work(&job, &status::serve(args.listen.as_deref())?).map_err(|error| anyhow!(trouble::describe(&error)))?;
     stderr::lines("stopped");
     Ok(Outcome::Clean)
+}
+
+fn check_output_key(key: &str, shown: &[&StatementInfo]) -> Result<()> {
+    let lacks_it =
+        |own: &&&StatementInfo| own.columns().is_some_and(|mut columns| !columns.any(|name| same_name(name, key)));
+    match shown.iter().find(lacks_it) {
+        Some(own) => bail!(
+            "--output-key: `{}` has no column `{key}`; select it, or leave the statement out with --show",
+            own.id()
+        ),
+        None => Ok(()),
+    }
 }

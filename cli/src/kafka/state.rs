@@ -8,21 +8,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use lisep::Changes;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
-use super::job::{Fatal, Job};
+use super::job::Job;
+use super::progress::Progress;
 use super::transaction::Transaction;
+use super::trouble::Fatal;
 
 const VERSION: u32 = 2;
 const MANIFEST: &[u8] = b"manifest";
 /// Longer than a dead worker's open transaction can keep the topic from being read.
 const LONGEST_STALL: Duration = Duration::from_secs(120);
-
-/// The next offset to read, by topic and partition.
-pub type Offsets = BTreeMap<String, BTreeMap<i32, i64>>;
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Manifest {
@@ -37,8 +36,8 @@ pub struct Manifest {
     /// Where in the topic each of them starts.
     #[serde(skip)]
     offsets: VecDeque<i64>,
-    pub inputs: Offsets,
-    pub tables: Offsets,
+    #[serde(flatten)]
+    pub progress: Progress,
 }
 
 /// Kept with the group's offsets, so that a restore need not read the states that compaction has yet to remove.
@@ -81,8 +80,10 @@ pub fn write(
     manifest.changes.push_back(pieces.len());
     (manifest.version, manifest.commit, manifest.pieces) = (VERSION, manifest.commit + 1, next + pieces.len());
     let mut values = (next..).zip(pieces.map(Some)).chain((oldest..manifest.first_piece()).map(|index| (index, None)));
-    values.try_for_each(|(index, piece)| transaction.send(topic, partition, Some(&piece_key(index)), piece, None))?;
-    transaction.send(topic, partition, Some(MANIFEST), Some(&serde_json::to_vec(manifest)?), None)
+    values.try_for_each(|(index, piece)| {
+        transaction.send(topic, Some(partition), Some(&piece_key(index)), piece, None)
+    })?;
+    transaction.send(topic, Some(partition), Some(MANIFEST), Some(&serde_json::to_vec(manifest)?), None)
 }
 
 #[derive(Default)]
@@ -93,8 +94,12 @@ struct Reading {
 }
 
 /// The last committed state of those partitions that have one.
-pub fn read(job: &Job, pointers: &BTreeMap<i32, Option<Pointer>>) -> Result<BTreeMap<i32, Stored>> {
-    let (consumer, mut places): (BaseConsumer, _) = (job.cluster.reader().create()?, TopicPartitionList::new());
+pub fn read(
+    job: &Job,
+    pointers: &BTreeMap<i32, Option<Pointer>>,
+    is_over: &dyn Fn() -> bool,
+) -> Result<BTreeMap<i32, Stored>> {
+    let (consumer, mut places) = (job.cluster.reader(&[])?, TopicPartitionList::new());
     for (partition, pointer) in pointers {
         let offset = pointer.map_or(Offset::Beginning, |own| Offset::Offset(own.offset));
         places.add_partition_offset(&job.cluster.state_topic, *partition, offset)?;
@@ -104,7 +109,7 @@ pub fn read(job: &Job, pointers: &BTreeMap<i32, Option<Pointer>>) -> Result<BTre
         pointers.keys().map(|partition| (*partition, Reading::default())).collect();
     let (mut states, mut last_heard) = (BTreeMap::new(), Instant::now());
     while !unfinished.is_empty() {
-        if job.is_stopping() || last_heard.elapsed() > LONGEST_STALL {
+        if is_over() || last_heard.elapsed() > LONGEST_STALL {
             bail!("the state topic could not be read");
         }
         match consumer.poll(Duration::from_millis(100)) {
@@ -134,7 +139,7 @@ pub fn read(job: &Job, pointers: &BTreeMap<i32, Option<Pointer>>) -> Result<BTre
                     states.extend(state.map(|state| (partition, state)));
                 }
             }
-            Some(Err(error)) => log::debug!("reading the state topic: {error}"),
+            Some(Err(error)) => job.cluster.troubles.weigh(error)?,
             None => {}
         }
     }

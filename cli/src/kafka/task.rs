@@ -1,21 +1,25 @@
 //! One assigned partition: its engine, and how far it has read.
 
+use std::collections::BTreeMap;
 use std::sync::mpsc;
 
-use anyhow::{Context, Result};
-use lisep::{Config, Engine, Error, NoticeKind, Timestamp, Value};
+use anyhow::{Context, Result, bail};
+use lisep::{Config, Engine, Error, NoticeKind, Record, Timestamp, Value};
 use lisep_io::{Event, MessageFormat};
 use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::cluster::Topic;
 use super::dead_letter::DeadLetter;
-use super::job::{Fatal, Job};
+use super::decode::Unread;
+use super::job::Job;
 use super::merge::Merge;
-use super::message::{self, TableUpdate};
-use super::state::{self, Manifest, Offsets, Stored};
+use super::message::{self, Position, TableUpdate};
+use super::progress::{Role, Truncation};
+use super::state::{self, Manifest, Stored};
 use super::status::Counts;
 use super::transaction::Transaction;
+use super::trouble::Fatal;
 use crate::{adapting, stderr};
 
 /// An event's tag is its topic's number from 1, above its offset.
@@ -23,6 +27,12 @@ const OFFSET_BITS: u32 = 54;
 
 /// A message's topic by its number, its tag, and when it was sent.
 type Origin = (usize, u64, Option<Timestamp>);
+
+/// What a table's message says, or why it says nothing.
+pub type Update = Result<(TableUpdate, Option<Position>), String>;
+
+/// By partition.
+pub type Tasks<'a> = BTreeMap<i32, Task<'a>>;
 
 enum Output {
     Row { key: Option<String>, json: String },
@@ -32,7 +42,7 @@ enum Output {
 pub struct Task<'a> {
     job: &'a Job<'a>,
     partition: i32,
-    engine: Engine,
+    pub engine: Engine,
     outputs: mpsc::Receiver<Output>,
     /// They wait for the commit, so that loading the tables opens no transaction.
     dead_letters: Vec<DeadLetter>,
@@ -44,25 +54,29 @@ pub struct Task<'a> {
     has_warned: bool,
 }
 
-fn advance(offsets: &mut Offsets, message: &impl Message) -> bool {
-    if !offsets.contains_key(message.topic()) {
-        offsets.insert(message.topic().to_owned(), Default::default());
-    }
-    let next =
-        offsets.get_mut(message.topic()).expect("it has just been added").entry(message.partition()).or_default();
-    let is_new = message.offset() >= *next;
-    *next = (message.offset() + 1).max(*next);
-    is_new
+/// The text that another producer would have for it. A whole number is one key, whether it is an INT or a FLOAT.
+fn key_text(key: &Value) -> String {
+    let whole =
+        key.as_f64().filter(|own| matches!(key, Value::Float(_)) && own.fract() == 0.0 && own.abs() < 2f64.powi(63));
+    whole.map_or_else(|| key.to_string(), |own| (own as i64).to_string())
+}
+
+/// A table's rows are not in step with any partition, so they must not move its clock.
+fn untimed(mut row: Event) -> Event {
+    row.set("_time", Value::Null);
+    row
 }
 
 impl<'a> Task<'a> {
     /// The worker's memory budget is divided among its `tasks`.
     pub fn start(job: &'a Job, partition: i32, tasks: usize, state: Option<Stored>) -> Result<Self> {
-        let ((rows, outputs), key, shown) = (mpsc::channel(), job.args.key.clone(), job.shown.clone());
+        let ((rows, outputs), key, shown) =
+            (mpsc::channel(), job.args.output_key.as_ref().unwrap_or(&job.args.key).clone(), job.shown.clone());
+        let as_text = if job.args.output_key.is_some() { key_text } else { Value::to_string };
         let notices = rows.clone();
         let write = lisep::listener(move |frame| {
             for row in frame.iter().filter(|row| shown.contains(row.statement())) {
-                let key = row.get(&key).filter(|key| !key.is_null()).map(Value::to_string);
+                let key = row.get(&key).filter(|key| !key.is_null()).map(as_text);
                 drop(rows.send(Output::Row { key, json: lisep_io::row_json(row) }));
             }
         });
@@ -101,41 +115,44 @@ impl<'a> Task<'a> {
     }
 
     pub fn next_offset(&self, topic: &Topic) -> Option<i64> {
-        self.manifest.inputs.get(&topic.name)?.get(&self.partition).copied()
+        self.manifest.progress.next(Role::Input, &topic.name, self.partition)
     }
 
     pub fn start_at(&mut self, topic: &Topic, offset: i64) {
-        self.manifest.inputs.entry(topic.name.clone()).or_default().insert(self.partition, offset);
+        self.manifest.progress.start_at(Role::Input, &topic.name, self.partition, offset);
     }
 
     pub fn take(&mut self, topic: usize, message: &impl Message, transaction: &mut Transaction) -> Result<()> {
-        if !advance(&mut self.manifest.inputs, message) {
-            return Ok(());
+        if !self.manifest.progress.advance(Role::Input, message) {
+            bail!("the topic `{}` has gone back to offset {}", message.topic(), message.offset());
         }
         (self.has_changed, self.counts.events) = (true, self.counts.events + 1);
-        // A tombstone follows each of Debezium's deletions, and says nothing more.
-        let Some(payload) = message.payload() else { return Ok(()) };
-        let sent_at = message.timestamp().to_millis().and_then(Timestamp::from_millis);
-        let tag = (topic as u64 + 1) << OFFSET_BITS | message.offset() as u64;
-        let outcome = match &self.job.format {
-            Some(format) => self.send_all(format, payload, (topic, tag, sent_at)),
-            None => message::event(payload, sent_at)
-                .map_err(Error::Rejected)
-                .and_then(|(named, event)| self.send(&named, event, (topic, tag, sent_at))),
+        let (job, sent_at) = (self.job, message.timestamp().to_millis().and_then(Timestamp::from_millis));
+        let origin = (topic, (topic as u64 + 1) << OFFSET_BITS | message.offset() as u64, sent_at);
+        let outcome = match &job.format {
+            Some(format) => {
+                job.reader.unframed(message).map(|payload| payload.map(|own| self.send_all(format, own, origin)))
+            }
+            None => job
+                .reader
+                .event(message, sent_at, &|named| job.type_of(topic, named).to_owned())
+                .map(|event| event.map(|(name, event)| self.send(&name, event, origin))),
         };
+        let outcome = Unread::sort(outcome)?.map_err(Error::Rejected).and_then(|sent| sent.unwrap_or(Ok(())));
         self.settle(outcome, message).and_then(|()| self.pass_on(transaction))
     }
 
     /// A record that is rejected costs only itself, and makes a dead letter of its message.
-    fn send_all(&mut self, format: &MessageFormat, payload: &[u8], origin: Origin) -> Result<(), Error> {
+    fn send_all(&mut self, format: &MessageFormat, payload: Vec<u8>, origin: Origin) -> Result<(), Error> {
         let unreadable = |error: std::io::Error| Error::Rejected(error.to_string());
         let given = self.job.inputs[origin.0].event_type.as_deref();
-        let mut records = format.read(payload.to_vec(), &self.engine, given).map_err(unreadable)?;
+        let mut records = format.read(payload, &self.engine, given).map_err(unreadable)?;
         let (mut first, mut taken) = (None, 0);
         while let Some(record) = records.next_event().map_err(unreadable)? {
             let (line, named) = (record.line(), record.get("_type").cloned().unwrap_or_default());
             let flaw = record.flaw().map(|reason| Err(Error::Rejected(reason.to_owned())));
-            match flaw.unwrap_or_else(|| self.send(&named, std::mem::take(record), origin)) {
+            match flaw.unwrap_or_else(|| self.send(self.job.type_of(origin.0, &named), std::mem::take(record), origin))
+            {
                 Err(Error::Rejected(reason) | Error::Invalid(reason)) => drop(first.get_or_insert((line, reason))),
                 other => other.map(|()| taken += 1)?,
             }
@@ -148,9 +165,8 @@ impl<'a> Task<'a> {
         first.map_or(Ok(()), |(line, reason)| Err(Error::Rejected(format!("line {line}: {reason} ({others} taken)"))))
     }
 
-    fn send(&self, named: &Value, mut event: Event, (topic, tag, sent_at): Origin) -> Result<(), Error> {
-        let (job, topic) = (self.job, &self.job.inputs[topic]);
-        let name = topic.event_type.as_deref().or(named.as_str()).or(job.only_type.as_deref()).unwrap_or(&topic.name);
+    fn send(&self, name: &str, mut event: Event, (_, tag, sent_at): Origin) -> Result<(), Error> {
+        let job = self.job;
         let time = |name: &str, event: &mut Event| {
             let timed = message::give_time(event, job.time_field.as_deref(), &job.config.time_fields(), sent_at);
             timed
@@ -168,23 +184,40 @@ impl<'a> Task<'a> {
         }
     }
 
-    /// All tasks get a table's messages, so only partition 0 reports a bad one.
-    pub fn update_table(
-        &mut self,
-        table: &str,
-        update: &Result<TableUpdate, String>,
-        message: &impl Message,
-    ) -> Result<()> {
-        if !advance(&mut self.manifest.tables, message) {
-            return Ok(());
+    /// Returns whether the message is new to it. All tasks get a table's messages, so only partition 0 reports a bad one.
+    ///
+    /// A truncate is only noted, since rows from after it may have come in other partitions.
+    pub fn update_table(&mut self, table: &str, update: &Update, message: &impl Message) -> Result<bool> {
+        if !self.manifest.progress.advance(Role::Table, message) {
+            return Ok(false);
         }
         self.has_changed = true;
+        let truncations = &mut self.manifest.progress.truncations;
         let outcome = match update {
-            Ok(TableUpdate::Put(row)) => self.engine.send_event(table, row),
-            Ok(TableUpdate::Delete(key)) => self.engine.delete_row(table, key),
+            Ok((_, position))
+                if truncations.get(message.topic()).is_some_and(|own| own.comes_after(message, *position)) =>
+            {
+                Ok(())
+            }
+            Ok((TableUpdate::Put(row), _)) => {
+                let row = self.job.reader.complete(table, row, || self.stored_row(table, row));
+                self.engine.send_event(table, &untimed(row))
+            }
+            Ok((TableUpdate::Delete(row), _)) => {
+                self.engine.delete_row(table, &untimed(message::without_placeholders(row)))
+            }
+            Ok((TableUpdate::Truncate, position)) => {
+                let own = Truncation { partition: message.partition(), offset: message.offset(), position: *position };
+                truncations.insert(message.topic().to_owned(), own);
+                Ok(())
+            }
             Err(reason) => Err(Error::Rejected(reason.clone())),
         };
-        self.settle(if self.partition == 0 { outcome } else { Ok(()) }, message)
+        self.settle(if self.partition == 0 { outcome } else { Ok(()) }, message).map(|()| true)
+    }
+
+    pub fn stored_row(&self, table: &str, row: &Record) -> Option<Record> {
+        self.engine.settled_table_row(table, &message::without_placeholders(row)).ok()?
     }
 
     fn settle(&mut self, outcome: Result<(), Error>, message: &impl Message) -> Result<()> {
@@ -217,13 +250,19 @@ impl<'a> Task<'a> {
     fn write(&mut self, key: Option<Vec<u8>>, row: Vec<u8>, transaction: &mut Transaction) -> Result<()> {
         (self.has_changed, self.counts.rows) = (true, self.counts.rows + 1);
         let output = &self.job.args.output;
-        let partition = self.partition % self.job.cluster.partitions[output];
+        let partition =
+            self.job.args.output_key.is_none().then(|| self.partition % self.job.cluster.partitions[output]);
         let Err(error) = transaction.send(output, partition, key.as_deref(), Some(&row), None) else { return Ok(()) };
         if !matches!(error.downcast_ref(), Some(KafkaError::MessageProduction(RDKafkaErrorCode::MessageSizeTooLarge))) {
             return Err(error);
         }
         let reason = "the row is larger than message.max.bytes".to_owned();
-        self.dead_letters.push(DeadLetter { reason, origin: (output.clone(), partition, -1), key, payload: Some(row) });
+        self.dead_letters.push(DeadLetter {
+            reason,
+            origin: (output.clone(), partition.unwrap_or(self.partition), -1),
+            key,
+            payload: Some(row),
+        });
         Ok(())
     }
 

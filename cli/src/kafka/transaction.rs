@@ -15,18 +15,26 @@ use rdkafka::{ClientContext, Message, TopicPartitionList};
 
 use super::cluster::PATIENCE;
 use super::job::Job;
+use super::trouble::{Fatal, Troubles, judge};
 
 const GLANCE: Duration = Duration::from_millis(1);
+/// For the reasons of a failure to come in.
+const FAILURES_TIME: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 struct Deliveries {
     state_topic: String,
     /// Per partition, where this transaction's state begins.
     state_offsets: Mutex<BTreeMap<i32, i64>>,
-    failure: Mutex<Option<String>>,
+    failure: Mutex<Option<anyhow::Error>>,
+    troubles: Troubles,
 }
 
-impl ClientContext for Deliveries {}
+impl ClientContext for Deliveries {
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.troubles.error(error, reason);
+    }
+}
 
 impl ProducerContext for Deliveries {
     type DeliveryOpaque = ();
@@ -38,7 +46,13 @@ impl ProducerContext for Deliveries {
             }
             Ok(_) => {}
             Err((error, message)) => {
-                _ = self.failure.lock().get_or_insert(format!("cannot write to `{}`: {error}", message.topic()))
+                let failure =
+                    judge(anyhow::Error::from(error.clone()).context(format!("cannot write to `{}`", message.topic())));
+                // One failure brings others after it, in any order.
+                let mut known = self.failure.lock();
+                if known.is_none() || failure.is::<Fatal>() {
+                    *known = Some(failure);
+                }
             }
         }
     }
@@ -54,10 +68,12 @@ impl Transaction {
     /// A process keeps its id, so a new producer also aborts what the one before it left open.
     pub fn new(job: &Job) -> Result<Self> {
         static PROCESS: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(std::process::id()));
-        let deliveries = Deliveries { state_topic: job.cluster.state_topic.clone(), ..Deliveries::default() };
+        let (state_topic, troubles) = (job.cluster.state_topic.clone(), job.cluster.troubles.clone());
+        let deliveries = Deliveries { state_topic, troubles, ..Deliveries::default() };
         let producer: BaseProducer<_> =
             job.cluster.producer(&format!("{}-{:016x}", job.args.group, *PROCESS)).create_with_context(deliveries)?;
-        producer.init_transactions(PATIENCE)?;
+        // Only a poll tells of a failed login.
+        producer.init_transactions(PATIENCE).inspect_err(|_| producer.poll(FAILURES_TIME))?;
         Ok(Self { producer: producer.into(), timeout: job.cluster.transaction_timeout, opened_at: None })
     }
 
@@ -69,6 +85,12 @@ impl Transaction {
         Ok(())
     }
 
+    /// When the brokers refuse a transaction, its messages are only said to be purged. Asking to begin gives the refusal.
+    fn cause_of(&self, failure: anyhow::Error) -> anyhow::Error {
+        let refusal = (!failure.is::<Fatal>()).then(|| self.producer.begin_transaction().err()).flatten();
+        refusal.map(|own| judge(own.into())).filter(anyhow::Error::is::<Fatal>).unwrap_or(failure)
+    }
+
     fn wait_a_moment(&self) -> Result<()> {
         if self.opened_at.is_some_and(|opened_at| opened_at.elapsed() > self.timeout) {
             bail!("the brokers did not take the transaction within transaction.timeout.ms");
@@ -77,22 +99,29 @@ impl Transaction {
         Ok(())
     }
 
+    /// With no partition, the key chooses it.
     pub fn send(
         &mut self,
         topic: &str,
-        partition: i32,
+        partition: Option<i32>,
         key: Option<&[u8]>,
         payload: Option<&[u8]>,
         headers: Option<OwnedHeaders>,
     ) -> Result<()> {
         self.open()?;
-        let mut record =
-            BaseRecord { key, payload, headers, ..BaseRecord::<[u8], [u8]>::to(topic).partition(partition) };
+        let mut record = BaseRecord { partition, key, payload, headers, ..BaseRecord::<[u8], [u8]>::to(topic) };
         loop {
             match self.producer.send(record) {
                 Ok(()) => return Ok(()),
                 Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), refused)) => record = refused,
-                Err((error, _)) => return Err(error.into()),
+                Err((error @ KafkaError::MessageProduction(RDKafkaErrorCode::MessageSizeTooLarge), _)) => {
+                    return Err(error.into());
+                }
+                Err((error, _)) => {
+                    // It may only say that an earlier message has failed.
+                    self.producer.poll(FAILURES_TIME);
+                    return Err(self.cause_of(self.producer.context().failure.lock().take().unwrap_or(error.into())));
+                }
             }
             self.wait_a_moment()?;
         }
@@ -105,7 +134,7 @@ impl Transaction {
             self.wait_a_moment()?;
         }
         match deliveries.failure.lock().take() {
-            Some(failure) => bail!(failure),
+            Some(failure) => Err(self.cause_of(failure)),
             None => Ok(std::mem::take(&mut deliveries.state_offsets.lock())),
         }
     }

@@ -3,21 +3,9 @@
 use rdkafka::Message;
 use rdkafka::message::Headers;
 use rdkafka::producer::BaseRecord;
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use crate::Kafka;
-
-fn columns(rows: Vec<Json>) -> Json {
-    let own = |row: Json| {
-        row.as_object()
-            .unwrap()
-            .iter()
-            .filter(|(name, _)| *name != "_time")
-            .map(|(_, value)| value.clone())
-            .collect::<Json>()
-    };
-    rows.into_iter().map(own).collect()
-}
 
 #[test]
 fn jobs_do_what_the_manual_says() {
@@ -70,7 +58,7 @@ fn topics_tables_and_dead_letters(kafka: &Kafka) {
     assert_eq!(worker.terminate(), Some(0));
     // The half-finished absence moves to the next worker, whose clock runs on.
     let _worker = kafka.worker(rules, &format!("--idle 100ms {flags}"));
-    assert_eq!(columns(alerts.wait_for(2).rows(1)), json!([["over", "a", 1], ["unfinished", "b"]]));
+    assert_eq!(alerts.wait_for(2).values(1), json!([["over", "a", 1], ["unfinished", "b"]]));
 
     let mut dead = kafka.reader("two-dead-letters", 1);
     let letter = &dead.wait_for(1).messages[&0][0];
@@ -99,7 +87,7 @@ fn debezium(kafka: &Kafka) {
         .worker(&read("rules.epl"), "--group shop --key id --output shop --table customers=customers --input orders");
     worker.wait_to_say("running partitions");
     let expected = json!([["over_credit", 11, "Harbour Ltd", 80], ["raised", 10, 300, 900], ["withdrawn", 11]]);
-    assert_eq!(columns(kafka.reader("shop", 1).wait_for(3).rows(0)), expected);
+    assert_eq!(kafka.reader("shop", 1).wait_for(3).values(0), expected);
     assert_eq!(crate::metric(&worker, "dead_letters"), 0.0);
 }
 
@@ -112,6 +100,6 @@ fn logs_and_adapters(kafka: &Kafka) {
         kafka.worker(rules, "--group logs --key k --output counts --input batches --input-format logfmt --time at");
     worker.wait_to_say("running partitions");
     let expected = [1, 2, 1, 2, 3].map(|n| json!(["recent", "a", n]));
-    assert_eq!(columns(kafka.reader("counts", 1).wait_for(5).rows(0)), json!(expected));
+    assert_eq!(kafka.reader("counts", 1).wait_for(5).values(0), json!(expected));
     assert_eq!(kafka.reader("logs-dead-letters", 1).wait_for(1).messages[&0].len(), 1);
 }

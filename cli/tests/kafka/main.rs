@@ -1,11 +1,16 @@
-//! `lisep kafka` against a real broker, which `./broker` runs. It needs Java and Maven.
+//! `lisep kafka` against a real broker, which `./broker` runs. It needs Java and Maven, and one test PostgreSQL.
 #![cfg(unix)]
 
+mod debezium;
 mod failures;
 mod features;
+mod partitions;
+mod registry;
 mod state;
 #[path = "../support/mod.rs"]
 mod support;
+mod tables;
+mod troubles;
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -14,17 +19,17 @@ use std::time::Duration;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::message::OwnedMessage;
+use rdkafka::message::{Headers, OwnedMessage};
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use support::{Process, free_port, wait_for};
 
 struct Kafka {
     broker: Process,
     producer: ThreadedProducer<DefaultProducerContext>,
     folder: tempfile::TempDir,
-    ports: [u16; 2],
+    ports: [u16; 3],
 }
 
 /// What is committed to a topic, by partition, as far as it has been read.
@@ -37,7 +42,27 @@ fn client(port: u16) -> ClientConfig {
     ClientConfig::from_iter([("bootstrap.servers".to_owned(), format!("127.0.0.1:{port}"))])
 }
 
-fn broker(folder: &tempfile::TempDir, ports: [u16; 2]) -> Process {
+fn producer(port: u16) -> ThreadedProducer<DefaultProducerContext> {
+    client(port).set("enable.idempotence", "true").create().unwrap()
+}
+
+fn finish<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(work)
+}
+
+fn peer(args: &[&str]) -> Command {
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/peers/run"));
+    command.args(args);
+    command
+}
+
+fn output_of(command: &mut Command) -> String {
+    let done = command.output().unwrap();
+    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
+    String::from_utf8(done.stdout).unwrap()
+}
+
+fn broker(folder: &tempfile::TempDir, ports: [u16; 3]) -> Process {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/broker");
     let process =
         Process::start(Command::new(script).arg(folder.path().join("broker")).args(ports.map(|port| port.to_string())));
@@ -50,9 +75,9 @@ fn broker(folder: &tempfile::TempDir, ports: [u16; 2]) -> Process {
 
 impl Kafka {
     fn start() -> Self {
-        let (folder, ports) = (tempfile::tempdir().unwrap(), [free_port(), free_port()]);
+        let (folder, ports) = (tempfile::tempdir().unwrap(), [(); 3].map(|()| free_port()));
         let broker = broker(&folder, ports);
-        Self { broker, producer: client(ports[0]).set("enable.idempotence", "true").create().unwrap(), folder, ports }
+        Self { broker, producer: producer(ports[0]), folder, ports }
     }
 
     fn restart(&mut self) {
@@ -60,11 +85,42 @@ impl Kafka {
         self.broker = broker(&self.folder, self.ports);
     }
 
+    fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.ports[0])
+    }
+
     fn create(&self, topic: &str, partitions: i32) {
-        let admin: AdminClient<DefaultClientContext> = client(self.ports[0]).create().unwrap();
-        let (topics, options) = ([NewTopic::new(topic, partitions, TopicReplication::Fixed(1))], AdminOptions::new());
-        let created = admin.create_topics(&topics, &options);
-        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(created).unwrap().remove(0).unwrap();
+        self.create_with(topic, partitions, &[]);
+    }
+
+    fn create_with(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
+        let topic = NewTopic::new(topic, partitions, TopicReplication::Fixed(1));
+        let topic = settings.iter().fold(topic, |topic, (key, value)| topic.set(key, value));
+        finish(self.admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    }
+
+    fn delete(&mut self, topic: &str) {
+        finish(self.admin().delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        // The old one would go on with that topic's sequence numbers.
+        self.producer = producer(self.ports[0]);
+    }
+
+    fn admin(&self) -> AdminClient<DefaultClientContext> {
+        client(self.ports[0]).create().unwrap()
+    }
+
+    /// Sends a key and a value, of which an empty one is none, and waits for the broker.
+    fn put(&self, topic: &str, partition: i32, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+        let [key, payload] = [key.as_ref(), value.as_ref()].map(|own| Some(own).filter(|own| !own.is_empty()));
+        let record = BaseRecord { key, payload, ..BaseRecord::to(topic).partition(partition) };
+        self.producer.send(record).map_err(|(error, _)| error).unwrap();
+        self.flush();
+    }
+
+    fn file(&self, text: &str) -> String {
+        let file = tempfile::NamedTempFile::new_in(&self.folder).unwrap().keep().unwrap().1;
+        std::fs::write(&file, text).unwrap();
+        file.to_str().unwrap().to_owned()
     }
 
     fn send(&self, record: BaseRecord<str, str>) {
@@ -76,11 +132,9 @@ impl Kafka {
     }
 
     fn worker(&self, rules: &str, flags: &str) -> Process {
-        let file = tempfile::NamedTempFile::new_in(&self.folder).unwrap().keep().unwrap().1;
-        std::fs::write(&file, rules).unwrap();
         let quick = "--commit-every 200ms -X session.timeout.ms=6000 -X heartbeat.interval.ms=500 -X transaction.timeout.ms=10000";
         let flags = format!("--brokers 127.0.0.1:{} --listen 127.0.0.1:0 {quick} {flags}", self.ports[0]);
-        Process::start(Command::new(support::LISEP).arg("kafka").arg(file).args(flags.split(' ')))
+        Process::start(Command::new(support::LISEP).arg("kafka").arg(self.file(rules)).args(flags.split(' ')))
     }
 
     fn reader(&self, topic: &str, partitions: i32) -> Reader {
@@ -106,6 +160,24 @@ impl Reader {
     fn wait_for(&mut self, count: usize) -> &mut Self {
         wait_for(&format!("{count} messages"), || (self.catch_up() >= count).then_some(()));
         self
+    }
+
+    /// Each row's values without its time.
+    fn values(&self, partition: i32) -> Json {
+        let own = |row: Json| {
+            Vec::from_iter(
+                row.as_object().unwrap().iter().filter(|(name, _)| *name != "_time").map(|(_, value)| value.clone()),
+            )
+        };
+        json!(Vec::from_iter(self.rows(partition).into_iter().map(own)))
+    }
+
+    /// Of dead letters.
+    fn reasons(&self) -> Vec<String> {
+        let reason = |letter: &OwnedMessage| {
+            String::from_utf8_lossy(letter.headers().unwrap().get(0).value.unwrap()).into_owned()
+        };
+        self.messages.values().flatten().map(reason).collect()
     }
 
     fn rows(&self, partition: i32) -> Vec<Json> {

@@ -49,6 +49,10 @@ impl Table {
         self.rows[self.rows.find(key)?].1.as_record()
     }
 
+    pub fn row_of(&self, event: &Event) -> Option<&Record> {
+        self.row(&key_of_row(&self.key, event))
+    }
+
     /// Gives its rows the fields that it has gained.
     pub fn widen(&mut self, layout: &Layout) {
         for id in self.rows.ids_by(|_| ()) {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::destination::Row;
+use crate::http::percent_encoded;
 use crate::serve::files;
 
 const MOST_ROWS: usize = 10_000;
@@ -35,16 +36,9 @@ impl Entry {
     }
 }
 
-fn as_file_name(name: &str) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-    name.bytes()
-        .map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
-        .collect()
-}
-
 impl SetAside {
     pub fn open(data: Option<&Path>, sink: &str) -> Result<Self> {
-        let folder = data.map(|data| data.join("set-aside").join(as_file_name(sink)));
+        let folder = data.map(|data| data.join("set-aside").join(percent_encoded(sink)));
         let mut entries = BTreeMap::<_, Entry>::new();
         if let Some(folder) = folder.as_ref().filter(|folder| folder.exists()) {
             for file in folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))? {
@@ -112,6 +106,6 @@ mod tests {
 
     #[test]
     fn a_name_cannot_leave_the_folder() {
-        assert_eq!(as_file_name("../webhook:é"), "%2E%2E%2Fwebhook%3A%C3%A9");
+        assert_eq!(percent_encoded("../webhook:é"), "%2E%2E%2Fwebhook%3A%C3%A9");
     }
 }

@@ -106,7 +106,7 @@ fn long_number(digits: &[u8]) -> Value {
 
 /// One whole JSON value, as the readers understand it, or why it is none.
 pub fn parse_json(text: &[u8]) -> Result<Value, String> {
-    let mut parser = Jiter::new(text);
+    let mut parser = Jiter::new(text).with_allow_inf_nan();
     let next = parser.peek().map_err(describe)?;
     let value = value(&mut parser, next, 1)?;
     parser.finish().map(|()| value).map_err(describe)

@@ -16,6 +16,14 @@ impl FromState {
         rows.filter_map(|(row, _)| row.as_record().cloned()).collect()
     }
 
+    /// The row that `key` would replace.
+    pub fn table_record(&mut self, table: TypeId, key: &Record) -> Option<Record> {
+        let (intake, mut chunk) = (self.intakes.get(table)?, Events::default());
+        intake.write_fields(key.shape(), key.values(), true, &mut chunk);
+        intake.finish(0, false, &mut chunk).ok()?;
+        self.table(table)?.row_of(&chunk.event(0, 0)).cloned()
+    }
+
     /// Returns a chunk that deletes all its rows. Those that wait for their time are dropped.
     pub fn empty_table(&mut self, table: TypeId) -> Events {
         let (rows, mut chunk) = (self.table_records(table), Events::default());
