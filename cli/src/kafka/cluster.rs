@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
@@ -40,6 +40,10 @@ pub struct Cluster {
     pub piece: usize,
     pub transaction_timeout: Duration,
     pub troubles: Troubles,
+}
+
+fn finish<T>(request: impl Future<Output = T>) -> std::io::Result<T> {
+    Ok(tokio::runtime::Builder::new_current_thread().build()?.block_on(request))
 }
 
 /// Those of `--properties` and `-X`.
@@ -124,6 +128,18 @@ impl Cluster {
         Ok(())
     }
 
+    /// Unless the brokers say otherwise, which takes the right to describe its settings.
+    pub fn may_be_compacted(&self, topic: &str) -> bool {
+        let policy = || {
+            let admin: AdminClient<DefaultClientContext> = self.config(&[]).create().ok()?;
+            let (topic, options) =
+                ([ResourceSpecifier::Topic(topic)], AdminOptions::new().request_timeout(Some(4 * GLANCE)));
+            let found = finish(admin.describe_configs(&topic, &options)).ok()?.ok()?.pop()?.ok()?;
+            found.get("cleanup.policy")?.value.clone()
+        };
+        policy().is_none_or(|own| own.contains("compact"))
+    }
+
     fn refuse_unequal<'a>(&self, topics: impl Iterator<Item = &'a String>) -> Result<()> {
         let counts: Vec<_> = topics.map(|name| (name, self.partitions[name])).collect();
         match counts.iter().find(|(_, count)| *count != counts[0].1) {
@@ -143,11 +159,7 @@ impl Cluster {
             topic = topic.set("cleanup.policy", "compact").set("segment.bytes", "67108864");
         }
         let options = AdminOptions::new().operation_timeout(Some(PATIENCE));
-        match tokio::runtime::Builder::new_current_thread()
-            .build()?
-            .block_on(admin.create_topics([&topic], &options))?
-            .pop()
-        {
+        match finish(admin.create_topics([&topic], &options))??.pop() {
             // Another worker has just made it.
             Some(Err((_, RDKafkaErrorCode::TopicAlreadyExists))) => {}
             Some(Err((_, code))) => bail!("cannot create the topic `{name}`: {code}"),

@@ -139,13 +139,14 @@ impl Progress {
         true
     }
 
-    /// With `only_moved`, the marks of partitions that have given nothing since they were last found are left out.
-    pub fn places(&self, role: Role, only_moved: bool) -> impl Iterator<Item = Place> {
-        self.offsets(role).iter().map(move |(topic, partition, next)| {
-            let mark =
-                self.marks.get(topic, partition).filter(|_| !only_moved || self.latest.get(topic, partition).is_some());
-            Place { topic: topic.to_owned(), partition, next, mark }
-        })
+    pub fn places(&self, role: Role) -> impl Iterator<Item = Place> {
+        let place = |(topic, partition, next): (&str, _, _)| Place {
+            topic: topic.to_owned(),
+            partition,
+            next,
+            mark: self.marks.get(topic, partition),
+        };
+        self.offsets(role).iter().map(place)
     }
 
     /// All marks have been found again.

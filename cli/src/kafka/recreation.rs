@@ -14,16 +14,16 @@ use super::task::{Task, Tasks};
 use super::trouble::Fatal;
 use crate::stderr;
 
-fn places(job: &Job, task: &Task, only_moved: bool) -> Vec<(Role, Place)> {
+fn places(job: &Job, task: &Task) -> Vec<(Role, Place)> {
     let of = |(role, topics): (Role, &[_])| {
         let is_read = |place: &Place| topics.iter().any(|topic: &Topic| topic.name == place.topic);
-        Vec::from_iter(task.manifest.progress.places(role, only_moved).filter(is_read).map(|place| (role, place)))
+        Vec::from_iter(task.manifest.progress.places(role).filter(is_read).map(|place| (role, place)))
     };
     [(Role::Input, &job.inputs[..]), (Role::Table, &job.tables[..])].into_iter().flat_map(of).collect()
 }
 
-fn replaced(job: &Job, probe: &Probe, tasks: &Tasks, only_moved: bool, patience: Duration) -> Result<BTreeSet<Place>> {
-    let all = tasks.values().flat_map(|task| places(job, task, only_moved)).map(|(_, place)| place).collect();
+fn replaced(job: &Job, probe: &Probe, tasks: &Tasks, patience: Duration) -> Result<BTreeSet<Place>> {
+    let all = tasks.values().flat_map(|task| places(job, task)).map(|(_, place)| place).collect();
     probe.replaced(&all, patience)
 }
 
@@ -44,9 +44,9 @@ pub fn refuse_for_state(job: &Job, probe: &Probe, pointers: &BTreeMap<i32, Optio
 
 /// Before the tasks read anything, makes them start over in such topics. Returns their names.
 pub fn start_over(job: &Job, probe: &Probe, tasks: &mut Tasks) -> Result<BTreeSet<String>> {
-    let (replaced, mut topics) = (replaced(job, probe, tasks, false, PATIENCE)?, BTreeSet::new());
+    let (replaced, mut topics) = (replaced(job, probe, tasks, PATIENCE)?, BTreeSet::new());
     for task in tasks.values_mut() {
-        for (role, place) in places(job, task, false).into_iter().filter(|(_, place)| replaced.contains(place)) {
+        for (role, place) in places(job, task).into_iter().filter(|(_, place)| replaced.contains(place)) {
             if role == Role::Input && !job.cluster.may_miss_input() {
                 let way_out = Fatal(
                     "the stored offsets do not fit the input; -X auto.offset.reset=earliest keeps the state and reads it from its start",
@@ -64,7 +64,7 @@ pub fn start_over(job: &Job, probe: &Probe, tasks: &mut Tasks) -> Result<BTreeSe
 
 /// While the tasks run. Returns what it has found, if anything.
 pub fn look(job: &Job, probe: &Probe, tasks: &mut Tasks, patience: Duration) -> Result<Option<String>> {
-    let found = replaced(job, probe, tasks, true, patience)?.pop_first();
+    let found = replaced(job, probe, tasks, patience)?.pop_first();
     if found.is_none() {
         tasks.values_mut().for_each(|task| task.manifest.progress.move_marks_on());
     }

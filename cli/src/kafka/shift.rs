@@ -26,12 +26,12 @@ const MESSAGES_AT_A_TIME: usize = 1000;
 /// At whether the topics are still the same ones.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(10);
 /// No event is read meanwhile.
-const LONGEST_LOOK: Duration = Duration::from_secs(1);
+const LONGEST_LOOK: Duration = Duration::from_secs(2);
 
 pub struct Shift<'a> {
     job: &'a Job<'a>,
     consumer: &'a BaseConsumer<Membership>,
-    probe: &'a Probe,
+    probe: &'a Probe<'a>,
     generation: &'a Arc<ConsumerGroupMetadata>,
     changes: u64,
     transaction: Transaction,
@@ -75,7 +75,7 @@ impl<'a> Shift<'a> {
     pub fn begin(
         job: &'a Job,
         consumer: &'a BaseConsumer<Membership>,
-        probe: &'a Probe,
+        probe: &'a Probe<'a>,
         (places, generation): &'a Assignment,
     ) -> Result<Self> {
         let (changes, partitions) =

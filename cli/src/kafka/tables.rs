@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -18,7 +19,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use super::cluster::PATIENCE;
 use super::decode::Unread;
 use super::job::Job;
-use super::message::TableUpdate;
+use super::message::{self, TableUpdate};
 use super::probe::Probe;
 use super::progress::Role;
 use super::task::{Task, Tasks, Update};
@@ -93,12 +94,14 @@ impl<'a> Tables<'a> {
                 count += i64::from(unread.contains(&message.offset()));
                 let (table, update) = self.update_of(message)?;
                 for task in tasks.values_mut() {
-                    is_truncated |= task.update_table(table.name(), &update, message)?
-                        && matches!(update, Ok((TableUpdate::Truncate, _)));
+                    is_truncated |=
+                        task.update_table(table, &update, message)? && matches!(update, Ok((TableUpdate::Truncate, _)));
                 }
                 Ok(())
             })?;
-            has_gaps |= count < unread.end - unread.start;
+            // The ends of transactions take offsets too, so a gap may be harmless.
+            has_gaps |= count < unread.end - unread.start
+                && (part.span.start > unread.start || self.job.cluster.may_be_compacted(part.topic));
         }
         let table = &self.declared[parts[0].topic];
         let has_other_rows = self.job.rules.statements.iter().any(|own| own.produces() == Some(table.name()));
@@ -119,11 +122,12 @@ impl<'a> Tables<'a> {
     /// Deletes the rows whose keys the topics do not have, or have only from before a truncate.
     fn prune(&self, table: &TypeInfo, parts: &[&Part], tasks: &mut Tasks, is_over: &dyn Fn() -> bool) -> Result<()> {
         let name = table.name();
-        let key_of = |row: &Record| {
-            serde_json::to_string(&Vec::from_iter(table.key().map(|field| row.get(field)))).unwrap_or_default()
+        let fields = Vec::from_iter(table.key().map(str::to_owned));
+        let key_of = move |row: &Record| {
+            serde_json::to_string(&Vec::from_iter(fields.iter().map(|field| row.get(field)))).unwrap_or_default()
         };
         // Those of the rules' own VALUES.
-        let mut kept: HashSet<_> = self.job.rules.engine.settled_table_rows(name)?.iter().map(key_of).collect();
+        let mut kept: HashSet<_> = self.job.rules.engine.settled_table_rows(name)?.iter().map(&key_of).collect();
         for part in parts {
             let truncation =
                 tasks.values().find_map(|task| task.manifest.progress.truncations.get(part.topic).copied());
@@ -134,19 +138,20 @@ impl<'a> Tables<'a> {
                 if let (_, Ok((TableUpdate::Put(row), position))) = self.update_of(message)?
                     && !truncation.is_some_and(|own| own.comes_after(message, position))
                 {
-                    // As it is stored, with its fields converted.
-                    kept.extend(tasks.values().find_map(|task| task.stored_row(name, &row)).as_ref().map(key_of));
+                    kept.extend(
+                        self.job.rules.engine.as_table_row(name, message::key_part(&row, table))?.as_ref().map(&key_of),
+                    );
                 }
                 Ok(())
             })?;
         }
-        let mut most = 0;
+        let (keeps, mut most) = (Arc::new(move |row: &Record| kept.contains(&key_of(row))), 0);
         for task in tasks.values_mut() {
-            let gone = Vec::from_iter(
-                task.engine.settled_table_rows(name)?.into_iter().filter(|row| !kept.contains(&key_of(row))),
-            );
+            let shared = Arc::clone(&keeps);
+            task.engine.retain_waiting_rows(name, move |row| shared(row))?;
+            let gone = Vec::from_iter(task.engine.settled_table_rows(name)?.into_iter().filter(|row| !keeps(row)));
             gone.iter().try_for_each(|row| task.engine.delete_row(name, row))?;
-            (task.has_changed, most) = (task.has_changed || !gone.is_empty(), most.max(gone.len() as u64));
+            (task.has_changed, most) = (true, most.max(gone.len() as u64));
         }
         if most > 0 {
             stderr::note(&format!(
@@ -193,7 +198,7 @@ impl<'a> Tables<'a> {
                 return Ok(true);
             }
             for task in tasks.values_mut() {
-                if !task.update_table(table.name(), &update, &message)? {
+                if !task.update_table(table, &update, &message)? {
                     bail!("the topic `{}` has gone back to offset {}", message.topic(), message.offset());
                 }
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::mpsc;
 
 use anyhow::{Context, Result, bail};
-use lisep::{Config, Engine, Error, NoticeKind, Record, Timestamp, Value};
+use lisep::{Config, Engine, Error, NoticeKind, Timestamp, TypeInfo, Value};
 use lisep_io::{Event, MessageFormat};
 use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -187,12 +187,12 @@ impl<'a> Task<'a> {
     /// Returns whether the message is new to it. All tasks get a table's messages, so only partition 0 reports a bad one.
     ///
     /// A truncate is only noted, since rows from after it may have come in other partitions.
-    pub fn update_table(&mut self, table: &str, update: &Update, message: &impl Message) -> Result<bool> {
+    pub fn update_table(&mut self, table: &TypeInfo, update: &Update, message: &impl Message) -> Result<bool> {
         if !self.manifest.progress.advance(Role::Table, message) {
             return Ok(false);
         }
         self.has_changed = true;
-        let truncations = &mut self.manifest.progress.truncations;
+        let (name, truncations) = (table.name(), &mut self.manifest.progress.truncations);
         let outcome = match update {
             Ok((_, position))
                 if truncations.get(message.topic()).is_some_and(|own| own.comes_after(message, *position)) =>
@@ -200,11 +200,12 @@ impl<'a> Task<'a> {
                 Ok(())
             }
             Ok((TableUpdate::Put(row), _)) => {
-                let row = self.job.reader.complete(table, row, || self.stored_row(table, row));
-                self.engine.send_event(table, &untimed(row))
+                let stored = || self.engine.latest_table_row(name, message::key_part(row, table)).ok()?;
+                let row = self.job.reader.complete(name, row, stored);
+                self.engine.send_event(name, &untimed(row))
             }
             Ok((TableUpdate::Delete(row), _)) => {
-                self.engine.delete_row(table, &untimed(message::without_placeholders(row)))
+                self.engine.delete_row(name, &untimed(message::without_placeholders(row)))
             }
             Ok((TableUpdate::Truncate, position)) => {
                 let own = Truncation { partition: message.partition(), offset: message.offset(), position: *position };
@@ -214,10 +215,6 @@ impl<'a> Task<'a> {
             Err(reason) => Err(Error::Rejected(reason.clone())),
         };
         self.settle(if self.partition == 0 { outcome } else { Ok(()) }, message).map(|()| true)
-    }
-
-    pub fn stored_row(&self, table: &str, row: &Record) -> Option<Record> {
-        self.engine.settled_table_row(table, &message::without_placeholders(row)).ok()?
     }
 
     fn settle(&mut self, outcome: Result<(), Error>, message: &impl Message) -> Result<()> {

@@ -84,11 +84,22 @@ pub struct TableFile {
 }
 
 #[derive(Deserialize, Clone, Copy, PartialEq)]
+#[serde(try_from = "toml::Value")]
 pub enum Protocol {
-    #[serde(rename = "5")]
     V5,
-    #[serde(rename = "3.1.1")]
     V3,
+}
+
+impl TryFrom<toml::Value> for Protocol {
+    type Error = &'static str;
+
+    fn try_from(version: toml::Value) -> Result<Self, Self::Error> {
+        match version.to_string().trim_matches('"') {
+            "5" | "5.0" => Ok(Self::V5),
+            "3.1.1" => Ok(Self::V3),
+            _ => Err("expected \"5\" or \"3.1.1\""),
+        }
+    }
 }
 
 #[derive(Deserialize, Default, Clone, Copy, PartialEq)]

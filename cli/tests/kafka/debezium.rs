@@ -72,9 +72,11 @@ fn debeziums_own_messages_are_read_as_the_database_meant_them() {
     let changes = start("change", "--input db.public.orders --zone Europe/Berlin");
     database.run("INSERT INTO orders VALUES (1, 1, 1234.56, -0.125, '2025-03-09', '2025-03-09 10:00:00.000001', '2025-03-09 12:00+02', '{1.5,-2}')");
     database.run("UPDATE orders SET amount = -0.01, rate = NULL, due = 'infinity', placed = 'infinity', paid = 'infinity', parts = NULL");
+    database.run("UPDATE orders SET due = '-infinity', placed = '-infinity', paid = '-infinity'");
+    database.run("UPDATE orders SET due = '9999-12-31', placed = '9999-12-31 23:59:59', paid = '9999-12-31 23:59:59Z'");
     database.run("DELETE FROM orders");
     database.run("TRUNCATE orders");
-    let (due, none) = ("2025-03-08T23:00:00Z", Json::Null);
+    let (due, none, end, dawn) = ("2025-03-08T23:00:00Z", Json::Null, "9999-12-30T00:00:00Z", "0001-01-01T00:00:00Z");
     let expected = json!([
         [
             "change",
@@ -88,11 +90,13 @@ fn debeziums_own_messages_are_read_as_the_database_meant_them() {
             none,
             none
         ],
-        ["change", "update", -0.01, none, none, none, none, none, 1234.56, due],
-        ["change", "delete", -0.01, none, none, none, none, none, -0.01, none],
+        ["change", "update", -0.01, none, end, end, end, none, 1234.56, due],
+        ["change", "update", -0.01, none, dawn, dawn, dawn, none, -0.01, end],
+        ["change", "update", -0.01, none, end, end, end, none, -0.01, dawn],
+        ["change", "delete", -0.01, none, end, end, end, none, -0.01, end],
         ["change", "truncate", none, none, none, none, none, none, none, none],
     ]);
-    assert_eq!(kafka.reader("change", 1).wait_for(4).values(0), expected);
+    assert_eq!(kafka.reader("change", 1).wait_for(6).values(0), expected);
 
     let (looker, mut looks, mut count) = (start("look", "--input Look=looks"), kafka.reader("look", 1), 0);
     let mut after = |statements: &str, stock: i64| {
@@ -116,7 +120,7 @@ fn debeziums_own_messages_are_read_as_the_database_meant_them() {
 #[test]
 fn debeziums_other_forms_are_read() {
     let kafka = Kafka::start();
-    for form in [flattened, without_schema, declared_otherwise, mongo] {
+    for form in [flattened, without_schema, declared_otherwise, timed_table, mongo] {
         form(&kafka);
     }
 }
@@ -177,6 +181,23 @@ fn declared_otherwise(kafka: &Kafka) {
     let payload = update(Json::Null, json!({"id": 1, "days": 2, "due": 2, "price": "Dw==", "whole": "FA=="}));
     let _worker = run(kafka, "declared", rules, &[(Json::Null, json!({"schema": schema, "payload": payload}))]);
     assert_eq!(kafka.reader("declared", 1).wait_for(1).values(0), json!([["s1", 2, "1970-01-03T00:00:00Z", "1.5", 2]]));
+}
+
+fn timed_table(kafka: &Kafka) {
+    let rules = "CREATE TABLE T (id INT, note TEXT, at TIMESTAMP) KEY id TIME at;
+        SELECT (SELECT COUNT(*) FROM T t) AS count, (SELECT MAX(t.note) FROM T t) AS note FROM E FILTER id = 9";
+    let row = |id, note| update(Json::Null, json!({"id": id, "note": note, "at": "2025-01-01"}));
+    let mut changes = [
+        row(1, "old"),
+        json!({"op": "t"}),
+        row(2, "big"),
+        row(2, "__debezium_unavailable_value"),
+        update(Json::Null, json!({"id": 9})),
+    ];
+    changes[1]["source"] = changes[0]["source"].clone();
+    changes[4]["source"]["ts_ms"] = json!(1_750_000_000_000_i64);
+    let _worker = run(kafka, "timed", rules, &changes.map(|change| (Json::Null, change)));
+    assert_eq!(kafka.reader("timed", 1).wait_for(1).values(0), json!([["s1", 1, "big"]]));
 }
 
 fn mongo(kafka: &Kafka) {

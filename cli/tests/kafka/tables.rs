@@ -110,6 +110,11 @@ fn new_topic(kafka: &mut Kafka) {
     refill(kafka, &[16, 32, 64, 128]);
     worker.signal("CONT");
     job.wait_for(kafka, 240);
+    // As long as the last, and quiet.
+    worker.signal("STOP");
+    refill(kafka, &[16, 32, 64, 256]);
+    worker.signal("CONT");
+    job.wait_for(kafka, 368);
 
     finish(kafka.admin().create_partitions(&[NewPartitions::new("new", 2)], &AdminOptions::new()))
         .unwrap()
@@ -117,7 +122,7 @@ fn new_topic(kafka: &mut Kafka) {
         .unwrap();
     kafka.producer = crate::producer(kafka.ports[0]);
     job.put(kafka, 1, 1);
-    job.wait_for(kafka, 241);
+    job.wait_for(kafka, 369);
 }
 
 fn truncate_in_one_of_several_partitions(kafka: &Kafka) {

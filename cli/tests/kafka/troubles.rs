@@ -1,11 +1,16 @@
 //! Trouble that stays ends the worker with its cause, and a topic that is a new one is noticed.
 
-use rdkafka::producer::BaseRecord;
-use serde_json::json;
+use std::time::Duration;
+
+use rdkafka::admin::AdminOptions;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{Message, Offset, TopicPartitionList};
+use serde_json::{Value as Json, json};
 
 use crate::support::{Process, wait_for};
-use crate::{Kafka, metric, output_of, peer};
+use crate::{Kafka, client, finish, metric, output_of, peer};
 
+const PATIENCE: Duration = Duration::from_secs(60);
 const RULES: &str = "SELECT k, SUM(n) AS total FROM A LAST 1000 PER k";
 
 #[track_caller]
@@ -63,16 +68,35 @@ fn a_recreated_topic_is_never_skipped_in_silence() {
     const RECREATED: &str = "the topic `in` has been deleted and created again";
     let mut kafka = Kafka::start();
     ["in", "out"].iter().for_each(|topic| kafka.create(topic, 1));
-    (0..3).for_each(|_| kafka.put("in", 0, "", r#"{"k": 1, "n": 1}"#));
+    (0..4).for_each(|_| kafka.put("in", 0, "", r#"{"k": 1, "n": 1}"#));
+    // So that the first message read, which is remembered, is not at offset 0.
+    let mut first = TopicPartitionList::new();
+    first.add_partition_offset("in", 0, Offset::Offset(1)).unwrap();
+    finish(kafka.admin().delete_records(&first, &AdminOptions::new())).unwrap();
     let (mut worker, mut output) = (kafka.worker(RULES, FLAGS), kafka.reader("out", 1));
     output.wait_for(3);
     worker.terminate();
+    let manifest = kafka.reader("job-state", 1).wait_for(2).messages[&0]
+        .iter()
+        .rev()
+        .find_map(|own| serde_json::from_slice::<Json>(own.payload()?).ok());
+    let marked = manifest.unwrap()["marks"]["in"]["0"]["offset"].as_u64().unwrap();
 
     // Shorter than the stored offset, and longer.
     for count in [2, 5] {
         refill(&mut kafka, count);
         assert_ends(kafka.worker(RULES, FLAGS), RECREATED);
     }
+    // With the end of a transaction where the old one had the message that is remembered.
+    refill(&mut kafka, 0);
+    let producer: BaseProducer = client(kafka.ports[0]).set("transactional.id", "test").create().unwrap();
+    producer.init_transactions(PATIENCE).unwrap();
+    for count in [marked, 5 - marked] {
+        producer.begin_transaction().unwrap();
+        (0..count).for_each(|_| producer.send(BaseRecord::<(), _>::to("in").payload(r#"{"k": 1, "n": 10}"#)).unwrap());
+        producer.commit_transaction(PATIENCE).unwrap();
+    }
+    assert_ends(kafka.worker(RULES, FLAGS), RECREATED);
     let mut worker = kafka.worker(RULES, &format!("{FLAGS} -X auto.offset.reset=earliest"));
     worker.wait_to_say(RECREATED);
     assert_eq!(output.wait_for(8).rows(0)[7]["total"], 53);

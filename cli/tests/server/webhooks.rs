@@ -166,3 +166,25 @@ fn the_manuals_settings_are_taken() {
     let sinks = Site::new(RULES, &settings).serve(&[]).expect(200, "GET /v1/sinks", "").json();
     assert_eq!(sinks.as_array().unwrap().len(), 3);
 }
+
+#[test]
+fn rows_that_no_sink_will_get_are_told_of() {
+    let hook = Hook::new();
+    let site = Site::new(RULES, &settings(&hook, "name = 'ops/pager'"));
+    let server = site.serve(DATA);
+    send(&server, [1]);
+    hook.give(400);
+    for n in [2, 3] {
+        server.expect(204, "DELETE /v1/statements/s", "");
+        server.expect(201, "PUT /v1/statements/s", "SELECT n FROM A");
+        send(&server, [n]);
+    }
+    server.process.wait_to_say("sink `ops/pager` has yet to get to this `s`, and so will not get its 1 row");
+    server.process.wait_to_say("POST /v1/sinks/ops%2Fpager/skip?seq=1");
+    hook.answer("429 \r\nRetry-After: 3000", "");
+    server.expect(204, "POST /v1/sinks/ops%2Fpager/skip?seq=1", "");
+    assert_eq!(hook.answer("200 ", "").json()["n"], 3);
+    drop(server);
+    site.write("lisep.toml", "");
+    site.serve(DATA).process.wait_to_say("ops%2Fpager has rows that were set aside by a sink that is gone");
+}

@@ -4,6 +4,7 @@ mod changes;
 mod engine;
 mod exchange;
 mod handle;
+mod mirroring;
 mod past;
 mod questions;
 mod sender;

@@ -3,15 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
-
 use super::{Answer, Handle};
 use crate::data::{Events, Intakes};
 use crate::error::{Diagnostic, Error};
 use crate::expr::{Eval, Expr, Faults};
 use crate::plan::Layout;
 use crate::planner::plan_condition;
-use crate::stages::record_of;
 use crate::time::Timestamp;
 use crate::value::Record;
 
@@ -53,13 +50,6 @@ impl Handle {
     pub fn settled_table_rows(&self, table: &str) -> Result<Vec<Record>, Error> {
         let table = self.pipeline.catalog.lock().table(table)?;
         self.pipeline.look(move |from| from.table_records(table))
-    }
-
-    /// The table's row whose key fields equal those of `key`, after the input so far.
-    #[doc(hidden)]
-    pub fn settled_table_row<T: Serialize + ?Sized>(&self, table: &str, key: &T) -> Result<Option<Record>, Error> {
-        let (table, key) = (self.pipeline.catalog.lock().table(table)?, record_of(key).map_err(Error::Rejected)?);
-        self.pipeline.look(move |from| from.table_record(table, &key))
     }
 
     /// A condition as after `WHERE`, with this engine's functions and zone.

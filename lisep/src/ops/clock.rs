@@ -148,7 +148,18 @@ impl EventClock {
     }
 
     pub fn drop_rows_of(&mut self, table: TypeId) {
-        self.waiting.retain(|_, own| own.item.event_type != table);
+        self.retain_rows_of(table, |_| false);
+    }
+
+    pub fn retain_rows_of(&mut self, table: TypeId, keeps: impl Fn(&Record) -> bool) {
+        self.waiting.retain(|_, own| own.item.event_type != table || own.fields.as_ref().is_some_and(&keeps));
+    }
+
+    /// Those that wait for their time, the latest first.
+    pub fn rows_of(&self, table: TypeId) -> impl Iterator<Item = &Record> {
+        let all = self.timed_tables.contains(&table).then(|| self.waiting.values().rev()).into_iter().flatten();
+        all.filter(move |own| own.item.event_type == table && own.item.kind == ItemKind::Event)
+            .filter_map(|own| own.fields.as_ref())
     }
 
     /// Oldest first, each waiting event's time and size.

@@ -5,6 +5,11 @@ use base64::engine::general_purpose::STANDARD;
 use lisep::{TimeReader, Timestamp, Value};
 
 const DAY: i64 = 86_400_000_000;
+/// 0001-01-01 and 9999-12-30, the calendar's first and last whole days.
+const EARLIEST: i64 = -719_162 * DAY;
+const LATEST: i64 = 2_932_895 * DAY;
+/// PostgreSQL's date `infinity`, which Debezium cuts to 32 bits.
+const INFINITE_DAYS: i64 = -2_147_472_692;
 /// Beyond any database's decimals that a float could hold.
 const LONGEST_DECIMAL: usize = 128;
 
@@ -93,6 +98,11 @@ fn decimal(base64: &str, scale: i64) -> Option<Value> {
     lisep_io::parse_json(number.as_bytes()).ok()
 }
 
+/// `infinity` and 9999-12-31 mean that there is no end, and must still compare as later than all else.
+fn within_calendar(micros: i64) -> Timestamp {
+    Timestamp::from_micros(micros.clamp(EARLIEST, LATEST)).expect("both ends are in the calendar")
+}
+
 impl Conversion<'_> {
     pub fn apply(&mut self, logical: Logical, field: &str, value: Value) -> Result<Value, String> {
         let not_a_decimal = || format!("`{field}` is not the decimal that its schema says");
@@ -103,19 +113,30 @@ impl Conversion<'_> {
                 return parts.and_then(|(text, scale)| decimal(text, scale)).ok_or_else(not_a_decimal);
             }
             _ if self.untimed.iter().any(|own| epl::same_name(own, field)) => return Ok(value),
+            (Logical::Days, Value::Int(INFINITE_DAYS)) => Some(within_calendar(i64::MAX)),
             (Logical::Days, Value::Int(days)) => {
-                days.checked_mul(DAY).and_then(Timestamp::from_micros).and_then(|utc| self.midnight(&utc.to_string()))
+                let utc = within_calendar(days.saturating_mul(DAY));
+                Some(
+                    self.midnight(&utc.to_string())
+                        .filter(|_| (EARLIEST + 1..LATEST).contains(&utc.as_micros()))
+                        .unwrap_or(utc),
+                )
             }
-            (Logical::Millis, Value::Int(count)) => Timestamp::from_millis(*count),
-            (Logical::Micros, Value::Int(count)) => Timestamp::from_micros(*count),
-            (Logical::Nanos, Value::Int(count)) => Timestamp::from_micros(count.div_euclid(1000)),
-            (Logical::DateText, Value::Text(text)) => self.midnight(text),
-            (Logical::TimeText, Value::Text(_)) => self.times.read(&value).ok(),
-            _ => return Ok(value),
+            (Logical::Millis, Value::Int(count)) => Some(within_calendar(count.saturating_mul(1000))),
+            (Logical::Micros, Value::Int(count)) => Some(within_calendar(*count)),
+            (Logical::Nanos, Value::Int(count)) => Some(within_calendar(count.div_euclid(1000))),
+            (Logical::DateText | Logical::TimeText, Value::Text(text)) => match logical {
+                _ if ["9999-12-3", "+", "infinity"].iter().any(|start| text.starts_with(start)) => {
+                    Some(within_calendar(i64::MAX))
+                }
+                _ if ["0000", "-"].iter().any(|start| text.starts_with(start)) => Some(within_calendar(i64::MIN)),
+                Logical::DateText => self.midnight(text),
+                _ => self.times.read(&value).ok(),
+            },
+            _ => None,
         };
-        self.timed.push(field.to_owned());
-        // A database's `infinity` is outside the calendar.
-        Ok(time.into())
+        self.timed.extend(time.map(|_| field.to_owned()));
+        Ok(time.map_or(value, Value::from))
     }
 
     /// In the engine's zone, so that it is the same day to its functions.

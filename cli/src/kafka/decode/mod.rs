@@ -114,9 +114,11 @@ fn unwrap(value: Value, conversion: &mut Conversion) -> Result<Decoded, String> 
     let is_pair = value.as_record().is_some_and(|record| record.iter().len() == 2);
     match is_pair.then(|| part(&value, "schema").zip(part(&value, "payload"))).flatten() {
         Some((schema, payload))
-            if payload.as_record().is_some() || schema.is_null() || part(schema, "type").is_some() =>
+            if matches!(payload, Value::Record(_) | Value::Null) || part(schema, "type").is_some() =>
         {
-            Ok(Decoded { value: described::convert(payload, schema, conversion)?, has_schema: !schema.is_null() })
+            // A tombstone is null in both.
+            let has_schema = !schema.is_null() || payload.is_null();
+            Ok(Decoded { value: described::convert(payload, schema, conversion)?, has_schema })
         }
         _ => Ok(Decoded { value, has_schema: false }),
     }

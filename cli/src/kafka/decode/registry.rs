@@ -96,6 +96,9 @@ impl Registry {
         if let Some(schema) = self.known.borrow().get(&id) {
             return Ok(Rc::clone(schema));
         }
+        if matches!(id, SchemaId::Number(number) if i32::try_from(number).is_err()) {
+            return Err("it starts with a zero byte, and no schema's id follows".into());
+        }
         let found =
             self.fetch(&format!("schemas/{}/{id}", if let SchemaId::Number(_) = id { "ids" } else { "guids" }))?;
         let schema = match found.kind.as_deref().unwrap_or("AVRO") {
@@ -154,6 +157,8 @@ impl Registry {
         let answer = anyhow!("it answered {}", http::quote(&mut response));
         match status {
             404 if NOT_FOUND.iter().any(|code| answer.to_string().contains(code)) => Ok(None),
+            // An older registry has no such route, and any stray bytes may look like a GUID.
+            400 | 404 | 405 | 422 if url.contains("/schemas/guids/") => Ok(None),
             401 | 403 => {
                 Err(answer.context(Fatal("it refuses the login, which is given as basic.auth.user.info=USER:PASSWORD")))
             }

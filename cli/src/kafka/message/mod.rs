@@ -113,7 +113,7 @@ impl Reader {
         loop {
             let (Decoded { value, has_schema }, timed) = self.decode(topic, encoded, untimed)?;
             let mut said = match value {
-                Value::Null => Said::Nothing,
+                Value::Null if has_schema => Said::Nothing,
                 Value::Record(record) => Change::of(&record)?.map_or(Said::Row(record), Said::Change),
                 _ => return Err("it is not a JSON object".into()),
             };
@@ -215,7 +215,10 @@ impl Reader {
             Said::Nothing => return Ok(None),
             Said::Row(row) => {
                 let mut event = self.complete(&name, &row, || None);
-                flattened_operation(&row).into_iter().for_each(|operation| event.set("_op", operation.into()));
+                flattened_operation(&row)
+                    .into_iter()
+                    .filter(|_| row.get("_op").is_none())
+                    .for_each(|operation| event.set("_op", operation.into()));
                 event
             }
             Said::Change(change) => {
@@ -253,7 +256,17 @@ impl Reader {
     }
 }
 
-/// For a row of which only the key counts.
+/// The fields that hold its key, so that no other can have it rejected. A key may be a path into one.
+pub fn key_part(row: &Record, table: &TypeInfo) -> Record {
+    let holds_key = |name| {
+        table
+            .key()
+            .any(|key| same_name(key, name) || key.split_once('.').is_some_and(|(first, _)| same_name(first, name)))
+    };
+    row.iter().filter(|(name, _)| holds_key(name)).map(|(name, value)| (name, value.clone())).collect()
+}
+
+/// For a deletion, of which only the key and the time count.
 pub fn without_placeholders(row: &Record) -> Event {
     Event::from(&unavailable::fill(row, |_| Some(Value::Null)))
 }

@@ -27,12 +27,10 @@ pub fn run(sink: &Sink, server: &Server, cursor: Option<Cursor>, should_stop: &A
     while !should_stop.load(Ordering::Relaxed) {
         let outcome = forwarding.step();
         let stuck = sink.stuck();
+        let asked =
+            stuck.as_ref().and_then(|own| if let Failure::Unavailable(_, asked) = own.failure { asked } else { None });
         let pause = match (outcome, &stuck) {
-            (_, Some(stuck)) => {
-                complaint.make(&server.notices, describe(name, stuck));
-                let asked = if let Failure::Unavailable(_, asked) = stuck.failure { asked } else { None };
-                backoff.next().max(asked.unwrap_or_default())
-            }
+            (_, Some(_)) => backoff.next().max(asked.unwrap_or_default()),
             (Ok(()), None) => {
                 complaint.withdraw(&server.notices, || format!("sink `{name}` works again"));
                 backoff.reset();
@@ -48,22 +46,27 @@ pub fn run(sink: &Sink, server: &Server, cursor: Option<Cursor>, should_stop: &A
                 if matches!(error, Error::Closed | Error::UnknownStatement(_)) { GLANCE } else { backoff.next() }
             }
         };
-        let (until, is_skipped) = (Instant::now() + pause, || stuck.is_some() && sink.stuck().is_none());
-        while Instant::now() < until && !should_stop.load(Ordering::Relaxed) && !is_skipped() {
+        let (until, was_stopping) = (Instant::now() + pause, *server.stopping.borrow());
+        // With no data directory, the rows end with the server, so they get some last tries.
+        let is_last_chance = || !server.is_durable && asked.is_none() && !was_stopping && *server.stopping.borrow();
+        let is_cut_short = || is_last_chance() || (stuck.is_some() && sink.stuck().is_none());
+        while Instant::now() < until && !should_stop.load(Ordering::Relaxed) && !is_cut_short() {
+            stuck.iter().for_each(|stuck| complaint.make(&server.notices, describe(sink, stuck)));
             std::thread::sleep(GLANCE);
         }
-        if is_skipped() {
+        if is_cut_short() {
             backoff.reset();
         }
     }
 }
 
-fn describe(name: &str, Stuck { sequence, failure, .. }: &Stuck) -> String {
+fn describe(sink: &Sink, Stuck { sequence, failure, .. }: &Stuck) -> String {
+    let (name, route) = (&sink.definition.name, sink.route());
     let stuck = format!("sink `{name}` is stuck at row {sequence}, and will try again: {}", failure.reason());
     match failure {
-        Failure::Refused(_) => format!(
-            "{stuck}; POST /v1/sinks/{name}/skip?seq={sequence} goes on without it, as on_refusal = \"set_aside\" would"
-        ),
+        Failure::Refused(_) => {
+            format!("{stuck}; POST {route}/skip?seq={sequence} goes on without it, as on_refusal = \"set_aside\" would")
+        }
         _ => stuck,
     }
 }
@@ -74,8 +77,11 @@ impl Forwarding<'_> {
         let cursor = match &mut self.cursor {
             Some(cursor) => cursor,
             absent => {
+                let cursor =
+                    server.engine.resume(&sink.definition.name, Feed::Statement(&sink.definition.statement))?;
                 (self.last_read, self.acknowledged) = (0, 0);
-                absent.insert(server.engine.resume(&sink.definition.name, Feed::Statement(&sink.definition.statement))?)
+                sink.is_finishing.store(false, Ordering::Relaxed);
+                absent.insert(cursor)
             }
         };
         let (room, mut rows) = (sink.room(), Vec::new());

@@ -17,7 +17,7 @@ use lisep::{Feed, Handle};
 
 use super::Server;
 use super::settings::{MqttSink, MqttSource, Start, Webhook};
-use super::sink::{Definition, Destination, Sink};
+use super::sink::{Definition, Destination, Sink, abandoned_lists};
 use crate::stderr;
 
 pub struct Connectors {
@@ -28,8 +28,8 @@ pub struct Connectors {
 
 pub struct Running {
     should_stop: Arc<AtomicBool>,
-    /// Nothing is sent on it; it hangs up when the last sink has ended.
-    sinks_alive: mpsc::Receiver<()>,
+    /// Nothing is sent on it; it hangs up when the last sink and source have ended.
+    alive: mpsc::Receiver<()>,
 }
 
 impl Connectors {
@@ -60,6 +60,13 @@ impl Connectors {
         if let Some(twin) = first_twin(sinks.iter().map(|sink| sink.definition.name.clone())) {
             bail!("two sinks are called `{twin}`; give each its own `name`");
         }
+        let names = Vec::from_iter(sinks.iter().map(|sink| &*sink.definition.name));
+        for folder in data.iter().flat_map(|data| abandoned_lists(data, &names)) {
+            stderr::warning(&format!(
+                "{} has rows that were set aside by a sink that is gone; give a sink its `name`, or delete them",
+                folder.display()
+            ));
+        }
         Ok(Self { sources, sessions: mqtt::Sessions::open(data)?.into(), sinks })
     }
 
@@ -71,8 +78,11 @@ impl Connectors {
                 ));
             }
         }
-        self.sinks.iter().try_for_each(|sink| check_columns(&sink.definition, &server.engine))?;
-        let (should_stop, (alive, sinks_alive)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
+        self.sinks
+            .iter()
+            .filter_map(|sink| missing_column(&sink.definition, &server.engine))
+            .for_each(|own| server.notices.add(own));
+        let (should_stop, (alive, all_alive)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
         for sink in self.sinks {
             let Definition { name, statement, start, .. } = &sink.definition;
             // Before any event comes, so that retention knows of it.
@@ -87,11 +97,13 @@ impl Connectors {
                 forwarding::run(&sink, &server, cursor.ok(), &should_stop);
             })?;
         }
-        let is_fresh = server.engine.stats().events == 0;
+        let is_fresh = !server.is_durable || server.engine.stats().events == 0;
         for source in self.sources {
-            runtime.spawn(source.run(Arc::clone(server), Arc::clone(&self.sessions), is_fresh));
+            let (running, alive) =
+                (source.run(Arc::clone(server), Arc::clone(&self.sessions), is_fresh), alive.clone());
+            runtime.spawn(async move { (running.await, drop(alive)) });
         }
-        Ok(Running { should_stop, sinks_alive })
+        Ok(Running { should_stop, alive: all_alive })
     }
 }
 
@@ -100,17 +112,15 @@ fn first_twin(mut names: impl Iterator<Item = String>) -> Option<String> {
     names.find(|name| !seen.insert(name.clone()))
 }
 
-/// A misspelt column would set every row aside.
-fn check_columns(Definition { name, statement, columns: named, .. }: &Definition, engine: &Handle) -> Result<()> {
-    let statement = engine.statements().into_iter().find(|own| same_name(own.id(), statement));
-    let Some(columns) = statement.as_ref().and_then(|own| own.columns()).map(Vec::from_iter) else { return Ok(()) };
+fn missing_column(Definition { name, statement, columns: named, .. }: &Definition, engine: &Handle) -> Option<String> {
+    let statement = engine.statements().into_iter().find(|own| same_name(own.id(), statement))?;
+    let columns = Vec::from_iter(statement.columns()?);
     let is_given = |name: &str| columns.iter().chain(&["_type", "_seq", "_time"]).any(|own| same_name(own, name));
-    match named.iter().find(|own| !is_given(own)) {
-        Some(missing) => {
-            bail!("sink `{name}` needs a column `{missing}`, and its statement has {}", columns.join(", "))
-        }
-        None => Ok(()),
-    }
+    let missing = named.iter().find(|own| !is_given(own))?;
+    Some(format!(
+        "sink `{name}` needs a column `{missing}`, and its statement has {}; every row will be set aside",
+        columns.join(", ")
+    ))
 }
 
 impl Running {
@@ -119,8 +129,10 @@ impl Running {
     }
 
     pub fn wait(&self, longest: Duration) {
-        if self.sinks_alive.recv_timeout(longest) == Err(mpsc::RecvTimeoutError::Timeout) {
-            stderr::warning("a sink has not finished; with --data, the next start gives it the rest");
+        if self.alive.recv_timeout(longest) == Err(mpsc::RecvTimeoutError::Timeout) {
+            stderr::warning(
+                "a connector has not finished; with --data the next start goes on from there, and without it the rows not yet delivered are lost",
+            );
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Listing, adding, replacing and removing statements.
 
+use std::sync::atomic::Ordering;
+
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
@@ -148,7 +150,14 @@ pub async fn refill(State(server): App, Path(name): Path<String>) -> Reply<Json<
 pub async fn remove(State(server): App, Path(name): Path<String>) -> Reply<(StatusCode, HeaderMap)> {
     blocking(server, move |server| {
         let readers = Vec::from_iter(server.engine.dependants(&name)?.iter().map(|own| format!("`{own}`"))).join(", ");
+        let rows = server.engine.last_sequence(lisep::Feed::Statement(&name))?;
         server.engine.remove_statement(&name).and_then(|()| server.engine.sync())?;
+        for sink in server.sinks.iter().filter(|sink| epl::same_name(&sink.definition.statement, &name)) {
+            if sink.is_finishing.swap(true, Ordering::Relaxed) && rows > 0 {
+                let (sink, rows) = (&sink.definition.name, crate::stderr::count(rows, "row"));
+                server.notices.add(format!("sink `{sink}` has yet to get to this `{name}`, and so will not get its {rows}; `lisep export --rows` has them"));
+            }
+        }
         let warning = (!readers.is_empty()).then(|| format!("what `{name}` made is read by {readers}"));
         Ok((StatusCode::NO_CONTENT, warning_headers(warning)))
     })

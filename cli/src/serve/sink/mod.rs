@@ -6,16 +6,18 @@ mod destination;
 mod set_aside;
 
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 pub use destination::{Destination, Failure, Row};
 use parking_lot::Mutex;
-pub use set_aside::Entry;
 use set_aside::SetAside;
+pub use set_aside::{Entry, abandoned_lists};
 
 use super::notices::Notices;
 use super::settings::{OnRefusal, Start};
+use crate::http::percent_encoded;
 
 /// What the settings say of a sink.
 pub struct Definition {
@@ -38,6 +40,8 @@ struct Line {
     destination: Box<dyn Destination>,
     /// Read, and neither delivered nor set aside.
     waiting: Vec<Row>,
+    /// They have failed together, and go one at a time, so that a bad one is found and repeats no other again.
+    is_wary: bool,
 }
 
 pub struct Sink {
@@ -46,6 +50,8 @@ pub struct Sink {
     line: Mutex<Line>,
     stuck: Mutex<Option<Stuck>>,
     set_aside: Mutex<SetAside>,
+    /// The statement that it reads has been removed. It goes on with whichever has that name when it is through.
+    pub is_finishing: AtomicBool,
 }
 
 /// How a resend went.
@@ -58,8 +64,19 @@ pub struct Resent {
 
 impl Sink {
     pub fn open(definition: Definition, destination: Box<dyn Destination>, data: Option<&Path>) -> Result<Self> {
-        let (line, set_aside) = (Line { destination, waiting: Vec::new() }, SetAside::open(data, &definition.name)?);
-        Ok(Self { definition, line: line.into(), stuck: None.into(), set_aside: set_aside.into() })
+        let (line, set_aside) =
+            (Line { destination, waiting: Vec::new(), is_wary: false }, SetAside::open(data, &definition.name)?);
+        Ok(Self {
+            definition,
+            line: line.into(),
+            stuck: None.into(),
+            set_aside: set_aside.into(),
+            is_finishing: false.into(),
+        })
+    }
+
+    pub fn route(&self) -> String {
+        format!("/v1/sinks/{}", percent_encoded(&self.definition.name).replace("%3A", ":"))
     }
 
     pub fn stuck(&self) -> Option<Stuck> {
@@ -78,21 +95,24 @@ impl Sink {
 
     /// Tries `more` and the rows in hand once. Returns the number of the first that is still to be delivered.
     pub fn deliver(&self, more: Vec<Row>, notices: &Notices) -> Option<u64> {
-        let Line { destination, waiting } = &mut *self.line.lock();
+        let Line { destination, waiting, is_wary } = &mut *self.line.lock();
+        *is_wary &= !waiting.is_empty();
         waiting.extend(more);
-        // Otherwise the rows behind it would be repeated with each try.
-        let count = if self.stuck().is_some() { 1 } else { usize::MAX }.min(waiting.len());
-        let outcomes = if count == 0 { Vec::new() } else { destination.deliver(&waiting[..count]) };
-        for outcome in outcomes {
-            let mut stuck = self.stuck.lock();
-            if let Err(failure) = outcome.or_else(|failure| self.put_aside(&waiting[0], failure, notices)) {
-                let since = stuck.as_ref().map_or_else(Instant::now, |own| own.since);
-                *stuck = Some(Stuck { sequence: waiting[0].sequence, since, failure });
-                break;
+        let count = if *is_wary { waiting.len().min(1) } else { waiting.len() };
+        let mut outcomes = if count == 0 { Vec::new() } else { destination.deliver(&waiting[..count]) }.into_iter();
+        let mut stuck = self.stuck.lock();
+        let since = stuck.take().map_or_else(Instant::now, |own| own.since);
+        waiting.retain(|row| {
+            match outcomes.next().map(|own| own.or_else(|failure| self.put_aside(row, failure, notices))) {
+                Some(Ok(())) => false,
+                Some(Err(failure)) => {
+                    (*is_wary, *stuck) =
+                        (true, (count == 1).then_some(Stuck { sequence: row.sequence, since, failure }));
+                    true
+                }
+                None => true,
             }
-            *stuck = None;
-            waiting.remove(0);
-        }
+        });
         waiting.first().map(|row| row.sequence)
     }
 
@@ -105,8 +125,9 @@ impl Sink {
         let name = &self.definition.name;
         match self.set_aside.lock().add(row, reason) {
             Ok(()) => notices.add(format!(
-                "sink `{name}` has set row {} aside: {reason}; /v1/sinks/{name}/set-aside lists it",
-                row.sequence
+                "sink `{name}` has set row {} aside: {reason}; {}/set-aside lists it",
+                row.sequence,
+                self.route()
             )),
             Err(error) => {
                 return Err(Failure::Unavailable(format!("{reason}; it cannot be set aside: {error:#}"), None));
@@ -131,11 +152,11 @@ impl Sink {
         self.set_aside.lock().entries().len()
     }
 
-    /// Those with this number, or all, with their places in the list.
+    /// The oldest with this number, or all, with their places in the list.
     pub fn set_aside(&self, sequence: Option<u64>) -> Vec<(u64, Entry)> {
         let list = self.set_aside.lock();
         let chosen = list.entries().iter().filter(|(_, own)| sequence.is_none_or(|wanted| own.seq == wanted));
-        chosen.map(|(place, entry)| (*place, entry.clone())).collect()
+        chosen.take(sequence.map_or(usize::MAX, |_| 1)).map(|(place, entry)| (*place, entry.clone())).collect()
     }
 
     /// Returns how many there were.

@@ -12,6 +12,7 @@ use super::destination::Row;
 use crate::http::percent_encoded;
 use crate::serve::files;
 
+const FOLDER: &str = "set-aside";
 const MOST_ROWS: usize = 10_000;
 const MOST_BYTES: usize = 64 << 20;
 
@@ -36,9 +37,19 @@ impl Entry {
     }
 }
 
+/// The folders with rows of sinks other than these.
+pub fn abandoned_lists(data: &Path, sinks: &[&str]) -> Vec<PathBuf> {
+    let folders = data.join(FOLDER).read_dir().into_iter().flatten().flatten();
+    let others = folders.filter(|folder| sinks.iter().all(|sink| folder.file_name() != *percent_encoded(sink)));
+    others
+        .map(|folder| folder.path())
+        .filter(|path| path.read_dir().is_ok_and(|mut files| files.next().is_some()))
+        .collect()
+}
+
 impl SetAside {
     pub fn open(data: Option<&Path>, sink: &str) -> Result<Self> {
-        let folder = data.map(|data| data.join("set-aside").join(percent_encoded(sink)));
+        let folder = data.map(|data| data.join(FOLDER).join(percent_encoded(sink)));
         let mut entries = BTreeMap::<_, Entry>::new();
         if let Some(folder) = folder.as_ref().filter(|folder| folder.exists()) {
             for file in folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))? {

@@ -57,6 +57,26 @@ fn topic_retain_and_body_come_from_the_row() {
 
 #[test]
 #[ignore = "needs Mosquitto"]
+fn skipping_a_row_repeats_none_that_went_along_with_it() {
+    let port = free_port();
+    let site = Site::new(RULES, &sink(port, ""));
+    site.write("access", "topic readwrite open");
+    configure(&site, port, "acl_file access");
+    let (mosquitto, watcher, server) = (broker(&site), watch(port, "watcher"), site.serve(&[]));
+    mosquitto.wait_to_say("SUBACK to watcher");
+    let all = [("open", "1"), ("shut", "2"), ("open", "3"), ("shut", "4"), ("open", "5")];
+    server.expect(200, "POST /v1/events", &rows(&all.map(|(place, state)| (place, false, state))));
+    for row in [2, 4] {
+        server.process.wait_to_say(&format!("is stuck at row {row}"));
+        server.expect(204, &format!("POST /v1/sinks/mqtt:s/skip?seq={row}"), "");
+    }
+    server.expect(200, "POST /v1/events", &rows(&[("open", false, "6")]));
+    watcher.wait_to_say("open 6");
+    assert_eq!(watcher.lines(), ["open 1", "open 3", "open 5", "open 6"]);
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
 fn an_idle_sink_pings_as_often_as_the_broker_asks() {
     let port = free_port();
     let site = Site::new(RULES, &sink(port, ""));
@@ -87,5 +107,6 @@ fn rows_that_the_broker_refuses_are_set_aside() {
         let answers = wait_for("the list", || Some(list()).filter(|own| !own[1].is_null()));
         assert_eq!(answers[0], "the broker answered NotAuthorized");
         assert!(answers[1].as_str().unwrap().starts_with("it is larger than"), "{answers}");
+        assert!(!server.process.lines().concat().contains("is stuck"));
     }
 }

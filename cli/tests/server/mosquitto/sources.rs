@@ -72,11 +72,13 @@ fn an_overlapping_old_subscription_doubles_no_message() {
     let (mosquitto, server) = (broker(&site), site.serve(&[]));
     mosquitto.wait_to_say("SUBACK to one");
     drop(server);
+    mosquitto.wait_to_say("Client one ");
+    publish(port, events([1]));
     site.write("lisep.toml", &source(port, "in/+", ""));
     let server = site.serve(&[]);
     mosquitto.wait_to_say("one 1 in/+");
     publish(port, events([1, 1, 2, 3]));
-    assert_eq!(up_to(&server, 3), [1, 1, 2, 3]);
+    assert_eq!(up_to(&server, 3), [1, 1, 1, 2, 3]);
     mosquitto.wait_to_say("one in/#");
 }
 
@@ -98,8 +100,30 @@ fn a_burst_during_a_stall_arrives_whole_or_its_loss_is_told() {
             up_to(&server, 1000);
             publish(port, events([5001]));
             let lost = 5001 - up_to(&server, 5001).len();
-            server.process.wait_to_say(&format!("seems to have lost {lost} messages that the broker dropped"));
+            server.process.wait_to_say(&format!("seems to have lost {lost} or more messages that the broker dropped"));
         }
+    }
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_stop_acknowledges_what_it_has_journaled() {
+    for protocol in PROTOCOLS {
+        let port = free_port();
+        let site = Site::new(RULES, &source(port, "in/#", protocol));
+        configure(&site, port, "max_queued_messages 0");
+        let (mosquitto, mut server) = (broker(&site), site.serve(DATA));
+        mosquitto.wait_to_say("SUBACK to one");
+        std::thread::scope(|scope| {
+            scope.spawn(|| publish(port, events(1..=9000)));
+            for reached in [1, 3000, 6000] {
+                up_to(&server, reached);
+                server.process.terminate();
+                assert!(!server.process.lines().concat().contains("has not finished"));
+                server = site.serve(DATA);
+            }
+        });
+        assert_eq!(up_to(&server, 9000).len(), 9000);
     }
 }
 

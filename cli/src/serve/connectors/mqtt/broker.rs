@@ -137,6 +137,7 @@ impl Broker {
             client: Client::V5(client),
             events: Events::V5(events.into()),
             has_session: answer.session_present,
+            has_qos_1: limits.is_none_or(|own| own.max_qos != Some(0)),
             largest_packet: limits.and_then(|own| own.max_packet_size).map_or(LARGEST_PACKET, |size| size as usize),
             numbers_subscriptions: limits.is_none_or(|own| own.subscription_identifiers_available != Some(0)),
         })
@@ -163,7 +164,14 @@ impl Broker {
             }
         };
         let (client, events) = (Client::V3(client), Events::V3(events.into()));
-        Ok(Link { client, events, has_session, largest_packet: LARGEST_PACKET, numbers_subscriptions: false })
+        Ok(Link {
+            client,
+            events,
+            has_qos_1: true,
+            has_session,
+            largest_packet: LARGEST_PACKET,
+            numbers_subscriptions: false,
+        })
     }
 }
 

@@ -1,5 +1,7 @@
 //! One connection, the same whichever version of the protocol it speaks.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use axum::body::Bytes;
 use futures_util::future::{BoxFuture, pending};
@@ -8,11 +10,14 @@ use {rumqttc_v4 as v3, rumqttc_v5 as v5};
 
 use crate::serve::sink::Failure;
 
+const LONGEST_GOODBYE: Duration = Duration::from_secs(2);
+
 pub struct Link {
     pub client: Client,
     pub events: Events,
     pub has_session: bool,
     pub largest_packet: usize,
+    pub has_qos_1: bool,
     /// Whether the broker can say for which subscription it sends a message.
     pub numbers_subscriptions: bool,
 }
@@ -134,6 +139,24 @@ impl Client {
         match self {
             Self::V5(client) => drop(client.try_manual_ack(v5::ManualAck::PubAck(v5::PubAck::new(id, None)))),
             Self::V3(client) => drop(client.try_manual_ack(v3::ManualAck::PubAck(v3::PubAck::new(id)))),
+        }
+    }
+
+    /// Waits for an answer first. A socket that is closed on unread messages is reset, and the broker would miss the
+    /// last acknowledgements.
+    pub async fn disconnect(&self) {
+        const NO_SUBSCRIPTION: &str = "lisep/goodbye";
+        let answer = async {
+            match self {
+                Self::V5(client) => drop(client.try_unsubscribe_tracked(NO_SUBSCRIPTION)?.wait_async().await),
+                Self::V3(client) => drop(client.try_unsubscribe_tracked(NO_SUBSCRIPTION)?.wait_async().await),
+            }
+            anyhow::Ok(())
+        };
+        let _ = tokio::time::timeout(LONGEST_GOODBYE, answer).await;
+        match self {
+            Self::V5(client) => drop(client.try_disconnect_now()),
+            Self::V3(client) => drop(client.try_disconnect_now()),
         }
     }
 

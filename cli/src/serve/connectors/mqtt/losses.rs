@@ -17,7 +17,7 @@ impl Losses {
         let Some(last) = self.last.replace(id) else { return 0 };
         // They go from 1 to 65,535, and round.
         let gap = (u32::from(id) + 2 * 65_535 - u32::from(last) - 1) % 65_535;
-        self.is_unordered |= gap > 49_152;
+        self.is_unordered |= id <= last && gap > 49_152;
         self.run = if gap == 0 || self.run >= RUN { (self.run + 1).min(RUN) } else { 0 };
         if self.is_unordered || self.run < RUN { 0 } else { gap }
     }
@@ -38,6 +38,7 @@ mod tests {
         assert_eq!(lost((65_500..=65_535).chain(1..9)), 0);
         assert_eq!(lost((65_500..=65_534).chain([2])), 2);
         assert_eq!(lost((1..=30).chain([1, 2, 31])), 0);
+        assert_eq!(lost((1..=30).chain([55_031])), 55_000);
         assert_eq!(lost([1, 2, 51, 52]), 0);
     }
 }

@@ -107,7 +107,10 @@ impl Publisher {
     }
 
     async fn connect(&self) -> Result<Connection> {
-        let Link { client, mut events, largest_packet, .. } = self.broker.connect(Session::Clean).await?;
+        let Link { client, mut events, largest_packet, has_qos_1, .. } = self.broker.connect(Session::Clean).await?;
+        if !has_qos_1 {
+            bail!("the broker takes only QoS 0, and a sink needs QoS 1");
+        }
         let serving = tokio::spawn(async move {
             loop {
                 if let Err(error) = events.next().await {
@@ -148,10 +151,11 @@ impl Destination for Publisher {
     fn deliver(&mut self, rows: &[Row]) -> Vec<Result<(), Failure>> {
         match tokio::runtime::Handle::current().block_on(self.publish(rows)) {
             Ok(outcomes) => outcomes,
-            Err(error) if !is_of_size(&error) => vec![Err(Failure::Unavailable(error.to_string(), None))],
-            Err(_) if rows.len() == 1 => vec![Err(Failure::Refused("it is larger than the broker takes".to_owned()))],
             // The answer does not say which row it is about.
-            Err(_) => rows.chunks(1).flat_map(|row| self.deliver(row)).collect(),
+            Err(error) if is_of_size(&error) && rows.len() == 1 => {
+                vec![Err(Failure::Refused("it is larger than the broker takes".to_owned()))]
+            }
+            Err(error) => vec![Err(Failure::Unavailable(error.to_string(), None))],
         }
     }
 }

@@ -24,6 +24,7 @@ const MESSAGES_AT_A_TIME: usize = 4096;
 /// For messages that wait to be journaled. A broker drops what we are slow to read.
 const INBOX_BYTES: usize = 64 << 20;
 const BYTES_A_MESSAGE: usize = 256;
+
 /// Long enough for a broker to refill its window after our acknowledgements.
 const GATHERING: Duration = Duration::from_millis(1);
 const MOST_FILTERS_GUESSED: usize = 1000;
@@ -42,7 +43,7 @@ struct Listener<'a> {
     source: &'a Source,
     server: &'a Server,
     sessions: &'a Sessions,
-    /// The engine had no event at the start, so it has had no retained message either.
+    /// The engine has nothing from an earlier run, so it has had no retained message either.
     is_fresh: bool,
     backoff: Backoff,
     complaint: Complaint,
@@ -76,17 +77,26 @@ impl Source {
         };
         while !*server.stopping.borrow() {
             let connection = async {
-                let mut link = self.broker.connect(Session::Lasting).await?;
-                let ((messages, inbox), client) = (mpsc::unbounded_channel(), link.client.clone());
-                let (received, stored) =
-                    tokio::join!(listener.receive(&mut link, messages), self.store(&server, &client, inbox));
+                let Some(link) = unless_stopping(&server, self.broker.connect(Session::Lasting)).await else {
+                    return Ok(());
+                };
+                let (mut link, (messages, inbox)) = (link?, mpsc::unbounded_channel());
+                let client = link.client.clone();
+                let store = async {
+                    let stored = self.store(&server, &client, inbox).await;
+                    if stored.is_err() || *server.stopping.borrow() {
+                        client.disconnect().await;
+                    }
+                    stored
+                };
+                let (received, stored) = tokio::join!(listener.receive(&mut link, messages), store);
                 stored.and(received)
             };
             if let Some(error) = connection.await.err().filter(|_| !*server.stopping.borrow()) {
                 let message = format!("MQTT source `{}` will try again: {error}", self.settings.topic);
                 listener.complaint.make(&server.notices, message);
             }
-            tokio::time::sleep(listener.backoff.next()).await;
+            unless_stopping(&server, tokio::time::sleep(listener.backoff.next())).await;
         }
     }
 
@@ -97,13 +107,16 @@ impl Source {
         mut inbox: mpsc::UnboundedReceiver<Received>,
     ) -> Result<()> {
         let (mut batch, mut last_sync) = (Vec::new(), Duration::ZERO);
-        while inbox.recv_many(&mut batch, MESSAGES_AT_A_TIME).await > 0 && !*server.stopping.borrow() {
+        while unless_stopping(server, inbox.recv_many(&mut batch, MESSAGES_AT_A_TIME))
+            .await
+            .is_some_and(|count| count > 0)
+        {
             // In version 3.1.1 the broker sets the window, and a slow write must not be spent on a part of it.
             if !client.is_v5() && last_sync > 2 * GATHERING {
                 tokio::time::sleep(GATHERING).await;
                 batch.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(MESSAGES_AT_A_TIME));
             }
-            let _turn = server.turns.acquire().await?;
+            let Some(_turn) = unless_stopping(server, server.turns.acquire()).await else { break };
             let (server, settings, format) = (Arc::clone(server), Arc::clone(&self.settings), self.format.clone());
             let journal = move || {
                 let mut wanted = batch.iter().filter(|(_, is_wanted, _)| *is_wanted);
@@ -140,11 +153,14 @@ impl Listener<'_> {
             let message = match link.events.next().await? {
                 Heard::Message(message) => message,
                 Heard::Subscribed { is_acknowledged } => {
+                    strays.subscribed();
                     self.subscribed(is_acknowledged);
                     continue;
                 }
             };
             let gap = message.id.filter(|_| !message.is_sent_again).map_or(0, |id| losses.before(id));
+            // In 3.1.1 Mosquitto also spends a number on the copy for a second subscription, which it does not send.
+            let gap = if gap == 1 && !link.client.is_v5() { 0 } else { gap };
             // Each time that the count has doubled.
             if (lost + u64::from(gap)).leading_zeros() < lost.leading_zeros() {
                 self.tell_of_losses(lost + u64::from(gap), &link.client);
@@ -162,9 +178,8 @@ impl Listener<'_> {
             }
             let bytes = (message.topic.len() + message.payload.len() + BYTES_A_MESSAGE).min(INBOX_BYTES);
             let share = Arc::clone(&room).acquire_many_owned(bytes as u32).await?;
-            if messages.send((message, !(is_repeat || is_stray), share)).is_err() {
-                return Ok(());
-            }
+            // If storing has ended, the connection stays until its acknowledgements are out.
+            let _ = messages.send((message, !(is_repeat || is_stray), share));
         }
     }
 
@@ -190,7 +205,7 @@ impl Listener<'_> {
     fn tell_of_losses(&self, count: u64, client: &Client) {
         let window = if client.is_v5() { "" } else { " and max_inflight_messages, or use MQTT 5" };
         self.tell(&format!(
-            "seems to have lost {count} messages that the broker dropped, by the gaps in their numbers; in Mosquitto, raise max_queued_messages{window}"
+            "seems to have lost {count} or more messages that the broker dropped, by the gaps in their numbers; in Mosquitto, raise max_queued_messages{window}"
         ));
     }
 
@@ -203,6 +218,15 @@ impl Listener<'_> {
                 }
             }
         }
+    }
+}
+
+async fn unless_stopping<T>(server: &Server, work: impl Future<Output = T>) -> Option<T> {
+    let mut stopping = server.stopping.clone();
+    tokio::select! {
+        biased;
+        _ = stopping.wait_for(|is_stopping| *is_stopping) => None,
+        outcome = work => Some(outcome),
     }
 }
 

@@ -11,7 +11,6 @@ pub struct Strays {
     /// The subscription's, the same at each start.
     pub number: usize,
     last: Message,
-    has_seen_number: bool,
 }
 
 impl Strays {
@@ -24,7 +23,7 @@ impl Strays {
         let mut checksum = flate2::Crc::new();
         checksum.update(filter.as_bytes());
         // The protocol has 28 bits for it, and 0 is not allowed.
-        Self { levels, number: (checksum.sum() >> 5) as usize + 1, last: Message::default(), has_seen_number: false }
+        Self { levels, number: (checksum.sum() >> 5) as usize + 1, last: Message::default() }
     }
 
     fn matches(&self, topic: &[u8]) -> bool {
@@ -39,20 +38,21 @@ impl Strays {
         parts.next().is_none()
     }
 
+    /// What came before had only the old subscription, so nothing that follows is a copy of it.
+    pub fn subscribed(&mut self) {
+        self.last = Message::default();
+    }
+
     /// Where the old filter and the new both match, a broker may send a copy for each, one after the other.
     pub fn is_stray(&mut self, message: &Message) -> bool {
         let last = std::mem::replace(&mut self.last, message.clone());
-        // What was queued before the subscription had its number is no copy of what follows it.
         let is_copy = last.subscriptions != message.subscriptions
-            && (self.has_seen_number || !last.subscriptions.is_empty())
             && !(last.is_retained || message.is_retained)
             && (&last.topic, &last.payload) == (&message.topic, &message.payload);
         if is_copy {
             self.last = Message::default();
         }
-        let has_number = message.subscriptions.contains(&self.number);
-        self.has_seen_number |= has_number && !message.is_retained;
-        is_copy || !(has_number || self.matches(&message.topic))
+        is_copy || !(message.subscriptions.contains(&self.number) || self.matches(&message.topic))
     }
 }
 

@@ -16,12 +16,28 @@ impl FromState {
         rows.filter_map(|(row, _)| row.as_record().cloned()).collect()
     }
 
-    /// The row that `key` would replace.
-    pub fn table_record(&mut self, table: TypeId, key: &Record) -> Option<Record> {
+    /// The row with its fields converted, in a chunk of its own.
+    fn lay_out_row(&mut self, table: TypeId, row: &Record) -> Option<Events> {
         let (intake, mut chunk) = (self.intakes.get(table)?, Events::default());
-        intake.write_fields(key.shape(), key.values(), true, &mut chunk);
+        intake.write_fields(row.shape(), row.values(), true, &mut chunk);
         intake.finish(0, false, &mut chunk).ok()?;
-        self.table(table)?.row_of(&chunk.event(0, 0)).cloned()
+        Some(chunk)
+    }
+
+    pub fn as_table_record(&mut self, table: TypeId, row: &Record) -> Option<Record> {
+        self.lay_out_row(table, row).and_then(|chunk| chunk.record(&chunk.items[0]))
+    }
+
+    /// The latest row with the same values in the key's `fields`, even if it still waits for its time.
+    pub fn table_record(&mut self, table: TypeId, key: &Record, fields: &[String]) -> Option<Record> {
+        let chunk = self.lay_out_row(table, key)?;
+        let key = chunk.record(&chunk.items[0])?;
+        let waiting = self.clock.rows_of(table).find(|row| fields.iter().all(|name| row.get(name) == key.get(name)));
+        waiting.or_else(|| self.table(table)?.row_of(&chunk.event(0, 0))).cloned()
+    }
+
+    pub fn retain_waiting_rows(&mut self, table: TypeId, keeps: impl Fn(&Record) -> bool) {
+        self.clock.retain_rows_of(table, keeps);
     }
 
     /// Returns a chunk that deletes all its rows. Those that wait for their time are dropped.
