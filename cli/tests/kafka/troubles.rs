@@ -1,5 +1,6 @@
 //! Trouble that stays ends the worker with its cause, and a topic that is a new one is noticed.
 
+use std::process::Command;
 use std::time::Duration;
 
 use rdkafka::admin::AdminOptions;
@@ -7,7 +8,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::{Value as Json, json};
 
-use crate::support::{Process, wait_for};
+use crate::support::{Process, free_port, wait_for};
 use crate::{Kafka, client, finish, metric, output_of, peer};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -51,6 +52,24 @@ fn what_cannot_be_mended_is_not_tried_for_ever() {
         assert_ends(start(RULES, group, flags), words);
     }
     assert_ends(start("SELECT n FROM A", "h", "--output compacted"), "every row needs a key");
+    let (key, port) = (kafka.file(""), free_port());
+    let certificate = ["req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=localhost", "-keyout", &key];
+    let certificate = kafka.file(&output_of(Command::new("openssl").args(certificate)));
+    let address = format!("127.0.0.1:{port}");
+    let _stranger = Process::start(Command::new("openssl").args([
+        "s_server",
+        "-www",
+        "-accept",
+        &address,
+        "-cert",
+        &certificate,
+        "-key",
+        &key,
+    ]));
+    assert_ends(
+        start(RULES, "i", &format!("--output out -X security.protocol=SSL -X bootstrap.servers={address}")),
+        "certificate verify failed",
+    );
     let _worker = start(RULES, "good", "--output good");
     kafka.reader("good", 1).wait_for(1);
 }
