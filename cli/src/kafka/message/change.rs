@@ -34,8 +34,10 @@ fn operation(code: &str) -> Result<&'static str, String> {
 
 impl Change {
     pub fn of(record: &Record) -> Result<Option<Self>, String> {
-        let source = record.get("source").filter(|source| source.as_record().is_some());
-        let Some((code, source)) = record.get("op").and_then(Value::as_str).zip(source) else { return Ok(None) };
+        let source = || record.get("source").filter(|source| source.as_record().is_some());
+        let Some((code, source)) = record.get("op").and_then(|code| code.as_str().zip(source())) else {
+            return Ok(None);
+        };
         if part(source, "connector").is_none() && record.get("after").is_none() {
             return Ok(None);
         }
@@ -63,6 +65,8 @@ impl Change {
 
 /// `None` if the row is not one that was flattened, as far as it tells.
 pub fn flattened_operation(row: &Record) -> Option<&'static str> {
+    // Every plain event comes through here, and this is quicker than two searches by name.
+    row.iter().find(|(name, _)| name.starts_with("__"))?;
     let given = row.get("__op").and_then(|code| operation(code.as_str()?).ok());
     match row.get("__deleted") {
         Some(flag) if flag.as_bool() == Some(true) || flag.as_str() == Some("true") => Some(DELETE),
