@@ -16,6 +16,7 @@ pub struct Job<'a> {
     pub rules: Loaded,
     pub config: Config,
     pub time_field: Option<String>,
+    pub usual_time_fields: Vec<String>,
     /// `None` for one JSON object a message.
     pub format: Option<MessageFormat>,
     pub reader: Reader,

@@ -95,11 +95,13 @@ pub fn run(args: &Kafka) -> Result<Outcome> {
     on_interrupt(move || flag.store(true, Ordering::Relaxed));
     let only_type = only_input_type(&rules.engine);
     let time_field = setup.time_field;
+    let usual_time_fields = config.time_fields().into_iter().map(str::to_owned).collect();
     let job = Job {
         args,
         rules,
         config,
         time_field,
+        usual_time_fields,
         format,
         reader,
         adapted,

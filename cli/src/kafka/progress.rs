@@ -129,10 +129,11 @@ impl Progress {
     /// Returns whether the message is new.
     pub fn advance(&mut self, role: Role, message: &impl Message) -> bool {
         let (topic, partition, mark) = (message.topic(), message.partition(), Mark::of(message));
-        if self.next(role, topic, partition).is_some_and(|next| mark.offset < next) {
+        let offsets = if role == Role::Input { &mut self.inputs } else { &mut self.tables };
+        if let Some(next) = offsets.set(topic, partition, mark.offset + 1).filter(|next| mark.offset < *next) {
+            offsets.set(topic, partition, next);
             return false;
         }
-        self.start_at(role, topic, partition, mark.offset + 1);
         if self.latest.set(topic, partition, mark).is_none() && self.marks.get(topic, partition).is_none() {
             self.marks.set(topic, partition, mark);
         }

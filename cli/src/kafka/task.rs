@@ -135,7 +135,7 @@ impl<'a> Task<'a> {
             }
             None => job
                 .reader
-                .event(message, sent_at, &|named| job.type_of(topic, named).to_owned())
+                .event(message, sent_at, &|named| job.type_of(topic, named).into())
                 .map(|event| event.map(|(name, event)| self.send(&name, event, origin))),
         };
         let outcome = Unread::sort(outcome)?.map_err(Error::Rejected).and_then(|sent| sent.unwrap_or(Ok(())));
@@ -168,7 +168,7 @@ impl<'a> Task<'a> {
     fn send(&self, name: &str, mut event: Event, (_, tag, sent_at): Origin) -> Result<(), Error> {
         let job = self.job;
         let time = |name: &str, event: &mut Event| {
-            let timed = message::give_time(event, job.time_field.as_deref(), &job.config.time_fields(), sent_at);
+            let timed = message::give_time(event, job.time_field.as_deref(), &job.usual_time_fields, sent_at);
             timed
                 .or_else(|reason| if job.is_only_adapted(name) == Some(true) { Ok(()) } else { Err(reason) })
                 .map(|()| true)

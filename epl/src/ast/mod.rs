@@ -177,5 +177,12 @@ pub struct Fill {
 /// Names ignore letter case.
 #[inline]
 pub fn same_name(a: &str, b: &str) -> bool {
+    // Most searches among fields end here.
+    if let (Some(a), Some(b)) = (a.as_bytes().first(), b.as_bytes().first())
+        && (a | b).is_ascii()
+        && !a.eq_ignore_ascii_case(b)
+    {
+        return false;
+    }
     if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { a.to_lowercase() == b.to_lowercase() }
 }

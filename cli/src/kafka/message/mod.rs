@@ -11,7 +11,7 @@ use anyhow::Result;
 pub use change::Position;
 use change::{Change, DELETE, TRUNCATE, flattened_operation};
 use epl::same_name;
-use lisep::{Handle, Record, TimeReader, Timestamp, TypeInfo, Value};
+use lisep::{Handle, Record, Text, TimeReader, Timestamp, TypeInfo, Value};
 use lisep_io::{Event, parse_json};
 use rdkafka::Message;
 
@@ -106,7 +106,7 @@ impl Reader {
     }
 
     /// `type_of` takes the type that the message names, and gives the one that it has.
-    fn said(&self, message: &impl Message, type_of: &dyn Fn(&Value) -> String) -> Result<(Said, String), Unread> {
+    fn said(&self, message: &impl Message, type_of: &dyn Fn(&Value) -> Text) -> Result<(Said, Text), Unread> {
         let (topic, mut untimed) = (message.topic(), &[][..]);
         let Some(encoded) = Encoded::value(message) else { return Ok((Said::Nothing, type_of(&Value::Null))) };
         // A declaration decides what a schema's time becomes, and only the message tells which one applies.
@@ -208,8 +208,8 @@ impl Reader {
         &self,
         message: &impl Message,
         sent_at: Option<Timestamp>,
-        type_of: &dyn Fn(&Value) -> String,
-    ) -> Result<Option<(String, Event)>, Unread> {
+        type_of: &dyn Fn(&Value) -> Text,
+    ) -> Result<Option<(Text, Event)>, Unread> {
         let (said, name) = self.said(message, type_of)?;
         let event = match said {
             Said::Nothing => return Ok(None),
@@ -239,7 +239,7 @@ impl Reader {
         table: &TypeInfo,
     ) -> Result<(TableUpdate, Option<Position>), Unread> {
         let (name, fields) = (table.name(), Vec::from_iter(table.key()));
-        let (operation, row, position) = match self.said(message, &|_| name.to_owned())?.0 {
+        let (operation, row, position) = match self.said(message, &|_| name.into())?.0 {
             Said::Nothing => return Ok((TableUpdate::Delete(self.key(message, name, &fields, false)?), None)),
             Said::Row(row) => (flattened_operation(&row), row, None),
             Said::Change(change) => (Some(change.operation), self.row_of(&change, message, name)?, change.position),
@@ -275,7 +275,7 @@ pub fn without_placeholders(row: &Record) -> Event {
 pub fn give_time(
     event: &mut Event,
     time_field: Option<&str>,
-    usual_fields: &[&str],
+    usual_fields: &[String],
     sent_at: Option<Timestamp>,
 ) -> Result<(), String> {
     match time_field {
