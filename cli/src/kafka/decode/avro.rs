@@ -144,7 +144,7 @@ mod tests {
             {"type": "int", "logicalType": "date"}, {"type": "enum", "name": "E", "symbols": ["x"]}]}]}"#;
         let mut random = fastrand::Rng::with_seed(2);
         let message = |_| Vec::from_iter((0..random.usize(..12)).map(|_| random.u8(..) >> random.u8(..6)));
-        let read = (0..5000).map(message).filter(|bytes| decode(schema, bytes).is_ok()).count();
+        let read = (0..20_000).map(message).filter(|bytes| decode(schema, bytes).is_ok()).count();
         assert!((50..4000).contains(&read), "{read}");
     }
 }
