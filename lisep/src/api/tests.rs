@@ -29,6 +29,7 @@ enum Fault {
 
 struct Faulty {
     files: Memory,
+    /// Locked for all of each change, so that a power cut falls between two, even those of a background checkpoint.
     synced: Mutex<BTreeMap<String, u64>>,
     fault: Mutex<Fault>,
     largest_commit: AtomicUsize,
@@ -89,11 +90,14 @@ impl Medium for Faulty {
 
     fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         self.fail_on(Fault::Checkpoint)?;
-        self.synced.lock().insert(name.to_owned(), bytes.len() as u64);
+        let mut synced = self.synced.lock();
+        synced.insert(name.to_owned(), bytes.len() as u64);
         self.files.replace(name, bytes)
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
+        let mut synced = self.synced.lock();
+        synced.remove(name);
         self.files.remove(name)
     }
 
