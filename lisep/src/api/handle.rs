@@ -16,7 +16,7 @@ use crate::model::{
 };
 use crate::ops::explain;
 use crate::plan::{Request, Role, check_partition_key, missing_names};
-use crate::stages::{Patience, Pipeline, Submission, record_of};
+use crate::stages::{Patience, Pipeline, Submission, plan, record_of};
 use crate::time::Timestamp;
 use crate::value::Record;
 
@@ -110,6 +110,15 @@ impl Handle {
     pub fn statement(&self, id: &str) -> Result<StatementInfo, Error> {
         let catalog = self.pipeline.catalog.lock();
         catalog.statement(id).map(|plan| catalog.describe(plan))
+    }
+
+    /// The same, with the warnings that its text would draw now.
+    #[doc(hidden)]
+    pub fn statement_with_warnings(&self, id: &str) -> Result<StatementInfo, Error> {
+        let own = self.statement(id)?;
+        let request = Request { is_forced: true, ..self.request_to_put(id, own.text())? };
+        let planned = plan(&self.pipeline.catalog.lock(), &request).ok().and_then(|mut change| change.infos.pop());
+        Ok(StatementInfo { warnings: planned.map(|info| info.warnings).unwrap_or_default(), ..own })
     }
 
     /// The event types that statements read and none makes, by name. Tables are not among them.

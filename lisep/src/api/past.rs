@@ -33,6 +33,21 @@ impl Handle {
         self.put_warm(Request { is_forced: own.has_state(), ..self.request_to_put(id, own.text())? })
     }
 
+    /// Runs a statement on the stored events, all or those of the last `period`, and changes nothing. It calls no action,
+    /// and `listener` has had all rows when it returns. The second part is false if `timeout` has ended it early.
+    #[cfg(feature = "store")]
+    #[doc(hidden)]
+    pub fn try_statement(
+        &self,
+        (id, text): (&str, &str),
+        listener: crate::model::Listener,
+        period: Option<std::time::Duration>,
+        timeout: std::time::Duration,
+    ) -> Result<(StatementInfo, bool), Error> {
+        let deadline = std::time::Instant::now() + timeout;
+        self.pipeline.try_out(self.journal()?, (self.request_to_put(id, text)?, listener), period, deadline)
+    }
+
     fn put_warm(&self, request: Request) -> Result<StatementInfo, Error> {
         #[cfg(feature = "store")]
         if let Some(journal) = self.pipeline.entrance.journal.as_ref().filter(|own| own.outlives_the_engine()) {

@@ -38,6 +38,9 @@ pub struct StatementInfo {
     pub(crate) id: StatementId,
     pub(crate) is_named: bool,
     pub(crate) is_adapter: bool,
+    pub(crate) is_alarm: bool,
+    pub(crate) rank: u64,
+    pub(crate) first_row: u64,
     pub(crate) reads: Vec<Text>,
     pub(crate) produces: Option<Text>,
     pub(crate) columns: Option<Vec<Text>>,
@@ -117,6 +120,23 @@ impl StatementInfo {
     /// Whether it is an `ON INPUT` statement.
     pub fn is_adapter(&self) -> bool {
         self.is_adapter
+    }
+
+    /// Whether it has [active keys](crate::Handle::active).
+    pub fn is_alarm(&self) -> bool {
+        self.is_alarm
+    }
+
+    /// What its rows are numbered in. A replacement goes on in it, and a later statement of the same name does not.
+    #[doc(hidden)]
+    pub fn stream(&self) -> u64 {
+        self.rank
+    }
+
+    /// After a replacement and a flush, the number of the first row that is not the old statement's.
+    #[doc(hidden)]
+    pub fn first_row(&self) -> Option<u64> {
+        Some(self.first_row).filter(|number| *number > 0)
     }
 
     /// The types that it reads.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::Mutex;
 
 use super::{
     AdapterPlan, Columns, EpisodePlan, Holding, JoinPlan, Layout, NamedField, OutputPlan, OverPlan, Partitioning,
@@ -25,7 +27,8 @@ pub struct Plan {
     pub serial: u64,
     /// As printed, which is the same for texts that differ only in layout.
     pub text: String,
-    pub written: Arc<str>,
+    /// A change of layout or comments alone changes just this.
+    pub written: Mutex<Arc<str>>,
     /// What its rows know of it.
     pub heading: Arc<Heading>,
     pub role: Role,
@@ -66,6 +69,8 @@ pub struct Plan {
     pub notes: Vec<(Stage, String)>,
     /// Also the last sequence number, which a replacement goes on from. Written only by the ListenersManager.
     pub rows_delivered: AtomicU64,
+    /// If it has replaced another since the engine started, the number of its own first row. Written as the above.
+    pub first_row: AtomicU64,
     /// It has reached its `EXPIRES_ON`, and is yet to be removed.
     pub has_expired: AtomicBool,
 }
@@ -228,7 +233,10 @@ impl Plan {
             is_adapter: self.adapter().is_some(),
             uses_time: self.with_parts().any(|plan| plan.needs.time),
             counts_events: self.with_parts().any(counts_events),
-            text: Arc::clone(&self.written),
+            text: Arc::clone(&self.written.lock()),
+            is_alarm: self.is_alarm(),
+            rank: self.rank,
+            first_row: self.first_row.load(Ordering::Relaxed),
             route: self.with_parts().map(Self::route).fold(Route::default(), Route::union),
             warnings: Vec::new(),
             has_state: self.has_state(),

@@ -53,7 +53,9 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
         };
         (plan.id, plan.text) = (id, statement.body.to_string());
         plan.role = request.role.unwrap_or(if given.is_some() { Role::Named } else { Role::Unnamed });
-        plan.written = request.text[statement.span.start..statement.span.end].into();
+        // Comments above a statement that comes alone are its own.
+        let start = if request.single.is_some() && statements.len() == 1 { 0 } else { statement.span.start };
+        *plan.written.get_mut() = request.text[start..statement.span.end].trim_start().into();
         plan.partitioning.script = (Arc::clone(&request.text), statement.span);
         for part in plan.parts.iter_mut().filter_map(Arc::get_mut) {
             (part.id, part.partitioning.script) = (plan.id.clone(), plan.partitioning.script.clone());

@@ -77,6 +77,7 @@ impl Changing<'_, '_> {
         with_parts.for_each(|plan| gate.post(ClauseManagerMessage::Store(Arc::clone(plan))));
         for info in &change.infos {
             let Some(entry) = catalog.find_mut(info.id()) else { continue };
+            *entry.plan.written.lock() = Arc::clone(&info.text);
             for listener in &request.listeners {
                 entry.listeners.push(listener.clone());
                 gate.post(ClauseManagerMessage::AddListener(Some(entry.plan.index), listener.clone()));

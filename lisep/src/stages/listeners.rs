@@ -72,7 +72,9 @@ impl ListenersManager {
             ClauseManagerMessage::Store(plan) => {
                 let replaced = self.statements.set(plan.index, None);
                 replaced.iter().for_each(|old| {
-                    plan.rows_delivered.store(old.plan.rows_delivered.load(Ordering::Relaxed), Ordering::Relaxed)
+                    let rows = old.plan.rows_delivered.load(Ordering::Relaxed);
+                    plan.rows_delivered.store(rows, Ordering::Relaxed);
+                    plan.first_row.store(rows + 1, Ordering::Relaxed);
                 });
                 let listeners = replaced.map(|replaced| replaced.listeners).unwrap_or_default();
                 let (heading, has_action) = (Arc::clone(&plan.heading), plan.action.is_some());

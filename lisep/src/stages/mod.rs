@@ -19,5 +19,6 @@ mod select;
 #[cfg(test)]
 mod tests;
 
+pub use builder::plan;
 pub use entrance::{Patience, Submission, record_of};
 pub use pipeline::{Ending, Opened, Pipeline};

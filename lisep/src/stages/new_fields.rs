@@ -45,7 +45,7 @@ impl Changing<'_, '_> {
 
     fn plan_again(&mut self, old: &Plan) -> Result<(), String> {
         let (single, role) = (Some(Some(old.id.clone())), Some(old.role));
-        let request = Request { single, replaces: true, role, ..Request::new(&old.written) };
+        let request = Request { single, replaces: true, role, ..Request::new(&old.written.lock()) };
         let change = plan(self.catalog, &request).map_err(|error| match error {
             Error::Statement(mistake) => format!("with them, {}", mistake.message()),
             other => other.to_string(),

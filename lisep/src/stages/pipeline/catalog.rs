@@ -57,7 +57,7 @@ pub fn save_catalog(catalog: &Catalog, is_wanted: impl Fn(&Plan) -> bool, out: &
     statements.retain(|plan| plan.role != Role::Internal && is_wanted(plan));
     out.list(&tables, |plan, out| _ = out.text(&plan.id));
     out.list(&statements, |plan, out| {
-        out.text(&plan.id).put(&(plan.role == Role::Named)).put(&plan.rank).text(&plan.written);
+        out.text(&plan.id).put(&(plan.role == Role::Named)).put(&plan.rank).text(&plan.written.lock());
         out.list(&plan.fields_known, |(id, fields), out| _ = out.text(&catalog.layouts[id].name).put(fields));
     });
     out.put(&catalog.last_serial).put(&catalog.numbered).put(&catalog.rewinds).put(&catalog.has_history);

@@ -19,6 +19,8 @@ mod refill;
 mod rehearsal;
 mod router;
 mod snapshot;
+#[cfg(feature = "store")]
+mod tryout;
 mod tuner;
 
 use std::io;

@@ -95,6 +95,26 @@ impl<'a> Rehearsal<'a> {
 
     /// Replays nearly all. A `rewind` leaves events out, and the clock that it would end at is not known.
     pub fn begin(&mut self, plans: &[Arc<Plan>], rewind: Option<Rewind>) -> Result<Past<'a>, Error> {
+        let mut past = self.open(plans, self.reach_of(plans), rewind)?;
+        for _ in 0..MOST_PASSES {
+            if self.replay(&mut past, || Ok(()))? < NEARLY_CAUGHT_UP {
+                break;
+            }
+        }
+        Ok(past)
+    }
+
+    /// Replays what is stored by now, while `go_on` lets it. Returns how many inputs that was.
+    pub fn replay(&mut self, past: &mut Past, go_on: impl Fn() -> Result<(), Error>) -> Result<u64, Error> {
+        self.journal.sync()?;
+        past.read(|stretch| {
+            self.live.entrance.lock().check_open().and_then(|()| go_on())?;
+            self.take(stretch)
+        })
+    }
+
+    /// The journal from `reach` before the live clock, with the tables ready for it.
+    pub fn open(&mut self, plans: &[Arc<Plan>], reach: Option<i64>, rewind: Option<Rewind>) -> Result<Past<'a>, Error> {
         let inputs = self.journal.inputs_so_far();
         self.live.flush()?;
         let from = self.live.from_state.lock();
@@ -103,7 +123,7 @@ impl<'a> Rehearsal<'a> {
         let plausible = Timestamp::now().as_micros() + self.live.config.max_ahead.map_or(DAY, micros);
         (self.inputs_at_start, self.latest_at_start) = (inputs, newest.max(plausible));
         self.rewinds.extend(rewind.map(|own| Rewind { inputs: u64::MAX, ..own }));
-        let reach = self.reach_of(plans).filter(|_| rewind.is_none());
+        let reach = reach.filter(|_| rewind.is_none());
 
         let catalog = self.engine.catalog.lock();
         let feeders = catalog.feeders(plans.iter().map(|plan| &**plan));
@@ -112,7 +132,7 @@ impl<'a> Rehearsal<'a> {
         let names: Vec<_> = self.tables.iter().map(|id| catalog.layouts[id].name.clone()).collect();
         drop(catalog);
         let streams = names.iter().map(|name| Stream::of_type(name)).collect();
-        let mut past = self.journal.past(reach.map_or(NO_TIME, |reach| now.saturating_sub(reach)), streams)?;
+        let past = self.journal.past(reach.map_or(NO_TIME, |reach| now.saturating_sub(reach)), streams)?;
         for (&table, name) in self.tables.iter().zip(&names) {
             if past.streams_cut.contains(&Stream::of_type(name)) {
                 let live = self.live_rows(name)?;
@@ -122,16 +142,7 @@ impl<'a> Rehearsal<'a> {
                 self.reset_table(table, past.lost_until.is_some());
             }
         }
-        for _ in 0..MOST_PASSES {
-            self.journal.sync()?;
-            let take = |stretch| {
-                self.live.entrance.lock().check_open()?;
-                self.take(stretch)
-            };
-            if past.read(take)? < NEARLY_CAUGHT_UP {
-                break;
-            }
-        }
+
         Ok(past)
     }
 
@@ -263,8 +274,11 @@ impl<'a> Rehearsal<'a> {
     }
 
     pub fn state_of(&self, plan: &Arc<Plan>, past: &Past) -> StateChange {
-        let start =
-            self.reach_of(std::slice::from_ref(plan)).map_or(NO_TIME, |reach| self.clock().0.saturating_sub(reach));
+        self.state_within(self.reach_of(std::slice::from_ref(plan)), plan, past)
+    }
+
+    pub fn state_within(&self, reach: Option<i64>, plan: &Arc<Plan>, past: &Past) -> StateChange {
+        let start = reach.map_or(NO_TIME, |reach| self.clock().0.saturating_sub(reach));
         let reads_tables =
             |plan: &Arc<Plan>| plan.with_parts().flat_map(Plan::takes).any(|id| self.tables.contains(id));
         let is_guessed = self.has_guessed_wrong
@@ -278,7 +292,7 @@ impl<'a> Rehearsal<'a> {
             .first_rejection
             .as_ref()
             .map(|reason| format!("{} of the stored events could not be used; of the first: {reason}", self.rejected));
-        let limit = self.first_limit.lock().as_ref().map(|first| format!("the refill met a limit: {first}"));
+        let limit = self.first_limit.lock().as_ref().map(|first| format!("the replay met a limit: {first}"));
         unusable.into_iter().chain(limit).collect()
     }
 
