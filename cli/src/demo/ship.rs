@@ -1,6 +1,6 @@
 //! The event producer: a ship's containers, their sensors, and the things that can go wrong in them.
 
-use lisep::{Error, Handle, Record, Value};
+use lisep::{Error, Handle, Record, Timestamp, Value};
 
 pub const RULES: &str = include_str!("ship.epl");
 
@@ -15,6 +15,8 @@ const CONTAINERS: [(&str, &str, &str, f64); 6] = [
 ];
 const USUAL_HUMIDITY: f64 = 55.0;
 const USUAL_PRESSURE: f64 = 1013.0;
+const HEAT_OF_A_FIRE: f64 = 45.0;
+const ROUNDS_OF_A_FIRE: u32 = 60;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scenario {
@@ -44,18 +46,22 @@ struct Upset {
     /// Degrees that are yet to be added, a few at a time.
     smouldering: f64,
     pressure: f64,
+    /// The rounds for which it goes on burning.
+    burning: u32,
 }
 
 pub struct Ship {
     engine: Handle,
     upsets: [Upset; CONTAINERS.len()],
     last_event: i64,
+    /// What its events are stamped with, where the engine goes by the event clock.
+    pub time: Option<Timestamp>,
 }
 
 impl Ship {
     /// Fills the tables of an engine that has the `RULES`.
     pub fn load(engine: Handle) -> Result<Self, Error> {
-        let ship = Self { engine, upsets: Default::default(), last_event: 0 };
+        let ship = Self { engine, upsets: Default::default(), last_event: 0, time: None };
         for (index, (id, area, cargo, temperature)) in CONTAINERS.into_iter().enumerate() {
             ship.send(
                 "Containers",
@@ -85,11 +91,15 @@ impl Ship {
             let upset = &mut self.upsets[index];
             let warming = upset.smouldering.min(6.0);
             *upset = Upset {
-                heat: upset.heat * 0.9 + warming,
+                heat: if upset.burning > 0 { upset.heat } else { upset.heat * 0.9 + warming },
+                burning: upset.burning.saturating_sub(1),
                 smouldering: upset.smouldering - warming,
                 pressure: upset.pressure * 0.8,
             };
             self.read_sensor(index)?;
+            if self.upsets[index].burning > 0 {
+                self.detect("LightDetection", index)?;
+            }
         }
         Ok(())
     }
@@ -98,7 +108,8 @@ impl Ship {
         match scenario {
             Scenario::Overheating => self.upsets[index].smouldering = 42.0,
             Scenario::Fire => {
-                self.upsets[index].heat = 45.0;
+                let upset = &mut self.upsets[index];
+                (upset.heat, upset.burning) = (upset.heat.max(HEAT_OF_A_FIRE), ROUNDS_OF_A_FIRE);
                 self.read_sensor(index).and_then(|()| self.detect("LightDetection", index))?;
             }
             Scenario::SpreadingFire => {
@@ -145,7 +156,10 @@ impl Ship {
     }
 
     fn send(&self, event_type: &str, fields: impl IntoIterator<Item = (&'static str, Value)>) -> Result<(), Error> {
-        self.engine.send_event(event_type, &Record::from_iter(fields))
+        self.engine.send_event(
+            event_type,
+            &Record::from_iter(fields.into_iter().chain(self.time.map(|time| ("time", time.into())))),
+        )
     }
 }
 

@@ -3,12 +3,14 @@
 use std::cell::LazyCell;
 
 use epl::same_name;
-use lisep::{Error, Handle, TypeInfo, Value};
+use lisep::{Error, TypeInfo, Value};
 use lisep_io::{Event, MessageFormat};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::Server;
+use super::notices::LONGEST_EVENT;
 use crate::rules::only_input_type;
 
 const MOST_ERRORS_LISTED: u64 = 100;
@@ -34,7 +36,7 @@ pub struct Receipt {
     #[serde(skip)]
     pub is_broken_off: bool,
     /// The first 100.
-    pub errors: Vec<Rejection>,
+    errors: Vec<Rejection>,
     /// Present if something was guessed, such as an encoding or a column's type.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
@@ -45,10 +47,7 @@ pub struct Rejection {
     /// Among the message's events, from 0.
     index: u64,
     line: u64,
-    pub reason: String,
-    /// The engine has not seen it, so it has given no notice of it.
-    #[serde(skip)]
-    pub is_unreadable: bool,
+    reason: String,
 }
 
 /// How sending an event went, and whether it or any of its rows entered.
@@ -62,7 +61,7 @@ impl Receipt {
     /// Of a record that has counted as accepted.
     pub fn take_back(&mut self, index: u64, line: u64, reason: String) {
         self.accepted -= 1;
-        self.reject(Rejection { index, line, reason, is_unreadable: false });
+        self.reject(Rejection { index, line, reason });
         self.errors.sort_by_key(|own| own.index);
     }
 
@@ -82,21 +81,41 @@ pub fn is_empty_table(bytes: &[u8], table: &TypeInfo) -> bool {
 
 pub const TO_EMPTY: &str = "to empty the table, give [] or a header of its fields alone";
 
+/// A message's lines, of which each that is asked for comes no earlier than the last.
+struct Lines<'a> {
+    rest: &'a [u8],
+    number: u64,
+}
+
+impl Lines<'_> {
+    fn text_of(&mut self, line: u64) -> String {
+        while self.number < line && !self.rest.is_empty() {
+            let end = self.rest.iter().position(|byte| *byte == b'\n').map_or(self.rest.len(), |end| end + 1);
+            (self.rest, self.number) = (&self.rest[end..], self.number + 1);
+        }
+        let start = String::from_utf8_lossy(&self.rest[..self.rest.len().min(LONGEST_EVENT + 4)]);
+        start.lines().next().unwrap_or_default().to_owned()
+    }
+}
+
 /// Calls `send` with each event, its index and its type: the one given, else its `_type`, else the only one that the rules need.
+/// What cannot be read gets a notice that begins with `what`.
 pub fn each_event(
-    engine: &Handle,
-    format: &MessageFormat,
-    message: Vec<u8>,
+    server: &Server,
+    (format, bytes): (&MessageFormat, &[u8]),
     given_type: Option<&str>,
+    what: &str,
     mut send: impl FnMut(&str, &mut Event, u64) -> Sent,
 ) -> Result<Receipt, Error> {
+    let (engine, mut lines) = (&server.engine, Lines { rest: bytes, number: 1 });
     let (only_type, mut receipt) = (LazyCell::new(|| only_input_type(engine)), Receipt::default());
-    let unusable =
-        |index, error: std::io::Error| Rejection { index, line: 1, reason: error.to_string(), is_unreadable: true };
-    let Ok(mut message) = format.read(message, engine, given_type).map_err(|error| receipt.reject(unusable(0, error)))
-    else {
-        return Ok(receipt);
+    let unusable = |index, error: std::io::Error| {
+        let (reason, start) = (error.to_string(), &bytes[..bytes.len().min(LONGEST_EVENT + 4)]);
+        server.notices.reject(what, &reason, Some(String::from_utf8_lossy(start).into_owned()));
+        Rejection { index, line: 1, reason }
     };
+    let read = format.read(bytes.to_vec(), engine, given_type);
+    let Ok(mut message) = read.map_err(|error| receipt.reject(unusable(0, error))) else { return Ok(receipt) };
     for index in 0.. {
         let next = message.next_event().inspect_err(|_| receipt.is_broken_off = true);
         let Ok(Some(record)) = next.map_err(|error| receipt.reject(unusable(index, error))) else { break };
@@ -108,11 +127,14 @@ pub fn each_event(
             (None, Some(event_type)) => send(event_type, record, index),
         };
         receipt.accepted += u64::from(outcome.is_ok() || has_entered);
-        let (line, is_unreadable) = (record.line(), matches!(outcome, Err(Error::Invalid(_))));
-        receipt.is_broken_off = is_unreadable;
+        let line = record.line();
+        receipt.is_broken_off = matches!(outcome, Err(Error::Invalid(_)));
         match outcome {
-            Err(Error::Rejected(reason) | Error::Invalid(reason)) => {
-                receipt.reject(Rejection { index, line, reason, is_unreadable })
+            Err(Error::Rejected(reason)) => receipt.reject(Rejection { index, line, reason }),
+            Err(Error::Invalid(reason)) => {
+                let fields = record.flaw().is_none().then(|| serde_json::to_string(record).ok()).flatten();
+                server.notices.reject(what, &reason, fields.or_else(|| Some(lines.text_of(line))));
+                receipt.reject(Rejection { index, line, reason });
             }
             other => other?,
         }

@@ -1,6 +1,6 @@
 //! Reporting misspelt types and fields. A file's are reported at its end, which a server never reaches.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,9 +26,9 @@ pub async fn report_for_ever(server: Arc<Server>) {
     loop {
         tokio::time::sleep(BETWEEN_LOOKS).await;
         let engine = server.engine.clone();
-        let look = move || engine.missing_names().iter().map(ToString::to_string).collect();
-        let Ok(warnings) = tokio::task::spawn_blocking(look).await else { return };
-        seen.due(warnings).into_iter().for_each(|warning| server.notices.add(warning));
+        let Ok(missing) = tokio::task::spawn_blocking(move || engine.missing_names()).await else { return };
+        let due = HashSet::<String>::from_iter(seen.due(missing.iter().map(ToString::to_string).collect()));
+        missing.iter().filter(|own| due.contains(&own.to_string())).for_each(|own| server.notices.take(own));
     }
 }
 

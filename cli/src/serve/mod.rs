@@ -5,6 +5,7 @@
 
 mod connections;
 mod connectors;
+mod edits;
 mod fates;
 mod files;
 mod history;
@@ -25,10 +26,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use axum::Router;
-use lisep::{Clock, Config, Engine, Storage};
+use axum::{Extension, Router};
+use lisep::{Clock, Config, Engine, Storage, Timestamp};
+use routes::{OtherPage, all_routes, token};
 pub use routes::{Problem, asset, blocking};
-use routes::{all_routes, token};
 pub use server::Server;
 pub use settings::ServerSettings;
 use tokio::sync::{Semaphore, watch};
@@ -88,8 +89,12 @@ impl Prepared {
         let (limits, notices) = (settings.server, notices::Notices::default());
         let noted = notices.clone();
         engine.add_notice_listener(move |notice| noted.take(notice))?;
+        engine.flush()?;
         let server = Server {
             engine: engine.handle(),
+            edits: edits::Edits::open(path),
+            start: (Timestamp::now(), engine.stats()),
+            putting: Default::default(),
             is_durable,
             sinks: connectors.sinks.clone(),
             turns: Arc::new(Semaphore::new(limits.max_requests.get().into())),
@@ -108,7 +113,7 @@ impl Prepared {
     }
 
     /// Until it is interrupted. `page` is the path to tell the user of.
-    pub fn serve(self, more_routes: Router<Arc<Server>>, page: &str) -> Result<Outcome> {
+    pub fn serve(self, more_routes: Router<Arc<Server>>, page: &'static str) -> Result<Outcome> {
         let Self { engine, server, listener, connectors, table_files, stop } = self;
         // The first answer, to `/healthz` too, must mean that events need not wait for statements to be set up.
         engine.flush()?;
@@ -120,7 +125,7 @@ impl Prepared {
         let clock = if server.clock == Clock::Event { "the event clock" } else { "the system clock" };
         let memory = if server.is_durable { "" } else { "; without --data, a restart forgets everything" };
         stderr::lines(&format!("listening on http://{}/{page}, on {clock}{memory}", listener.local_addr()?));
-        let router = all_routes(more_routes, &server);
+        let router = all_routes(more_routes, &server).layer(Extension(OtherPage(page)));
         let connections = runtime.block_on(connections::accept_until_stopped(listener, router, &server))?;
 
         // Taking every turn waits for the requests that have one.

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use lisep::{Clock, Handle};
+use lisep::{Clock, Handle, Stats, Timestamp};
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
+use super::edits::Edits;
 use super::notices::Notices;
 use super::settings::Limits;
 use super::sink::Sink;
@@ -16,6 +18,11 @@ pub struct Server {
     pub token: Option<String>,
     pub limits: Limits,
     pub notices: Notices,
+    pub edits: Edits,
+    /// When it started, and what the engine had counted by then, as in a recovery.
+    pub start: (Timestamp, Stats),
+    /// A statement is checked and put under the one that its name hashes to.
+    pub putting: [Mutex<()>; 32],
     pub sinks: Vec<Arc<Sink>>,
     /// Changes with each commit.
     pub commits: watch::Receiver<()>,

@@ -60,7 +60,12 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
     engine.statements().iter().for_each(|own| fates.set(own.id(), StateChange::Kept));
     rewound.iter().for_each(|own| fates.set_from(own));
     match rules {
-        Some(rules) => apply(rules, args, engine)?.iter().for_each(|own| fates.set_from(own)),
+        Some(rules) => {
+            let put = apply(rules, args, engine)?;
+            put.iter().for_each(|own| fates.set_from(own));
+            let changed = put.iter().filter(|own| own.state_change() != Some(StateChange::Kept));
+            server.edits.note(engine, changed.map(|own| &**own.id()))?;
+        }
         None if fates.is_empty() => args.data.iter().try_for_each(|data| last_rules::write(data, &Texts::new()))?,
         None => {}
     }

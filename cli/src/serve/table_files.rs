@@ -113,6 +113,7 @@ impl Watched {
         troubles.retain(|(line, _)| line.is_some() || !rows.is_empty());
         let is_rejection = |(line, _): &&Trouble| line.is_some();
         let (records, mut taken) = (|| rows.iter().map(|(_, row)| row), rows.len());
+        let unseen_by_the_engine = troubles.len();
         let is_usable = taken > 0 || !troubles.iter().any(|own| is_rejection(&own));
         // Rows that wait for their time cannot be compared.
         if is_usable && (table.declares_time() || !engine.settled_table_rows(name)?.iter().eq(records())) {
@@ -121,9 +122,14 @@ impl Watched {
             taken -= rejected.len();
             troubles.extend(rejected.into_iter().map(|(place, reason)| (Some(rows[place].0), reason)));
         }
-        for (line, message) in troubles.iter().take(TROUBLES_DESCRIBED) {
-            let place = line.map_or(format!("table `{name}`"), |line| format!("{}:{line}: rejected", file.display()));
-            server.notices.add(format!("{place}: {message}"));
+        for (index, (line, message)) in troubles.iter().enumerate() {
+            let place =
+                || line.map_or(format!("table `{name}`"), |line| format!("{}:{line}: rejected", file.display()));
+            match (index < TROUBLES_DESCRIBED, line.is_some() && index < unseen_by_the_engine) {
+                (true, true) => server.notices.reject(&place(), message, None),
+                (true, false) => server.notices.add(format!("{}: {message}", place())),
+                (false, is_uncounted) => server.notices.count_unreadable(is_uncounted.into()),
+            }
         }
         let rejected = troubles.iter().filter(is_rejection).count();
         if taken == 0 && rejected > 0 {

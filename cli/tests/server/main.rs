@@ -4,6 +4,7 @@
 mod api;
 mod bodies;
 mod changes;
+mod console;
 mod guards;
 mod hook;
 mod mosquitto;

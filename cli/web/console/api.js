@@ -1,101 +1,69 @@
 // Talking to the server.
 
-import { make, openDialog } from "./dom.js";
-
-/**
- * @typedef {{ type: string, time: string | null, event: Record<string, unknown>, causes?: Cause[], omitted?: number }} Cause
- * @typedef {{ _seq: number, _type: string, _time?: string, _why?: Cause[] } & Record<string, unknown>} Row
- * @typedef {{ name: string, text: string, route: string[], warnings?: { warning: string, help: string | null }[] }} Statement
- * @typedef {{ error: string, help?: string | null, line?: number, column?: number, start?: number, end?: number }} Problem
- * @typedef {{ stage: string, threads: number, depth: number, messages: number, service_seconds: number }} StageStats
- * @typedef {{ name: string, events: number, rows: number, held: number, keys: number, bytes: number, forgotten: number, pending: number, dropped: number }} StatementStats
- * @typedef {{ clock: string, events: number, rejected: number, late: number, durable: boolean, failure: string | null,
- *   stages: StageStats[], statements: StatementStats[], notices: { time: string, message: string }[] }} Stats
- */
+import { askForToken, token } from "./session.js";
 
 export class Refusal extends Error {
   /** @param {number} status @param {Problem} problem */
   constructor(status, problem) {
-    super(problem.error);
+    super([problem.error, problem.help].filter(Boolean).join("; "));
     this.status = status;
     this.problem = problem;
   }
 }
 
-/** @type {Promise<void> | undefined} */
-let asking;
-
-function askForToken() {
-  asking ??= new Promise((resolve) => {
-    const input = make("input", { type: "password", required: true, ariaLabel: "Token", pattern: "[!-~]+" });
-    const form = make("form", { className: "heading" }, input, make("button", { className: "primary" }, "Sign in"));
-    const why = sessionStorage.getItem("token") ? "That token was not accepted." : "This server needs its token.";
-    const dialog = openDialog("Sign in", make("p", {}, why), form);
-    input.focus();
-    form.onsubmit = (event) => {
-      event.preventDefault();
-      sessionStorage.setItem("token", input.value);
-      dialog.close();
-    };
-    dialog.addEventListener("close", () => {
-      asking = undefined;
-      resolve();
-    });
-  });
-  return asking;
-}
-
-/** @param {string} path @param {RequestInit} options @returns {Promise<Response>} */
+/**
+ * @param {string} path
+ * @param {RequestInit & { patience?: number }} options `patience` is in seconds, and by default has no end
+ * @returns {Promise<Response>}
+ */
 export async function call(path, options = {}) {
-  const token = sessionStorage.getItem("token");
-  const headers = { ...options.headers, ...(token ? { Authorization: `Bearer ${token}` } : {}) };
-  const response = await fetch(path, { ...options, headers });
-  if (response.status === 401) return askForToken().then(() => call(path, options));
+  const used = token();
+  const headers = { ...options.headers, ...(used ? { Authorization: `Bearer ${used}` } : {}) };
+  const signal = options.patience ? AbortSignal.timeout(options.patience * 1000) : options.signal;
+  const response = await fetch(path, { ...options, headers, signal }).catch(() => {
+    throw new Error(`The server did not answer${options.method ? ", so this may or may not have been done" : ""}.`);
+  });
+  if (response.status === 401) {
+    if (used === token()) await askForToken();
+    return call(path, options);
+  }
   if (response.ok) return response;
-  throw new Refusal(response.status, await response.json().catch(() => ({ error: response.statusText })));
-}
-
-/** @param {string} name */
-export function statementPath(name) {
-  return `/v1/statements/${encodeURIComponent(name)}`;
-}
-
-/** Whole numbers that a float cannot hold, such as long ids, keep their digits. @param {string} text */
-function parse(text) {
-  /** @type {(key: string, value: unknown, context?: { source?: string }) => unknown} */
-  const keepDigits = (_, value, context) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? value) : value;
-  return JSON.parse(text, keepDigits);
-}
-
-/** @param {string} path @returns {Promise<Row[]>} */
-export async function lines(path) {
-  return (await (await call(path)).text()).split("\n").filter(Boolean).map(parse);
+  const unexplained = { error: `The answer was ${response.status} ${response.statusText}.` };
+  throw new Refusal(response.status, await response.json().catch(() => unexplained));
 }
 
 /**
- * Gives the latest rows and all later ones, until `signal` aborts. Having fallen behind or lost the connection, it
- * starts again at the latest, and calls `onStart`. EventSource would not do: it cannot send the token.
- * @param {string} path
- * @param {{ last: number, signal: AbortSignal, onStart: () => void, onRow: (row: Row) => void }} reader
+ * The names among `parts` are escaped, and parameters that are `undefined` are left out.
+ * @param {string[]} parts @param {Record<string, unknown>} parameters
  */
-export async function follow(path, { last, signal, onStart, onRow }) {
-  while (!signal.aborted) {
-    try {
-      const response = await call(`${path}?last=${last}&limit=${last + 5000}`, {
-        signal,
-        headers: { Accept: "text/event-stream" },
-      });
-      const text = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-      onStart();
-      for (let rest = "", piece = await text?.read(); piece && !piece.done; piece = await text?.read()) {
-        const whole = (rest + piece.value).split("\n");
-        rest = whole.pop() ?? "";
-        whole.filter((line) => line.startsWith("data:")).forEach((line) => onRow(parse(line.slice(5))));
-      }
-    } catch {
-      // The page's own status shows whether the server can be reached.
-    }
-    await new Promise((resolve) => setTimeout(resolve, 1000));
-  }
+export function route(parts, parameters = {}) {
+  const given = Object.entries(parameters).filter(([, value]) => value !== undefined);
+  const query = String(new URLSearchParams(given.map(([name, value]) => [name, String(value)])));
+  return `/v1/${parts.map(encodeURIComponent).join("/")}${query && "?"}${query}`;
+}
+
+/** Whole numbers that a float cannot hold, such as long ids, keep their digits. @param {string} text */
+export function parse(text) {
+  /** @type {(key: string, value: unknown, context?: { source?: string }) => unknown} */
+  const keepDigits = (_, value, { source } = {}) =>
+    source && /^-?\d{16,}$/.test(source) && !Number.isSafeInteger(value) ? (JSON.rawJSON?.(source) ?? source) : value;
+  return /\d{16}/.test(text) ? JSON.parse(text, keepDigits) : JSON.parse(text);
+}
+
+/** @type {typeof call} */
+const ask = (path, options) => call(path, options ?? { patience: 60 });
+
+/** @param {string} path @param {Parameters<typeof call>[1]} [options] */
+export async function json(path, options) {
+  return parse(await (await ask(path, options)).text());
+}
+
+/** @param {string} path @param {RequestInit} [options] */
+export async function lines(path, options) {
+  const response = await ask(path, options);
+  const text = await response.text();
+  const warnings = [...(response.headers.get("warning") ?? "").matchAll(/299 lisep "([^"]*)"/g)].map((own) => own[1]);
+  /** @type {Row[]} */
+  const rows = text.split("\n").filter(Boolean).map(parse);
+  return { rows, warnings, headers: response.headers, size: text.length };
 }

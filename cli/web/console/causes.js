@@ -1,43 +1,46 @@
 // The tree of events behind a row.
 
-import { lines } from "./api.js";
-import { make, moment, openDialog, show } from "./dom.js";
+import { lines, route } from "./api.js";
+import { attempt, make, openDialog, outcome, quiet } from "./dom.js";
+import { exact, moment, show } from "./format.js";
+import { columnsOf } from "./grid.js";
 
-/** @param {Record<string, unknown>} fields */
-function describe(fields) {
-  const own = Object.entries(fields).filter(([name]) => !["_type", "_seq", "_time", "_why"].includes(name));
-  return make("code", {}, own.map(([name, value]) => `${name}=${show(value)}`).join("  "));
+/** @param {Fields} fields @param {(value: unknown) => string} asText */
+function describe(fields, asText) {
+  const words = (/** @type {typeof asText} */ own) =>
+    columnsOf([fields])
+      .map((name) => `${name}=${own(fields[name])}`)
+      .join("  ");
+  return make("code", { title: words(exact) }, words(asText));
 }
 
-/** @param {import("./api.js").Cause[]} causes @returns {HTMLElement} */
+/** @param {Cause[]} causes @returns {HTMLElement} */
 function tree(causes) {
   const items = causes.map((cause) => {
     if (cause.omitted) return make("li", { className: "quiet" }, `and ${cause.omitted} more`);
-    const label = [make("strong", {}, cause.type), " ", moment(cause.time), describe(cause.event)];
+    const label = [make("strong", {}, cause.type), " ", moment(cause.time), describe(cause.event, show)];
     if (!cause.causes) return make("li", {}, ...label);
-    return make(
-      "li",
-      {},
-      make("details", { open: causes.length < 5 }, make("summary", {}, ...label), tree(cause.causes)),
-    );
+    const summary = make("summary", {}, ...label);
+    return make("li", {}, make("details", { open: causes.length < 5 }, summary, tree(cause.causes)));
   });
   return make("ul", { className: "tree" }, ...items);
 }
 
-/** @param {string} path where the row came from @param {import("./api.js").Row} row */
-export async function openCauses(path, row) {
-  const place = make("p", { className: "quiet" }, "Looking…");
-  openDialog(
-    `${row._type}, row ${row._seq}`,
-    make("div", { className: "tree" }, moment(row._time), describe(row)),
-    make("h2", {}, "Caused by"),
-    place,
-  );
-  try {
-    const [stored] = await lines(`${path}?after=${row._seq - 1}&limit=1&why=true`);
-    if (stored?._why?.length) place.replaceWith(tree(stored._why));
-    else place.textContent = "No causes are kept for this row; the setting is track_causes.";
-  } catch (error) {
-    place.textContent = String(error instanceof Error ? error.message : error);
-  }
+/** Its number may be another row's by now. @param {Row} row @param {string[]} feed */
+async function storedCauses(row, feed) {
+  const { rows } = await lines(route(feed, { after: row._seq - 1, limit: 1, why: true }));
+  const { _why, ...stored } = rows[0] ?? {};
+  if (exact(stored) !== exact(row)) throw new Error("The server no longer has this row, so its causes are gone.");
+  return _why;
+}
+
+/** @param {Row} row @param {string[]} [feed] where it came from, unless it has its causes with it */
+export function openCauses(row, feed) {
+  const [place, own] = [outcome(), make("div", { className: "tree" }, moment(row._time), describe(row, exact))];
+  openDialog(`${row._type}, row ${row._seq}`, own, make("h2", {}, "Caused by"), place);
+  const find = async () => {
+    const causes = feed ? await storedCauses(row, feed) : row._why;
+    return [causes?.length ? tree(causes) : quiet("No causes are kept for this row; the setting is track_causes.")];
+  };
+  attempt(place, find, "Looking…");
 }

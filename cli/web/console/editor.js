@@ -1,57 +1,126 @@
-// Adding and editing a statement, with a mistake marked where it is.
+// Adding and editing a statement.
 
-import { Refusal, call, statementPath } from "./api.js";
-import { byId, make } from "./dom.js";
+import { Refusal, json, route } from "./api.js";
+import { CodeBox } from "./codebox.js";
+import { attempt, bar, button, make, outcome, patch, problem, quiet } from "./dom.js";
+import { Drafts } from "./drafts.js";
+import { sameName } from "./format.js";
+import { go, hashOf } from "./places.js";
+import { readNow } from "./pulse.js";
+import { periodMenu, tryOut } from "./tryout.js";
 
-const [form, marks, problem] = ["editor", "editor-marks", "editor-problem"].map((id) => byId(id));
-const name = byId("editor-name", HTMLInputElement);
-const text = byId("editor-text", HTMLTextAreaElement);
+const EXAMPLE = "SELECT sensor, AVG(value) FROM Reading TUMBLE 1 min GROUP BY sensor";
 
-/** The marks lie behind the text, and also give the box its height. @param {import("./api.js").Problem} [mistake] */
-function mark(mistake) {
-  const bytes = new TextEncoder().encode(text.value);
-  const part = (/** @type {number} */ from, /** @type {number | undefined} */ to) =>
-    new TextDecoder().decode(bytes.slice(from, to));
-  const { start, end = start } = mistake ?? {};
-  if (start === undefined || end === undefined) marks.replaceChildren(`${text.value}\n`);
-  else
-    marks.replaceChildren(
-      part(0, start),
-      make("mark", {}, part(start, end) || " "),
-      `${part(Math.max(end, start), undefined)}\n`,
-    );
-  problem.hidden = !mistake;
-  text.ariaInvalid = String(start !== undefined);
-  if (!mistake) return;
-  const place = mistake.line ? `Line ${mistake.line}, column ${mistake.column}: ` : "";
-  problem.replaceChildren(
-    make("strong", {}, place + mistake.error),
-    ...(mistake.help ? [make("br"), mistake.help] : []),
-  );
+/** @param {string} name @returns {Promise<Statement | undefined>} */
+function current(name) {
+  return json(route(["statements", name])).catch((error) => (error.status === 404 ? undefined : Promise.reject(error)));
 }
 
-text.oninput = () => mark();
+/** @param {string} edited empty for a new one @returns {Page} */
+export function editorPage(edited) {
+  const drafts = new Drafts(edited ? `statement/${edited}` : "new");
+  const found = drafts.find();
+  /** The version that the text began as. */
+  let version = found?.version;
+  let isReady = Boolean(found) || !edited;
+  const name = make("input", { required: true, spellcheck: false, readOnly: Boolean(edited), autocomplete: "off" });
+  const box = new CodeBox("Text", EXAMPLE, keep);
+  const [remarks, place, period] = [make("div", { className: "stack" }), outcome(), periodMenu()];
+  const keepsHistory = make("input", { type: "checkbox", checked: true });
+  const historyNote = make("span");
+  const back = edited ? hashOf("watch", edited) : "#";
+  const discard = button("Discard the draft", () => {
+    drafts.discard();
+    location.hash = back;
+  });
+  [name.value, name.oninput, box.value, discard.hidden] = [
+    edited || (found?.name ?? ""),
+    keep,
+    found?.text ?? "",
+    !found,
+  ];
 
-/**
- * @param {import("./api.js").Statement | undefined} statement
- * @param {(name: string) => boolean} isTaken
- * @param {(saved: import("./api.js").Statement) => void} onSaved
- */
-export function edit(statement, isTaken, onSaved) {
-  byId("editor-title").textContent = statement ? "Edit statement" : "New statement";
-  byId("editor-hint").textContent = statement ? "A changed statement starts with empty windows." : "";
-  byId("editor-cancel", HTMLAnchorElement).href = statement ? `#watch/${encodeURIComponent(statement.name)}` : "#";
-  [name.value, name.readOnly, text.value] = [statement?.name ?? "", Boolean(statement), statement?.text ?? ""];
-  mark();
-  (statement ? text : name).focus();
-  form.onsubmit = async (event) => {
-    event.preventDefault();
+  function keep() {
+    drafts.keep({ name: name.value, text: box.value, version });
+    [isReady, discard.hidden] = [true, false];
+  }
+
+  /** @param {string} id */
+  async function conflict(id) {
+    const theirs = await current(id);
+    const anyway = button(theirs ? "Replace it with mine" : "Create it again", () => save(theirs?.version), "danger");
+    const what = !theirs ? "been deleted" : "been changed by someone else, and now reads";
+    const why = edited && version ? `Not saved: ${id} has ${what}.` : `Not saved: there is already a statement ${id}.`;
+    return [problem(why), theirs && make("pre", {}, theirs.text), bar(anyway)];
+  }
+
+  /** @param {string | undefined} replaced the version, or none to create it */
+  function save(replaced) {
     const id = name.value.trim();
-    if (!statement && isTaken(id)) return mark({ error: `There is already a statement named ${id}.` });
-    try {
-      onSaved(await (await call(statementPath(id), { method: "PUT", body: text.value })).json());
-    } catch (error) {
-      mark(error instanceof Refusal ? error.problem : { error: "The server cannot be reached." });
-    }
+    const path = route(["statements", id], { warm: keepsHistory.checked });
+    const headers = new Headers(replaced ? { "If-Match": `"${replaced}"` } : { "If-None-Match": "*" });
+    const put = async () => {
+      try {
+        /** @type {Statement} */
+        const saved = await box.check(
+          json(path, { method: "PUT", body: box.value, headers: Object.fromEntries(headers) }),
+        );
+        drafts.discard();
+        await readNow();
+        const general = (saved.warnings ?? []).filter((own) => !own.end && own.warning !== saved.note);
+        const note = `Saved. ${saved.note?.replace(/; \?warm=true.*/, "").replaceAll("`", "")}.`;
+        if (root.isConnected) go(hashOf("watch", saved.name), [note, ...general.map((own) => own.warning)]);
+      } catch (error) {
+        if (error instanceof Refusal && error.status === 412) return conflict(id);
+        throw error;
+      }
+    };
+    return attempt(place, put, keepsHistory.checked ? "Saving, and refilling it from the stored events…" : "Saving…");
+  }
+
+  const tryIt = () => attempt(place, () => tryOut(name.value.trim() || "draft", box, period.value), "Trying…");
+  const root = make(
+    "form",
+    { className: "card" },
+    make("h1", {}, edited ? "Edit statement" : "New statement"),
+    remarks,
+    make("label", { className: "field" }, "Name", name),
+    box.root,
+    make("label", { className: "check" }, keepsHistory, historyNote),
+    bar(
+      make("button", { className: "primary" }, "Save"),
+      button("Try", tryIt),
+      period,
+      make("a", { className: "button", href: back }, "Back"),
+      discard,
+    ),
+    place,
+  );
+  root.onsubmit = (event) => {
+    event.preventDefault();
+    save(version);
   };
+
+  /** @param {Reading} reading */
+  function draw({ stats, statements }) {
+    const stands = statements.find((own) => sameName(own.name, edited));
+    // Until something is typed, the box follows the server.
+    if (!isReady && stands && stands.version !== version) [box.value, version] = [stands.text, stands.version];
+    if (!stats.durable) keepsHistory.checked = false;
+    keepsHistory.disabled = !stats.durable;
+    const how = stats.durable
+      ? "it starts as if it had always run"
+      : "this needs a server with --data, so it starts empty";
+    patch(historyNote, `Keep history: ${how}`);
+    const fate = stands
+      ? "Someone else has changed it since this draft began."
+      : `There is no statement ${edited} now.`;
+    patch(
+      remarks,
+      found && quiet("This is your unsaved draft."),
+      Boolean(edited) && (!stands || stands.version !== version) && make("p", { className: "warn" }, fate),
+    );
+  }
+
+  return { root, draw };
 }

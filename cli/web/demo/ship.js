@@ -1,141 +1,133 @@
-// The ship's page: its containers, one's readings against its thresholds, the scenarios and the warnings.
+// The ship's page: its containers, and one's readings against its thresholds.
 
-import { call, follow, lines } from "../console/api.js";
-import { openCauses } from "../console/causes.js";
+import { json, lines, route } from "../console/api.js";
 import { Chart } from "../console/chart.js";
-import { byId, make, moment, show, throttled } from "../console/dom.js";
+import { button, byId, figures, make, patch, problem, quiet } from "../console/dom.js";
+import { show } from "../console/format.js";
+import { Latest } from "../console/latest.js";
+import { paced, startPulse } from "../console/pulse.js";
+import { awaitRow } from "../console/stream.js";
+import { WARNINGS, activeItem, activeOf, toneOf, warningItem } from "./alarms.js";
+import { forgetPress, outcomeOf, scenarioButtons } from "./scenarios.js";
 
-const READINGS = "/v1/types/Reading/events";
-const WARNINGS = "/v1/types/Warning/events";
+/** @type {Record<string, string>} */
 const UNITS = { Temperature: "°C", Humidity: "%", Pressure: "hPa" };
 const LEVELS = { low: "#e0b000", medium: "#f76707", high: "#e03131" };
-const SCENARIOS = ["Overheating", "Fire", "Spreading fire", "Breaking", "Unauthorized opening", "Permitted opening"];
-const READINGS_KEPT = 900;
-const WARNINGS_KEPT = 50;
-const ALARM_MS = 30_000;
 
-const [containers, thresholds] = await Promise.all(
-  ["Containers", "Thresholds"].map((table) => lines(`/v1/tables/${table}/rows`)),
-);
-const chart = new Chart(byId("chart"), 330);
-/** @type {import("../console/api.js").Row[]} */
-let readings = [];
-/** @type {import("../console/api.js").Row[]} */
-let warnings = [];
+/** All that is known of one run of the server. @param {string} started */
+const voyageOf = (started) => ({
+  started,
+  readings: new Latest(["types", "Reading", "events"], 900),
+  warnings: new Latest(WARNINGS, 50),
+  /** @type {Fields[]} */
+  containers: [],
+  /** @type {Fields[]} */
+  thresholds: [],
+  /** @type {import("./alarms.js").Active[]} */
+  active: [],
+  readAt: 0,
+  /** @type {unknown} */
+  failure: undefined,
+});
+
+const chart = new Chart(byId("chart"), 300);
+let voyage = voyageOf("");
+let isLive = false;
 let parameter = "Temperature";
 
-const chosen = () => containers[Number(location.hash.slice(1))] ?? containers[0];
-const tone = (/** @type {unknown} */ level) => (level === "High" ? "bad" : "warn");
+const isKnown = () => isLive && voyage.readAt > 0 && !voyage.failure;
+const chosen = () => voyage.containers[Number(location.hash.slice(1))] ?? voyage.containers[0] ?? {};
 
-const links = containers.map(({ containerId, area, cargo }, index) => {
+/** @param {Fields} container @param {number} index */
+function containerItem(container, index) {
+  const { containerId, area, cargo } = container;
+  const worst = voyage.active.find((own) => own.container === containerId);
+  const latest = isKnown() && voyage.readings.rows.findLast((own) => own.containerId === containerId);
+  const tone = !latest ? "" : worst ? toneOf(worst.level) : "good";
+  const pill = make(
+    "span",
+    { className: `pill ${tone}` },
+    latest ? `${Number(latest.temperature).toFixed(0)} °C` : "unknown",
+  );
   const label = make("span", {}, show(containerId), make("small", {}, `${area} · ${cargo}`));
-  return make("a", { href: `#${index}` }, label, make("span", { className: "pill" }));
-});
-const tabs = Object.keys(UNITS).map((name) =>
-  make("button", { value: name, onclick: () => draw((parameter = name)) }, name),
-);
+  return make("li", {}, make("a", { href: `#${index}`, ariaCurrent: String(container === chosen()) }, label, pill));
+}
 
-function draw(shown = parameter) {
-  containers.forEach(({ containerId }, index) => {
-    const recent = warnings.filter(
-      (own) => own.containerId === containerId && Date.now() - Date.parse(own._time ?? "") < ALARM_MS,
-    );
-    const worst = recent.find(({ level }) => level === "High") ?? recent[0];
-    const latest = readings.findLast((own) => own.containerId === containerId);
-    links[index].ariaCurrent = String(containers[index] === chosen());
-    const textContent = latest ? `${Number(latest.temperature).toFixed(0)} °C` : "…";
-    Object.assign(links[index].lastChild ?? {}, {
-      className: `pill ${worst ? tone(worst.level) : "good"}`,
-      textContent,
-    });
-  });
-  tabs.forEach((tab) => (tab.className = tab.value === shown ? "primary" : ""));
+function drawReadings() {
   const { containerId, cargo } = chosen();
-  byId("container").textContent = `${containerId} · ${cargo}`;
-  const own = readings.filter((reading) => reading.containerId === containerId);
-  const limits = thresholds.find((row) => row.containerId === containerId && row.parameter === shown);
-  const measured = {
-    label: `${shown}, ${UNITS[/** @type {keyof UNITS} */ (shown)]}`,
-    values: own.map((row) => Number(row[shown.toLowerCase()])),
+  patch(byId("container"), containerId === undefined ? "" : `${containerId} · ${cargo}`);
+  const choose = (/** @type {string} */ name) => () => {
+    parameter = name;
+    draw();
   };
-  const limitLines = Object.entries(LEVELS).map(([label, colour]) => ({
+  const tab = (/** @type {string} */ name) => button(name, choose(name), name === parameter ? "primary" : "");
+  patch(byId("parameters"), ...Object.keys(UNITS).map(tab));
+  const own = voyage.readings.rows.filter((reading) => reading.containerId === containerId);
+  const values = own.map((row) => Number(row[parameter.toLowerCase()]));
+  const limits = voyage.thresholds.find((row) => row.containerId === containerId && row.parameter === parameter) ?? {};
+  const levels = Object.entries(LEVELS).filter(([level]) => typeof limits[level] === "number");
+  const amount = (/** @type {unknown} */ value) => `${show(value)} ${UNITS[parameter]}`;
+  const numbers = levels.map(([level]) => [`${level} limit`, amount(limits[level])]);
+  const now = isKnown() && values.length > 0 ? amount(values.at(-1)) : "unknown";
+  patch(byId("numbers"), ...figures({ now, ...Object.fromEntries(numbers) }));
+  /** @type {Line[]} */
+  const limitLines = levels.map(([label, colour]) => ({
     label,
     colour,
-    isLimit: true,
-    values: own.map(() => Number(limits?.[label])),
+    style: "limit",
+    values: own.map(() => Number(limits[label])),
   }));
-  chart.draw(
-    own.map((row) => Date.parse(row._time ?? "") / 1000),
-    [measured, ...limitLines],
-  );
+  const times = own.map((row) => Date.parse(row._time ?? "") / 1000);
+  chart.draw(times, [{ label: parameter, values }, ...limitLines]);
 }
 
-/** @param {string} scenario */
-async function trigger(scenario) {
-  const path = `/v1/demo/${encodeURIComponent(show(chosen().containerId))}/${scenario.toLowerCase().replace(" ", "-")}`;
-  const failure = await call(path, { method: "POST" }).then(
-    () => "",
-    (error) => `${scenario} could not be started: ${error.message}`,
+function draw() {
+  const { containers, active, warnings, readAt, failure } = voyage;
+  patch(byId("containers"), ...containers.map(containerItem));
+  drawReadings();
+  patch(byId("outcome"), outcomeOf(warnings.rows, readAt) ?? quiet("What comes of it is told here."));
+  const calm = isKnown() ? "All is well." : "The state of the ship is unknown.";
+  patch(
+    byId("calm"),
+    isLive && Boolean(failure) && problem(failure),
+    (active.length === 0 || !isKnown()) && quiet(calm),
   );
-  Object.assign(byId("failure"), { hidden: !failure, textContent: failure });
+  patch(byId("active"), ...active.map(activeItem));
+  patch(byId("warning-list"), ...warnings.rows.toReversed().map(warningItem));
 }
 
-/** @param {import("../console/api.js").Row} warning */
-function addWarning(warning) {
-  const words = show(warning.kind)
-    .replace(/(?<=.)[A-Z]/g, (capital) => ` ${capital.toLowerCase()}`)
-    .replace(" measurement", "");
-  const heading = make(
-    "span",
-    { className: "heading" },
-    make("strong", {}, words),
-    make("span", { className: `pill ${tone(warning.level)}` }, show(warning.level)),
-  );
-  const detail = make("small", {}, moment(warning._time), ` · ${warning.containerId} · ${warning.area}`);
-  byId("calm").hidden = true;
-  const list = byId("warning-list");
-  list.prepend(
-    make(
-      "li",
-      {},
-      make(
-        "button",
-        { title: "Show its causes", onclick: () => openCauses(WARNINGS, warning) },
-        heading,
-        show(warning.detail),
-        detail,
-      ),
-    ),
-  );
-  if (warnings.push(warning) > WARNINGS_KEPT) {
-    warnings.shift();
-    list.lastElementChild?.remove();
+const load = paced(async () => {
+  if (!isLive || document.hidden) return;
+  const [own, readAt] = [voyage, performance.now()];
+  const rowsOf = async (/** @type {string} */ table) => (await lines(route(["tables", table, "rows"]))).rows;
+  try {
+    // One after another, which leaves connections for other tabs.
+    own.containers = (await rowsOf("Containers")).sort((a, b) =>
+      show(a.containerId).localeCompare(show(b.containerId)),
+    );
+    own.thresholds = await rowsOf("Thresholds");
+    await own.readings.update();
+    await own.warnings.update();
+    [own.active, own.readAt, own.failure] = [activeOf(await json("/v1/alarms")), readAt, undefined];
+    awaitRow(WARNINGS, own.warnings.newest ?? 0, load);
+  } catch (error) {
+    own.failure = error;
   }
-  drawSoon();
+  draw();
+});
+
+function refresh() {
+  draw();
+  load();
 }
 
-const drawSoon = throttled(draw);
-const { signal } = new AbortController();
-byId("containers").append(...links.map((link) => make("li", {}, link)));
-byId("parameters").append(...tabs);
-byId("scenarios").append(...SCENARIOS.map((name) => make("button", { onclick: () => trigger(name) }, name)));
-window.onhashchange = () => draw();
-follow(READINGS, {
-  last: READINGS_KEPT,
-  signal,
-  onStart: () => (readings = []),
-  onRow: (reading) => {
-    if (readings.push(reading) > READINGS_KEPT) readings.shift();
-    drawSoon();
-  },
+byId("scenarios").append(...scenarioButtons(chosen, refresh));
+addEventListener("hashchange", draw);
+startPulse((reading) => {
+  isLive = reading.isLive;
+  if (reading.stats.started !== voyage.started) {
+    voyage = voyageOf(reading.stats.started);
+    forgetPress();
+  }
+  refresh();
 });
-follow(WARNINGS, {
-  last: WARNINGS_KEPT,
-  signal,
-  onStart: () => {
-    warnings = [];
-    byId("warning-list").replaceChildren();
-  },
-  onRow: addWarning,
-});
-draw();

@@ -1,9 +1,13 @@
 //! The latest troubles, for the console and for standard error.
 
+mod groups;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use lisep::{Notice, Timestamp};
+pub use groups::Group;
+use groups::{Example, Groups, Kind};
+use lisep::{Notice, NoticeKind, Timestamp};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -12,6 +16,8 @@ use crate::stderr;
 
 const KEPT: usize = 50;
 const PRINTED_A_MINUTE: u64 = 20;
+const LONGEST_MESSAGE: usize = 1000;
+pub const LONGEST_EVENT: usize = 2000;
 
 #[derive(Clone, Serialize)]
 pub struct Noted {
@@ -22,6 +28,9 @@ pub struct Noted {
 #[derive(Default)]
 struct State {
     latest: VecDeque<Noted>,
+    groups: Groups,
+    /// Rejections that the engine has not seen, and so does not count.
+    unreadable: u64,
     minute: i64,
     in_this_minute: u64,
     /// While files are read, it knows where their records are.
@@ -31,13 +40,47 @@ struct State {
 #[derive(Clone, Default)]
 pub struct Notices(Arc<Mutex<State>>);
 
+fn cut(text: &str, longest: usize) -> String {
+    text.char_indices().nth(longest).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
 impl Notices {
     pub fn take(&self, notice: &Notice) {
         let report = self.0.lock().report.clone();
-        match report {
-            Some(report) => report.lock().notice(notice),
-            None => self.add(notice.to_string()),
+        if let Some(report) = report {
+            return report.lock().notice(notice);
         }
+        let kind = match notice.kind() {
+            NoticeKind::Rejected | NoticeKind::Skewed => Kind::Rejected,
+            NoticeKind::Late => Kind::Late,
+            NoticeKind::Limit => Kind::Dropped,
+            _ => Kind::Warning,
+        };
+        let (statement, gist) =
+            (notice.statement().map(|own| &**own), (notice.event_type().unwrap_or_default(), notice.message()));
+        self.note(
+            kind,
+            statement,
+            gist,
+            &notice.to_string(),
+            notice.event().and_then(|own| serde_json::to_string(own).ok()),
+        );
+    }
+
+    /// Counts a record or a whole message that never got to the engine. The reason follows `what`.
+    pub fn reject(&self, what: &str, reason: &str, text: Option<String>) {
+        self.0.lock().unreadable += 1;
+        let subject = what.split(['`', ':']).next().unwrap_or_default();
+        self.note(Kind::Rejected, None, (subject, reason), &format!("{what}: {reason}"), text);
+    }
+
+    /// Counts those that are too many to describe.
+    pub fn count_unreadable(&self, more: u64) {
+        self.0.lock().unreadable += more;
+    }
+
+    pub fn unreadable(&self) -> u64 {
+        self.0.lock().unreadable
     }
 
     pub fn divert_to(&self, report: Option<Arc<Mutex<Report>>>) {
@@ -52,8 +95,15 @@ impl Notices {
     }
 
     pub fn add(&self, message: String) {
+        self.note(Kind::Warning, None, ("", &message), &message, None);
+    }
+
+    fn note(&self, kind: Kind, statement: Option<&str>, gist: (&str, &str), message: &str, event: Option<String>) {
+        let (message, event) = (cut(message, LONGEST_MESSAGE), event.map(|own| cut(&own, LONGEST_EVENT)));
         let (mut state, time) = (self.0.lock(), Timestamp::now());
-        let (minute, message) = (time.as_micros() / 60_000_000, message.chars().take(1000).collect::<String>());
+        let example = Example { time, message: message.clone(), event };
+        state.groups.add(kind, statement, (gist.0, &cut(gist.1, LONGEST_MESSAGE)), example);
+        let minute = time.as_micros() / 60_000_000;
         state.in_this_minute =
             if std::mem::replace(&mut state.minute, minute) == minute { state.in_this_minute + 1 } else { 1 };
         let number = state.in_this_minute;
@@ -67,6 +117,10 @@ impl Notices {
             }
             _ => {}
         }
+    }
+
+    pub fn groups(&self) -> Vec<Group> {
+        self.0.lock().groups.all()
     }
 
     /// Newest first.

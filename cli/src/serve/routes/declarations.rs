@@ -19,6 +19,42 @@ type Declared = Reply<(StatusCode, Json<Declaration>)>;
 pub struct Declaration {
     name: String,
     text: String,
+    /// Of a type or a table.
+    fields: Vec<Field>,
+    /// Of a table.
+    key: Vec<String>,
+}
+
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Field {
+    name: String,
+    /// A keyword such as INT, if the type is declared.
+    #[serde(rename = "type")]
+    value_type: Option<String>,
+}
+
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Input {
+    name: String,
+    /// Those declared, or else those that statements name.
+    fields: Vec<Field>,
+}
+
+fn fields_of(server: &Server, name: &str) -> Vec<Field> {
+    match server.engine.declared_type(name) {
+        Some(declared) => {
+            declared.fields().map(|(name, own)| Field { name: name.into(), value_type: Some(own.into()) }).collect()
+        }
+        None => server.engine.fields_read(name).into_iter().map(|name| Field { name, value_type: None }).collect(),
+    }
+}
+
+pub async fn inputs(State(server): App) -> Reply<Json<Vec<Input>>> {
+    let input = |server: &Server, name: String| Input { fields: fields_of(server, &name), name };
+    blocking(server, move |server| {
+        Ok(Json(server.engine.input_types().into_iter().map(|name| input(server, name)).collect()))
+    })
+    .await
 }
 
 pub async fn list(kind: DeclarationKind, State(server): App) -> Reply<Json<Vec<Declaration>>> {
@@ -47,7 +83,15 @@ fn keyword(kind: DeclarationKind) -> &'static str {
 
 fn of_kind(server: &Server, kind: DeclarationKind) -> impl Iterator<Item = Declaration> {
     let all = server.engine.declarations().into_iter().filter(move |own| own.kind() == kind);
-    all.map(|own| Declaration { name: own.name().to_owned(), text: own.text().to_owned() })
+    all.map(move |own| {
+        let declared = server.engine.declared_type(own.name()).filter(|_| kind != DeclarationKind::Context);
+        Declaration {
+            name: own.name().to_owned(),
+            text: own.text().to_owned(),
+            fields: declared.iter().flat_map(|own| fields_of(server, own.name())).collect(),
+            key: declared.iter().flat_map(|own| own.key()).map(str::to_owned).collect(),
+        }
+    })
 }
 
 fn find(server: &Server, kind: DeclarationKind, name: &str) -> Reply<Declaration> {

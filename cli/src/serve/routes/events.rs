@@ -70,9 +70,13 @@ fn read(
 ) -> Reply<Receipt> {
     let (bytes, _share) = content.unpack(server, bytes)?;
     let (format, advice, is_json) = (content.format(&bytes)?, content.advice(&bytes), content.is_json(&bytes));
-    let mut receipt = each_event(&server.engine, &format, bytes, event_type, |name, record, index| {
-        act(name, record, index, is_json)
-    })?;
+    let mut receipt = each_event(
+        server,
+        (&format, &bytes),
+        event_type,
+        "a record sent by HTTP was rejected",
+        |name, record, index| act(name, record, index, is_json),
+    )?;
     receipt.warning = receipt.warning.or(advice.filter(|_| receipt.accepted == 0).map(str::to_owned));
     Ok(receipt)
 }

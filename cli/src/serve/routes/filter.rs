@@ -1,4 +1,6 @@
-//! `where=`: a condition that rows must meet.
+//! `where=` and `search=`: a condition that rows must meet, and a text that they must have.
+
+use std::borrow::Cow;
 
 use axum::http::StatusCode;
 use epl::same_name;
@@ -10,17 +12,24 @@ use super::problem::Reply;
 const DESCRIBING: [&str; 3] = ["_type", "_seq", "_time"];
 
 pub struct Filter {
-    condition: Condition,
+    condition: Option<Condition>,
+    /// In lower case.
+    sought: Option<String>,
     /// The fields that it reads and no row has had, once there has been a row.
     unseen: Option<Vec<String>>,
 }
 
 impl Filter {
-    /// `None` if there is no text. If the rows' `columns` are known, it may read no others.
-    pub fn new(engine: &Handle, text: Option<&str>, columns: Option<Vec<String>>) -> Reply<Option<Self>> {
-        let Some(text) = text.filter(|text| !text.trim().is_empty()) else { return Ok(None) };
-        let condition = engine.condition(text)?;
-        if let Some(columns) = columns
+    /// `None` if both are empty. If the rows' `columns` are known, the condition may read no others.
+    pub fn new(
+        engine: &Handle,
+        [condition, sought]: [&Option<String>; 2],
+        columns: Option<Vec<String>>,
+    ) -> Reply<Option<Self>> {
+        let [condition, sought] = [condition, sought].map(|own| own.as_deref().filter(|text| !text.trim().is_empty()));
+        let (condition, sought) =
+            (condition.map(|text| engine.condition(text)).transpose()?, sought.map(str::to_lowercase));
+        if let Some((columns, condition)) = columns.zip(condition.as_ref())
             && let Some(unknown) =
                 condition.fields().find(|field| !is_among(field, columns.iter().map(|own| &**own).chain(DESCRIBING)))
         {
@@ -30,26 +39,47 @@ impl Filter {
             );
             return Err(Problem::new(StatusCode::BAD_REQUEST, message));
         }
-        Ok(Some(Self { condition, unseen: None }))
+        Ok((condition.is_some() || sought.is_some()).then_some(Self { condition, sought, unseen: None }))
     }
 
     pub fn passes(&mut self, record: &Record) -> bool {
-        let unseen = self.unseen.get_or_insert_with(|| self.condition.fields().map(str::to_owned).collect());
+        self.is_found_in(record.iter()) && self.meets_condition(|| Cow::Borrowed(record))
+    }
+
+    fn is_found_in<'a>(&self, mut fields: impl Iterator<Item = (&'a str, &'a Value)>) -> bool {
+        let has = |value: &Value, sought: &str| match value.as_str() {
+            Some(text) => text.to_lowercase().contains(sought),
+            None => !value.is_null() && serde_json::json!(value).to_string().to_lowercase().contains(sought),
+        };
+        self.sought.as_ref().is_none_or(|sought| fields.any(|(_, value)| has(value, sought)))
+    }
+
+    fn meets_condition<'a>(&mut self, record: impl FnOnce() -> Cow<'a, Record>) -> bool {
+        let Some(condition) = &mut self.condition else { return true };
+        let (record, unseen) =
+            (record(), self.unseen.get_or_insert_with(|| condition.fields().map(str::to_owned).collect()));
         unseen.retain(|field| !is_among(field, record.iter().map(|(name, _)| name)));
-        self.condition.holds(record)
+        condition.holds(&record)
     }
 
     pub fn passes_row(&mut self, row: Row) -> bool {
         let described = [Value::from(row.event_type()), (row.sequence() as i64).into(), row.time().into()];
         let columns =
             row.iter().filter(|(name, _)| !DESCRIBING.contains(name)).map(|(name, value)| (name, value.clone()));
-        self.passes(&DESCRIBING.into_iter().zip(described).chain(columns).collect())
+        self.is_found_in(row.iter())
+            && self.meets_condition(|| Cow::Owned(DESCRIBING.into_iter().zip(described).chain(columns).collect()))
     }
 
     pub fn warnings(&self) -> Vec<String> {
         let unseen =
             self.unseen.iter().flatten().map(|field| format!("no row has had `{field}`; text goes in single quotes"));
-        self.condition.warnings().iter().cloned().chain(unseen).map(|own| format!("`where`: {own}")).collect()
+        self.condition
+            .iter()
+            .flat_map(Condition::warnings)
+            .cloned()
+            .chain(unseen)
+            .map(|own| format!("`where`: {own}"))
+            .collect()
     }
 }
 

@@ -14,26 +14,30 @@ mod search;
 mod sinks;
 mod statements;
 mod status;
+mod tryout;
 mod work;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{Method, StatusCode, header};
-use axum::middleware::{from_fn_with_state, map_response_with_state};
+use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodRouter, get};
-use declarations::Declaration;
+use declarations::{Declaration, Input};
 use events::{Formatted, Putting, Typed};
 pub use guard::token;
 use lisep::DeclarationKind;
 use openapi::{Api, Object};
 pub use problem::Problem;
-use questions::Sifting;
+use questions::{Alarm, OfAlarms, Sifting};
 use sinks::{Chosen, Delivered, OneRow, SinkStatus};
 use statements::{Changing, Statement};
+pub use status::OtherPage;
+use tryout::{Tried, Trying};
 pub use work::blocking;
 
 use super::Server;
+use super::notices::Group;
 
 /// Files that are built into the binary, by the paths that they are served at.
 macro_rules! assets {
@@ -43,16 +47,42 @@ macro_rules! assets {
 }
 
 const ASSETS: &[(&str, &str)] = &assets![
+    "console/alarms.js",
     "console/api.js",
+    "console/base.css",
+    "console/bottleneck.js",
     "console/causes.js",
     "console/chart.js",
+    "console/codebox.js",
     "console/console.css",
+    "console/declarations.js",
     "console/dom.js",
+    "console/drafts.js",
     "console/editor.js",
+    "console/flow.js",
+    "console/format.js",
+    "console/grid.js",
+    "console/health.js",
     "console/icon.svg",
+    "console/latest.js",
     "console/main.js",
-    "console/monitor.js",
-    "console/stages.js",
+    "console/notices.js",
+    "console/places.js",
+    "console/plot.js",
+    "console/pulse.js",
+    "console/records.js",
+    "console/removal.js",
+    "console/rows.js",
+    "console/send.js",
+    "console/series.js",
+    "console/session.js",
+    "console/sidebar.js",
+    "console/sinks.js",
+    "console/statement.js",
+    "console/stream.js",
+    "console/table-changes.js",
+    "console/table.js",
+    "console/tryout.js",
     "vendor/uplot.css",
     "vendor/uplot.js"
 ];
@@ -77,7 +107,17 @@ fn api() -> Api {
     api.add(Method::GET, statement, "Show a statement", statements::show).json::<Statement>(200, "The statement.");
     api.add(Method::PUT, statement, "Create or replace a statement", statements::put)
         .query::<Changing>()
-        .takes_text::<Statement>("Replaced.");
+        .takes_text::<Statement>("Replaced.")
+        .json::<Problem>(412, "If-Match or If-None-Match does not hold.");
+    api.add(
+        Method::POST,
+        "/v1/statements/{name}/try",
+        "Try a text on the stored events, and change nothing",
+        tryout::run,
+    )
+    .query::<Trying>()
+    .takes_plain_text()
+    .json::<Tried>(200, "What it would have given under this name.");
     api.add(Method::POST, "/v1/statements/{name}/refill", "Refill a statement as it stands", statements::refill)
         .json::<Statement>(200, "What became of its state.");
     api.add(Method::DELETE, statement, "Remove a statement", statements::remove).done();
@@ -86,6 +126,11 @@ fn api() -> Api {
     api.add(Method::GET, "/v1/statements/{name}/active", "List an alarm's active keys", questions::active)
         .query::<Sifting>()
         .text(&[rows::JSON_LINES], "One a line, the oldest first.");
+    api.add(Method::GET, "/v1/alarms", "List all alarms, with their active keys", questions::alarms)
+        .query::<OfAlarms>()
+        .json::<Vec<Alarm>>(200, "In order of creation.");
+    api.add(Method::GET, "/v1/inputs", "List the types that statements need from outside", declarations::inputs)
+        .json::<Vec<Input>>(200, "By name.");
     api.add(Method::POST, "/v1/query", "Run a SELECT once over tables", questions::query)
         .takes_plain_text()
         .text(&[rows::JSON_LINES], "One row a line.");
@@ -133,6 +178,8 @@ fn api() -> Api {
     api.add(Method::DELETE, "/v1/subscriptions/{name}", forget, status::forget_subscription).done();
     let figures = "Counts, stages, statements, subscriptions and the latest notices";
     api.add(Method::GET, "/v1/stats", figures, status::stats).json::<Object>(200, "A reading.");
+    api.add(Method::GET, "/v1/notices", "List the notices since the start, with repeats grouped", status::notices)
+        .json::<Vec<Group>>(200, "The latest 50 groups of each kind.");
     api.add(Method::GET, "/metrics", "Metrics", status::metrics).text(&["text/plain"], "Prometheus text.");
     api.add(Method::GET, "/healthz", "Health", status::health)
         .json::<Object>(200, "It takes events.")
@@ -150,7 +197,7 @@ pub fn all_routes(more: Router<Arc<Server>>, server: &Arc<Server>) -> Router {
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route has other methods; /openapi.json lists them")
         })
-        .layer(map_response_with_state(Arc::clone(server), problem::note_failure))
+        .layer(from_fn_with_state(Arc::clone(server), problem::note_failure))
         .layer(from_fn_with_state(Arc::clone(server), guard::authorised))
         .layer(from_fn_with_state(Arc::clone(server), guard::same_origin))
         .with_state(Arc::clone(server))

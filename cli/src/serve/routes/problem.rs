@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use lisep::{Diagnostic, Error};
 use schemars::JsonSchema;
@@ -84,9 +85,7 @@ impl From<QueryRejection> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let mut response = (self.status, Json(&self)).into_response();
-        if self.status == StatusCode::INTERNAL_SERVER_ERROR {
-            response.extensions_mut().insert(Failure(self.error));
-        }
+        response.extensions_mut().insert(Failure(self.error));
         if matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));
         }
@@ -94,14 +93,27 @@ impl IntoResponse for Problem {
     }
 }
 
-/// Marks an answer whose cause lies with the server.
+/// Marks an answer that is a [`Problem`].
 #[derive(Clone)]
 struct Failure(String);
 
-/// Whoever runs the server must hear of those too, not the client alone.
-pub async fn note_failure(State(server): State<Arc<Server>>, response: Response) -> Response {
-    if let Some(Failure(message)) = response.extensions().get() {
-        server.notices.add(format!("a request failed: {message}"));
+/// Whoever runs the server must hear too, if the cause lies with it or if events have been turned away.
+pub async fn note_failure(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
+    let (method, path) = (request.method(), request.uri().path());
+    let brings_events = (method == Method::POST && path == "/v1/events")
+        || (method == Method::PUT && path.starts_with("/v1/tables/") && path.matches('/').count() == 4);
+    let response = next.run(request).await;
+    match (response.extensions().get(), response.status()) {
+        (Some(Failure(message)), StatusCode::INTERNAL_SERVER_ERROR) => {
+            server.notices.add(format!("a request failed: {message}"))
+        }
+        (Some(Failure(message)), StatusCode::TOO_MANY_REQUESTS) if brings_events => {
+            server.notices.add(format!("a request with events was told to try again: {message}"));
+        }
+        (Some(Failure(message)), status) if brings_events && status.is_client_error() => {
+            server.notices.reject("a request with events was rejected whole", message, None);
+        }
+        _ => {}
     }
     response
 }

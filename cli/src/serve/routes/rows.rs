@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use lisep::{Cursor, Error, Feed};
 use serde::Deserialize;
@@ -23,6 +23,8 @@ use crate::serve::notices::Notices;
 
 pub const JSON_LINES: &str = "application/x-ndjson";
 pub const EVENT_STREAM: &str = "text/event-stream";
+/// The number of the last row that was looked at, whether it passed or not.
+const NEWEST: HeaderName = HeaderName::from_static("lisep-newest");
 const BYTES_AT_A_TIME: usize = 64 << 10;
 /// So much of the journal is checked before the answer begins, while damage can still change its status.
 const BYTES_CHECKED_AHEAD: u64 = 256 << 20;
@@ -37,7 +39,9 @@ const LONGEST_SEARCH: Duration = Duration::from_millis(200);
 pub struct Wanted {
     /// Start after this _seq. By default, at the oldest row kept.
     after: Option<u64>,
-    /// Start so many rows before the end, if after is not given.
+    /// End before this _seq.
+    before: Option<u64>,
+    /// Start at most so many rows before the end.
     last: Option<u64>,
     /// At most so many rows.
     limit: Option<u64>,
@@ -47,6 +51,8 @@ pub struct Wanted {
     /// Only the rows that meet this condition, as in temp > 8 AND _time >= '2025-01-01'. last and limit count those.
     #[serde(rename = "where")]
     condition: Option<String>,
+    /// Only the rows with this text in some value, in any letter case. It works as where does.
+    search: Option<String>,
 }
 
 type Asked = Result<Query<Wanted>, QueryRejection>;
@@ -94,23 +100,22 @@ async fn respond(
     let is_stream = text("accept").is_some_and(|accept| accept.contains(EVENT_STREAM));
     let not_a_number = |_| Problem::new(StatusCode::BAD_REQUEST, "Last-Event-ID must be a row's number");
     let resumed = text("last-event-id").map(str::parse::<u64>).transpose().map_err(not_a_number)?;
-    if wanted.after.is_some() && wanted.last.is_some() {
-        return Err(Problem::new(StatusCode::BAD_REQUEST, "give `after` or `last`, not both"));
-    }
-    let is_a_search = wanted.condition.is_some();
+    let is_a_search = wanted.condition.is_some() || wanted.search.is_some();
     let begin = move |server: &Server| {
         let (engine, feed) = (&server.engine, feed(&name));
-        let newest = engine.last_sequence(feed)?;
+        let end = wanted.before.map_or(u64::MAX, |before| before.saturating_sub(1));
+        let newest = engine.last_sequence(feed)?.min(end);
         let columns = if let Feed::Statement(_) = feed { columns_of_statement(engine, &name)? } else { None };
-        let mut filter = Filter::new(engine, wanted.condition.as_deref(), columns)?;
+        let mut filter = Filter::new(engine, [&wanted.condition, &wanted.search], columns)?;
         let mut search = filter.as_mut().map(|filter| Search::new(server, filter));
         let cursor = match (resumed.or(wanted.after), wanted.last) {
             // The client knew an earlier statement of this name, and would miss this one's first rows.
-            (Some(after), _) if is_stream && after > newest => engine.read(feed, None),
-            (None, Some(last)) => {
-                let start = search
-                    .as_mut()
-                    .map_or(Ok(newest.saturating_sub(last)), |own| own.start_of_last(feed, last, newest))?;
+            (Some(after), _) if is_stream && after > newest && newest < end => engine.read(feed, None),
+            (after, Some(last)) if resumed.is_none() => {
+                let floor = after.unwrap_or(0).min(newest);
+                let start = search.as_mut().map_or(Ok(newest.saturating_sub(last).max(floor)), |own| {
+                    own.start_of_last(feed, last, (floor, newest))
+                })?;
                 engine
                     .read(feed, Some(start))
                     .or_else(|error| if let Error::Gone(_) = error { engine.read(feed, None) } else { Err(error) })
@@ -118,13 +123,16 @@ async fn respond(
             (after, _) => engine.read(feed, after),
         }?;
         let (rows_left, has_why) = (wanted.limit.unwrap_or(u64::MAX), wanted.why);
+        let reached = [(NEWEST, newest)];
         let headers = match search {
-            Some(search) if !is_stream => return Ok(search.page(cursor, newest, rows_left, has_why)?.into_response()),
+            Some(search) if !is_stream => {
+                return Ok((reached, search.page(cursor, newest, rows_left, has_why)?).into_response());
+            }
             search => search.map(Search::headers).unwrap_or_default(),
         };
         cursor.check_ahead(rows_left, BYTES_CHECKED_AHEAD)?;
         let (commits, notices, last_sequence) =
-            (server.commits.clone(), server.notices.clone(), if is_stream { u64::MAX } else { newest });
+            (server.commits.clone(), server.notices.clone(), if is_stream { end } else { newest });
         let heartbeat = LONGEST_SILENCE.min(server.limits.timeout / 2);
         let reader = Reader {
             cursor,
@@ -138,7 +146,8 @@ async fn respond(
             failure: None,
             heartbeat,
         };
-        Ok((headers, Body::from_stream(futures_util::stream::try_unfold(reader, Reader::next_piece))).into_response())
+        Ok((reached, headers, Body::from_stream(futures_util::stream::try_unfold(reader, Reader::next_piece)))
+            .into_response())
     };
     let response = if is_a_search { searching(server, begin).await } else { blocking(server, begin).await }?;
     // Otherwise nginx holds rows back until its buffer is full.
@@ -167,7 +176,7 @@ impl Reader {
             (piece, self) = tokio::task::spawn_blocking(move || (self.read(), self)).await?;
             if !piece.is_empty() {
                 return Ok(Some((piece, self)));
-            } else if self.failure.is_some() {
+            } else if self.failure.is_some() || self.rows_left == 0 {
                 continue;
             } else if !self.is_stream {
                 return Ok(None);
@@ -187,7 +196,10 @@ impl Reader {
             else {
                 break;
             };
-            if self.filter.as_mut().is_some_and(|filter| !filter.passes_row(row.as_row())) {
+            if row.sequence() > self.last_sequence {
+                self.rows_left = 0;
+                break;
+            } else if self.filter.as_mut().is_some_and(|filter| !filter.passes_row(row.as_row())) {
                 if started.elapsed() > LONGEST_SEARCH {
                     piece.extend(HEARTBEAT_TEXT);
                     break;

@@ -12,6 +12,8 @@ use crate::serve::Server;
 
 /// Where a page that a limit has ended goes on.
 const NEXT_AFTER: HeaderName = HeaderName::from_static("lisep-next-after");
+/// Where a search for the last rows that has run out of time goes on.
+const NEXT_BEFORE: HeaderName = HeaderName::from_static("lisep-next-before");
 const LARGEST_PAGE: usize = 64 << 20;
 const FIRST_STRETCH: u64 = 1024;
 
@@ -20,6 +22,7 @@ pub struct Search<'a> {
     filter: &'a mut Filter,
     started: Instant,
     warnings: Vec<String>,
+    next_before: Option<u64>,
 }
 
 /// The stored rows up to this number.
@@ -32,7 +35,7 @@ fn up_to(cursor: &mut Cursor, last: u64) -> impl Iterator<Item = Result<OwnedRow
 
 impl<'a> Search<'a> {
     pub fn new(server: &'a Server, filter: &'a mut Filter) -> Self {
-        Self { server, filter, started: Instant::now(), warnings: Vec::new() }
+        Self { server, filter, started: Instant::now(), warnings: Vec::new(), next_before: None }
     }
 
     fn is_overdue(&self) -> bool {
@@ -40,9 +43,9 @@ impl<'a> Search<'a> {
     }
 
     /// The number after which the last so many rows that pass begin. It goes back in stretches, each twice the last.
-    pub fn start_of_last(&mut self, feed: Feed, wanted: u64, newest: u64) -> Result<u64, Error> {
+    pub fn start_of_last(&mut self, feed: Feed, wanted: u64, (mut floor, newest): (u64, u64)) -> Result<u64, Error> {
         let (mut end, mut stretch, mut missing, mut earliest) = (newest, FIRST_STRETCH, wanted, newest);
-        let mut floor = 0;
+
         while missing > 0 && end > floor {
             let start = end.saturating_sub(stretch).max(floor);
             let mut cursor = match self.server.engine.read(feed, Some(start)) {
@@ -58,7 +61,7 @@ impl<'a> Search<'a> {
                 found.extend(self.filter.passes_row(row.as_row()).then_some(row.sequence()));
                 if self.is_overdue() {
                     self.warnings.push(format!("only the rows after number {end} were searched (`query_timeout`)"));
-                    self.started = Instant::now();
+                    (self.started, self.next_before) = (Instant::now(), Some(end + 1));
                     return Ok(earliest);
                 }
             }
@@ -101,6 +104,8 @@ impl<'a> Search<'a> {
     }
 
     pub fn headers(self) -> HeaderMap {
-        warning_headers(self.warnings.into_iter().chain(self.filter.warnings()))
+        let mut headers = warning_headers(self.warnings.into_iter().chain(self.filter.warnings()));
+        headers.extend(self.next_before.map(|before| (NEXT_BEFORE, before.into())));
+        headers
     }
 }

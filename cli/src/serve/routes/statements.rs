@@ -1,11 +1,13 @@
 //! Listing, adding, replacing and removing statements.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::atomic::Ordering;
 
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use lisep::{StateChange, StatementInfo, Timestamp};
 use schemars::JsonSchema;
@@ -16,6 +18,7 @@ use super::problem::{Place, Reply};
 use super::work::{App, as_text, with_body};
 use super::{Problem, blocking};
 use crate::serve::Server;
+use crate::serve::edits::Edit;
 
 const LONGEST_NAME: usize = 200;
 
@@ -27,7 +30,14 @@ pub struct Statement {
     produces: Option<String>,
     columns: Option<Vec<String>>,
     route: Vec<String>,
-    /// In the answer to a PUT.
+    is_alarm: bool,
+    /// What _seq counts in. It stays through edits, and a statement that is deleted and made again has another.
+    stream: u64,
+    /// It changes with the text. A PUT with it as If-Match replaces this version only.
+    version: String,
+    /// The latest 20 replacements.
+    edits: Vec<Edit>,
+    /// Not in the list of all statements.
     #[serde(skip_serializing_if = "Option::is_none")]
     warnings: Option<Vec<Warning>>,
     #[serde(flatten)]
@@ -56,13 +66,55 @@ pub struct Changing {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Warning {
+pub struct Warning {
     warning: String,
     #[serde(flatten)]
     place: Place,
 }
 
-fn describe(statement: &StatementInfo) -> Statement {
+fn hash_of(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+fn version_of(statement: &StatementInfo) -> String {
+    format!("{:016x}", hash_of(statement.text()))
+}
+
+/// `If-Match` and `If-None-Match`, so that a change overwrites nothing that its author has not seen.
+fn check_version(headers: &HeaderMap, name: &str, current: Option<&StatementInfo>) -> Reply<()> {
+    let names_it = |value: &HeaderValue| {
+        let mut tags = value.to_str().unwrap_or_default().split(',').map(|tag| tag.trim().trim_matches('"'));
+        current.map(version_of).is_some_and(|version| tags.any(|tag| tag == "*" || tag == version))
+    };
+    let reason = match (headers.get(header::IF_MATCH).map(names_it), current) {
+        (Some(false), None) => format!("`{name}` has been deleted"),
+        (Some(false), Some(_)) => format!("`{name}` has been changed since that version"),
+        _ if headers.get(header::IF_NONE_MATCH).is_some_and(names_it) => {
+            format!("there is already a statement named `{name}`")
+        }
+        _ => return Ok(()),
+    };
+    Err(Problem::new(StatusCode::PRECONDITION_FAILED, reason))
+}
+
+pub fn check_name(name: &str) -> Reply<()> {
+    if name.len() > LONGEST_NAME || name.contains(char::is_control) {
+        return Err(Problem::new(
+            StatusCode::BAD_REQUEST,
+            format!("a name may have {LONGEST_NAME} bytes, and no control character"),
+        ));
+    }
+    Ok(())
+}
+
+/// Those of its text, and then the `general` ones.
+pub fn warnings_of(statement: &StatementInfo, general: impl IntoIterator<Item = String>) -> Vec<Warning> {
+    let placed =
+        statement.warnings().iter().map(|own| Warning { warning: own.message().into(), place: Place::of(own) });
+    placed.chain(general.into_iter().map(|warning| Warning { warning, place: Place::START })).collect()
+}
+
+fn describe(server: &Server, statement: &StatementInfo) -> Statement {
     Statement {
         name: statement.id().to_string(),
         text: statement.text().to_owned(),
@@ -70,6 +122,10 @@ fn describe(statement: &StatementInfo) -> Statement {
         produces: statement.produces().map(str::to_owned),
         columns: statement.columns().map(|names| names.map(str::to_owned).collect()),
         route: statement.route().map(|stage| stage.to_string()).collect(),
+        is_alarm: statement.is_alarm(),
+        stream: statement.stream(),
+        version: version_of(statement),
+        edits: server.edits.of(statement),
         warnings: None,
         state: None,
     }
@@ -101,18 +157,24 @@ fn changed(server: &Server, statement: &StatementInfo, warm: bool, ignored: Opti
         own.cut_short || matches!(statement.state_change(), Some(StateChange::Empty { has_dropped_state: true, .. }))
     };
     let general = state.iter().filter(is_a_loss).map(|own| own.note.clone()).chain(ignored);
-    let placed =
-        statement.warnings().iter().map(|own| Warning { warning: own.message().into(), place: Place::of(own) });
-    let warnings = Some(placed.chain(general.map(|warning| Warning { warning, place: Place::START })).collect());
-    Ok(Json(Statement { warnings, state, ..describe(statement) }))
+    let warnings = Some(warnings_of(statement, general));
+    // Only the catalog has given it its stream.
+    let stands = server.engine.statement(statement.id()).ok().filter(|own| own.text() == statement.text());
+    Ok(Json(Statement { warnings, state, ..describe(server, stands.as_ref().unwrap_or(statement)) }))
 }
 
 pub async fn list(State(server): App) -> Reply<Json<Vec<Statement>>> {
-    blocking(server, |server| Ok(Json(server.engine.statements().iter().map(describe).collect()))).await
+    blocking(server, |server| Ok(Json(server.engine.statements().iter().map(|own| describe(server, own)).collect())))
+        .await
 }
 
-pub async fn show(State(server): App, Path(name): Path<String>) -> Reply<Json<Statement>> {
-    blocking(server, move |server| Ok(Json(describe(&server.engine.statement(&name)?)))).await
+pub async fn show(State(server): App, Path(name): Path<String>) -> Reply<impl IntoResponse> {
+    blocking(server, move |server| {
+        let statement = server.engine.statement_with_warnings(&name)?;
+        let described = Statement { warnings: Some(warnings_of(&statement, [])), ..describe(server, &statement) };
+        Ok(([(header::ETAG, format!("\"{}\"", described.version))], Json(described)))
+    })
+    .await
 }
 
 pub async fn put(
@@ -120,21 +182,25 @@ pub async fn put(
     Path(name): Path<String>,
     Extension(Ignored(ignored)): Extension<Ignored>,
     query: Result<Query<Changing>, QueryRejection>,
+    headers: HeaderMap,
     body: Body,
 ) -> Reply<(StatusCode, Json<Statement>)> {
     let Changing { warm } = query?.0;
-    if name.len() > LONGEST_NAME || name.contains(char::is_control) {
-        return Err(Problem::new(
-            StatusCode::BAD_REQUEST,
-            format!("a name may have {LONGEST_NAME} bytes, and no control character"),
-        ));
-    }
+    check_name(&name)?;
     with_body(server, body, move |server, bytes| {
-        let engine = &server.engine;
-        let status = if engine.statement(&name).is_ok() { StatusCode::OK } else { StatusCode::CREATED };
+        let _alone = server.putting[hash_of(name.to_lowercase()) as usize % server.putting.len()].lock();
+        let (engine, current) = (&server.engine, server.engine.statement(&name).ok());
+        check_version(&headers, &name, current.as_ref())?;
+        let status = if current.is_some() { StatusCode::OK } else { StatusCode::CREATED };
         let text = as_text(bytes)?;
         let statement =
             if warm { engine.put_statement_warm(&name, &text) } else { engine.put_statement(&name, &text) }?;
+        if current.is_some()
+            && statement.state_change() != Some(StateChange::Kept)
+            && let Err(error) = server.edits.note(engine, [&*name])
+        {
+            server.notices.add(format!("the edit of `{name}` may not be marked among its rows: {error:#}"));
+        }
         Ok((status, changed(server, &statement, warm, ignored)?))
     })
     .await

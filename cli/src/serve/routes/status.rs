@@ -1,16 +1,17 @@
 //! How the server is doing, for the console, for Prometheus and for a supervisor.
 
-use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use lisep::{Clock, Error};
+use axum::{Extension, Json};
+use lisep::{Clock, Error, Timestamp};
 use serde_json::{Value, json};
 
 use super::problem::Reply;
 use super::work::App;
 use super::{Problem, blocking, sinks};
 use crate::metrics::{self, Metrics};
+use crate::serve::notices::Group;
 
 pub async fn health(State(server): App) -> Reply<Json<Value>> {
     blocking(server, |server| match server.engine.storage_stats()?.failure {
@@ -22,8 +23,16 @@ pub async fn health(State(server): App) -> Reply<Json<Value>> {
     .await
 }
 
-pub async fn stats(State(server): App) -> Reply<Json<Value>> {
-    blocking(server, |server| {
+/// The path of a page that is served beside the console, or nothing.
+#[derive(Clone, Copy)]
+pub struct OtherPage(pub &'static str);
+
+pub async fn notices(State(server): App) -> Json<Vec<Group>> {
+    Json(server.notices.groups())
+}
+
+pub async fn stats(State(server): App, Extension(OtherPage(page)): Extension<OtherPage>) -> Reply<Json<Value>> {
+    blocking(server, move |server| {
         let (stats, storage) = (server.engine.stats(), server.engine.storage_stats()?);
         let stages = stats.stages.iter().map(|own| {
             let (stage, service_seconds) = (own.stage.to_string(), own.service.as_secs_f64());
@@ -32,12 +41,24 @@ pub async fn stats(State(server): App) -> Reply<Json<Value>> {
         let statements = stats.statements.iter().map(|own| {
             json!({"name": *own.id, "events": own.events, "rows": own.rows, "held": own.held, "keys": own.keys, "bytes": own.bytes, "forgotten": own.forgotten, "pending": own.pending, "dropped": own.dropped})
         });
+        let ((started, before), rejected) = (&server.start, stats.rejected + server.notices.unreadable());
         Ok(Json(json!({
             "clock": if server.clock == Clock::Event { "event" } else { "system" },
             "time": stats.clock,
             "events": stats.events,
-            "rejected": stats.rejected,
+            "rejected": rejected,
             "late": stats.late,
+            "now": Timestamp::now(),
+            "started": started,
+            "since_start": {
+                "events": stats.events.saturating_sub(before.events),
+                "rejected": rejected.saturating_sub(before.rejected),
+                "late": stats.late.saturating_sub(before.late),
+                "dropped": stats.limits_hit.saturating_sub(before.limits_hit),
+            },
+            "waiting": stats.waiting,
+            "senders_blocked_seconds": stats.senders_blocked.as_secs_f64(),
+            "page": Some(page).filter(|page| !page.is_empty()),
             "duplicates": storage.duplicates,
             "max_memory": server.engine.config().memory_budget(),
             "durable": server.is_durable,
@@ -57,7 +78,7 @@ pub async fn metrics(State(server): App) -> Reply<impl IntoResponse> {
     let text = blocking(server, |server| {
         let (stats, storage, mut out) = (server.engine.stats(), server.engine.storage_stats()?, Metrics::default());
         out.one("events_total", "Events accepted.", stats.events);
-        out.one("rejected_total", "Events that the engine rejected.", stats.rejected);
+        out.one("rejected_total", "Events, records and bodies rejected.", stats.rejected + server.notices.unreadable());
         out.one("late_total", "Late events that a statement skipped.", stats.late);
         out.one("duplicates_total", "Events not processed because of their _id.", storage.duplicates);
         out.one("limits_hit_total", "Times that a limit dropped state or rows.", stats.limits_hit);

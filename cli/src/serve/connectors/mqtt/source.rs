@@ -242,21 +242,19 @@ fn patiently(server: &Server, mut call: impl FnMut() -> Result<(), Error>) -> Re
 
 fn ingest(server: &Server, settings: &MqttSource, format: &MessageFormat, message: &Message) -> Result<(), Error> {
     let (engine, topic) = (&server.engine, String::from_utf8_lossy(&message.topic));
-    let complain =
-        |reason: &str| server.notices.add(format!("a message on MQTT topic `{topic}` was rejected: {reason}"));
+    let what = format!("a message on MQTT topic `{topic}` was rejected");
     if message.payload.len() > server.limits.max_body {
-        complain("it is larger than `max_body`");
+        server.notices.reject(&what, "it is larger than `max_body`", None);
         return Ok(());
     }
     let receipt =
-        each_event(engine, format, message.payload.to_vec(), settings.event_type.as_deref(), |name, record, _| {
+        each_event(server, (format, &message.payload), settings.event_type.as_deref(), &what, |name, record, _| {
             if let Some(field) = &settings.topic_field {
                 record.set(field, (*topic).into());
             }
             // The receipt's counts are not used.
             (patiently(server, || engine.send_event(name, record)), false)
         })?;
-    receipt.errors.iter().filter(|error| error.is_unreadable).for_each(|error| complain(&error.reason));
     receipt.warning.inspect(|warning| server.notices.add(format!("a message on MQTT topic `{topic}`: {warning}")));
     Ok(())
 }
