@@ -40,6 +40,11 @@ impl Event {
         self.flaw.as_ref().map(|(reason, _)| &**reason)
     }
 
+    /// The start of its text, if it has a flaw.
+    pub fn flawed_text(&self) -> Option<&str> {
+        self.flaw.as_ref().map(|(_, text)| &**text)
+    }
+
     /// Adds a field, in place of any that has exactly this name.
     pub fn set(&mut self, name: &str, value: Value) {
         self.fields.retain(|(own, _)| **own != *name);

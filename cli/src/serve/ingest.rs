@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::Server;
-use super::notices::LONGEST_EVENT;
+
 use crate::rules::only_input_type;
 
 const MOST_ERRORS_LISTED: u64 = 100;
@@ -81,40 +81,23 @@ pub fn is_empty_table(bytes: &[u8], table: &TypeInfo) -> bool {
 
 pub const TO_EMPTY: &str = "to empty the table, give [] or a header of its fields alone";
 
-/// A message's lines, of which each that is asked for comes no earlier than the last.
-struct Lines<'a> {
-    rest: &'a [u8],
-    number: u64,
-}
-
-impl Lines<'_> {
-    fn text_of(&mut self, line: u64) -> String {
-        while self.number < line && !self.rest.is_empty() {
-            let end = self.rest.iter().position(|byte| *byte == b'\n').map_or(self.rest.len(), |end| end + 1);
-            (self.rest, self.number) = (&self.rest[end..], self.number + 1);
-        }
-        let start = String::from_utf8_lossy(&self.rest[..self.rest.len().min(LONGEST_EVENT + 4)]);
-        start.lines().next().unwrap_or_default().to_owned()
-    }
-}
-
 /// Calls `send` with each event, its index and its type: the one given, else its `_type`, else the only one that the rules need.
 /// What cannot be read gets a notice that begins with `what`.
 pub fn each_event(
     server: &Server,
-    (format, bytes): (&MessageFormat, &[u8]),
+    (format, bytes): (&MessageFormat, Vec<u8>),
     given_type: Option<&str>,
     what: &str,
     mut send: impl FnMut(&str, &mut Event, u64) -> Sent,
 ) -> Result<Receipt, Error> {
-    let (engine, mut lines) = (&server.engine, Lines { rest: bytes, number: 1 });
+    let engine = &server.engine;
     let (only_type, mut receipt) = (LazyCell::new(|| only_input_type(engine)), Receipt::default());
     let unusable = |index, error: std::io::Error| {
-        let (reason, start) = (error.to_string(), &bytes[..bytes.len().min(LONGEST_EVENT + 4)]);
-        server.notices.reject(what, &reason, Some(String::from_utf8_lossy(start).into_owned()));
+        let reason = error.to_string();
+        server.notices.reject(what, &reason, None);
         Rejection { index, line: 1, reason }
     };
-    let read = format.read(bytes.to_vec(), engine, given_type);
+    let read = format.read(bytes, engine, given_type);
     let Ok(mut message) = read.map_err(|error| receipt.reject(unusable(0, error))) else { return Ok(receipt) };
     for index in 0.. {
         let next = message.next_event().inspect_err(|_| receipt.is_broken_off = true);
@@ -132,8 +115,8 @@ pub fn each_event(
         match outcome {
             Err(Error::Rejected(reason)) => receipt.reject(Rejection { index, line, reason }),
             Err(Error::Invalid(reason)) => {
-                let fields = record.flaw().is_none().then(|| serde_json::to_string(record).ok()).flatten();
-                server.notices.reject(what, &reason, fields.or_else(|| Some(lines.text_of(line))));
+                let text = record.flawed_text().map(str::to_owned).or_else(|| serde_json::to_string(record).ok());
+                server.notices.reject(what, &reason, text);
                 receipt.reject(Rejection { index, line, reason });
             }
             other => other?,

@@ -95,6 +95,7 @@ impl Prepared {
             edits: edits::Edits::open(path),
             start: (Timestamp::now(), engine.stats()),
             putting: Default::default(),
+            filed: Default::default(),
             is_durable,
             sinks: connectors.sinks.clone(),
             turns: Arc::new(Semaphore::new(limits.max_requests.get().into())),

@@ -1,6 +1,7 @@
 //! What requests and connectors share.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
 
 use lisep::{Clock, Handle, Stats, Timestamp};
 use parking_lot::Mutex;
@@ -19,9 +20,11 @@ pub struct Server {
     pub limits: Limits,
     pub notices: Notices,
     pub edits: Edits,
+    /// The names of the rules file's statements, in lower case.
+    pub filed: OnceLock<HashSet<String>>,
     /// When it started, and what the engine had counted by then, as in a recovery.
     pub start: (Timestamp, Stats),
-    /// A statement is checked and put under the one that its name hashes to.
+    /// A statement is checked and changed under the one that its name hashes to.
     pub putting: [Mutex<()>; 32],
     pub sinks: Vec<Arc<Sink>>,
     /// Changes with each commit.

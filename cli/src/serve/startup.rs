@@ -9,7 +9,7 @@ use lisep::{Archive, Clock, Handle, StateChange, StatementInfo, Storage, Timesta
 use super::fates::{Fates, NAMES_LISTED};
 use super::last_rules::{self, Texts};
 use super::table_files::Watched;
-use super::{Prepared, ServerSettings, history};
+use super::{Prepared, Server, ServerSettings, history};
 use crate::args::Serve;
 use crate::rules::{self, Loaded, Setup};
 use crate::stderr;
@@ -61,10 +61,9 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
     rewound.iter().for_each(|own| fates.set_from(own));
     match rules {
         Some(rules) => {
-            let put = apply(rules, args, engine)?;
+            let put = apply(rules, args, server)?;
             put.iter().for_each(|own| fates.set_from(own));
-            let changed = put.iter().filter(|own| own.state_change() != Some(StateChange::Kept));
-            server.edits.note(engine, changed.map(|own| &**own.id()))?;
+            server.edits.note(engine, put.iter().map(|own| &**own.id()))?;
         }
         None if fates.is_empty() => args.data.iter().try_for_each(|data| last_rules::write(data, &Texts::new()))?,
         None => {}
@@ -108,7 +107,9 @@ fn rewind(engine: &Handle) -> Result<Vec<StatementInfo>> {
 }
 
 /// Returns the statements that are new or changed.
-fn apply(mut rules: Loaded, args: &Serve, engine: &Handle) -> Result<Vec<StatementInfo>> {
+fn apply(mut rules: Loaded, args: &Serve, server: &Server) -> Result<Vec<StatementInfo>> {
+    let engine = &server.engine;
+    server.filed.get_or_init(|| rules.statements.iter().map(|own| own.id().to_lowercase()).collect());
     let is_left_out = |own: &mut StatementInfo| args.without.iter().any(|name| same_name(name, own.id()));
     for skipped in rules.statements.extract_if(.., is_left_out) {
         stderr::note(&format!("`{}` is left out; a start without --without creates it anew", skipped.id()));
@@ -124,8 +125,12 @@ fn apply(mut rules: Loaded, args: &Serve, engine: &Handle) -> Result<Vec<Stateme
     engine.sync()?;
     let given: HashSet<_> =
         rules.statements.iter().flat_map(StatementInfo::warnings).map(|own| own.message()).collect();
+    let replaced: HashSet<_> = update.put.iter().map(StatementInfo::id).collect();
+    for own in &rules.statements {
+        let texts = (stored.get(&own.id().to_lowercase()), last.as_ref());
+        last_rules::tell_of_override(own, replaced.contains(own.id()), texts, &server.notices);
+    }
     for own in &update.put {
-        last_rules::tell_of_override(own.id(), stored.get(&own.id().to_lowercase()), last.as_ref());
         // Those of its text have been given with the file's lines.
         let more = own.warnings().iter().filter(|own| !given.contains(own.message()));
         more.for_each(|warning| stderr::warning(&format!("{}: {}", own.id(), warning.message())));

@@ -19,7 +19,7 @@ fn statements_take_events_and_give_numbered_rows() {
         server.expect(200, "POST /v1/events", "{\"n\": \"x\"}\n{\"n\": \n{\"_type\": \"A\", \"n\": 4}\n").json();
     assert_eq!([&receipt["accepted"], &receipt["rejected"], &receipt["errors"][1]["line"]], [1, 2, 2]);
     server.expect(400, "POST /v1/events", "n,m");
-    server.expect(400, "GET /v1/statements/big/rows?after=1&last=1", "");
+    server.expect(400, "GET /v1/statements/big/rows?after=one", "");
     assert!(server.expect(405, "GET /v1/events", "").json()["error"].is_string());
 
     let rows = server.expect(200, "GET /v1/statements/big/rows?after=1", "");

@@ -12,7 +12,7 @@ const RULES: &str = "CREATE EVENT Sale (shop TEXT, n INT, ts TIMESTAMP) TIME ts;
 /// Sale `n` is at minute `n`.
 fn sell(server: &Server, numbers: impl IntoIterator<Item = u64>) {
     let sale = |n| json!({"shop": format!("Shop-{}", n % 3), "n": n, "ts": 1_735_689_600 + n * 60}).to_string() + "\n";
-    server.expect(200, "POST /v1/events", &String::from_iter(numbers.into_iter().map(sale)));
+    server.expect(200, "POST /v1/events?type=Sale", &String::from_iter(numbers.into_iter().map(sale)));
 }
 
 fn get(server: &Server, path: &str) -> Json {
@@ -38,7 +38,7 @@ fn every_rejection_is_counted_with_its_text_and_a_start_counts_anew() {
     let groups = Vec::from_iter(groups.as_array().unwrap().iter().map(told));
     let late = json!({"shop": "Shop-2", "n": 2, "ts": "2025-01-01T00:02:00Z"}).to_string();
     for expected in
-        [json!(["rejected", 150, "{oops}"]), json!(["rejected", 1, "{\"n\":\"x\"}"]), json!(["late", 2, late])]
+        [json!(["rejected", 150, "{oops}"]), json!(["rejected", 1, "{\"n\":\"x\"}"]), json!(["late", 1, late])]
     {
         assert!(groups.contains(&expected), "{expected} {groups:?}");
     }
@@ -57,7 +57,7 @@ fn a_put_with_a_version_replaces_only_that_version() {
     let put = |name: &str, header, text: &str| server.call_with(&format!("PUT /v1/statements/{name}"), &[header], text);
     let first = get(&server, "/v1/statements/sums");
     let version = format!("\"{}\"", first["version"].as_str().unwrap());
-    let commented = "-- By the hour.\nSELECT SUM(n) AS total /* of the big */ FROM Big TUMBLE 1 h";
+    let commented = "-- By the hour.\nSELECT SUM(n) AS total /* of the big */ FROM Big TUMBLE 1 h\n-- WHERE n > 5";
     assert_eq!(put("SUMS", ("If-Match", &version), commented).json()["state"], "kept");
     for (name, header) in
         [("sums", ("If-Match", &*version)), ("sums", ("If-None-Match", "*")), ("none", ("If-Match", "*"))]
@@ -115,13 +115,55 @@ fn a_try_gives_the_rows_of_the_past_and_changes_nothing() {
         let last = tried("other/try?last=2", "SELECT n AS total FROM Big");
         assert_eq!((totals(&last), &last["count"]), (json!([178, 179]), &json!(178)));
         assert_eq!(last["rows"][1]["_why"][0]["type"], "Big");
-        assert_eq!(tried("big/try?period=30min", "INSERT INTO Big SELECT shop, n FROM Sale")["events"], 60);
+        let recent = tried("sums/try?period=61min", "SELECT SUM(n) AS total FROM Big TUMBLE 1 h");
+        assert_eq!(totals(&recent), json!([(60..120).sum::<u64>()]));
+        assert_eq!(tried("big/try?period=30min", "INSERT INTO Big SELECT shop, n FROM Sale")["count"], 31);
 
         assert_eq!(server.expect(400, "POST /v1/statements/x/try", "SELECT m FROM Sale").json()["column"], 8);
         server.expect(400, "POST /v1/statements/x/try?period=soon", "SELECT n FROM Sale");
         assert_eq!(get(&server, "/v1/statements"), before);
         assert_eq!(server.expect(200, "GET /v1/types/Big/events", "").text.lines().count(), 178);
     }
+}
+
+#[test]
+fn a_try_tells_of_what_would_mislead_and_ends_in_time() {
+    let site = Site::new("SELECT k FROM A", "[server]\nquery_timeout = '1 s'");
+    let server = site.serve(&["--clock", "event"]);
+    let event = |key, time: &str| json!({"k": key, "time": time}).to_string() + "\n";
+    let events = (0..5000).map(|key| event(key, "2025-01-01T10:00:05Z")).chain([event(0, "2025-01-01T10:00:01Z")]);
+    server.expect(200, "POST /v1/events", &String::from_iter(events.chain([event(0, "2025-01-02T12:00:00Z")])));
+    let tried = |text| server.expect(200, "POST /v1/statements/x/try", text).json();
+    for (text, warning) in [
+        ("SELECT k FROM A WHERE vlaue > 3", "`vlaue`"),
+        ("SELECT COUNT(*) FROM A TUMBLE 1 min", "1 of the stored events were late"),
+        ("SELECT k, COUNT(*) FROM A HOP 1 d EVERY 1 s GROUP BY k", "query_timeout"),
+    ] {
+        let warnings = tried(text)["warnings"].to_string();
+        assert!(warnings.contains(warning), "{text}: {warnings}");
+    }
+}
+
+#[test]
+fn a_try_runs_up_to_now_on_a_system_clock_that_nothing_else_needs() {
+    let site = Site::new("SELECT k FROM A", "");
+    let server = site.serve(&[]);
+    server.expect(200, "POST /v1/events", r#"{"k": 1}"#);
+    let tried = || server.expect(200, "POST /v1/statements/x/try", "High = A(k > 0) FOR 1 ms PER k");
+    assert!((0..100).any(|_| tried().json()["count"] == 1));
+}
+
+#[test]
+fn what_a_start_or_an_upload_overrides_is_told() {
+    let site = Site::new(RULES, "");
+    let server = site.serve(&["--data", "data"]);
+    let upload = server.call_with("PUT /v1/tables/Shops/rows", &[("Content-Type", "text/csv")], "shop,ctiy\na,Oslo");
+    assert_eq!(upload.json()["warning"], "no row has `city`, so it is now NULL in these rows");
+    let commented = "INSERT INTO Big SELECT shop, n FROM Sale FILTER n > 1 -- As agreed.";
+    assert_eq!(server.expect(200, "PUT /v1/statements/big", commented).json()["in_rules_file"], true);
+    drop(server);
+    let notices = get(&site.serve(&["--data", "data"]), "/v1/notices");
+    assert_eq!((&notices[0]["examples"][0]["event"], &notices[1]), (&json!(commented), &Json::Null));
 }
 
 #[test]
@@ -157,18 +199,14 @@ fn rows_are_paged_backwards_and_searched_by_text() {
 fn alarms_and_inputs_are_listed() {
     let site = Site::new(&format!("{RULES}; Busy = Big(n > 3) FOR 1 min PER shop; SELECT why FROM Refund"), "");
     let server = site.serve(&[]);
-    server.expect(
-        200,
-        "POST /v1/events?type=Sale",
-        r#"[{"shop": "a", "n": 5, "ts": 0}, {"shop": "b", "n": 5, "ts": 1}, {"ts": 99}]"#,
-    );
+    sell(&server, [4, 5, 7]);
     let told = |query: &str| {
         let alarms = get(&server, &format!("/v1/alarms?{query}"));
         json!([alarms[0]["name"], alarms[0]["active"], alarms[0]["found"], alarms[0]["keys"][0]["shop"], alarms[1]])
     };
     assert_eq!(
-        (told("last=1"), told("search=%22a%22")),
-        (json!(["Busy", 2, 2, "b", null]), json!(["Busy", 2, 1, "a", null]))
+        (told("last=1"), told("search=shop-1")),
+        (json!(["Busy", 2, 2, "Shop-2", null]), json!(["Busy", 2, 1, "Shop-1", null]))
     );
     let inputs = get(&server, "/v1/inputs");
     assert_eq!(inputs[0], json!({"name": "Refund", "fields": [{"name": "why", "type": null}]}));

@@ -1,9 +1,9 @@
 // The alarms that are active now.
 
-import { json, route } from "./api.js";
+import { ask, parse, route, warningsOf } from "./api.js";
 import { bar, card, make, patch, quiet } from "./dom.js";
 import { count, counted, exact, lasting, moment, sameName } from "./format.js";
-import { filterBox, grid } from "./grid.js";
+import { asParameters, filterBox, grid } from "./grid.js";
 import { link } from "./places.js";
 
 const MOST_KEYS = 100;
@@ -28,20 +28,25 @@ function section({ name, active, found, keys }, now) {
 /** @param {string} only one alarm's name, or empty @param {() => void} reload @returns {Page} */
 export function alarmsPage(only, reload) {
   const [list, filter] = [
-    make("div", { className: "stack" }, quiet("Loading…")),
-    filterBox("Text in a key or its event", reload),
+    make("div", { className: "stack" }, quiet("Waiting for the server…")),
+    filterBox("Text, or a condition such as sensor = 7", reload),
   ];
 
   /** @param {Reading} reading */
   async function load({ stats }) {
+    const response = await ask(route(["alarms"], { ...asParameters(filter.text), last: MOST_KEYS })).catch((error) => {
+      patch(list);
+      throw error;
+    });
     /** @type {Alarm[]} */
-    const all = await json(route(["alarms"], { search: filter.text || undefined, last: MOST_KEYS }));
+    const all = parse(await response.text());
     const alarms = all.filter(({ name }) => !only || sameName(name, only));
     const [raised, calm] = [alarms.filter((own) => own.active > 0), alarms.filter((own) => own.active === 0)];
     const names = calm.slice(0, MOST_CALM_NAMED).flatMap((own) => [", ", link("watch", own.name)]);
     const example = make("pre", {}, "Warm = Reading(value > 8) FOR 10 min PER sensor");
     patch(
       list,
+      ...warningsOf(response).map((words) => make("p", { className: "warn" }, words)),
       ...(alarms.length === 0
         ? [
             quiet(only ? `There is no alarm ${only}.` : "No statement is an alarm. This would be one:"),

@@ -51,19 +51,24 @@ export function parse(text) {
 }
 
 /** @type {typeof call} */
-const ask = (path, options) => call(path, options ?? { patience: 60 });
+export const ask = (path, options) => call(path, options ?? { patience: 60 });
 
 /** @param {string} path @param {Parameters<typeof call>[1]} [options] */
 export async function json(path, options) {
   return parse(await (await ask(path, options)).text());
 }
 
+/** @param {Response} response */
+export function warningsOf({ headers }) {
+  return [...(headers.get("warning") ?? "").matchAll(/299 lisep "([^"]*)"/g)].map((own) => own[1]);
+}
+
 /** @param {string} path @param {RequestInit} [options] */
 export async function lines(path, options) {
   const response = await ask(path, options);
   const text = await response.text();
-  const warnings = [...(response.headers.get("warning") ?? "").matchAll(/299 lisep "([^"]*)"/g)].map((own) => own[1]);
+
   /** @type {Row[]} */
   const rows = text.split("\n").filter(Boolean).map(parse);
-  return { rows, warnings, headers: response.headers, size: text.length };
+  return { rows, warnings: warningsOf(response), headers: response.headers, size: text.length };
 }

@@ -50,18 +50,19 @@ function legendValue(plot, line, at) {
 
 /** @param {Line} line @param {number} index @returns {import("uplot").Series} */
 function strokeOf({ label, colour, style }, index) {
-  const stroke = style === "edge" ? BAND : (colour ?? COLOURS[index]);
+  const stroke = style === "edge" || style === "dots" ? BAND : (colour ?? COLOURS[index]);
   /** A lone value has no line to show it. @type {import("uplot").Series.Points.Show} */
   const hasDots = (plot, own) => {
     const values = [...plot.data[own]].filter((value) => value !== null).length;
-    return style ? values === 1 : values <= MOST_DOTTED;
+    return style ? style === "dots" || values === 1 : values <= MOST_DOTTED;
   };
   return {
     label,
     stroke,
     width: style ? 1 : 2,
+    ...(style === "dots" && { paths: () => null }),
     dash: style === "limit" ? [5, 5] : undefined,
-    points: { show: hasDots, fill: stroke, size: 5 },
+    points: { show: hasDots, fill: stroke, size: style ? 3 : 6 },
     spanGaps: true,
     value: (plot, _, own, at) => {
       const value = legendValue(plot, own, at);
@@ -91,7 +92,7 @@ function optionsOf(lines, isTime) {
       { ...axis, size: 30, space: 76, values, incrs: isTime ? [...FRACTIONS, ...SECONDS] : NUMBERS },
       { ...axis, size },
     ],
-    padding: [8, 36, 0, 0],
+    padding: [8, 44, 0, 0],
     series: [
       { label: isTime ? "time" : "row", value: (plot, _, own, at) => stepOf(legendValue(plot, own, at) ?? 0, 1) },
       ...lines.map(strokeOf),

@@ -18,6 +18,7 @@ export class CodeBox {
   constructor(label, placeholder, onInput) {
     this.text = make("textarea", { ariaLabel: label, placeholder, required: true, spellcheck: false });
     this.text.autocapitalize = "off";
+    this.requests = 0;
     // The marks lie behind the text, and also give the box its height.
     this.marks = make("pre", { ariaHidden: "true" });
     this.root = make("div", { className: "code" }, this.marks, this.text);
@@ -51,7 +52,7 @@ export class CodeBox {
    * @template Answer @param {Promise<Answer>} request
    */
   async check(request) {
-    this.text.readOnly = true;
+    this.text.readOnly = ++this.requests > 0;
     try {
       return await request;
     } catch (error) {
@@ -61,7 +62,7 @@ export class CodeBox {
       }
       throw error;
     } finally {
-      this.text.readOnly = false;
+      this.text.readOnly = --this.requests > 0;
     }
   }
 }

@@ -5,6 +5,7 @@ import { CodeBox } from "./codebox.js";
 import { attempt, bar, button, card, make, outcome, patch, quiet } from "./dom.js";
 import { Drafts } from "./drafts.js";
 import { linksTo, makersOf, readersOf } from "./flow.js";
+import { sameName } from "./format.js";
 import { hashOf } from "./places.js";
 import { confirmRemoval } from "./removal.js";
 
@@ -12,21 +13,38 @@ import { confirmRemoval } from "./removal.js";
 const KINDS = { TABLE: "tables", EVENT: "types", CONTEXT: "contexts" };
 const EXAMPLE = "CREATE TABLE Limits (sensor TEXT, high FLOAT) KEY sensor";
 
+/** Without its comments. @param {string} text */
+const bare = (text) => text.replace(/--.*|\/\*[^]*?\*\//g, " ");
+
 /** The route that a declaration goes to. @param {string} text */
 function routeOf(text) {
-  const bare = text.replace(/--.*|\/\*[^]*?\*\//g, " ");
   const [, keyword, quoted, name] =
-    bare.match(/^\s*CREATE\s+(EVENT|TABLE|CONTEXT)\s+(?:`((?:[^`]|``)+)`|([^\s(;]+))/i) ?? [];
+    bare(text).match(/^\s*CREATE\s+(EVENT|TABLE|CONTEXT)\s+(?:`((?:[^`]|``)+)`|([^\s(;]+))/i) ?? [];
   if (!keyword) throw new Error("Begin with CREATE EVENT, CREATE TABLE or CREATE CONTEXT, and a name.");
   return route([KINDS[keyword.toUpperCase()], name ?? quoted.replaceAll("``", "`")]);
+}
+
+/** @param {Reading} reading @param {string} context */
+function rulesIn({ statements }, context) {
+  const named = (/** @type {string} */ text) =>
+    bare(text)
+      .match(/\bCONTEXT\s+(?:`([^`]+)`|([^\s;]+))/i)
+      ?.slice(1)
+      .join("");
+  return statements.filter(({ text }) => sameName(named(text), context));
 }
 
 /** @param {string} _name @param {() => void} reload @returns {Page} */
 export function declarationsPage(_name, reload) {
   const drafts = new Drafts("declaration");
-  const box = new CodeBox("Declaration", EXAMPLE, () => drafts.keep({ name: "", text: box.value }));
-  box.value = drafts.find()?.text ?? "";
-  const [list, place] = [make("div", {}, quiet("Loading…")), outcome()];
+  const keep = () => (box.value ? drafts.keep({ name: "", text: box.value }) : drafts.discard());
+  const [box, offer] = [new CodeBox("Declaration", EXAMPLE, keep), make("div", { className: "stack" })];
+  box.value = drafts.own()?.text ?? "";
+  const takeOver = (/** @type {Draft} */ draft) => {
+    box.value = draft.text;
+    keep();
+  };
+  const [list, place] = [make("div", {}, quiet("Waiting for the server…")), outcome()];
   const declare = async () => {
     /** @type {Declaration} */
     const { name } = await box.check(json(routeOf(box.value), { method: "PUT", body: box.value }));
@@ -41,6 +59,7 @@ export function declarationsPage(_name, reload) {
     "form",
     { className: "card brief" },
     make("h1", {}, "Declare a type, a table or a context"),
+    offer,
     box.root,
     actions,
     place,
@@ -52,7 +71,10 @@ export function declarationsPage(_name, reload) {
 
   /** @param {Reading} reading @param {string} kind @param {Declaration} declaration */
   function item(reading, kind, { name, text }) {
-    const users = kind === "contexts" ? [] : [...new Set([...readersOf(reading, name), ...makersOf(reading, name)])];
+    const users =
+      kind === "contexts"
+        ? rulesIn(reading, name)
+        : [...new Set([...readersOf(reading, name), ...makersOf(reading, name)])];
     const consequences = [
       users.length > 0 &&
         make("p", { className: "warn" }, "These depend on it, and must go first: ", ...linksTo(users), "."),
@@ -78,5 +100,9 @@ export function declarationsPage(_name, reload) {
     patch(list, items.length > 0 ? make("ul", { className: "notices" }, ...items) : quiet("Nothing is declared."));
   }
 
-  return { root: make("div", { className: "stack" }, form, card(list)), load };
+  return {
+    root: make("div", { className: "stack" }, form, card(list)),
+    draw: () => patch(offer, drafts.offer(takeOver)),
+    load,
+  };
 }

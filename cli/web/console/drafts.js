@@ -1,4 +1,6 @@
-// Text that has been typed and not saved. Each tab stores its own, so none overwrites another's.
+// Text that has been typed and not saved. A tab has its own through reloads, and leaves a copy for when it is closed.
+
+import { bar, button, quiet } from "./dom.js";
 
 if (!sessionStorage.getItem("tab")) sessionStorage.setItem("tab", String(Math.random()));
 
@@ -10,33 +12,43 @@ export class Drafts {
   /** @param {string} subject */
   constructor(subject) {
     this.start = `draft/${encodeURIComponent(subject.toLowerCase())}/`;
-    this.own = this.start + sessionStorage.getItem("tab");
-    /** @type {[string, string] | undefined} another tab's, which this one goes on from */
-    this.adopted = undefined;
+    this.key = this.start + sessionStorage.getItem("tab");
   }
 
-  /** This tab's, else another's, which may have been closed. @returns {Draft | undefined} */
-  find() {
-    const stored = Object.entries({ ...localStorage, ...Object.fromEntries(unstored) });
-    const found = stored.find(([key]) => key === this.own) ?? stored.find(([key]) => key.startsWith(this.start));
-    if (found && found[0] !== this.own) this.adopted = found;
-    return found && JSON.parse(found[1]);
+  /** @returns {Draft | undefined} */
+  own() {
+    return JSON.parse(unstored.get(this.key) ?? sessionStorage.getItem(this.key) ?? "null") ?? undefined;
+  }
+
+  /** The key of another tab's. */
+  other() {
+    return Object.keys(localStorage).find((key) => key.startsWith(this.start) && key !== this.key);
+  }
+
+  /** An offer of another tab's, while this one has none to lose. @param {(draft: Draft) => void} take */
+  offer(take) {
+    const key = this.other();
+    if (!key || this.own()) return undefined;
+    const takeOver = () => {
+      const draft = JSON.parse(localStorage.getItem(key) ?? "null");
+      localStorage.removeItem(key);
+      if (draft) take(draft);
+    };
+    return bar(quiet("Another tab, open or closed, has an unsaved draft."), button("Go on with it", takeOver));
   }
 
   /** @param {Draft} draft */
   keep(draft) {
-    this.discard();
     try {
-      localStorage.setItem(this.own, JSON.stringify(draft));
+      [sessionStorage, localStorage].forEach((storage) => storage.setItem(this.key, JSON.stringify(draft)));
+      unstored.delete(this.key);
     } catch {
-      unstored.set(this.own, JSON.stringify(draft));
+      unstored.set(this.key, JSON.stringify(draft));
     }
   }
 
   discard() {
-    unstored.delete(this.own);
-    localStorage.removeItem(this.own);
-    if (this.adopted && localStorage.getItem(this.adopted[0]) === this.adopted[1])
-      localStorage.removeItem(this.adopted[0]);
+    unstored.delete(this.key);
+    [sessionStorage, localStorage].forEach((storage) => storage.removeItem(this.key));
   }
 }

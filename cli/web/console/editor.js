@@ -19,13 +19,13 @@ function current(name) {
 /** @param {string} edited empty for a new one @returns {Page} */
 export function editorPage(edited) {
   const drafts = new Drafts(edited ? `statement/${edited}` : "new");
-  const found = drafts.find();
+  const found = drafts.own();
   /** The version that the text began as. */
   let version = found?.version;
   let isReady = Boolean(found) || !edited;
   const name = make("input", { required: true, spellcheck: false, readOnly: Boolean(edited), autocomplete: "off" });
   const box = new CodeBox("Text", EXAMPLE, keep);
-  const [remarks, place, period] = [make("div", { className: "stack" }), outcome(), periodMenu()];
+  const [remarks, place, tried, period] = [make("div", { className: "stack" }), outcome(), outcome(), periodMenu()];
   const keepsHistory = make("input", { type: "checkbox", checked: true });
   const historyNote = make("span");
   const back = edited ? hashOf("watch", edited) : "#";
@@ -43,14 +43,23 @@ export function editorPage(edited) {
   function keep() {
     drafts.keep({ name: name.value, text: box.value, version });
     [isReady, discard.hidden] = [true, false];
+    // Those rows were another text's.
+    tried.replaceChildren();
+  }
+
+  /** @param {Draft} draft */
+  function takeOver(draft) {
+    [name.value, box.value, version] = [edited || draft.name, draft.text, draft.version];
+    keep();
+    readNow();
   }
 
   /** @param {string} id */
   async function conflict(id) {
     const theirs = await current(id);
     const anyway = button(theirs ? "Replace it with mine" : "Create it again", () => save(theirs?.version), "danger");
-    const what = !theirs ? "been deleted" : "been changed by someone else, and now reads";
-    const why = edited && version ? `Not saved: ${id} has ${what}.` : `Not saved: there is already a statement ${id}.`;
+    const what = !theirs ? "been deleted." : "been changed by someone else. It now reads:";
+    const why = edited && version ? `Not saved: ${id} has ${what}` : `Not saved: there is already a statement ${id}.`;
     return [problem(why), theirs && make("pre", {}, theirs.text), bar(anyway)];
   }
 
@@ -60,6 +69,7 @@ export function editorPage(edited) {
     const path = route(["statements", id], { warm: keepsHistory.checked });
     const headers = new Headers(replaced ? { "If-Match": `"${replaced}"` } : { "If-None-Match": "*" });
     const put = async () => {
+      if (/^\.*$/.test(id)) throw new Error("Its name needs more than dots and spaces.");
       try {
         /** @type {Statement} */
         const saved = await box.check(
@@ -67,7 +77,9 @@ export function editorPage(edited) {
         );
         drafts.discard();
         await readNow();
-        const general = (saved.warnings ?? []).filter((own) => !own.end && own.warning !== saved.note);
+        // Its page shows those of its text.
+        const shown = ((await current(id).catch(() => saved))?.warnings ?? []).map((own) => own.warning);
+        const general = (saved.warnings ?? []).filter((own) => ![saved.note, ...shown].includes(own.warning));
         const note = `Saved. ${saved.note?.replace(/; \?warm=true.*/, "").replaceAll("`", "")}.`;
         if (root.isConnected) go(hashOf("watch", saved.name), [note, ...general.map((own) => own.warning)]);
       } catch (error) {
@@ -78,7 +90,7 @@ export function editorPage(edited) {
     return attempt(place, put, keepsHistory.checked ? "Saving, and refilling it from the stored events…" : "Saving…");
   }
 
-  const tryIt = () => attempt(place, () => tryOut(name.value.trim() || "draft", box, period.value), "Trying…");
+  const tryIt = () => attempt(tried, () => tryOut(name.value.trim() || "draft", box, period.value), "Trying…");
   const root = make(
     "form",
     { className: "card" },
@@ -95,6 +107,7 @@ export function editorPage(edited) {
       discard,
     ),
     place,
+    tried,
   );
   root.onsubmit = (event) => {
     event.preventDefault();
@@ -117,7 +130,9 @@ export function editorPage(edited) {
       : `There is no statement ${edited} now.`;
     patch(
       remarks,
+      drafts.offer(takeOver),
       found && quiet("This is your unsaved draft."),
+      stands?.in_rules_file && quiet("Change it in the rules file too, or the next start undoes this edit."),
       Boolean(edited) && (!stands || stands.version !== version) && make("p", { className: "warn" }, fate),
     );
   }

@@ -35,6 +35,9 @@ export function show(value) {
   return JSON.stringify(value, (_, own) => (typeof own === "number" ? rounded(own) : own)) ?? "";
 }
 
+/** As the language takes any name. @param {string} name */
+export const quotedName = (name) => `\`${name.replaceAll("`", "``")}\``;
+
 /** Names in the language ignore letter case. @param {string | null | undefined} one @param {string} other */
 export const sameName = (one, other) => one?.toLowerCase() === other.toLowerCase();
 

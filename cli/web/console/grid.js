@@ -33,7 +33,7 @@ export function grid(label, rows, { keyOf, open, above } = {}) {
   const [columns, isNumbered] = [columnsOf(rows), rows.some((row) => "_seq" in row)];
   const title = (/** @type {string} */ name) =>
     make("th", { className: rows.some((row) => alignment(row[name])) ? "number" : "" }, name);
-  const head = [...(isNumbered ? [make("th", { className: "number" }, "#"), make("th", {}, "time")] : [])];
+  const head = [...(isNumbered ? [make("th", { className: "number" }, "_seq"), make("th", {}, "_time")] : [])];
   const lines = rows.flatMap((row) => {
     const start = isNumbered
       ? [make("td", { className: "number quiet" }, show(row._seq)), cell(moment(row._time))]

@@ -67,6 +67,7 @@ function draw() {
 function openPage() {
   const { view, name } = here();
   closeStream();
+  document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
   const reload = paced(async () => {
     if (page !== own || !reading?.isLive || document.hidden) return;
     const failure = await own.load?.(reading).catch(problem);

@@ -33,7 +33,7 @@ export function noticeList(groups) {
 
 /** @param {string} kind empty for all @returns {Page} */
 export function noticesPage(kind) {
-  const list = make("div", { className: "stack" }, quiet("Loading…"));
+  const list = make("div", { className: "stack" }, quiet("Waiting for the server…"));
   const tabs = Object.entries(KINDS).map(([own, label]) =>
     make("a", { className: "button", href: hashOf("notices", own), ariaCurrent: String(own === kind) }, label),
   );

@@ -4,7 +4,8 @@ import { Chart, MOST_LINES } from "./chart.js";
 import { bar, button, make, patch, quiet } from "./dom.js";
 import { counted, exact } from "./format.js";
 import { columnsOf } from "./grid.js";
-import { likelyKey, likelyValue, seriesOf, valuesOf } from "./series.js";
+import { flattened, likelyKey, likelyValue } from "./guesses.js";
+import { seriesOf } from "./series.js";
 
 const LINES_AT_FIRST = 3;
 const natural = new Intl.Collator("en", { numeric: true }).compare;
@@ -89,19 +90,25 @@ export class Plot {
   }
 
   redraw() {
-    const { rows } = this;
+    const rows = this.rows.map((row) => flattened(row));
     this.root.hidden = rows.length === 0;
     const columns = columnsOf(rows);
     const numeric = columns.filter((column) => rows.some((row) => typeof row[column] === "number"));
-    const guess = likelyKey(rows, columns, this.text);
-    const value = this.value.offer(numeric, likelyValue(numeric, guess));
-    const key = this.key.offer(columns, value ? guess : undefined);
-    const keyOf = (/** @type {Row} */ row) => (key ? exact(row[key]) : value || "row number");
-    const keys = key ? [...valuesOf(rows, key)].sort(natural) : rows.slice(0, 1).map(keyOf);
+    const guess = likelyKey(rows, columns, numeric, this.text);
+    const value = this.value.offer(numeric, likelyValue(rows, numeric, guess));
+    const together = guess.join(" and ");
+    const key = this.key.offer(guess.length > 1 ? [together, ...columns] : columns, value ? together : undefined);
+    const parts = key === together ? guess : [key];
+    const keyOf = (/** @type {Row} */ row) =>
+      key ? parts.map((part) => exact(row[part])).join(" / ") : value || "row number";
+    const keys = [...new Set(rows.map(keyOf))].sort(natural);
     const { chosen, others } = this.chooseAmong(key, keys);
     const { steps, lines, isTime } = seriesOf(rows, (row) => (value ? row[value] : row._seq), keyOf, chosen);
     this.chart.draw(steps, lines, isTime);
-    const band = others > 0 ? ` The band spans the other ${counted(others, "key")}.` : "";
+    const band =
+      others > 0
+        ? ` The ${isTime ? "band spans" : "grey dots are"} the other ${counted(others, "key")}; filter for one to see more of it.`
+        : "";
     patch(this.caption, `${counted(rows.length, "row")}, by ${isTime ? "time" : "number"}.${band}`);
   }
 }

@@ -34,8 +34,16 @@ function withTime({ clock }, fields) {
   return clock === "event" && !hasTime ? [...fields, { name: "time", type: "TIMESTAMP" }] : fields;
 }
 
-/** @param {Stats} stats @param {Input} input */
-function sample(stats, { fields }) {
+/** A field that statements read into, as in pos.temp, gets that inside. @param {Reading} reading @param {string} field */
+function innerFields({ statements }, field) {
+  const paths = statements.flatMap(({ text }) => [...text.matchAll(/(\w+)\.([a-z_]\w*)/gi)]);
+  const inner = paths.filter((own) => sameName(own[1], field)).map((own) => [own[2], 1]);
+  return inner.length > 0 ? Object.fromEntries(inner) : undefined;
+}
+
+/** @param {Reading} reading @param {Input} input */
+function sample(reading, { fields }) {
+  const { stats } = reading;
   /** @type {Fields} */
   const values = {
     TEXT: "a",
@@ -43,15 +51,18 @@ function sample(stats, { fields }) {
     BOOL: true,
     TIMESTAMP: stats.clock === "event" ? clockOf(stats) : stats.started,
   };
-  const flat = withTime(stats, fields).map(({ name, type }) => [name, values[type ?? ""] ?? 1]);
+  const flat = withTime(stats, fields).map(({ name, type }) => [
+    name,
+    values[type ?? ""] ?? innerFields(reading, name) ?? 1,
+  ]);
   return exact(Object.fromEntries(flat));
 }
 
-/** @param {Stats} stats @param {Input} input */
-function help(stats, input) {
+/** @param {Reading} reading @param {Input} input */
+function help(reading, input) {
   const form = make("a", { className: "link", href: hashOf("send", input.name) }, "from a form");
   const words = make("p", {}, "Send an event ", form, ", or from a program:");
-  return make("div", { className: "stack" }, words, make("pre", {}, curl(input.name, sample(stats, input))));
+  return make("div", { className: "stack" }, words, make("pre", {}, curl(input.name, sample(reading, input))));
 }
 
 /** For a type from outside that leads to this statement. @param {Reading} reading @param {Statement} statement */
@@ -61,7 +72,7 @@ export async function firstEventHelp(reading, statement) {
   const types = new Set(statement.reads);
   for (const type of types) {
     const input = inputs.find((own) => sameName(own.name, type));
-    if (input) return help(reading.stats, input);
+    if (input) return help(reading, input);
     makersOf(reading, type).forEach((maker) => maker.reads.forEach((own) => types.add(own)));
   }
 }
@@ -71,10 +82,10 @@ export function welcomePage() {
   const root = card();
 
   /** @param {Reading} reading */
-  function draw({ stats, statements }) {
-    if (statements.length > 0) return location.replace(hashOf("watch", statements[0].name));
+  function draw(reading) {
+    if (reading.statements.length > 0) return location.replace(hashOf("watch", reading.statements[0].name));
     const add = make("a", { className: "link", href: "#new" }, "Add one");
-    patch(root, make("h1", {}, "No statements yet"), make("p", {}, add, " first."), help(stats, EXAMPLE));
+    patch(root, make("h1", {}, "No statements yet"), make("p", {}, add, " first."), help(reading, EXAMPLE));
   }
 
   return { root, draw };
@@ -82,7 +93,12 @@ export function welcomePage() {
 
 /** @param {string} first the type to begin with @returns {Page} */
 export function sendPage(first) {
-  const [known, fields, command, place] = [make("datalist", { id: "types" }), make("div"), make("pre"), outcome()];
+  const [known, fields, command, place] = [
+    make("datalist", { id: "types" }),
+    make("div", { className: "stack" }),
+    make("pre"),
+    outcome(),
+  ];
   const type = make("input", { value: first, required: true, spellcheck: false, autocomplete: "off" });
   type.setAttribute("list", known.id);
   const isJson = make("input", { type: "checkbox" });
@@ -102,13 +118,12 @@ export function sendPage(first) {
     const own = input?.fields.length ? withTime(reading.stats, input.fields) : [];
     if (exact(own) !== formFields) {
       [form, formFields] = [recordForm(own, { clock: () => clockOf((latest ?? reading).stats) }), exact(own)];
-      fields.replaceChildren(form.root);
+      const hint =
+        'With no declared type, a value is read as JSON if it can be: 7 is a number, "7" is text, and {"a": 7} is nested.';
+      fields.replaceChildren(form.root, quiet(own.some((field) => field.type === null) && hint));
     }
     fields.hidden = isJson.checked || own.length === 0;
-    [text.hidden, text.placeholder] = [
-      !fields.hidden,
-      sample(reading.stats, own.length > 0 && input ? input : EXAMPLE),
-    ];
+    [text.hidden, text.placeholder] = [!fields.hidden, sample(reading, own.length > 0 && input ? input : EXAMPLE)];
     const isRead = reading.statements.some(({ reads }) => reads.some((read) => sameName(read, type.value.trim())));
     patch(
       remark,
@@ -147,7 +162,10 @@ export function sendPage(first) {
     quiet("The same from a program:"),
     command,
   );
-  isJson.oninput = () => (text.value ||= exact(form.read()));
+  isJson.oninput = () => {
+    // Once it has been typed in, the default no longer shows.
+    text.defaultValue = exact(form.read());
+  };
   root.onsubmit = (event) => {
     event.preventDefault();
     attempt(place, send, "Sending…");

@@ -1,34 +1,5 @@
 // From rows to a chart's lines: one for each chosen key, and a band for the rest.
 
-import { exact } from "./format.js";
-
-const NAMES_A_KEY = /(^|_)id$|[a-z]Id$|^(sensor|device|key|tag|station|machine|account|user|card|port)$/;
-
-/** @param {Row[]} rows @param {string} column */
-export const valuesOf = (rows, column) => new Set(rows.map((row) => exact(row[column])));
-
-/**
- * The column that most likely tells one source from another: one that the statement groups by, else the text or id
- * with the most values that repeat.
- * @param {Row[]} rows @param {string[]} columns @param {string} text
- */
-export function likelyKey(rows, columns, text) {
-  const grouped = [...text.matchAll(/\b(?:PER|GROUP BY|PARTITION BY)\s+((?:[\w.]+\s*,\s*)*[\w.]+)/gi)];
-  const named = new Set(grouped.flatMap((own) => own[1].toLowerCase().split(/\W+/)));
-  const candidates = columns.flatMap((column) => {
-    const [sample, values] = [rows.findLast((row) => row[column] != null)?.[column], valuesOf(rows, column).size];
-    const isLabel = typeof sample === "string" ? !/^\d{4}-\d\d-\d\dT/.test(sample) : NAMES_A_KEY.test(column);
-    const rank = named.has(column.toLowerCase()) ? 3 : !isLabel ? 0 : values <= rows.length / 2 ? 2 : 1;
-    return values > 1 && rank > 0 ? [{ column, rank, values }] : [];
-  });
-  return candidates.sort((a, b) => b.rank - a.rank || b.values - a.values)[0]?.column;
-}
-
-/** @param {string[]} numeric @param {string | undefined} key */
-export function likelyValue(numeric, key) {
-  return numeric.find((column) => column !== key && !NAMES_A_KEY.test(column));
-}
-
 /** @typedef {{ step: number, value: number, key: string }} Point */
 
 /** The highest and the lowest of each round, in which each key has about one row. @param {Point[]} points */
@@ -63,10 +34,9 @@ export function seriesOf(rows, heightOf, keyOf, chosen) {
     .filter(/** @returns {point is Point} */ (point) => typeof point.value === "number")
     .sort((a, b) => a.step - b.step);
   const rest = points.filter((point) => !chosen.includes(point.key));
-  const lists = [
-    ...chosen.map((key) => points.filter((point) => point.key === key)),
-    ...(rest.length ? edgesOf(rest) : []),
-  ];
+  // Rows of one moment have no rounds to make a band of.
+  const others = rest.length === 0 ? [] : isTime ? edgesOf(rest) : [rest];
+  const lists = [...chosen.map((key) => points.filter((point) => point.key === key)), ...others];
 
   // A step is repeated as often as a line has rows at it.
   const byStep = lists.map((list) => Map.groupBy(list, (point) => point.step));
@@ -76,12 +46,12 @@ export function seriesOf(rows, heightOf, keyOf, chosen) {
       const length = Math.max(...byStep.map((own) => own.get(step)?.length ?? 0));
       return Array.from({ length }, (_, turn) => ({ step, turn }));
     });
-  const labels = [...chosen, "others, highest", "others, lowest"];
+  const labels = [...chosen, ...(isTime ? ["others, highest", "others, lowest"] : ["others"])];
   /** @type {Line[]} */
   const lines = byStep.map((own, index) => ({
     label: labels[index].slice(0, 40),
     values: slots.map(({ step, turn }) => own.get(step)?.[turn]?.value ?? null),
-    style: index < chosen.length ? undefined : "edge",
+    style: index < chosen.length ? undefined : isTime ? "edge" : "dots",
   }));
   return { steps: slots.map((slot) => slot.step), lines, isTime };
 }

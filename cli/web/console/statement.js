@@ -14,13 +14,14 @@ import { RowsView } from "./rows.js";
 import { firstEventHelp } from "./send.js";
 
 /** @param {Reading} reading @param {Statement} statement */
-function remove(reading, { name, produces }) {
+function remove(reading, { name, produces, in_rules_file }) {
   const [readers, sinks] = [readersOf(reading, produces), sinksOf(reading, name).map((sink) => sink.name)];
   const warn = (/** @type {import("./dom.js").Child[]} */ ...words) => make("p", { className: "warn" }, ...words);
   const consequences = [
     readers.length > 0 && warn(`These read the ${produces} that it makes: `, ...linksTo(readers), "."),
     sinks.length > 0 && warn(`These sinks deliver its rows: ${sinks.join(", ")}.`),
     readers.length + sinks.length === 0 && quiet("No statement or sink depends on it."),
+    in_rules_file && warn("The rules file has it, so the next start creates it again."),
     make("p", {}, "Its state is dropped, and the console no longer shows its rows."),
   ];
   confirmRemoval(name, consequences, route(["statements", name]), readNow);
@@ -42,7 +43,8 @@ function figuresOf({ stats }, name) {
 /** @param {string} name @param {() => void} reload @returns {Page} */
 export function statementPage(name, reload) {
   const [head, below, troubles] = [card(), make("div", { className: "stack" }), card()];
-  const hasDraft = Boolean(new Drafts(`statement/${name}`).find());
+  const drafts = new Drafts(`statement/${name}`);
+  const hasDraft = Boolean(drafts.own() ?? drafts.other());
   const edit = () =>
     make("a", { className: "button", href: hashOf("edit", name) }, hasDraft ? "Edit the draft" : "Edit");
   /** @type {{ identity: string, view: RowsView } | undefined} */
@@ -97,7 +99,8 @@ export function statementPage(name, reload) {
       json(route(["statements", name])).catch(() => undefined),
       json("/v1/notices"),
     ]);
-    const help = statement && own.view.listed.newest === 0 ? await firstEventHelp(reading, statement) : undefined;
+    const isUnfed = reading.stats.statements.some((each) => sameName(each.name, name) && each.events + each.rows === 0);
+    const help = statement && isUnfed ? await firstEventHelp(reading, statement) : undefined;
     if (own !== rows) return;
     more = { reading, warnings: statement?.warnings ?? [], help };
     const its = notices.filter((group) => sameName(group.statement, name));

@@ -2,15 +2,21 @@
 
 import { lines, route } from "./api.js";
 import { attempt, bar, button, make, openDialog, outcome, quiet } from "./dom.js";
-import { exact } from "./format.js";
+import { exact, quotedName } from "./format.js";
 import { describeReceipt, recordForm, sendRecords } from "./records.js";
 
-/** The row that the table has now for this one's key. @param {Declaration} table @param {Fields} row */
-async function stored({ name, key }, row) {
-  const search = typeof row[key[0]] === "string" ? row[key[0]] : undefined;
-  const where = typeof row[key[0]] === "number" ? `\`${key[0].replaceAll("`", "``")}\` = ${row[key[0]]}` : undefined;
-  const { rows } = await lines(route(["tables", name, "rows"], { search, where }));
-  return rows.find((own) => key.every((field) => exact(own[field]) === exact(row[field])));
+/** @param {unknown} value */
+const literal = (value) => (typeof value === "string" ? `'${value.replaceAll("'", "''")}'` : exact(value));
+
+/** The row that the table has now for this one's key, however that is spelt. @param {Declaration} table @param {Fields} row */
+async function stored({ name, key, fields }, row) {
+  const tests = fields
+    .filter((field) => key.includes(field.name))
+    .map(({ name, type }) => {
+      const value = type === "ANY" ? literal(row[name]) : `CAST(${literal(row[name])} AS ${type})`;
+      return `${quotedName(name)} ${row[name] === null ? "IS NULL" : `= ${value}`}`;
+    });
+  return (await lines(route(["tables", name, "rows"], { where: tests.join(" AND "), limit: 1 }))).rows.at(0);
 }
 
 /** @param {Declaration} table @param {Fields | undefined} row none for a new one @param {() => string} clock @param {() => void} then */
@@ -49,6 +55,7 @@ export function openUpload(table, then) {
   const replaces = make("input", { type: "checkbox" });
   const upload = async () => {
     const [body] = input.files ?? [];
+    if (/\.(xlsx?|ods|numbers)$/i.test(body.name)) throw new Error("A workbook cannot be read. Save its sheet as CSV.");
     // The server reads what starts as JSON as that, whatever it is called.
     const format = /\.xml(\.gz)?$/i.test(body.name) ? "application/xml" : "text/csv";
     const headers = { "Content-Type": format, ...(/\.gz$/i.test(body.name) && { "Content-Encoding": "gzip" }) };
@@ -60,7 +67,7 @@ export function openUpload(table, then) {
     { className: "stack" },
     quiet("CSV with a header, JSON or XML. A row takes the place of the one with its key."),
     input,
-    make("label", { className: "check" }, replaces, "Also delete the rows that are not in the file"),
+    make("label", { className: "check" }, replaces, "Delete all other rows, also those whose line is rejected"),
     bar(make("button", { className: "primary" }, "Upload")),
     place,
   );

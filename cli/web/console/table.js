@@ -3,7 +3,7 @@
 import { json, lines, route } from "./api.js";
 import { CodeBox } from "./codebox.js";
 import { attempt, bar, button, card, make, outcome, patch, problem, quiet } from "./dom.js";
-import { count, counted, exact, sameName } from "./format.js";
+import { count, counted, exact, quotedName, sameName } from "./format.js";
 import { asParameters, filterBox, grid } from "./grid.js";
 import { clockOf } from "./records.js";
 import { openRow, openUpload } from "./table-changes.js";
@@ -19,7 +19,7 @@ const warn = (warnings) => warnings.map((warning) => make("p", { className: "war
 /** @param {string} table */
 function queryForm(table) {
   const [box, place] = [new CodeBox("Query", ""), outcome()];
-  box.value = `SELECT COUNT(*) AS n FROM ${/^\w+$/.test(table) ? table : `\`${table.replaceAll("`", "``")}\``}`;
+  box.value = `SELECT COUNT(*) AS n FROM ${/^\w+$/.test(table) ? table : quotedName(table)}`;
   const run = async () => {
     const { rows, warnings } = await box.check(lines("/v1/query", { method: "POST", body: box.value }));
     const part = rows.length > MOST_ANSWERS_SHOWN ? `, of which these are the first ${MOST_ANSWERS_SHOWN}` : "";
@@ -46,7 +46,10 @@ function queryForm(table) {
 
 /** @param {string} name @param {() => void} reload @returns {Page} */
 export function tablePage(name, reload) {
-  const [head, body] = [make("div", { className: "stack" }), make("div", { className: "stack" }, quiet("Loading…"))];
+  const [head, body] = [
+    make("div", { className: "stack" }),
+    make("div", { className: "stack" }, quiet("Waiting for the server…")),
+  ];
   let [offset, isAsked] = [0, true];
   /** @type {Stats} */
   let latest;

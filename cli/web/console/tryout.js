@@ -3,7 +3,7 @@
 import { json, route } from "./api.js";
 import { openCauses } from "./causes.js";
 import { warningList } from "./codebox.js";
-import { make } from "./dom.js";
+import { make, quiet } from "./dom.js";
 import { counted, moment } from "./format.js";
 import { grid } from "./grid.js";
 
@@ -20,7 +20,7 @@ export async function tryOut(name, box, period) {
   /** @type {{ events: number, since: string | null, count: number, rows: Row[], warnings: Warning[] }} */
   const { events, since, count, rows, warnings } = await box.check(json(path, { method: "POST", body: box.value }));
   const gave = [
-    `It gave ${counted(count, "row")} on ${counted(events, "stored event")}`,
+    `It gave ${counted(count, "row")}${period && " in that period,"} on ${counted(events, "stored event")}`,
     since && " since ",
     moment(since),
   ];
@@ -28,6 +28,7 @@ export async function tryOut(name, box, period) {
   const shown = count > rows.length ? ` These are the last ${rows.length}.` : "";
   return [
     make("p", {}, ...summary, `. Nothing was saved.${shown}`),
+    events > 0 && count === 0 && quiet("A window that is still open, or a deadline that is yet to come, gives no row."),
     warningList(warnings),
     grid("Rows that it would give", rows.toReversed(), { open: (row) => openCauses(row) }),
   ];

@@ -14,6 +14,7 @@ type Statement = {
   produces: string | null;
   route: string[];
   is_alarm: boolean;
+  in_rules_file: boolean;
   stream: number;
   version: string;
   edits: Edit[];
@@ -78,7 +79,7 @@ type Reading = { stats: Stats; statements: Statement[]; isLive: boolean; before?
 /** `draw` shows a reading at once. `load` asks the server for more, and only one runs at a time. */
 type Page = { root: HTMLElement; draw?: (reading: Reading) => void; load?: (reading: Reading) => Promise<void> };
 
-type Line = { label: string; values: (number | null)[]; colour?: string; style?: "limit" | "edge" };
+type Line = { label: string; values: (number | null)[]; colour?: string; style?: "limit" | "edge" | "dots" };
 type Draft = { name: string; text: string; version?: string };
 
 interface JSON {

@@ -77,12 +77,17 @@ export function outcomeOf(warnings, readAt) {
   const start = `${scenario} in ${container.containerId}: `;
   if (failure) return problem(start + (failure instanceof Error ? failure.message : failure));
   const field = scenario === "Spreading fire" ? "area" : "containerId";
-  const given = warnings.filter(
-    (own) => own._seq > after && own.kind === SCENARIOS[scenario][1] && own[field] === container[field],
+  const since = warnings.filter((own) => own._seq > after && own[field] === container[field]);
+  const tell = (/** @type {Row[]} */ rows) => {
+    const where = (/** @type {Row} */ own) => (field === "area" ? ` in ${own.containerId}` : "");
+    return rows.map((own) => `${titleOf(own)}${where(own)}, ${own.level} (${own.detail})`).join("; ");
+  };
+  const [told, besides] = [true, false].map((is) =>
+    tell(since.filter((own) => (own.kind === SCENARIOS[scenario][1]) === is)),
   );
-  const told = given.map((own) => `${titleOf(own)}, ${own.level} (${own.detail})`).join("; ");
   const isPending = readAt < at + (scenario === "Overheating" && !already ? LONGEST_WAIT_MS : 0);
-  const say = (/** @type {(Node | string)[]} */ ...words) => make("p", { className: "news" }, start, ...words);
+  const say = (/** @type {(Node | string)[]} */ ...words) =>
+    make("p", { className: "news" }, start, ...words, besides && ` Other warnings since: ${besides}.`);
   if (permit) return say("no warning, since a permit of ", moment(permit.permitted), " covers the opening for 10 s.");
   if (told) return say(`warned of ${told}.`);
   if (isPending) return say("under way…");

@@ -31,7 +31,7 @@ inEachBrowser("scenarios in sequence warn once, and each says what came of it", 
     .locator(".pill.bad")
     .waitFor();
   await press(page, "Fire", "no new warning, since the alarm had been active");
-  await press(page, "Spreading fire", "warned of Spreading fire, High \\(Also in LSPU 100002");
+  await press(page, "Spreading fire", "warned of Spreading fire in LSPU 100001, High \\(Also in LSPU 100002");
   await press(page, "Spreading fire", "no new warning");
   const excess = "Out of threshold";
   const all = ["Spreading fire", "Possible fire", excess, "Possible fire", excess, excess, excess];

@@ -3,9 +3,10 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { bottlenecks } from "../console/bottleneck.js";
-import { button, column, field, figure, inEachBrowser, link, look, refreshed, sees, spy } from "./support.js";
 import { test } from "node:test";
+import { flattened, likelyKey, likelyValue } from "../console/guesses.js";
+import { bottlenecks } from "../console/bottleneck.js";
+import { button, cell, column, field, figure, inEachBrowser, link, look, refreshed, sees, spy } from "./support.js";
 
 const rules = `CREATE EVENT Reading (site TEXT, sensor TEXT, value FLOAT, ts TIMESTAMP) TIME ts;
   CREATE STATEMENT readings AS INSERT INTO Clean SELECT site, sensor, value FROM Reading;
@@ -33,7 +34,7 @@ const chart = (page) =>
 inEachBrowser("a sensor is found in history, and gets a line beside a band", { rules }, async ({ server, open }) => {
   await server.send([{ ...reading(0, 0, 1 / 3), sensor: "Retired" }, ...rounds(30)]);
   const page = await open("/#watch/readings", spy);
-  await sees(page, "4,000 rows, by time. The band spans the other 197 keys.");
+  await sees(page, "4,000 rows, by time. The band spans the other 197 keys");
   await field(page, "Add a line").selectOption("s-150");
   await button(page, "Remove the line of s-0").click();
   const { labels, lines } = await chart(page);
@@ -45,15 +46,15 @@ inEachBrowser("a sensor is found in history, and gets a line beside a band", { r
   await look(page, "fleet");
 
   await button(page, "Older").click();
-  await page.getByRole("cell", { name: "5902", exact: true }).waitFor();
+  await cell(page, "5902").waitFor();
   await button(page, "Newer").click();
-  await page.getByRole("cell", { name: "6001", exact: true }).waitFor();
+  await cell(page, "6001").waitFor();
 
   await field(page, "Filter rows").fill("retired");
   await button(page, "Find").click();
   await sees(page, "1 row, by time");
   assert.deepEqual([await column(page, 5), (await chart(page)).span], [["0.333333"], 60]);
-  await page.getByRole("cell", { name: "Retired" }).click();
+  await cell(page, "Retired").click();
   await sees(page.getByRole("dialog"), "value=0.3333333333333333");
   await button(page, "Close").click();
 
@@ -72,10 +73,8 @@ inEachBrowser("rows that share a time are drawn", { rules }, async ({ server, op
   await server.send(rounds(7));
   const page = await open("/#watch/means", spy);
   await sees(page, "200 rows, by number");
-  assert.deepEqual(
-    (await chart(page)).lines.map((line) => line[0]),
-    [0, 1, 2, 199, 3],
-  );
+  const numbers = [...Array(200).keys()];
+  assert.deepEqual((await chart(page)).lines, [[0], [1], [2], numbers.slice(3)]);
   await look(page, "shared-time");
   await server.send([round(12)[0]]);
   await sees(page, "400 rows, by time");
@@ -96,6 +95,9 @@ inEachBrowser("alarms are listed while they are active", { rules }, async ({ ser
   await button(page, "Find").click();
   await sees(page, "1 found");
   assert.deepEqual(await column(page, 1), ["s-197"]);
+  await field(page, "Filter rows").fill("sensor <> 's-197'");
+  await button(page, "Find").click();
+  await sees(page, "2 found");
 });
 
 inEachBrowser(
@@ -108,7 +110,7 @@ inEachBrowser(
     await page.locator(".scroll tbody tr").first().focus();
     await server.send(round(60));
     await figure(page, "rows", "321");
-    await page.getByRole("cell", { name: "321", exact: true }).waitFor();
+    await cell(page, "321").waitFor();
     assert.equal(await page.evaluate(() => document.activeElement.dataset.key), "121");
 
     await link(page, "3 rejected").click();
@@ -195,4 +197,22 @@ test("the bottleneck is the stage with the most work on the busiest thread", () 
     bottlenecks({ stats: stats(work, 9), before: { stats: stats([0, 0, 0], 0), seconds: 2 } })[0].words;
   assert.match(told([2, 0.6, 1.2]), /^The select stage is the bottleneck: it works 60% of the time.* pairs\.$/);
   assert.match(told([2, 0.2, 0.2]), /^There is no bottleneck. The busiest stage, from, works 50%/);
+});
+
+test("a chart guesses the key and the measurement", () => {
+  const guess = (text, make) => {
+    const rows = Array.from({ length: 100 }, (_, turn) => flattened(make(turn, turn / 7)));
+    const numeric = Object.keys(rows[0]).filter((name) => typeof rows[0][name] === "number");
+    const key = likelyKey(rows, Object.keys(rows[0]), numeric, text);
+    return `${likelyValue(rows, numeric, key)} by ${key}`;
+  };
+  const cases = [
+    ["temp by meter", "SELECT meter, temp FROM M", (turn, temp) => ({ meter: turn % 60, temp })],
+    ["top by u", "SELECT unit AS u, MAX(t) AS top GROUP BY unit", (u, top) => ({ u, top })],
+    ["v by site,line", "GROUP BY site, line", (turn, v) => ({ site: `s${turn % 2}`, line: turn % 5, v })],
+    ["m.temp by m.id", "SELECT m FROM M", (turn, temp) => ({ m: { id: turn % 5, temp } })],
+    ["mean by ", "SELECT COUNT(*) AS n, AVG(v) AS mean", (turn, mean) => ({ n: turn % 4, mean })],
+    ["v by ", "SELECT serial, v FROM M", (serial, v) => ({ serial, v })],
+  ];
+  for (const [expected, text, make] of cases) assert.equal(guess(text, make), expected);
 });

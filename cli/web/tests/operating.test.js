@@ -1,7 +1,7 @@
 // Running the server with no curl: statements, types, tables and events.
 
 import assert from "node:assert/strict";
-import { button, column, field, inEachBrowser, link, look, refreshed, sees } from "./support.js";
+import { button, cell, column, field, inEachBrowser, link, look, refreshed, sees } from "./support.js";
 
 const flags = ["--data", "data"];
 const rules = "CREATE STATEMENT total AS SELECT SUM(n) AS total FROM Sale LAST 100";
@@ -44,8 +44,8 @@ inEachBrowser(
     await sees(page, "it is not a JSON object");
 
     await link(page, "Statements").click();
-    await page.getByRole("cell", { name: "9007199254740993" }).waitFor();
-    await page.getByRole("cell", { name: note }).click();
+    await cell(page, "9007199254740993").waitFor();
+    await cell(page, note).click();
     await sees(page.getByRole("dialog"), "Noise");
     assert.equal(await page.locator("main img, dialog img").count(), 0);
     await button(page, "Close").click();
@@ -79,12 +79,14 @@ inEachBrowser(
     assert.deepEqual(await column(page, 3), ["600", "300", "100"]);
     assert.doesNotMatch(await textOf(server, "total"), /cents/);
     await look(page, "try");
+    await field(page, "Text").fill(`${text}\n`);
+    assert.deepEqual(await column(page, 3), []);
 
     await button(page, "Save").click();
     await sees(page, "total was refilled from 3 events");
     assert.equal(await textOf(server, "total"), text);
     await server.send([{ n: 4 }]);
-    await page.getByRole("cell", { name: "1000" }).waitFor();
+    await cell(page, "1000").waitFor();
     await page.reload();
     await sees(page, "Edited at");
     assert.match((await column(page, 1)).join(), /^4,Edited at .*,3,2,1$/);
@@ -110,6 +112,11 @@ inEachBrowser("a draft survives, and overwrites nothing unasked", { rules }, asy
     await sees(page.locator(".code"), "SUM(n)");
     await field(page, "Text").fill(text);
   }
+  const third = await open("/#edit/total");
+  await button(third, "Go on with it").waitFor();
+  await field(third, "Text").fill("SELECT");
+  await button(third, "Discard the draft").click();
+  await third.close();
   await link(first, "Alarms").click();
   await first.reload();
   await link(first, "Statements").click();
@@ -121,6 +128,8 @@ inEachBrowser("a draft survives, and overwrites nothing unasked", { rules }, asy
   await sees(second, "Saved.");
 
   const page = await open("/#edit/total");
+  await sees(page.locator(".code"), theirs);
+  await button(page, "Go on with it").click();
   await sees(page, "Someone else has changed it");
   await button(page, "Save").click();
   await sees(page, theirs);
@@ -181,20 +190,20 @@ inEachBrowser("a table is declared, filled, changed, queried and deleted", {}, a
   await button(page, "Save").click();
   await field(page, "Filter rows").fill("007");
   await button(page, "Find").click();
-  await page.getByRole("cell", { name: "007" }).click();
+  await cell(page, "007").click();
   await field(page, "high").fill("9");
   await server.call("PUT /v1/tables/Limits/rows", [{ sensor: "007", high: 3 }]);
   await button(page, "Save").click();
   await sees(page, "The table now has");
   await look(page, "row");
   await button(page, "Save").click();
-  await page.getByRole("cell", { name: "9", exact: true }).waitFor();
+  await cell(page, "9").waitFor();
 
   await field(page, "Query").fill("SELECT SUM(high) AS sum FROM Limits");
   await button(page, "Run").click();
-  await page.getByRole("cell", { name: "7209" }).waitFor();
+  await cell(page, "7209").waitFor();
   await look(page, "table");
-  await page.getByRole("cell", { name: "007" }).click();
+  await cell(page, "007").click();
   await button(page, "Delete the row").click();
   await sees(page, "No row matches");
 
@@ -205,3 +214,19 @@ inEachBrowser("a table is declared, filled, changed, queried and deleted", {}, a
   await button(page.getByRole("dialog"), "Delete").click();
   await page.locator('[data-key="tables/Limits"]').waitFor({ state: "detached" });
 });
+
+const days = "CREATE TABLE Days (day TIMESTAMP, `it's` TEXT, n INT) KEY day, `it's`";
+
+inEachBrowser(
+  "a new row overwrites none unasked, however its key is spelt",
+  { rules: days },
+  async ({ server, open }) => {
+    await server.call("PUT /v1/tables/Days/rows", [{ day: "2026-03-01T00:00:00Z", "it's": "a'b\\", n: 1 }]);
+    const page = await open("/#table/Days");
+    await button(page, "Add a row").click();
+    await field(page, "day").fill("2026-03-01");
+    await field(page, "it's").fill("a'b\\");
+    await button(page, "Save").click();
+    await sees(page, /The table now has .*"n":1/);
+  },
+);

@@ -83,7 +83,9 @@ export function inEachBrowser(title, options, run) {
       const open = async (path, before) => {
         const page = Object.assign(await profile.newPage(), { browserName: name });
         page.on("pageerror", (error) => errors.push(error.stack ?? error.message));
-        page.on("console", (own) => /Content.Security.Policy/.test(own.text()) && errors.push(own.text()));
+        // Taking a screenshot adds a style, which the policy blocks.
+        if (!process.env.SCREENSHOTS)
+          page.on("console", (own) => /Content.Security.Policy/.test(own.text()) && errors.push(own.text()));
         if (before) await page.addInitScript(before);
         await page.goto(server.origin + path);
         return page;
@@ -96,6 +98,7 @@ export function inEachBrowser(title, options, run) {
 
 export const button = (page, name) => page.getByRole("button", { name, exact: true });
 export const link = (page, name) => page.getByRole("link", { name, exact: true });
+export const cell = (page, name) => page.locator(".scroll").getByRole("cell", { name, exact: true });
 export const field = (page, label) => page.getByLabel(label, { exact: true });
 export const sees = (page, text) => page.getByText(text).filter({ visible: true }).first().waitFor();
 export const figure = (page, name, value) =>
@@ -151,7 +154,7 @@ export async function look(page, name) {
     for (const colorScheme of page.browserName === "chromium" ? ["dark", "light"] : ["light"]) {
       if (page.browserName === "chromium") await page.emulateMedia({ colorScheme });
       const path = `${process.env.SCREENSHOTS}/${page.browserName}-${name}-${size}-${colorScheme}.png`;
-      await page.screenshot({ path, fullPage: true, caret: "initial" });
+      await page.screenshot({ path, fullPage: true });
     }
   }
 }

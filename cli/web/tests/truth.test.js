@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import {
   button,
+  cell,
   column,
   field,
   figure,
@@ -72,7 +73,7 @@ inEachBrowser("rows do not outlive their statement or their server", { rules }, 
   await server.call("DELETE /v1/statements/loud");
   await server.call("PUT /v1/statements/loud", "SELECT name, level FROM Noise");
   await server.send(noise("third"));
-  await page.getByRole("cell", { name: "second" }).click();
+  await cell(page, "second").click();
   await sees(page, "The server no longer has this row");
   await button(page, "Close").click();
   await setHidden(page, false);

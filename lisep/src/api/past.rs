@@ -33,19 +33,22 @@ impl Handle {
         self.put_warm(Request { is_forced: own.has_state(), ..self.request_to_put(id, own.text())? })
     }
 
-    /// Runs a statement on the stored events, all or those of the last `period`, and changes nothing. It calls no action,
-    /// and `listener` has had all rows when it returns. The second part is false if `timeout` has ended it early.
+    /// Runs a statement on the stored events, and changes nothing and calls no action. `on_rows` gets all its rows, or
+    /// those of the last `period`, before this returns. The second part is false if `timeout` has ended it early.
+    ///
+    /// # Errors
+    /// [`Error::Full`] if a refill or another try has taken all that time.
     #[cfg(feature = "store")]
     #[doc(hidden)]
     pub fn try_statement(
         &self,
         (id, text): (&str, &str),
-        listener: crate::model::Listener,
         period: Option<std::time::Duration>,
         timeout: std::time::Duration,
+        on_rows: impl FnMut(&crate::model::Rows) + Send + 'static,
     ) -> Result<(StatementInfo, bool), Error> {
         let deadline = std::time::Instant::now() + timeout;
-        self.pipeline.try_out(self.journal()?, (self.request_to_put(id, text)?, listener), period, deadline)
+        self.pipeline.try_out(self.journal()?, self.request_to_put(id, text)?, (period, deadline), on_rows)
     }
 
     fn put_warm(&self, request: Request) -> Result<StatementInfo, Error> {

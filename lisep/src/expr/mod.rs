@@ -26,7 +26,7 @@ pub use functions::{Aggregation, BUILT_IN, Body, BuiltIn, Form, Function, Hierar
 pub use indexable::{Indexable, Test};
 pub use key::{hash_of_columns, key_of, with_key};
 pub use lookup::{Answer, Lookup};
-pub use patience::Impatient;
+pub use patience::{Impatient, is_overdue};
 pub use pattern::{Compile, Needles, TextPattern};
 pub use tables::TableCopies;
 

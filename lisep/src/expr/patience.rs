@@ -1,4 +1,4 @@
-//! A query's limit on time. Searches whose cost is not bounded by their rows ask here whether to go on.
+//! A query's or a try's limit on time. Searches and timers, whose cost is not bounded by the input, ask here whether to go on.
 
 use std::cell::Cell;
 use std::time::Instant;
@@ -8,7 +8,7 @@ use super::Eval;
 const TRIES_BETWEEN_LOOKS: u32 = 256;
 
 thread_local! {
-    /// Only the thread that runs a query has one, so no statement's rows depend on it.
+    /// Only the thread that runs one of those has one, so no statement's rows depend on it.
     static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
@@ -33,7 +33,7 @@ impl Drop for Impatient {
 }
 
 #[inline(never)]
-fn is_overdue() -> bool {
+pub fn is_overdue() -> bool {
     DEADLINE.get().is_some_and(|deadline| Instant::now() >= deadline)
 }
 

@@ -53,9 +53,7 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
         };
         (plan.id, plan.text) = (id, statement.body.to_string());
         plan.role = request.role.unwrap_or(if given.is_some() { Role::Named } else { Role::Unnamed });
-        // Comments above a statement that comes alone are its own.
-        let start = if request.single.is_some() && statements.len() == 1 { 0 } else { statement.span.start };
-        *plan.written.get_mut() = request.text[start..statement.span.end].trim_start().into();
+        *plan.written.get_mut() = as_written(request, statement, statements.len() == 1).into();
         plan.partitioning.script = (Arc::clone(&request.text), statement.span);
         for part in plan.parts.iter_mut().filter_map(Arc::get_mut) {
             (part.id, part.partitioning.script) = (plan.id.clone(), plan.partitioning.script.clone());
@@ -86,6 +84,17 @@ pub fn plan_script(catalog: &Catalog, request: &Request) -> Planned<Change> {
     script_slips::warn(&mut draft, &spans, &request.text);
     hidden.into_iter().for_each(|(id, whole)| draft.layout_mut(id).declared = Some(whole));
     Ok(draft.change)
+}
+
+/// The comments around a statement that comes alone are its own.
+fn as_written<'a>(request: &'a Request, statement: &Statement, is_alone: bool) -> &'a str {
+    let (text, Span { start, end }) = (&*request.text, statement.span);
+    let has_last_word = text[end..].contains(|own: char| own != ';' && !own.is_whitespace());
+    match (is_alone && request.single.is_some(), has_last_word) {
+        (true, true) => text.trim(),
+        (true, false) => text[..end].trim_start(),
+        (false, _) => &text[start..end],
+    }
 }
 
 /// Printing drops the spelling that names a column, so the columns are compared too.

@@ -17,7 +17,7 @@ use crate::stderr;
 const KEPT: usize = 50;
 const PRINTED_A_MINUTE: u64 = 20;
 const LONGEST_MESSAGE: usize = 1000;
-pub const LONGEST_EVENT: usize = 2000;
+const LONGEST_EVENT: usize = 2000;
 
 #[derive(Clone, Serialize)]
 pub struct Noted {
@@ -96,6 +96,18 @@ impl Notices {
 
     pub fn add(&self, message: String) {
         self.note(Kind::Warning, None, ("", &message), &message, None);
+    }
+
+    /// For what a start must tell however many there are, with a text that would otherwise be lost.
+    pub fn add_with_text(&self, statement: &str, message: &str, text: Option<&str>) {
+        let example = Example {
+            time: Timestamp::now(),
+            message: message.to_owned(),
+            event: text.map(|own| cut(own, LONGEST_EVENT)),
+        };
+        self.0.lock().groups.add(Kind::Warning, Some(statement), ("", message), example);
+        stderr::warning(message);
+        text.into_iter().for_each(stderr::lines);
     }
 
     fn note(&self, kind: Kind, statement: Option<&str>, gist: (&str, &str), message: &str, event: Option<String>) {

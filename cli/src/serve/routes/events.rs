@@ -72,7 +72,7 @@ fn read(
     let (format, advice, is_json) = (content.format(&bytes)?, content.advice(&bytes), content.is_json(&bytes));
     let mut receipt = each_event(
         server,
-        (&format, &bytes),
+        (&format, bytes),
         event_type,
         "a record sent by HTTP was rejected",
         |name, record, index| act(name, record, index, is_json),
@@ -134,16 +134,29 @@ pub async fn put_rows(
     with_body(server, body, move |server, bytes| {
         let (name, mut exchange) = (table(server, name)?, server.engine.exchange());
         // JSON rows with no key have always been taken.
-        let put = |name: &str, row: &Event, _, is_json| {
+        let mut absent = None;
+        let put = |name: &str, row: &Event, _, is_json: bool| {
+            if !is_json {
+                let fields = absent.get_or_insert_with(|| plain_fields(server.engine.declared_type(name).as_ref()));
+                fields.retain(|field| row.get(field).is_none());
+            }
             through(&mut exchange, |own| if is_json { own.send(name, row) } else { own.put_row(name, row) })
         };
         let body = (&content, bytes);
         let mut receipt =
             if replace { replace_rows(server, body, &name) } else { read(server, body, Some(&name), put) }?;
-        receipt.warn(warning);
+        let absent = absent.into_iter().flatten().filter(|_| receipt.accepted > 0);
+        let absent = Vec::from_iter(absent.map(|name| format!("no row has `{name}`, so it is now NULL in these rows")));
+        receipt.warn(absent.into_iter().chain(warning));
         finish(exchange, receipt, false)
     })
     .await
+}
+
+/// Those that a row has under their very names.
+fn plain_fields(table: Option<&TypeInfo>) -> Vec<String> {
+    let names = table.into_iter().flat_map(TypeInfo::fields).map(|(name, _)| name);
+    names.filter(|name| !name.contains('.')).map(str::to_owned).collect()
 }
 
 fn replace_rows(server: &Server, body: (&Content, Vec<u8>), table: &str) -> Reply<Receipt> {
@@ -159,9 +172,8 @@ fn replace_rows(server: &Server, body: (&Content, Vec<u8>), table: &str) -> Repl
         let advice = receipt.warning.map(|warning| format!("; {warning}")).unwrap_or_default();
         return Err(Problem::new(StatusCode::BAD_REQUEST, format!("the body has no rows{advice}; {TO_EMPTY}")));
     }
-    let is_absent =
-        |name: &&str| !rows.is_empty() && !name.contains('.') && rows.iter().all(|row| row.get(name).is_none());
-    let absent = declared.iter().flat_map(TypeInfo::fields).map(|(name, _)| name).filter(is_absent);
+    let is_absent = |name: &String| !rows.is_empty() && rows.iter().all(|row| row.get(name).is_none());
+    let absent = plain_fields(declared.as_ref()).into_iter().filter(is_absent);
     receipt.warn(absent.map(|name| format!("no row has `{name}`")));
     // A body that breaks off has only some of the rows.
     if receipt.is_broken_off || (rows.is_empty() && receipt.rejected > 0) {

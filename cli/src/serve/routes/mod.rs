@@ -62,6 +62,7 @@ const ASSETS: &[(&str, &str)] = &assets![
     "console/flow.js",
     "console/format.js",
     "console/grid.js",
+    "console/guesses.js",
     "console/health.js",
     "console/icon.svg",
     "console/latest.js",

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use lisep::{Error, Record};
 use serde::{Deserialize, Serialize};
@@ -36,6 +36,9 @@ pub struct Sifting {
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OfAlarms {
+    /// Only the keys that meet this condition. A field that an alarm lacks is NULL.
+    #[serde(rename = "where")]
+    condition: Option<String>,
     /// Only the keys with this text in some value, in any letter case.
     search: Option<String>,
     /// At most so many keys of each alarm. 100 by default.
@@ -47,7 +50,7 @@ pub struct Alarm {
     name: String,
     /// How many of its keys are active.
     active: usize,
-    /// How many of those have the text.
+    /// How many of those pass.
     found: usize,
     /// The last of those to begin, the oldest first.
     #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
@@ -112,11 +115,14 @@ pub async fn active(State(server): App, Path(name): Path<String>, query: Asked) 
     .await
 }
 
-pub async fn alarms(State(server): App, query: Result<Query<OfAlarms>, QueryRejection>) -> Reply<Json<Vec<Alarm>>> {
-    let OfAlarms { search, last } = query?.0;
+pub async fn alarms(
+    State(server): App,
+    query: Result<Query<OfAlarms>, QueryRejection>,
+) -> Reply<(HeaderMap, Json<Vec<Alarm>>)> {
+    let OfAlarms { condition, search, last } = query?.0;
     searching(server, move |server| {
         let (engine, mut all) = (&server.engine, Vec::new());
-        let mut filter = Filter::new(engine, [&None, &search], None)?;
+        let mut filter = Filter::new(engine, [&condition, &search], None)?;
         for statement in engine.statements().iter().filter(|own| own.is_alarm()) {
             let mut keys = match engine.active(statement.id()) {
                 Err(Error::UnknownStatement(_)) => continue,
@@ -132,7 +138,7 @@ pub async fn alarms(State(server): App, query: Result<Query<OfAlarms>, QueryReje
                 keys: keys.split_off(found.saturating_sub(most)),
             });
         }
-        Ok(Json(all))
+        Ok((warning_headers(filter.iter().flat_map(Filter::warnings)), Json(all)))
     })
     .await
 }

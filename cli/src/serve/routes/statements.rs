@@ -10,6 +10,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use lisep::{StateChange, StatementInfo, Timestamp};
+use parking_lot::MutexGuard;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +32,8 @@ pub struct Statement {
     columns: Option<Vec<String>>,
     route: Vec<String>,
     is_alarm: bool,
+    /// The rules file has one of this name, which the next start puts in its place.
+    in_rules_file: bool,
     /// What _seq counts in. It stays through edits, and a statement that is deleted and made again has another.
     stream: u64,
     /// It changes with the text. A PUT with it as If-Match replaces this version only.
@@ -74,6 +77,10 @@ pub struct Warning {
 
 fn hash_of(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+fn lock_name<'a>(server: &'a Server, name: &str) -> MutexGuard<'a, ()> {
+    server.putting[hash_of(name.to_lowercase()) as usize % server.putting.len()].lock()
 }
 
 fn version_of(statement: &StatementInfo) -> String {
@@ -123,6 +130,7 @@ fn describe(server: &Server, statement: &StatementInfo) -> Statement {
         columns: statement.columns().map(|names| names.map(str::to_owned).collect()),
         route: statement.route().map(|stage| stage.to_string()).collect(),
         is_alarm: statement.is_alarm(),
+        in_rules_file: server.filed.get().is_some_and(|names| names.contains(&statement.id().to_lowercase())),
         stream: statement.stream(),
         version: version_of(statement),
         edits: server.edits.of(statement),
@@ -188,7 +196,7 @@ pub async fn put(
     let Changing { warm } = query?.0;
     check_name(&name)?;
     with_body(server, body, move |server, bytes| {
-        let _alone = server.putting[hash_of(name.to_lowercase()) as usize % server.putting.len()].lock();
+        let _alone = lock_name(server, &name);
         let (engine, current) = (&server.engine, server.engine.statement(&name).ok());
         check_version(&headers, &name, current.as_ref())?;
         let status = if current.is_some() { StatusCode::OK } else { StatusCode::CREATED };
@@ -215,7 +223,8 @@ pub async fn refill(State(server): App, Path(name): Path<String>) -> Reply<Json<
 
 pub async fn remove(State(server): App, Path(name): Path<String>) -> Reply<(StatusCode, HeaderMap)> {
     blocking(server, move |server| {
-        let readers = Vec::from_iter(server.engine.dependants(&name)?.iter().map(|own| format!("`{own}`"))).join(", ");
+        let _alone = lock_name(server, &name);
+let readers = Vec::from_iter(server.engine.dependants(&name)?.iter().map(|own| format!("`{own}`"))).join(", ");
         let rows = server.engine.last_sequence(lisep::Feed::Statement(&name))?;
         server.engine.remove_statement(&name).and_then(|()| server.engine.sync())?;
         for sink in server.sinks.iter().filter(|sink| epl::same_name(&sink.definition.statement, &name)) {

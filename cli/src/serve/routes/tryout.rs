@@ -8,7 +8,7 @@ use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use lisep::{OwnedRow, StateChange, Timestamp};
+use lisep::{Error, OwnedRow, Rows, StateChange, Timestamp};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ const ROWS_BY_DEFAULT: usize = 100;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Trying {
-    /// Start about so long before the clock, as in 1h. By default, at the oldest event kept.
+    /// Only the rows of so long before the clock, as in 1h. It reads as far back as those need.
     period: Option<String>,
     /// How many of its last rows to give. 100 by default.
     last: Option<usize>,
@@ -41,7 +41,7 @@ pub struct Tried {
     whole: bool,
     /// How many rows it gave.
     count: u64,
-    /// The last of them, with _seq from 1, and _why.
+    /// The last of them, with _why.
     #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
     rows: Vec<Box<RawValue>>,
     warnings: Vec<Warning>,
@@ -61,20 +61,21 @@ pub async fn run(
     searching(server, move |server| {
         let (wanted, given) = (last.unwrap_or(ROWS_BY_DEFAULT).min(server.limits.max_rows.get()), Arc::default());
         let gathered: Arc<Mutex<(u64, VecDeque<OwnedRow>)>> = Arc::clone(&given);
-        let gather = lisep::listener(move |rows| {
+        let gather = move |rows: &Rows| {
             let (count, kept) = &mut *gathered.lock();
             *count += rows.len() as u64;
             kept.extend(rows.iter().skip(rows.len().saturating_sub(wanted)).map(|row| row.to_owned_row()));
             kept.drain(..kept.len().saturating_sub(wanted));
-        });
-        let (statement, whole) =
-            server.engine.try_statement((&name, &as_text(bytes)?), gather, period, server.limits.query_timeout)?;
+        };
+        let busy = || Problem::new(StatusCode::TOO_MANY_REQUESTS, "a refill or another try is running; try again");
+        let tried = server.engine.try_statement((&name, &as_text(bytes)?), period, server.limits.query_timeout, gather);
+        let (statement, whole) = tried.map_err(|error| if let Error::Full = error { busy() } else { error.into() })?;
         let (events, since, is_cut_short) = match statement.state_change() {
             Some(StateChange::Refilled { events, since, is_cut_short, .. }) => (events, since, is_cut_short),
             _ => (0, None, false),
         };
         let general = [
-            (!whole, "it ran out of time (`query_timeout`) before the newest events; try a shorter period"),
+            (!whole, "it ran out of time (`query_timeout`) before the newest events, so later rows are missing"),
             (is_cut_short, "retention has removed earlier events"),
         ];
         let warnings = warnings_of(&statement, general.iter().filter(|own| own.0).map(|own| own.1.to_owned()));

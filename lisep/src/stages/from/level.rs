@@ -11,7 +11,8 @@ use smallvec::SmallVec;
 use super::nodes::{Nodes, arm};
 use super::readers::{Readers, Scratch};
 use crate::data::{Allowance, Batch, Event, Events, Frame, FrameKind, Item, ItemKind, Outbox, Phase, Step};
-use crate::expr::TableCopies;
+use crate::expr::{TableCopies, is_overdue};
+
 use crate::model::{Notice, Stage};
 use crate::ops::{NO_DEADLINE, update_copy};
 
@@ -443,7 +444,9 @@ impl Level {
             self.nodes.timers.peek().filter(|Reverse((deadline, _))| *deadline <= now)
         {
             self.nodes.timers.pop();
-            if let Some(node) = self.nodes.by_number[number].as_mut().filter(|node| node.armed == deadline) {
+            if let Some(node) =
+                self.nodes.by_number[number].as_mut().filter(|node| node.armed == deadline && !is_overdue())
+            {
                 node.armed = NO_DEADLINE;
                 let before = out.batch.frames.len();
                 node.fire(out);

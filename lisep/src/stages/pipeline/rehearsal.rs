@@ -22,6 +22,7 @@ use crate::value::Record;
 const NEARLY_CAUGHT_UP: u64 = 2000;
 /// Input that comes faster than it is replayed must wait some time.
 const MOST_PASSES: usize = 16;
+const MOST_DOUBTS: usize = 10;
 
 pub struct Rehearsal<'a> {
     live: &'a Pipeline,
@@ -41,7 +42,16 @@ pub struct Rehearsal<'a> {
     events: u64,
     rejected: u64,
     first_rejection: Option<String>,
-    first_limit: Arc<Mutex<Option<String>>>,
+    /// The live engine has told of late events, if it goes by time.
+    has_told_of_late: bool,
+    noticed: Arc<Mutex<Noticed>>,
+}
+
+#[derive(Default)]
+struct Noticed {
+    first_limit: Option<String>,
+    late: u64,
+    doubts: Vec<String>,
 }
 
 impl<'a> Rehearsal<'a> {
@@ -67,13 +77,18 @@ impl<'a> Rehearsal<'a> {
             events: 0,
             rejected: 0,
             first_rejection: None,
-            first_limit: Arc::default(),
+            has_told_of_late: catalog.needs().time,
+            noticed: Arc::default(),
         };
 
-        let (first_limit, input) = (Arc::clone(&own.first_limit), &mut Decoder::new(&stored.bytes));
+        let (noticed, input) = (Arc::clone(&own.noticed), &mut Decoder::new(&stored.bytes));
         let listener = Listener::of_notices(move |notice| {
-            if notice.kind() == NoticeKind::Limit {
-                first_limit.lock().get_or_insert_with(|| notice.to_string());
+            let mut noticed = noticed.lock();
+            match notice.kind() {
+                NoticeKind::Limit => _ = noticed.first_limit.get_or_insert_with(|| notice.to_string()),
+                NoticeKind::Late => noticed.late += 1,
+                NoticeKind::Warning if noticed.doubts.len() < MOST_DOUBTS => noticed.doubts.push(notice.to_string()),
+                _ => {}
             }
         });
         own.engine.entrance.lock().freeze_clock(Some(NO_TIME));
@@ -292,8 +307,16 @@ impl<'a> Rehearsal<'a> {
             .first_rejection
             .as_ref()
             .map(|reason| format!("{} of the stored events could not be used; of the first: {reason}", self.rejected));
-        let limit = self.first_limit.lock().as_ref().map(|first| format!("the replay met a limit: {first}"));
-        unusable.into_iter().chain(limit).collect()
+        let noticed = self.noticed.lock();
+        let limit = noticed.first_limit.as_ref().map(|first| format!("the replay met a limit: {first}"));
+        let late = (noticed.late > 0 && !self.has_told_of_late)
+            .then(|| format!("{} of the stored events were late, and it skipped them; see `lateness`", noticed.late));
+        unusable.into_iter().chain(limit).chain(late).collect()
+    }
+
+    /// What its statements have warned of as they ran.
+    pub fn doubts(&self) -> Vec<String> {
+        self.noticed.lock().doubts.clone()
     }
 
     pub fn give_up(&self, plans: &[Arc<Plan>], with_clock: bool, with_lineage: bool) -> Arc<Refill> {

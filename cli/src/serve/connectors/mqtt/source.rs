@@ -247,14 +247,19 @@ fn ingest(server: &Server, settings: &MqttSource, format: &MessageFormat, messag
         server.notices.reject(&what, "it is larger than `max_body`", None);
         return Ok(());
     }
-    let receipt =
-        each_event(server, (format, &message.payload), settings.event_type.as_deref(), &what, |name, record, _| {
+    let receipt = each_event(
+        server,
+        (format, message.payload.to_vec()),
+        settings.event_type.as_deref(),
+        &what,
+        |name, record, _| {
             if let Some(field) = &settings.topic_field {
                 record.set(field, (*topic).into());
             }
             // The receipt's counts are not used.
             (patiently(server, || engine.send_event(name, record)), false)
-        })?;
+        },
+    )?;
     receipt.warning.inspect(|warning| server.notices.add(format!("a message on MQTT topic `{topic}`: {warning}")));
     Ok(())
 }
