@@ -2,15 +2,16 @@
 
 import { counted, lasting } from "./format.js";
 
-const FULL = 0.8;
+const FULL = 0.7;
 const NOTICEABLE_WAIT = 0.1;
+const SHORTEST_MEASURE_S = 3;
 
 /** @param {number} share */
 export const percent = (share) => `${Math.round(Math.min(1, share) * 100)}%`;
 
 /**
  * A stage with no thread works on that of the stage before it, so each has its own work and its threads' whole load.
- * @param {Stats} stats @param {NonNullable<Reading["before"]>} before
+ * @param {Stats} stats @param {Earlier} before
  */
 export function loadsOf(stats, { stats: earlier, seconds }) {
   const work = stats.stages.map(
@@ -33,12 +34,13 @@ function busiestStatement(stats, earlier) {
 }
 
 /** @param {Reading} reading @returns {{ words: string, isBad: boolean }[]} */
-export function bottlenecks({ stats, before, isLive }) {
+export function bottlenecks({ stats, longBefore: before, isLive }) {
   if (!before) return [{ words: isLive ? "Measuring…" : "Unknown, since the server does not answer.", isBad: false }];
   const troubles = stats.failure ? [`The disk is the bottleneck: ${stats.failure}.`] : [];
   const [top] = loadsOf(stats, before).sort((a, b) => b.ofThreads - a.ofThreads || b.own - a.own);
   const waiting = (stats.senders_blocked_seconds - before.stats.senders_blocked_seconds) / before.seconds;
-  if (top.ofThreads >= FULL || waiting >= NOTICEABLE_WAIT) {
+  const isMeasured = before.seconds >= SHORTEST_MEASURE_S;
+  if (isMeasured && (top.ofThreads >= FULL || waiting >= NOTICEABLE_WAIT)) {
     const senders = waiting >= 0.01 ? `, and senders wait ${percent(waiting)} of it` : "";
     const busiest = busiestStatement(stats, before.stats);
     const blame = busiest ? ` The statement that takes the most events is ${busiest}.` : "";
@@ -61,5 +63,5 @@ export function bottlenecks({ stats, before, isLive }) {
     stats.events === before.stats.events && top.own < 0.01 && "There is no bottleneck, and no event is coming in.";
   return troubles.length > 0
     ? troubles.map((words) => ({ words, isBad: true }))
-    : [{ words: idle || calm, isBad: false }];
+    : [{ words: isMeasured ? idle || calm : "Measuring…", isBad: false }];
 }

@@ -10,7 +10,7 @@ import { sinkList } from "./sinks.js";
 const LARGEST_LISTED = 20;
 
 /** @param {Reading} reading */
-function stageList({ stats, before }) {
+function stageList({ stats, longBefore: before }) {
   const loads = before && loadsOf(stats, before);
   const boxes = stats.stages.map(({ stage, threads, depth }, index) => {
     const load = loads?.[index];

@@ -7,9 +7,13 @@ import { isAsking } from "./session.js";
 
 const LONGEST_SILENCE_MS = 3000;
 const GIVE_UP_AFTER_S = 20;
+/** A stage's work is counted when a message ends, so over a second a full one can look idle. */
+const LOAD_OVER_S = 10;
 
 /** @type {Reading | undefined} */
 let reading;
+/** @type {Stats[]} */
+let recent = [];
 let readAt = 0;
 let isReading = false;
 let isWantedAgain = false;
@@ -28,7 +32,7 @@ function setStatus(label, tone, ...words) {
 
 /** @param {string} label @param {string} [reason] */
 function setStale(label, reason) {
-  if (reading) reading = { ...reading, isLive: false, before: undefined };
+  if (reading) reading = { ...reading, isLive: false, before: undefined, longBefore: undefined };
   const asOf = reading ? [" What you see is as of ", moment(reading.stats.now), "."] : [];
   setStatus(label, reason ? "bad" : "", ...(reason ? [reason, ...asOf] : []));
   if (reading) onReading(reading);
@@ -43,12 +47,19 @@ async function read() {
     const patience = GIVE_UP_AFTER_S;
     /** @type {[Stats, Statement[]]} */
     const [stats, statements] = [await json("/v1/stats", { patience }), await json("/v1/statements", { patience })];
-    const seconds = (Date.parse(stats.now) - Date.parse(reading?.stats.now ?? "")) / 1000;
-    const last = reading?.isLive && reading.stats.started === stats.started ? reading : undefined;
+    const isUnbroken = reading?.isLive && reading.stats.started === stats.started;
+    const aged = (isUnbroken ? recent : []).map((own) => ({
+      stats: own,
+      seconds: (Date.parse(stats.now) - Date.parse(own.now)) / 1000,
+    }));
+    const kept = aged.filter((own, index) => own.seconds <= LOAD_OVER_S || index === aged.length - 1);
     // A rate over a moment would leap about.
-    const longer = last?.before && { ...last.before, seconds: last.before.seconds + seconds };
-    const before = last && (seconds < 0.5 ? longer : { stats: last.stats, seconds });
-    [reading, readAt] = [{ stats, statements, isLive: true, before }, performance.now()];
+    const usable = kept.filter((own) => own.seconds >= 0.5);
+    recent = [...kept.map((own) => own.stats), stats];
+    [reading, readAt] = [
+      { stats, statements, isLive: true, before: usable.at(-1), longBefore: usable[0] },
+      performance.now(),
+    ];
     setToday(stats.now);
     if (stats.failure) setStatus("Refusing events", "bad", `The server takes no events: ${stats.failure}`);
     else setStatus("Live", "good");

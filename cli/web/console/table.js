@@ -5,6 +5,7 @@ import { CodeBox } from "./codebox.js";
 import { attempt, bar, button, card, make, outcome, patch, problem, quiet } from "./dom.js";
 import { count, counted, exact, quotedName, sameName } from "./format.js";
 import { asParameters, filterBox, grid } from "./grid.js";
+import { readNow } from "./pulse.js";
 import { clockOf } from "./records.js";
 import { openRow, openUpload } from "./table-changes.js";
 
@@ -57,7 +58,7 @@ export function tablePage(name, reload) {
     [offset, isAsked] = [to, true];
     reload();
   };
-  const again = () => turnTo(offset);
+  const again = () => readNow().then(() => turnTo(offset));
   const filter = filterBox("Text, or a condition such as high > 8", () => turnTo(0));
 
   /** @param {Declaration} table @param {boolean} isFollowed */

@@ -73,8 +73,10 @@ type Stats = {
   sinks: Sink[];
 };
 
-/** What the server last said. `before` is there only if rates can be told from it. */
-type Reading = { stats: Stats; statements: Statement[]; isLive: boolean; before?: { stats: Stats; seconds: number } };
+type Earlier = { stats: Stats; seconds: number };
+
+/** What the server last said. The earlier ones are there only if rates can be told from them. */
+type Reading = { stats: Stats; statements: Statement[]; isLive: boolean; before?: Earlier; longBefore?: Earlier };
 
 /** `draw` shows a reading at once. `load` asks the server for more, and only one runs at a time. */
 type Page = { root: HTMLElement; draw?: (reading: Reading) => void; load?: (reading: Reading) => Promise<void> };

@@ -194,9 +194,9 @@ test("the bottleneck is the stage with the most work on the busiest thread", () 
     sinks: [],
   });
   const told = (work) =>
-    bottlenecks({ stats: stats(work, 9), before: { stats: stats([0, 0, 0], 0), seconds: 2 } })[0].words;
-  assert.match(told([2, 0.6, 1.2]), /^The select stage is the bottleneck: it works 60% of the time.* pairs\.$/);
-  assert.match(told([2, 0.2, 0.2]), /^There is no bottleneck. The busiest stage, from, works 50%/);
+    bottlenecks({ stats: stats(work, 9), longBefore: { stats: stats([0, 0, 0], 0), seconds: 10 } })[0].words;
+  assert.match(told([10, 3, 6]), /^The select stage is the bottleneck: it works 60% of the time.* pairs\.$/);
+  assert.match(told([10, 1, 1]), /^There is no bottleneck. The busiest stage, from, works 50%/);
 });
 
 test("a chart guesses the key and the measurement", () => {

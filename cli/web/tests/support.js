@@ -83,15 +83,16 @@ export function inEachBrowser(title, options, run) {
       const open = async (path, before) => {
         const page = Object.assign(await profile.newPage(), { browserName: name });
         page.on("pageerror", (error) => errors.push(error.stack ?? error.message));
-        // Taking a screenshot adds a style, which the policy blocks.
-        if (!process.env.SCREENSHOTS)
-          page.on("console", (own) => /Content.Security.Policy/.test(own.text()) && errors.push(own.text()));
+
+        page.on("console", (own) => /Content.Security.Policy/.test(own.text()) && errors.push(own.text()));
         if (before) await page.addInitScript(before);
         await page.goto(server.origin + path);
         return page;
       };
       await run({ server, open });
-      assert.deepEqual(errors, []);
+      // Taking a screenshot adds a style, which the policy blocks.
+      const isOurs = (error) => !(process.env.SCREENSHOTS && error.includes("style-src-elem"));
+      assert.deepEqual(errors.filter(isOurs), []);
     });
   }
 }
