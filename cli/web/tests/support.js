@@ -121,12 +121,16 @@ export function setHidden(page, value) {
   }, value);
 }
 
-/** An init script. It keeps the latest chart in `window.plot`, and counts the open requests and streams. */
+/**
+ * An init script. It keeps the latest chart in `window.plot`, and counts requests and open streams. With
+ * `window.holds`, the next reading waits for `window.release`.
+ */
 export function spy() {
   const plain = window.fetch;
   Object.assign(window, { asked: 0, streams: 0 });
   window.fetch = async (path, options) => {
     window.asked += 1;
+    if (window.holds && path === "/v1/stats") await new Promise((resolve) => (window.release = resolve));
     if (options.headers.Accept !== "text/event-stream") return plain(path, options);
     window.streams += 1;
     try {

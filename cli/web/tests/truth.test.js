@@ -60,7 +60,7 @@ inEachBrowser("a frozen or a lost server has no rates, and is not called live", 
 
 inEachBrowser("rows do not outlive their statement or their server", { rules }, async ({ server, open }) => {
   await server.send(noise("old-a", "old-b"));
-  const page = await open("/#watch/loud");
+  const page = await open("/#watch/loud", spy);
   await sees(page, "old-b");
   await button(page, "Pause").click();
   await server.kill();
@@ -69,14 +69,15 @@ inEachBrowser("rows do not outlive their statement or their server", { rules }, 
 
   await server.send(noise("second"));
   await sees(page, "second");
-  await setHidden(page, true);
+  await page.evaluate(() => (window.holds = true));
+  await page.waitForFunction(() => Boolean(window.release));
   await server.call("DELETE /v1/statements/loud");
   await server.call("PUT /v1/statements/loud", "SELECT name, level FROM Noise");
   await server.send(noise("third"));
   await cell(page, "second").click();
   await sees(page, "The server no longer has this row");
   await button(page, "Close").click();
-  await setHidden(page, false);
+  await page.evaluate(() => window.release((window.holds = false)));
   await sees(page, "third");
   assert.deepEqual(await column(page, 3), ["third"]);
 
