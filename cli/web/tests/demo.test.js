@@ -33,9 +33,11 @@ inEachBrowser("scenarios in sequence warn once, and each says what came of it", 
   await press(page, "Fire", "no new warning, since the alarm had been active");
   await press(page, "Spreading fire", "warned of Spreading fire in LSPU 100001, High \\(Also in LSPU 100002");
   await press(page, "Spreading fire", "no new warning");
-  const excess = "Out of threshold";
-  const all = ["Spreading fire", "Possible fire", excess, "Possible fire", excess, excess, excess];
-  assert.deepEqual(await titles(page, "warning-list"), all);
+  // The overheating fades in seconds. A fire that comes later rightly passes its upper thresholds again.
+  assert.match(
+    (await titles(page, "warning-list")).join(),
+    /^Spreading fire,Possible fire,Out of threshold,Possible fire(,Out of threshold){3,5}$/,
+  );
   await look(page, "demo");
   await page.getByRole("button", { name: /Possible fire.*LSPU 100002/ }).click();
   for (const type of ["Fire", "Flame", "SensorReading", "LightDetection"])

@@ -1,5 +1,5 @@
 // Servers and browsers for the tests. LISEP names the binary, BROWSERS those to use, and SCREENSHOTS a folder to put
-// pictures of each screen in.
+// pictures of each screen in. LAG holds each request and answer for up to that many milliseconds, to bring out races.
 
 import assert from "node:assert/strict";
 import { execSync, spawn } from "node:child_process";
@@ -70,6 +70,13 @@ class Server {
   }
 }
 
+/** An init script. */
+function lag(most) {
+  const plain = window.fetch;
+  const held = (value) => new Promise((resolve) => setTimeout(resolve, Math.random() * most, value));
+  window.fetch = (...parts) => held().then(() => plain(...parts).then(held));
+}
+
 /** A test that gets a started server, and `open` for a tab. A script's error fails it. */
 export function inEachBrowser(title, options, run) {
   for (const name of process.env.BROWSERS?.split(",") ?? Object.keys(LAUNCHERS)) {
@@ -85,6 +92,7 @@ export function inEachBrowser(title, options, run) {
         page.on("pageerror", (error) => errors.push(error.stack ?? error.message));
 
         page.on("console", (own) => /Content.Security.Policy/.test(own.text()) && errors.push(own.text()));
+        if (process.env.LAG) await page.addInitScript(lag, Number(process.env.LAG));
         if (before) await page.addInitScript(before);
         await page.goto(server.origin + path);
         return page;
@@ -100,7 +108,9 @@ export function inEachBrowser(title, options, run) {
 export const button = (page, name) => page.getByRole("button", { name, exact: true });
 export const link = (page, name) => page.getByRole("link", { name, exact: true });
 export const cell = (page, name) => page.locator(".scroll").getByRole("cell", { name, exact: true });
-export const field = (page, label) => page.getByLabel(label, { exact: true });
+/** Unlike a click, typing does not wait for a dialog to close, and is lost behind one. */
+const IN_REACH = "dialog[open] *, body:not(:has(dialog)) *";
+export const field = (page, label) => page.getByLabel(label, { exact: true }).and(page.locator(IN_REACH));
 export const sees = (page, text) => page.getByText(text).filter({ visible: true }).first().waitFor();
 export const figure = (page, name, value) =>
   page.locator(`[data-key="${name}"] dd`).getByText(value, { exact: true }).first().waitFor();
