@@ -219,10 +219,9 @@ impl Partition {
     #[inline(always)]
     fn evict(&mut self, frame: &RunningFrame, id: u32, event: u32) {
         let (totals, values) = (&mut self.held.groups.totals[id][frame.aggregates.clone()], &self.held.values[event]);
-        totals
-            .iter_mut()
-            .zip(&self.arguments[frame.aggregates.clone()])
-            .for_each(|(total, own)| total.evict(own.among(values), event));
+        for (total, own) in totals.iter_mut().zip(&self.arguments[frame.aggregates.clone()]) {
+            total.evict(own.among(values), event);
+        }
     }
 
     /// Keeps the newest events, and notes for how long the others will be missed.
@@ -330,7 +329,9 @@ impl Partition {
             groups.prefetch_behind(id);
             if list.len > 0 {
                 links.prefetch(list.newest);
-                for event in cursors[id].iter().filter(|event| **event != NONE) {
+                // The cursor of a frame of rows is at the event that has left it, and the longest loses the oldest next.
+                let oldest = (self.rows_needed > 0).then_some(&list.oldest);
+                for event in cursors[id].iter().filter(|event| **event != NONE).chain(oldest) {
                     links.prefetch(*event);
                     values.prefetch(*event);
                     ends.extend((self.rows_needed == 0).then_some(*event));
