@@ -151,6 +151,12 @@ impl Handle {
         Some(layout.fields.iter().map(|field| field.name.to_string()).collect())
     }
 
+    /// Whether it journals events, with all the fields that they came with.
+    #[doc(hidden)]
+    pub fn has_journal(&self) -> bool {
+        self.pipeline.entrance.journal.is_some()
+    }
+
     /// The declared event types, tables, contexts and hierarchies, by kind and name.
     pub fn declarations(&self) -> Vec<Declaration> {
         self.pipeline.catalog.lock().declarations()

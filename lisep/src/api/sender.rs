@@ -1,14 +1,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::data::ItemKind;
 use serde::Serialize;
+
+use crate::data::{Alike, ItemKind, Pairs};
 
 use crate::error::Error;
 use crate::plan::TypeId;
 use crate::stages::{Patience, Pipeline, Submission};
 use crate::time::Timestamp;
-use crate::value::{Record, Text};
+use crate::value::{Record, Text, Value};
+
+/// The lock is let go this often, so that the From stage can take what has been written.
+const EVENTS_PER_LOCK: usize = 512;
 
 /// Sends events of one type, without looking its name up each time. Cheap to clone, and usable from any thread.
 ///
@@ -48,8 +52,6 @@ impl EventSender {
     /// Sends the events in order, quicker than one by one. A rejected event does not stop the rest; the first
     /// rejection is returned at the end.
     pub fn send_slice<T: Serialize>(&self, events: &[T]) -> Result<(), Error> {
-        /// The lock is let go this often, so that the From stage can take what has been written.
-        const EVENTS_PER_LOCK: usize = 512;
         let mut outcome = Ok(());
         for some in events.chunks(EVENTS_PER_LOCK) {
             self.pipeline.through_entrance(|gate| {
@@ -86,6 +88,41 @@ impl EventSender {
     pub fn send_adapted<T: Serialize + ?Sized>(&self, event: &T, tag: u64, adapter: u64) -> Result<(), Error> {
         let how = Submission { tag, adapter: Some(adapter), ..Submission::of(self.event_type) };
         self.pipeline.with_one_event(|gate| gate.send(event, &how))
+    }
+
+    /// As [`send_tagged`](Self::send_tagged) or, given an adapter, [`send_adapted`](Self::send_adapted).
+    #[doc(hidden)]
+    pub fn send_fields(&self, fields: &[(Text, Value)], tag: u64, adapter: Option<u64>) -> Result<(), Error> {
+        self.send_pairs(fields, &Submission { tag, adapter, ..Submission::of(self.event_type) })
+    }
+
+    /// As [`try_send`](Self::try_send).
+    #[doc(hidden)]
+    pub fn try_send_fields(&self, fields: &[(Text, Value)]) -> Result<(), Error> {
+        self.send_pairs(fields, &Submission { patience: Patience::None, ..Submission::of(self.event_type) })
+    }
+
+    fn send_pairs(&self, fields: &[(Text, Value)], how: &Submission) -> Result<(), Error> {
+        self.pipeline.with_one_event(|gate| gate.send(&Pairs(fields), how))
+    }
+
+    /// Sends the first values of each `stride` under the names that `example` has, with tags that count up.
+    /// Rejections come only as notices.
+    #[doc(hidden)]
+    pub fn send_alike(&self, example: &Record, values: &[Value], stride: usize, first_tag: u64) -> Result<(), Error> {
+        let (width, mut how) =
+            (example.values().len(), Submission { tag: first_tag, ..Submission::of(self.event_type) });
+        values.chunks(stride * EVENTS_PER_LOCK).try_for_each(|some| {
+            self.pipeline.through_entrance(|gate| {
+                for row in some.chunks_exact(stride) {
+                    match gate.send(&Alike(example, &row[..width]), &how) {
+                        Ok(()) | Err(Error::Rejected(_)) => how.tag += 1,
+                        failure => return failure,
+                    }
+                }
+                Ok(())
+            })
+        })
     }
 
     pub(super) fn delete<T: Serialize + ?Sized>(&self, key: &T) -> Result<(), Error> {

@@ -15,7 +15,7 @@ pub use batch::{Batch, Frame, FrameKind, Release, Returned, Search, Spares, Tie,
 pub use events::{Event, Events, Extra, Item, ItemKind, Upcoming};
 pub use exchanges::Exchanges;
 pub use input::Input;
-pub use intake::Intakes;
+pub use intake::{Alike, Incoming, Intakes, Pairs};
 pub use message::{
     ClauseManagerMessage, KeyRecords, KeySink, Payload, PieceReader, Reply, Saving, Snapshot, StatementBuilderMessage,
     StatementManagerMessage,

@@ -24,7 +24,7 @@ pub use json::parse_json;
 pub use path::after_name;
 pub(crate) use record::{Origin, Shape};
 pub use record::{Record, bytes_of_events};
-pub use ser::{Unfit, refuse, to_value};
+pub use ser::{MAX_DEPTH, Unfit, refuse, to_value};
 pub use size::{allocation, list_of};
 pub use text::Text;
 pub use time_reader::{TimeReader, TimeUnit};

@@ -75,7 +75,7 @@ unsafe fn let_go(block: NonNull<u8>) -> Option<NonNull<u8>> {
     is_last.then(|| (fence(Ordering::Acquire), block).1)
 }
 
-/// By size.
+/// By size. Nobody waits for its lock, which after a `fork` may be held by a thread that is gone.
 static BATCHES: Mutex<[Vec<FreeBlocks>; SIZES]> = Mutex::new([const { Vec::new() }; SIZES]);
 
 thread_local! {
@@ -110,7 +110,7 @@ impl FreeBlocks {
 
     #[inline(never)]
     fn fetch_a_batch(&mut self) {
-        let batch = BATCHES.lock()[self.size].pop();
+        let batch = BATCHES.try_lock().and_then(|mut batches| batches[self.size].pop());
         match batch {
             Some(batch) => *self = batch,
             None => self.blocks.extend((0..BATCH / 8).map(|_| allocate(self.size))),
@@ -128,8 +128,7 @@ impl FreeBlocks {
     #[inline(never)]
     fn pass_a_batch_on(&mut self) {
         let batch = Self { size: self.size, blocks: self.blocks.split_off(BATCH) };
-        let mut batches = BATCHES.lock();
-        if batches[self.size].len() < MOST_BATCHES {
+        if let Some(mut batches) = BATCHES.try_lock().filter(|batches| batches[self.size].len() < MOST_BATCHES) {
             batches[self.size].push(batch);
         }
     }

@@ -88,7 +88,9 @@ impl TimeReader {
         self.order = is_day_first.map(|is_so| if is_so { DateOrder::DayFirst } else { DateOrder::MonthFirst });
     }
 
-    pub(crate) fn zone(&self) -> &TimeZone {
+    /// That of times which name none.
+    #[doc(hidden)]
+    pub fn zone(&self) -> &TimeZone {
         &self.zone
     }
 
@@ -129,8 +131,9 @@ impl TimeReader {
     }
 
     /// The time, if the value is one, or a whole number of a unit that is known.
+    #[doc(hidden)]
     #[inline(always)]
-    pub(crate) fn read_count(&self, value: &Value) -> Option<Timestamp> {
+    pub fn read_count(&self, value: &Value) -> Option<Timestamp> {
         if let Value::Timestamp(time) = value {
             return Some(*time);
         }

@@ -1,5 +1,6 @@
 //! Laying an event out as a row of its type, with its values converted and its time read.
 
+mod incoming;
 mod mapping;
 mod refusals;
 mod scalar;
@@ -7,6 +8,7 @@ mod writer;
 
 use std::sync::Arc;
 
+pub use incoming::{Alike, Incoming, Pairs};
 use mapping::Mapping;
 use serde::Serialize;
 use writer::RowWriter;
@@ -107,9 +109,8 @@ pub struct Intake {
 }
 
 impl Intake {
-    /// Appends the event's row to `events`. On an error the row is left for the caller to cut off.
     #[inline(always)]
-    pub fn write<T: Serialize + ?Sized>(&mut self, event: &T, whole: bool, events: &mut Events) -> Result<(), String> {
+    fn write<T: Serialize + ?Sized>(&mut self, event: &T, whole: bool, events: &mut Events) -> Result<(), String> {
         let start = events.values.len();
         let keeps_whole = whole || self.layout.keeps_whole;
         if let Some(mapping) = self.mappings.first_mut().filter(|mapping| mapping.keeps_whole == keeps_whole) {
@@ -134,24 +135,46 @@ impl Intake {
         Ok(())
     }
 
+    #[inline(always)]
     pub fn write_fields(&mut self, shape: &Arc<Shape>, values: &[Value], whole: bool, events: &mut Events) {
         let keeps_whole = whole || self.layout.keeps_whole;
-        let fits = |known: &Mapping| {
-            known.keeps_whole == keeps_whole && (Arc::ptr_eq(&known.shape, shape) || known.shape == *shape)
-        };
-        match self.mappings.iter().position(fits) {
-            Some(0) => {}
-            Some(rank) => self.mappings[..=rank].rotate_right(1),
-            None => {
-                self.mappings.truncate(SHAPES_REMEMBERED - 1);
-                self.mappings.insert(0, Mapping::new(&self.layout, Arc::clone(shape), keeps_whole, &self.rules.fields));
-            }
+        if !self.mappings.first().is_some_and(|last| last.keeps_whole == keeps_whole && Arc::ptr_eq(&last.shape, shape))
+        {
+            self.turn_to(shape, keeps_whole);
         }
+        self.write_values(values.iter(), events);
+    }
+
+    #[inline(never)]
+    fn turn_to(&mut self, shape: &Arc<Shape>, keeps_whole: bool) {
+        match self.choose_mapping(keeps_whole, |known| std::ptr::eq(known, &**shape) || *known == **shape) {
+            // The next event that has it is then known by the address.
+            true => self.mappings[0].shape = Arc::clone(shape),
+            false => self.add_mapping(keeps_whole, Arc::clone(shape)),
+        }
+    }
+
+    /// Puts a mapping that fits first, if there is one.
+    #[inline]
+    fn choose_mapping(&mut self, keeps_whole: bool, fits: impl Fn(&Shape) -> bool) -> bool {
+        let rank = self.mappings.iter().position(|known| known.keeps_whole == keeps_whole && fits(&known.shape));
+        rank.filter(|rank| *rank > 0).inspect(|rank| self.mappings[..=*rank].rotate_right(1));
+        rank.is_some()
+    }
+
+    fn add_mapping(&mut self, keeps_whole: bool, shape: Arc<Shape>) {
+        self.mappings.truncate(SHAPES_REMEMBERED - 1);
+        self.mappings.insert(0, Mapping::new(&self.layout, shape, keeps_whole, &self.rules.fields));
+    }
+
+    #[inline(always)]
+    fn write_values<'a>(&self, values: impl Iterator<Item = &'a Value>, events: &mut Events) {
         let (mapping, start) = (&self.mappings[0], events.values.len());
-        events.values.resize_with(start + mapping.width, || Value::Null);
+        events.values.extend((0..mapping.width).map(|_| Value::Null));
+        let row = &mut events.values[start..];
         for (target, value) in mapping.targets.iter().zip(values) {
-            if let Some(place) = target.place() {
-                events.values[start + place].assign(value);
+            if let Some(slot) = row.get_mut(target.place as usize) {
+                slot.assign(value);
             }
         }
     }

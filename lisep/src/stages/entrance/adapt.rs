@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use serde::Serialize;
 
 use super::{Gate, State, Submission, present};
-use crate::data::{Events, ItemKind};
+use crate::data::{Events, Incoming, ItemKind};
 use crate::error::Error;
 use crate::expr::{Eval, Faults};
 use crate::model::Clock;
@@ -60,7 +59,7 @@ impl Gate<'_> {
 
     /// Gives the first rejection, and unless the event itself could not be read, its time or else the newest.
     #[inline(never)]
-    pub(super) fn send_adapting<T: Serialize + ?Sized>(
+    pub(super) fn send_adapting<T: Incoming + ?Sized>(
         &mut self,
         event: &T,
         how: &Submission,
@@ -73,7 +72,7 @@ impl Gate<'_> {
         (outcome, own.map(|own| now.unwrap_or(if own == NO_TIME { self.state.newest } else { own })))
     }
 
-    fn send_with_rows<T: Serialize + ?Sized>(
+    fn send_with_rows<T: Incoming + ?Sized>(
         &mut self,
         event: &T,
         how: &Submission,
@@ -97,7 +96,7 @@ impl Gate<'_> {
     }
 
     /// The rows that the adapters of its type make of an event. Nothing is sent.
-    pub fn adapt<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T) -> Result<Vec<AdaptedRow>, Error> {
+    pub fn adapt<T: Incoming + ?Sized>(&mut self, event_type: TypeId, event: &T) -> Result<Vec<AdaptedRow>, Error> {
         if !self.is_adapted(event_type) {
             return Ok(Vec::new());
         }
@@ -107,7 +106,7 @@ impl Gate<'_> {
     }
 
     /// Also gives the event's own time.
-    fn rows_of<T: Serialize + ?Sized>(
+    fn rows_of<T: Incoming + ?Sized>(
         &mut self,
         event_type: TypeId,
         event: &T,
@@ -117,7 +116,7 @@ impl Gate<'_> {
         let (intake, adaptation) =
             (intakes.get(event_type).expect("a type gets its intake with its id"), &by_type[&event_type]);
         scratch.clear();
-        intake.write(event, false, scratch)?;
+        event.write(intake, false, scratch)?;
         let time = intake.finish_as_written(0, scratch)?;
         let (mut rows, mut warnings) = (Vec::new(), Vec::new());
         for (plan, adapter) in adaptation.adapters.iter().filter_map(|plan| Some((plan, plan.adapter()?))) {

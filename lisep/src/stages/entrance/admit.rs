@@ -1,34 +1,32 @@
 //! An event's way into the open chunk.
 
-use serde::Serialize;
-
 use super::{Gate, State, Submission, present, record_of};
-use crate::data::{Events, ItemKind};
+use crate::data::{Events, Incoming, ItemKind};
 use crate::error::Error;
 
 use crate::model::{Clock, Notice, NoticeKind};
 use crate::plan::TypeId;
 use crate::time::NO_TIME;
-use crate::value::{Origin, Record, Value, to_value};
+use crate::value::{Origin, Record, Value};
 
 /// Or why the event was rejected.
 type Admitted = Result<(), String>;
 
 impl Gate<'_> {
     #[inline(always)]
-    pub fn send<T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission) -> Result<(), Error> {
+    pub fn send<T: Incoming + ?Sized>(&mut self, event: &T, how: &Submission) -> Result<(), Error> {
         if self.has_room() { self.send_now::<true, T>(event, how) } else { self.send_any(event, how) }
     }
 
     #[inline(never)]
-    fn send_any<T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission) -> Result<(), Error> {
+    fn send_any<T: Incoming + ?Sized>(&mut self, event: &T, how: &Submission) -> Result<(), Error> {
         self.make_room(how.patience)?;
         self.send_into_room(event, how)
     }
 
     /// After [`make_room`](Self::make_room). It never lets the lock go, so no other event gets in between.
     #[inline]
-    pub fn send_into_room<T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission) -> Result<(), Error> {
+    pub fn send_into_room<T: Incoming + ?Sized>(&mut self, event: &T, how: &Submission) -> Result<(), Error> {
         match self.journal() {
             Some(journal) => self.send_journaled(journal, event, how),
             None if self.must_adapt(how) => self.send_adapting(event, how).0,
@@ -38,7 +36,7 @@ impl Gate<'_> {
 
     /// `CALM` promises [`is_calm`](Self::is_calm), so that the compiler drops what a calm entrance never does.
     #[inline(always)]
-    pub(super) fn send_now<const CALM: bool, T: Serialize + ?Sized>(
+    pub(super) fn send_now<const CALM: bool, T: Incoming + ?Sized>(
         &mut self,
         event: &T,
         how: &Submission,
@@ -50,7 +48,7 @@ impl Gate<'_> {
     }
 
     #[inline(always)]
-    fn admit<const CALM: bool, T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission, whole: bool) -> Admitted {
+    fn admit<const CALM: bool, T: Incoming + ?Sized>(&mut self, event: &T, how: &Submission, whole: bool) -> Admitted {
         let State { open, intakes, needs, newest, counts, is_announced, frozen, adapters, horizon, .. } =
             &mut *self.state;
         let intake = intakes.get(how.event_type).expect("a type gets its intake with its id");
@@ -60,7 +58,7 @@ impl Gate<'_> {
         let needs_time =
             is_timed_row || (has_event_clock && needs.time && !is_timeless && intake.layout.is_read_as_stream());
         let start = open.values.len();
-        intake.write(event, whole, open)?;
+        event.write(intake, whole, open)?;
         let item = intake.finish(start, needs_time, open)?;
         if needs_time && item.time < *newest && !whole {
             return self.admit_late(event, how, start);
@@ -102,7 +100,7 @@ impl Gate<'_> {
     }
 
     #[cold]
-    fn warn_of_far_time<T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission) {
+    fn warn_of_far_time<T: Incoming + ?Sized>(&mut self, event: &T, how: &Submission) {
         let State { open, intakes, needs, horizon, frozen, counts, .. } = &mut *self.state;
         let (place, matters) = (open.items.len() - 1, needs.time || self.entrance.journal.is_some());
         let time = open.items[place].time;
@@ -117,7 +115,7 @@ impl Gate<'_> {
 
     /// A late event is reported with all its fields, so it is written again.
     #[cold]
-    fn admit_late<T: Serialize + ?Sized>(&mut self, event: &T, how: &Submission, start: usize) -> Admitted {
+    fn admit_late<T: Incoming + ?Sized>(&mut self, event: &T, how: &Submission, start: usize) -> Admitted {
         self.state.open.items.pop();
         self.state.open.values.truncate(start);
         self.admit::<false, T>(event, how, true)
@@ -140,7 +138,7 @@ impl Gate<'_> {
     }
 
     #[cold]
-    pub(super) fn reject<T: Serialize + ?Sized>(
+    pub(super) fn reject<T: Incoming + ?Sized>(
         &mut self,
         start: usize,
         event: &T,
@@ -152,18 +150,18 @@ impl Gate<'_> {
             Some(name) if how.is_a_row() => format!("a row for `{name}`: {reason}"),
             _ => reason,
         };
-        let record = to_value(event).ok().as_ref().and_then(Value::as_record).cloned();
+        let record = event.to_value().ok().as_ref().and_then(Value::as_record).cloned();
         self.state.open.values.truncate(start);
         self.notify(Notice::new(NoticeKind::Rejected, reason.clone()).of_event(name, record, how.tag));
         Error::Rejected(reason)
     }
 
     /// The time that `event` would have, without sending it.
-    pub fn time_of<T: Serialize + ?Sized>(&mut self, event_type: TypeId, event: &T) -> Result<i64, Error> {
+    pub fn time_of<T: Incoming + ?Sized>(&mut self, event_type: TypeId, event: &T) -> Result<i64, Error> {
         let intake = self.state.intakes.get(event_type).expect("a type gets its intake with its id");
         let mut scratch = Events::default();
-        intake
-            .write(event, false, &mut scratch)
+        event
+            .write(intake, false, &mut scratch)
             .and_then(|()| Ok(intake.finish(0, true, &mut scratch)?.time))
             .map_err(Error::Rejected)
     }

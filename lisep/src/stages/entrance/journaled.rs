@@ -1,16 +1,14 @@
 //! With a data directory an event goes into the journal too, in the same order as into the chunks.
 
-use serde::Serialize;
-
 use super::{Gate, Patience, Submission};
-use crate::data::{Input, ItemKind};
+use crate::data::{Incoming, Input, ItemKind};
 use crate::error::Error;
 use crate::journal::Journal;
 use crate::time::NO_TIME;
-use crate::value::{Record, Value, to_value};
+use crate::value::{Record, Value};
 
-pub fn record_of<T: Serialize + ?Sized>(event: &T) -> Result<Record, String> {
-    match to_value(event).map_err(|unfit| unfit.to_string())? {
+pub fn record_of<T: Incoming + ?Sized>(event: &T) -> Result<Record, String> {
+    match event.to_value()? {
         Value::Record(fields) => Ok(fields),
         Value::Null => Ok(Record::new(Default::default(), [])),
         _ => Err("an event must be a struct or a map".to_owned()),
@@ -19,7 +17,7 @@ pub fn record_of<T: Serialize + ?Sized>(event: &T) -> Result<Record, String> {
 
 impl Gate<'_> {
     #[inline(never)]
-    pub(super) fn send_journaled<T: Serialize + ?Sized>(
+    pub(super) fn send_journaled<T: Incoming + ?Sized>(
         &mut self,
         journal: &Journal,
         event: &T,

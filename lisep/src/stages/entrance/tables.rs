@@ -1,9 +1,7 @@
 //! Rows that enter a table together, and are no events: only `TIME` gives them a time.
 
-use serde::Serialize;
-
 use super::{Gate, Patience, State, Submission};
-use crate::data::{ClauseManagerMessage, Events, Input, Payload};
+use crate::data::{ClauseManagerMessage, Events, Incoming, Input, Payload};
 use crate::error::Error;
 use crate::plan::TypeId;
 use crate::time::NO_TIME;
@@ -28,11 +26,11 @@ impl Gate<'_> {
     }
 
     /// Rejects a row that does not fit its table, or has no key.
-    pub fn check_row<T: Serialize + ?Sized>(&mut self, row: &T, how: &Submission) -> Result<(), Error> {
+    pub fn check_row<T: Incoming + ?Sized>(&mut self, row: &T, how: &Submission) -> Result<(), Error> {
         let State { intakes, horizon, .. } = &mut *self.state;
         let intake = intakes.get(how.event_type).expect("a type gets its intake with its id");
         let mut scratch = Events::default();
-        let written = intake.write(row, true, &mut scratch);
+        let written = row.write(intake, true, &mut scratch);
         let flaw = written
             .and_then(|()| {
                 let time = intake.finish(0, intake.is_timed_table, &mut scratch)?.time;
