@@ -334,7 +334,7 @@ pub struct Reading {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Input")]
 pub struct Parsing {
-    /// lines, combined (nginx, Apache), syslog, logfmt, zeek, json, csv or xml [default: json on Kafka, else told from the content]
+    /// lines, combined (nginx, Apache), syslog, logfmt, zeek, json, csv, xml, parquet or arrow [default: json on Kafka, else told from the content]
     #[arg(long, value_name = "FORMAT")]
     pub input_format: Option<lisep_io::InputFormat>,
     /// Each line is an event whose fields are the named groups, as in '(?<level>\w+) (?<message>.*)'
@@ -435,6 +435,8 @@ pub enum Format {
     Jsonl,
     Csv,
     Table,
+    Parquet,
+    Arrow,
 }
 
 #[derive(Clone, Copy, PartialEq, Debug, ValueEnum)]

@@ -9,7 +9,6 @@ mod exit;
 mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
-mod memory;
 mod metrics;
 mod rules;
 mod run;
@@ -17,7 +16,6 @@ mod serve;
 mod stderr;
 mod stdout;
 mod tls;
-mod update;
 mod workflow;
 
 use std::io::{ErrorKind, Write};
@@ -40,6 +38,7 @@ fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("lisep=warn,seda=warn"))
         .format(to_stderr)
         .init();
+    lisep_io::hosting::hush_decoders();
     match dispatch(Cli::parse().command) {
         Ok(Outcome::Clean) => ExitCode::SUCCESS,
         Ok(Outcome::Flawed) => ExitCode::from(1),

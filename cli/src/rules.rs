@@ -1,12 +1,12 @@
 //! Starting an engine from a settings file, flags and a rules file.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
-use epl::same_name;
+
 use lisep::{Config, Engine, Error, Handle, Stage, StatementInfo};
+use lisep_io::hosting;
 
 use crate::args::{Inspect, Settings};
 use crate::stderr;
@@ -87,7 +87,7 @@ impl Setup {
         let (has_lateness, has_idle) = (table.contains_key("lateness"), table.contains_key("idle"));
 
         let mut config = table.try_into::<Config>()?.accept_any_action(true).senders_time_field(time_field.clone());
-        if let Some(bytes) = settings.max_memory.or(config.memory_budget()).or_else(crate::memory::default_budget) {
+        if let Some(bytes) = settings.max_memory.or(config.memory_budget()).or_else(hosting::default_budget) {
             config = config.max_memory(bytes);
         }
         if let Some(chunk) = settings.chunk {
@@ -159,6 +159,10 @@ pub fn inspect(inspect: &Inspect) -> Result<Loaded> {
 }
 
 impl Loaded {
+    pub fn apply_to(&self, engine: &Handle, warm: bool) -> Result<hosting::Update, Error> {
+        hosting::update(engine, &self.text, &self.statements, warm)
+    }
+
     /// Fails unless partitions that are run apart give the rows of one engine.
     pub fn check_key(&self, key: &str) -> Result<()> {
         let way_out = format!(
@@ -185,24 +189,7 @@ pub fn only_input_type(engine: &Handle) -> Option<String> {
 
 /// Those named, or else all but the unnamed ones that only feed others.
 pub fn shown<'a>(statements: &'a [StatementInfo], show: &[String], is_quiet: bool) -> Result<Vec<&'a StatementInfo>> {
-    let is_called = |statement: &StatementInfo, name: &str| {
-        same_name(statement.id(), name) || statement.produces().is_some_and(|made| same_name(made, name))
-    };
-    if let Some(unknown) = show.iter().find(|name| !statements.iter().any(|statement| is_called(statement, name))) {
-        let names: Vec<&str> = statements.iter().take(20).map(|statement| &**statement.id()).collect();
-        bail!("--show: there is no statement `{unknown}`; there are {}", names.join(", "));
-    }
-    if !show.is_empty() {
-        return Ok(statements.iter().filter(|statement| show.iter().any(|name| is_called(statement, name))).collect());
-    }
-    let read: HashSet<&str> = statements.iter().flat_map(StatementInfo::reads).collect();
-    let is_inner = |statement: &&StatementInfo| {
-        !statement.is_named() && statement.produces().is_some_and(|made| read.contains(made))
-    };
-    let (inner, shown): (Vec<_>, Vec<_>) = statements.iter().partition(is_inner);
-    let mut names: Vec<&str> = inner.iter().filter_map(|statement| statement.produces()).collect();
-    let mut listed = HashSet::new();
-    names.retain(|name| listed.insert(*name));
+    let (shown, names) = hosting::shown(statements, show).map_err(anyhow::Error::msg)?;
     if !names.is_empty() && !is_quiet {
         stderr::note(&format!(
             "not printed, since other statements read them: {}; --show NAME prints one",

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 
 use lisep::Row;
-use lisep_io::{Writer, printable};
+use lisep_io::{Gatherer, Writer, printable};
 
 use crate::stderr;
 
@@ -16,8 +16,14 @@ pub fn for_stdout(text: &str) -> Cow<'_, str> {
     }
 }
 
+pub enum Layout {
+    Text(Writer),
+    Parquet(Gatherer),
+    Arrow(Gatherer),
+}
+
 pub struct Printer {
-    writer: Writer,
+    layout: Layout,
     buffer: Vec<u8>,
     pub rows: u64,
     pub is_muted: bool,
@@ -26,8 +32,8 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn new(writer: Writer) -> Self {
-        Self { writer, buffer: Vec::new(), rows: 0, is_muted: false, failure: None }
+    pub fn new(layout: Layout) -> Self {
+        Self { layout, buffer: Vec::new(), rows: 0, is_muted: false, failure: None }
     }
 
     pub fn print(&mut self, row: &Row) {
@@ -35,7 +41,11 @@ impl Printer {
             return;
         }
         self.rows += 1;
-        match self.writer.write(row, &mut self.buffer) {
+        let writer = match &mut self.layout {
+            Layout::Text(writer) => writer,
+            Layout::Parquet(gatherer) | Layout::Arrow(gatherer) => return gatherer.push(row),
+        };
+        match writer.write(row, &mut self.buffer) {
             Ok(warning) => warning.iter().for_each(|warning| stderr::warning(warning)),
             Err(failure) => _ = self.failure.get_or_insert(failure),
         }
@@ -45,8 +55,25 @@ impl Printer {
     }
 
     pub fn flush(&mut self) {
-        self.failure = self.failure.take().or(self.writer.flush(&mut self.buffer).err());
-        self.write();
+        if let Layout::Text(writer) = &mut self.layout {
+            self.failure = self.failure.take().or(writer.flush(&mut self.buffer).err());
+            self.write();
+        }
+    }
+
+    /// Writes a file of columns, whose types are known by now.
+    pub fn finish(&mut self) -> io::Result<()> {
+        self.failure.take().map_or(Ok(()), Err)?;
+        let is_parquet = matches!(self.layout, Layout::Parquet(_));
+        let (Layout::Parquet(gatherer) | Layout::Arrow(gatherer)) = &mut self.layout else { return Ok(()) };
+        // A part of the rows would pass for all of them.
+        if self.is_muted {
+            return Ok(());
+        }
+        let rows = gatherer.finish()?;
+        rows.warnings().iter().for_each(|warning| stderr::warning(warning));
+        if is_parquet { rows.write_parquet(io::stdout()) } else { rows.write_arrow(io::stdout()) }?;
+        io::stdout().flush()
     }
 
     fn write(&mut self) {

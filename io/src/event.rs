@@ -20,6 +20,16 @@ pub struct Event {
 }
 
 impl Event {
+    /// Gives it other fields, or why it has none and its text.
+    #[doc(hidden)]
+    pub fn refill(&mut self, line: u64, fields: Result<impl Iterator<Item = (Text, Value)>, (String, String)>) {
+        self.reset(line);
+        match fields {
+            Ok(fields) => self.fields.extend(fields),
+            Err(flaw) => self.flaw = Some(flaw),
+        }
+    }
+
     pub(crate) fn reset(&mut self, line: u64) {
         self.fields.clear();
         (self.line, self.flaw, self.time) = (line, None, None);

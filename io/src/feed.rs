@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use epl::same_name;
-use lisep::{Error, Handle, StatementInfo};
+use lisep::{Error, Handle, StatementInfo, Timestamp};
 
 use crate::event::Event;
-use crate::events::Events;
+use crate::events::{Events, Turn};
 use crate::input::{Input, tag_of};
 use crate::observer::{Observer, Watch, as_io_error};
 use crate::options::{Checked, Options};
@@ -18,6 +18,9 @@ use crate::types::Session;
 use crate::versions::Versions;
 
 const SPILLING: &str = "cannot sort the input in the temporary folder (TMPDIR); with --lateness it is not sorted";
+
+/// Files of columns that are in time order are merged as they are, up to so many, since each stays open.
+const MOST_MERGED: usize = 32;
 
 struct Feeder<'a> {
     session: &'a Rc<Session>,
@@ -31,6 +34,9 @@ enum Stream {
     Unsorted(Box<Events>),
     Sorted(Box<Sorted>),
 }
+
+/// A stream, and its next record.
+type Head = (Stream, Event);
 
 /// Sends the inputs' events to the engine, whose statements say which types and fields are wanted: tables first, and
 /// the rest in time order if that matters. Returns how many records were read. It does not end the engine's input.
@@ -46,19 +52,20 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
     let uses_time = engine.config().has_event_clock() && statements.iter().any(StatementInfo::uses_time);
     let mut session = Session::new(engine, &statements, &Checked::new(options)?, watch)?;
     session.needs_time = uses_time || options.sort == Some(true);
+    let sorts = options.sort.unwrap_or(uses_time);
+    session.sorts = sorts;
     session.has_other_inputs = !inputs.iter().all(|input| session.is_no_log(input));
     let session = &Rc::new(session);
     let mut feeder = Feeder { session, records: 0, unopened: inputs.len(), has_lost_one: false };
-    let sorts = options.sort.unwrap_or(uses_time);
     // Rows that have times and come first wait for those in the engine's memory.
-    let is_sorted_in = |input: &Input| sorts && input.size().is_some() && session.is_for_a_timed_table(input);
+    let is_sorted_in = |input: &Input| sorts && input.has_an_end() && session.is_for_a_timed_table(input);
     let is_table = |(_, input): &(usize, &Input)| session.is_for_a_table(input) && !is_sorted_in(input);
     let (tables, mut others): (Vec<_>, Vec<_>) = inputs.iter().enumerate().partition(is_table);
     feeder.in_turn(&tables, false)?;
-    let mut streams = Vec::new();
+    let (mut heads, mut streams) = (Vec::new(), Vec::new());
     if sorts {
-        let files: Vec<_> = others.extract_if(.., |(_, input)| input.size().is_some()).collect();
-        streams.push(Stream::Sorted(Box::new(feeder.sort(&files, options.sort_memory)?)));
+        let files: Vec<_> = others.extract_if(.., |(_, input)| input.has_an_end()).collect();
+        streams.push(Stream::Sorted(Box::new(feeder.sort(&files, options.sort_memory, &mut heads)?)));
     } else if !uses_time {
         let should_rise = options.sort.is_none() && statements.iter().any(StatementInfo::has_last_count);
         feeder.in_turn(&std::mem::take(&mut others), should_rise)?;
@@ -66,7 +73,7 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
     for (number, input) in others {
         streams.push(Stream::Unsorted(Box::new(feeder.open(input, number)?)));
     }
-    feeder.merge(streams)?;
+    feeder.merge(heads, streams)?;
 
     let type_field = (options.type_field != "_type").then_some(("--type-field", "records that have that field"));
     let time_field =
@@ -74,7 +81,8 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
     session.warn_of_unused(type_field.into_iter().chain(time_field).filter(|_| feeder.records > 0));
     let known = session.known.borrow();
     let is_missed = |name: &&String| !known.iter().any(|came| same_name(&came.name, name));
-    let is_explained = session.watch.is_stopped() || (feeder.has_lost_one && session.input_types.len() == 1);
+    let is_explained =
+        options.is_partial || session.watch.is_stopped() || (feeder.has_lost_one && session.input_types.len() == 1);
     for name in session.input_types.iter().filter(is_missed).filter(|_| !is_explained) {
         // `VALUES` may have filled it.
         if session.is_table(name) && !engine.flush().and_then(|()| engine.table_rows(name))?.is_empty() {
@@ -112,7 +120,8 @@ impl Feeder<'_> {
             }
         }
         self.records += std::mem::take(&mut events.records);
-        if let Some(unread) = events.types.only_unread_type() {
+        let may_be_for_later = |name: &String| self.session.options.is_partial && self.session.is_table(name);
+        if let Some(unread) = events.types.only_unread_type().filter(|name| !may_be_for_later(name)) {
             let (name, read) = (&events.input.name, self.session.input_types.join(", "));
             self.session.watch.warn(&format!(
                 "no statement reads {name}: its events are of type `{unread}`, and the rules read {read}; TYPE=FILE gives them a type, and --type-field names a field that has it"
@@ -123,11 +132,8 @@ impl Feeder<'_> {
 
     fn send(&self, record: &Event) -> Result<()> {
         let (known, tag) = (&self.session.known.borrow()[record.event_type], tag_of(record.input, record.line));
-        let outcome = match known.is_adapted || record.adapter > 0 {
-            true => known.sender.send_adapted(record, tag, record.adapter),
-            false => known.sender.send_tagged(record, tag),
-        };
-        match outcome {
+        let adapter = (known.is_adapted || record.adapter > 0).then_some(record.adapter);
+        match known.sender.send_fields(&record.fields, tag, adapter) {
             // A rejection also comes as a notice.
             Ok(()) | Err(Error::Rejected(_)) => Ok(()),
             Err(error) => Err(error.into()),
@@ -154,23 +160,35 @@ impl Feeder<'_> {
                 }
                 newest = newest.max(record.time);
                 self.send(&record)?;
+                let earliest = newest.filter(|_| should_rise).map_or(i64::MIN, Timestamp::as_micros);
+                let mut turn = Turn { times: earliest..=i64::MAX, must_rise: should_rise };
+                events.send_alike(&record, &mut turn)?;
+                newest = newest.max(Timestamp::from_micros(*turn.times.start()));
             }
         }
         Ok(())
     }
 
-    fn sort(&mut self, files: &[(usize, &Input)], memory: usize) -> Result<Sorted> {
+    /// Those that need no sorting are added to `heads` instead.
+    fn sort(&mut self, files: &[(usize, &Input)], memory: usize, heads: &mut Vec<Head>) -> Result<Sorted> {
         let mut sorter = Sorter::new(memory);
         for (number, input) in files {
             // A table's row with no time stays behind the record before it.
             let (mut events, mut time) = (self.open(input, *number)?, i64::MIN);
             let mut record = Event::default();
-            while self.next(&mut events, &mut record)? {
+            let mut has_one = self.next(&mut events, &mut record)?;
+            if has_one && heads.len() < MOST_MERGED && events.is_in_time_order(&record)? {
+                heads.push((Stream::Unsorted(Box::new(events)), record));
+                continue;
+            }
+            while has_one {
                 time = record.time.map_or(time, |own| own.as_micros());
                 sorter.push(time, &record, &self.session.known.borrow()[record.event_type]).context(SPILLING)?;
+                has_one = self.next(&mut events, &mut record)?;
             }
         }
         if self.session.watch.is_stopped() {
+            heads.clear();
             self.session
                 .watch
                 .warn("stopped before the files had been put in time order, so none of their records was processed");
@@ -178,8 +196,7 @@ impl Feeder<'_> {
         sorter.finish().context(SPILLING)
     }
 
-    fn merge(&mut self, streams: Vec<Stream>) -> Result<()> {
-        let mut heads: Vec<(Stream, Event)> = Vec::new();
+    fn merge(&mut self, mut heads: Vec<Head>, streams: Vec<Stream>) -> Result<()> {
         for mut stream in streams {
             let mut record = Event::default();
             heads.extend(self.pull(&mut stream, &mut record)?.then_some((stream, record)));
@@ -188,8 +205,16 @@ impl Feeder<'_> {
         let turn =
             |record: &Event| (record.time, !session.known.borrow()[record.event_type].is_timed_table(), record.input);
         while let Some(oldest) = (0..heads.len()).min_by_key(|index| turn(&heads[*index].1)) {
+            let others = heads.iter().enumerate().filter(|(index, _)| *index != oldest);
+            let next = others.map(|(_, (_, record))| turn(record)).min();
             let (stream, record) = &mut heads[oldest];
             self.send(record)?;
+            if let Stream::Unsorted(events) = stream {
+                let latest = next.map_or(i64::MAX, |next @ (time, ..)| {
+                    time.map_or(i64::MIN, |own| own.as_micros() - i64::from(next < (time, true, record.input)))
+                });
+                events.send_alike(record, &mut Turn { times: i64::MIN..=latest, must_rise: false })?;
+            }
             if !self.pull(stream, record)? {
                 heads.remove(oldest);
             }

@@ -1,5 +1,8 @@
 //! LiSEP's adapters: files, pipes and messages become events, and rows become bytes. It prints nothing.
 //!
+//! With the feature `arrow` it also reads Parquet and Arrow files, takes record batches (`Input::of_batches`), and
+//! gives them (`Gatherer`).
+//!
 //! ```
 //! use std::sync::Arc;
 //! use lisep::{Config, Engine, WhenFull};
@@ -22,14 +25,21 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "arrow")]
+mod columns;
 mod event;
 mod events;
 mod feed;
 mod formats;
+#[cfg(feature = "arrow")]
+mod gather;
+#[doc(hidden)]
+pub mod hosting;
 mod input;
 mod message;
 mod observer;
 mod options;
+mod packed;
 mod schema;
 mod sort;
 mod text;
@@ -41,6 +51,8 @@ mod write;
 pub use event::Event;
 pub use feed::read;
 pub use formats::parse_json;
+#[cfg(feature = "arrow")]
+pub use gather::{Gathered, Gatherer};
 pub use input::{Input, place};
 pub use message::{Message, MessageFormat};
 pub use observer::Observer;

@@ -86,6 +86,9 @@ impl MessageFormat {
     /// # Errors
     /// If a regular expression or an encoding is invalid.
     pub fn new(options: &Options) -> io::Result<Self> {
+        if options.input_format.is_some_and(InputFormat::is_binary) {
+            return Err(io::Error::other("Parquet and Arrow are formats of files, and a message cannot have them"));
+        }
         let checked = Checked::new(&Options { max_record: usize::MAX / 2, ..options.clone() }).map_err(as_io_error)?;
         let has_text_options =
             checked.pattern.is_some() || checked.encoding.is_some() || checked.flags_of_formats().next().is_some();
@@ -105,7 +108,7 @@ impl MessageFormat {
             let (watch, name) = (Watch::new(warnings.clone()), "message".to_owned());
             let mut session = Session::new(engine, &[], options, watch.clone())?;
             session.input_types = engine.input_types();
-            let input = Input { path: None, event_type: event_type.map(str::to_owned), name: name.clone() };
+            let input = Input { event_type: event_type.map(str::to_owned), ..Input::named(&name) };
             let mut types = Types::new(&Rc::new(session), &input);
             let mut source = Source::of(bytes, options.named_encoding()?, Messages { name, watch })?;
             let format = match options.input_format.or(options.pattern.as_ref().map(|_| InputFormat::Lines)) {

@@ -36,6 +36,9 @@ pub struct Options {
     pub sort: Option<bool>,
     /// The bytes beyond which a sort spills to the temporary folder; by default 64 MiB.
     pub sort_memory: usize,
+    /// More may come by another way, so nothing is said of the types that these inputs lack.
+    #[doc(hidden)]
+    pub is_partial: bool,
 }
 
 impl Default for Options {
@@ -54,11 +57,12 @@ impl Default for Options {
             max_record: 8 << 20,
             sort: None,
             sort_memory: 64 << 20,
+            is_partial: false,
         }
     }
 }
 
-/// How an input's text is laid out. It parses from the names that `--input-format` takes.
+/// How an input is laid out. It parses from the names that `--input-format` takes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum InputFormat {
@@ -78,11 +82,19 @@ pub enum InputFormat {
     Csv,
     /// A record for each element of one kind.
     Xml,
+    /// With the feature `arrow`.
+    Parquet,
+    /// Arrow's file format, which is also Feather's, or its stream format. With the feature `arrow`.
+    Arrow,
 }
 
 impl InputFormat {
     pub(crate) fn is_a_log(self) -> bool {
         matches!(self, Self::Lines | Self::Combined | Self::Syslog | Self::Logfmt)
+    }
+
+    pub(crate) fn is_binary(self) -> bool {
+        matches!(self, Self::Parquet | Self::Arrow)
     }
 }
 
@@ -99,17 +111,16 @@ impl std::str::FromStr for InputFormat {
             "json" | "jsonl" => Self::Json,
             "csv" | "tsv" => Self::Csv,
             "xml" => Self::Xml,
-            "parquet" | "arrow" => return Err(io::Error::other(NO_COLUMNS)),
+            "parquet" => Self::Parquet,
+            "arrow" | "feather" => Self::Arrow,
             _ => {
                 return Err(io::Error::other(
-                    "the formats are lines, combined, syslog, logfmt, zeek, json, csv and xml",
+                    "the formats are lines, combined, syslog, logfmt, zeek, json, csv, xml, parquet and arrow",
                 ));
             }
         })
     }
 }
-
-pub const NO_COLUMNS: &str = "Parquet and Arrow cannot be read; export the data as CSV or JSON Lines";
 
 /// Options that have been checked, with their regular expressions compiled.
 #[derive(Debug)]

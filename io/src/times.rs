@@ -25,12 +25,17 @@ impl TimeColumn {
 
     #[inline]
     pub fn read(&mut self, value: &Value) -> Result<Timestamp, Error> {
-        let (first, second) = self.reader.read_both(value)?;
+        self.reader.read_both(value).map(|(first, second)| self.settle(first, second))
+    }
+
+    /// Takes the next time, which may have a second reading.
+    #[inline]
+    pub fn settle(&mut self, first: Timestamp, second: Option<Timestamp>) -> Timestamp {
         let time = second.map_or(first, |second| self.choose(first, second));
         let step = self.previous.map_or(0, |(previous, _)| time.as_micros() - previous);
         self.repeated_times += u64::from(second.is_some());
         (self.previous, self.trend) = (Some((time.as_micros(), step)), self.trend + step.signum());
-        Ok(time)
+        time
     }
 
     /// True once, if the time just read has no year, and is most of a year from the one before it.

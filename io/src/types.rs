@@ -19,7 +19,7 @@ pub struct Session {
     pub options: Arc<Checked>,
     pub watch: Watch,
     /// The types that ordinary statements read.
-    read_types: Vec<String>,
+    pub read_types: Vec<String>,
     /// What each adapter reads and makes.
     adapters: Vec<(String, String)>,
     /// Those that are read, and that no statement makes.
@@ -27,6 +27,8 @@ pub struct Session {
     pub time_reader: TimeReader,
     pub time_fields: Vec<Text>,
     pub needs_time: bool,
+    /// Inputs that have an end are put in time order.
+    pub sorts: bool,
     /// An input with no usual time field is searched for another, even if no time is needed.
     pub seeks_time: bool,
     /// A log's format is for some of the inputs, and the others are told by their content.
@@ -60,12 +62,17 @@ impl KnownType {
 
     /// Whether it would matter if the field were left out of a file's record, which is never late.
     pub fn shows(&self, field: &str) -> bool {
-        let leads_to = |outer: &str, inner: &str| {
-            let dot = inner.match_indices('.').nth(outer.matches('.').count()).map_or(inner.len(), |(dot, _)| dot);
-            same_name(outer, &inner[..dot])
-        };
-        self.fields_seen.as_ref().is_none_or(|seen| seen.iter().any(|own| leads_to(own, field) || leads_to(field, own)))
+        is_among(field, self.fields_seen.as_deref())
     }
+}
+
+/// Also if it is a part of one, or one is a part of it.
+pub fn is_among(field: &str, seen: Option<&[String]>) -> bool {
+    let leads_to = |outer: &str, inner: &str| {
+        let dot = inner.match_indices('.').nth(outer.matches('.').count()).map_or(inner.len(), |(dot, _)| dot);
+        same_name(outer, &inner[..dot])
+    };
+    seen.is_none_or(|seen| seen.iter().any(|own| leads_to(own, field) || leads_to(field, own)))
 }
 
 impl Session {
@@ -88,6 +95,7 @@ impl Session {
             time_reader: engine.config().time_reader()?,
             time_fields: time_fields.into_iter().map(Text::from).collect(),
             needs_time: false,
+            sorts: false,
             seeks_time: false,
             has_other_inputs: false,
             flags_used: RefCell::default(),
@@ -103,6 +111,25 @@ impl Session {
     /// The types that adapters make of this one.
     fn adapted_to(&self, name: &str) -> impl Iterator<Item = &str> {
         self.adapters.iter().filter(move |(from, _)| same_name(from, name)).map(|(_, into)| &**into)
+    }
+
+    /// Those of a type's fields that anything sees. `None` if that may be all.
+    pub fn fields_seen(&self, name: &str) -> Option<Vec<String>> {
+        // An adapter's rows may be shown whole.
+        let is_made = self.adapters.iter().any(|(_, into)| same_name(into, name));
+        self.engine.only_fields_seen(name).filter(|_| !is_made).map(|seen| self.with_meta_fields(seen))
+    }
+
+    pub fn with_meta_fields(&self, fields: Vec<String>) -> Vec<String> {
+        let meta = self.time_fields.iter().map(|field| &**field).chain(["_time", &self.options.type_field]);
+        fields.into_iter().chain(meta.map(str::to_owned)).collect()
+    }
+
+    /// Whether the events of any type are sent as they are, and have their time in this field if they declare one.
+    pub fn times_all_types_alike(&self, field: &str) -> bool {
+        let declared = self.engine.declarations().into_iter().filter_map(|own| self.engine.declared_type(own.name()));
+        let is_alike = |own: TypeInfo| !own.is_table() && own.time_field().is_some_and(|own| same_name(own, field));
+        self.adapters.is_empty() && declared.filter(TypeInfo::declares_time).all(is_alike)
     }
 
     /// It is a table, or adapters make only tables' rows of it.
@@ -157,8 +184,8 @@ impl Session {
 /// One input's way to its records' types.
 pub struct Types {
     pub session: Rc<Session>,
-    is_fixed: bool,
-    default: Option<String>,
+    pub is_fixed: bool,
+    pub default: Option<String>,
     by_spelling: HashMap<String, usize>,
     last: Option<usize>,
 }
@@ -237,11 +264,7 @@ fn number_of(session: &Session, by_spelling: &mut HashMap<String, usize>, name: 
     let timestamps = timestamps.map(|(field, _)| field.into()).collect();
     let (is_read, is_adapted, is_table) =
         (session.is_read(name), session.adapted_to(name).next().is_some(), session.is_table(name));
-    // An adapter's rows may be shown whole.
-    let is_made = session.adapters.iter().any(|(_, into)| same_name(into, name));
-    let meta = session.time_fields.iter().map(|field| &**field).chain(["_time", &session.options.type_field]);
-    let fields_seen = session.engine.only_fields_seen(name).filter(|_| (is_read || is_adapted) && !is_made);
-    let fields_seen = fields_seen.map(|seen| seen.into_iter().chain(meta.map(str::to_owned)).collect());
+    let fields_seen = session.fields_seen(name).filter(|_| is_read || is_adapted);
     let mut known = session.known.borrow_mut();
     let name = name.to_owned();
     by_spelling.insert(name.clone(), known.len());

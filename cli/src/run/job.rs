@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use lisep::{Engine, StatementInfo, Timestamp};
-use lisep_io::{Input, Writer};
+use lisep_io::{Gatherer, Input, Writer};
 use parking_lot::Mutex;
 
 use super::report::Report;
@@ -16,7 +16,7 @@ use crate::args::{Format, Running};
 use crate::exit::{Outcome, on_interrupt};
 use crate::rules::{self, Loaded, Setup, shown};
 use crate::stderr;
-use crate::stdout::Printer;
+use crate::stdout::{Layout, Printer};
 
 pub struct Job<'a> {
     args: &'a Running,
@@ -74,9 +74,7 @@ impl<'a> Job<'a> {
         let before_the_end = args.stats.then(|| engine.flush().map(|()| engine.stats())).transpose()?;
         engine.clean_up()?;
         let mut printer = self.printer.lock();
-        if let Some(failure) = printer.failure.take() {
-            return Err(failure).context("cannot write the output");
-        }
+        printer.finish().context("cannot write the output")?;
         let (records, stats) = (fed?, engine.stats());
         if let Some(earlier) = before_the_end {
             stderr::lines(&super::stats::describe(&super::stats::with_state_of(stats.clone(), &earlier)));
@@ -110,13 +108,23 @@ fn print_rows(
     inputs: &[Input],
     stop: &Arc<AtomicBool>,
 ) -> Result<Arc<Mutex<Printer>>> {
-    let format = match args.format {
-        Some(Format::Csv) => lisep_io::Format::Csv,
-        Some(Format::Table) => lisep_io::Format::Table,
-        None if std::io::stdout().is_terminal() => lisep_io::Format::Table,
-        Some(Format::Jsonl) | None => lisep_io::Format::JsonLines,
+    let text = |format| Layout::Text(Writer::new(format, shown, args.why.then_some(inputs)));
+    let gatherer = || {
+        if std::io::stdout().is_terminal() {
+            bail!("Parquet and Arrow are not for a terminal; send the output to a file, as in `> rows.parquet`");
+        }
+        let gatherer = Gatherer::for_a_file(engine, shown, inputs)?;
+        Ok(if args.why { gatherer.with_causes() } else { gatherer })
     };
-    let printer = Arc::new(Mutex::new(Printer::new(Writer::new(format, shown, args.why.then_some(inputs)))));
+    let layout = match args.format {
+        Some(Format::Parquet) => Layout::Parquet(gatherer()?),
+        Some(Format::Arrow) => Layout::Arrow(gatherer()?),
+        Some(Format::Csv) => text(lisep_io::Format::Csv),
+        Some(Format::Table) => text(lisep_io::Format::Table),
+        None if std::io::stdout().is_terminal() => text(lisep_io::Format::Table),
+        Some(Format::Jsonl) | None => text(lisep_io::Format::JsonLines),
+    };
+    let printer = Arc::new(Mutex::new(Printer::new(layout)));
     let (for_rows, for_pauses, stop) = (Arc::clone(&printer), Arc::clone(&printer), Arc::clone(stop));
     let print = lisep::listener(move |rows| {
         let mut printer = for_rows.lock();

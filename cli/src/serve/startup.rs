@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result};
 use epl::same_name;
 use lisep::{Archive, Clock, Handle, StateChange, StatementInfo, Storage, Timestamp};
+use lisep_io::hosting::declares_time;
 
 use super::fates::{Fates, NAMES_LISTED};
 use super::last_rules::{self, Texts};
@@ -24,14 +25,6 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
     // On an engine of its own first, so that a mistake in the file changes nothing.
     let try_rules = |path| rules::load(config.clone().all_threads(0), None, Some(path));
     let rules = args.rules.as_deref().map(try_rules).transpose()?;
-    let is_time = |column: &str| config.time_fields().iter().any(|field| same_name(field, column));
-    let declares_time = |Loaded { engine, statements, .. }: &Loaded| {
-        statements.iter().filter(|own| own.is_adapter()).any(|own| own.columns().into_iter().flatten().any(is_time))
-            || engine
-                .declarations()
-                .iter()
-                .any(|own| engine.declared_type(own.name()).is_some_and(|declared| declared.declares_time()))
-    };
     let history_has_times =
         |own: &Loaded| !args.history.is_empty() && own.statements.iter().any(StatementInfo::uses_time);
     let clock_of = |is_event: bool| if is_event { Clock::Event } else { Clock::System };
@@ -39,7 +32,8 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
         _ if setup.names_a_clock => clock_of(setup.config.has_event_clock()),
         Some(archive) => archive.clock(),
         None => clock_of(
-            setup.needs_event_clock || rules.as_ref().is_some_and(|own| declares_time(own) || history_has_times(own)),
+            setup.needs_event_clock
+                || rules.as_ref().is_some_and(|own| declares_time(&own.engine) || history_has_times(own)),
         ),
     };
     if clock == Clock::System

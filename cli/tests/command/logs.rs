@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use serde_json::json;
 
-use crate::{ROOT, lisep, run, run_on_file};
+use crate::{ROOT, run, run_on_file};
 
 const ALL: &str = "SELECT * FROM Log";
 
@@ -211,5 +211,4 @@ fn a_flag_applies_where_it_can_and_else_draws_a_warning() {
     for flag in ["--element", "--continues", "--type-field", "--time"] {
         run(ALL, &[flag, "x"], "a,b\n1,2\n").expect(0, &[&format!("{flag} applies to none of the inputs")]);
     }
-    lisep(&["run", "-e", ALL, "--input-format", "parquet"], "").expect(2, &["export the data as CSV"]);
 }

@@ -10,6 +10,7 @@ mod large;
 mod logs;
 mod manual;
 mod output;
+mod parquet;
 mod snapshots;
 mod streams;
 mod tables;

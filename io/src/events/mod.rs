@@ -1,11 +1,14 @@
 //! Records become events: each gets its type and its time, and is followed by the rows that adapters make of it.
 
+mod alike;
 mod time_columns;
 mod timing;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+pub use alike::Turn;
+use alike::Way;
 use anyhow::{Context, Result};
 use lisep::{Error, Text, Value};
 
@@ -53,6 +56,7 @@ pub struct Events {
     places: MetaPlaces,
     /// The field that last gave a time.
     pub time_field: Option<Text>,
+    ways: Vec<Way>,
 }
 
 impl Events {
@@ -80,6 +84,7 @@ impl Events {
             has_mentioned_unread_time: false,
             places: MetaPlaces::default(),
             time_field: None,
+            ways: Vec::new(),
         })
     }
 

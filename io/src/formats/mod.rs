@@ -1,11 +1,14 @@
 //! The file formats. Each gives records; their types and times are found above it.
 
 mod ahead;
+#[cfg(feature = "arrow")]
+mod batches;
 mod cells;
 mod json;
 mod logs;
 mod no_table;
 mod reader;
+mod supplied;
 
 use anyhow::{Result, anyhow, bail};
 use cells::Cutter;
@@ -16,27 +19,42 @@ pub use reader::Reader;
 
 use crate::input::Input;
 use crate::observer::Watch;
-use crate::options::{InputFormat, NO_COLUMNS};
-use crate::text::{Entries, Source};
+use crate::options::InputFormat;
+use crate::text::{Bytes, Entries, Source};
 use crate::types::Types;
 
 /// In the format that the options name, or else that the start of the input shows.
 pub fn open(input: &Input, watch: &Watch, types: &mut Types) -> Result<Box<dyn Reader>> {
+    if let Some(supply) = &input.supply {
+        return supplied::open(supply, input, watch, types);
+    }
+    let mut bytes = Bytes::open(input, watch)?;
+    match bytes.binary_format().or_else(|error| if watch.is_stopped() { Ok(None) } else { Err(error) })? {
+        None if input.is_named_as_binary() && !watch.is_stopped() => {
+            bail!("it is damaged or cut off, since it does not start as Parquet or Arrow does")
+        }
+        None => open_text(bytes, input, watch, types),
+        #[cfg(feature = "arrow")]
+        Some(format) => batches::open(crate::columns::Table::open(format, bytes, input, watch)?, input, watch, types),
+        #[cfg(not(feature = "arrow"))]
+        Some(_) => bail!("Parquet and Arrow need the feature `arrow` of lisep-io"),
+    }
+}
+
+fn open_text(bytes: Bytes, input: &Input, watch: &Watch, types: &mut Types) -> Result<Box<dyn Reader>> {
     let session = &types.session;
     let (options, encoding) = (&session.options, session.options.named_encoding()?);
-    let mut source = Source::open(input, encoding, watch)?;
+    let mut source = Source::of_input(bytes, input, encoding, watch)?;
     let start = source.sample()?;
     let start = Entries::trim(&start).trim_start();
     if start.starts_with("PK\u{3}\u{4}") {
         bail!("this is a zip archive or a spreadsheet; unpack it, or save it as CSV");
-    } else if start.starts_with("PAR1\u{15}") || start.starts_with("ARROW1\0") {
-        bail!(NO_COLUMNS);
     }
     let is_odd = |c: &char| c.is_control() && !c.is_whitespace() && !matches!(c, '\u{1a}' | '\u{1b}');
     if start.chars().take(1024).filter(is_odd).count() > start.len().min(1024) / 20 {
         let encoding = encoding.map(|named| format!(" in {}, which --encoding names", named.encoding.name()));
         bail!(
-            "this is not text{}; LiSEP reads JSON, CSV, XML and logs, plain or gzipped",
+            "this is not text{}; LiSEP reads JSON, CSV, XML, logs, Parquet and Arrow, plain or gzipped",
             encoding.unwrap_or_default()
         );
     }
@@ -69,6 +87,8 @@ pub fn read_as(format: InputFormat, mut source: Source, input: &Input, types: &m
         _ => &["--continues", "--skip-lines"],
     });
     Ok(match format {
+        InputFormat::Parquet => bail!("this is not a Parquet file, which starts with PAR1"),
+        InputFormat::Arrow => bail!("this is not an Arrow file or stream"),
         InputFormat::Json => {
             let start = source.sample()?;
             json::open(source, start.trim_start(), types)?

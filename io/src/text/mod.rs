@@ -1,5 +1,6 @@
 //! Bytes become text: unzipped, decoded and cut into lines.
 
+mod bytes;
 mod decode;
 mod entries;
 mod lines;
@@ -10,6 +11,9 @@ use std::io::BufRead;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
+#[cfg(feature = "arrow")]
+pub use bytes::Binary;
+pub use bytes::Bytes;
 pub use decode::Marks;
 pub use entries::{Entries, Entry};
 pub use lines::{Line, Lines, too_long};

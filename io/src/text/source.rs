@@ -1,89 +1,19 @@
-//! An input's text: unzipped, decoded, and read without waiting for ever.
+//! An input's text, decoded.
 
 use std::cell::RefCell;
-use std::fs::File;
+
 use std::io::{self, BufRead, Cursor, Read};
 use std::rc::Rc;
-use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 
 use super::Marks;
+use super::bytes::{BLOCK, Bytes, PATIENCE, Pipe};
 use super::decode::{Decoder, Verdict};
 use crate::input::Input;
 use crate::observer::{Messages, Watch};
 use crate::options::NamedEncoding;
-
-const BLOCK: usize = 1 << 16;
-/// A pipe that is silent for this long has nothing more at hand.
-const PATIENCE: Duration = Duration::from_millis(30);
-
-struct WatchedFile(File, Watch);
-
-impl Read for WatchedFile {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = if self.1.is_stopped() { 0 } else { self.0.read(buffer)? };
-        self.1.tell(|observer| observer.progress(count as u64));
-        Ok(count)
-    }
-}
-
-/// A thread does the blocking reads, so that this side can notice silence and Ctrl-C.
-struct Pipe {
-    blocks: mpsc::Receiver<io::Result<Vec<u8>>>,
-    current: Cursor<Vec<u8>>,
-    failure: Option<io::Error>,
-    has_ended: bool,
-    /// Nothing came when last looked for, so it is not worth waiting again until something has.
-    is_dry: bool,
-}
-
-impl Pipe {
-    fn start(open: impl FnOnce() -> io::Result<Box<dyn Read>> + Send + 'static) -> Self {
-        let (sender, blocks) = mpsc::sync_channel(8);
-        std::thread::spawn(move || {
-            let pump = || {
-                let (mut source, mut block) = (open()?, vec![0; BLOCK]);
-                loop {
-                    match source.read(&mut block) {
-                        Ok(count) if count == 0 || sender.send(Ok(block[..count].to_vec())).is_err() => return Ok(()),
-                        Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
-                        _ => {}
-                    }
-                }
-            };
-            pump().unwrap_or_else(|error| drop(sender.send(Err(error))));
-        });
-        Self { blocks, current: Cursor::default(), failure: None, has_ended: false, is_dry: false }
-    }
-
-    fn is_ready(&mut self, patience: Duration) -> bool {
-        if self.current.position() == self.current.get_ref().len() as u64 && !self.has_ended {
-            match self.blocks.recv_timeout(patience) {
-                Ok(Ok(block)) => self.current = Cursor::new(block),
-                Err(mpsc::RecvTimeoutError::Timeout) => return false,
-                end => (self.has_ended, self.failure) = (true, end.ok().and_then(Result::err)),
-            }
-        }
-        true
-    }
-}
-
-struct PipeReader(Rc<RefCell<Pipe>>, Watch);
-
-impl Read for PipeReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (mut pipe, since) = (self.0.borrow_mut(), Instant::now());
-        while !self.1.is_stopped() {
-            if pipe.is_ready(PATIENCE) {
-                return pipe.failure.take().map_or_else(|| pipe.current.read(buffer), Err);
-            }
-            self.1.tell(|observer| observer.quiet(since.elapsed()));
-        }
-        Ok(0)
-    }
-}
 
 /// All that it gives is UTF-8.
 pub struct Source {
@@ -112,19 +42,12 @@ fn peek(mut reader: Box<dyn Read>, count: u64) -> io::Result<(Vec<u8>, Box<dyn R
 
 impl Source {
     pub fn open(input: &Input, encoding: Option<NamedEncoding>, watch: &Watch) -> Result<Self> {
-        let (raw, pipe): (Box<dyn Read>, _) = match (input.path.clone(), input.size()) {
-            (Some(path), Some(_)) => (Box::new(WatchedFile(File::open(path)?, watch.clone())), None),
-            (path, _) => {
-                let pipe = Rc::new(RefCell::new(Pipe::start(move || {
-                    Ok(if let Some(path) = path { Box::new(File::open(path)?) } else { Box::new(io::stdin()) })
-                })));
-                (Box::new(PipeReader(Rc::clone(&pipe), watch.clone())), Some(pipe))
-            }
-        };
-        let (start, raw) = peek(raw, 2)?;
-        let unzipped = if start == [0x1f, 0x8b] { Box::new(flate2::read::MultiGzDecoder::new(raw)) } else { raw };
-        let messages = Messages { name: input.name.clone(), watch: watch.clone() };
-        Ok(Self { pipe, file_size: input.size(), ..Self::decoding(unzipped, BLOCK, encoding, messages)? })
+        Self::of_input(Bytes::open(input, watch)?, input, encoding, watch)
+    }
+
+    pub fn of_input(bytes: Bytes, input: &Input, encoding: Option<NamedEncoding>, watch: &Watch) -> Result<Self> {
+        let (pipe, messages) = (bytes.pipe.clone(), Messages { name: input.name.clone(), watch: watch.clone() });
+        Ok(Self { pipe, file_size: input.size(), ..Self::decoding(bytes.into_reader(), BLOCK, encoding, messages)? })
     }
 
     /// A message or a small file that is at hand whole.

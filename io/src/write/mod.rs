@@ -11,8 +11,8 @@ use csv::Csv;
 use json::JsonLines;
 pub use json::{numbered_row_json, row_json};
 use lisep::{Cause, Row, StatementInfo};
-pub use style::printable;
-use style::{Style, Why};
+use style::Style;
+pub use style::{Why, printable};
 use table::Table;
 
 use crate::input::{Input, place};
@@ -50,15 +50,7 @@ impl Writer {
     /// Appends the row, or holds it back until the next [`flush`](Self::flush). Returns a warning if the row has
     /// upset the layout.
     pub fn write(&mut self, row: &Row, out: &mut Vec<u8>) -> io::Result<Option<String>> {
-        let why = self.inputs.as_ref().map(|inputs| {
-            let mut causes = row.input_causes();
-            causes.sort_by_key(Cause::tag);
-            let describe = |cause| {
-                let (file, line) = place(inputs, Cause::tag(&cause));
-                Why { file, line, event_type: cause.event_type(), event: cause.fields() }
-            };
-            causes.into_iter().map(describe).collect::<Vec<_>>()
-        });
+        let why = self.inputs.as_ref().map(|inputs| whys(row, inputs));
         self.style.row(row, why.as_deref(), out).map(|()| self.style.take_warning())
     }
 
@@ -66,4 +58,15 @@ impl Writer {
     pub fn flush(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
         self.style.pause(out)
     }
+}
+
+/// The input events behind a row, in the order of their places.
+pub fn whys<'a>(row: &Row<'a>, inputs: &'a [Input]) -> Vec<Why<'a>> {
+    let mut causes = row.input_causes();
+    causes.sort_by_key(Cause::tag);
+    let describe = |cause: Cause<'a>| {
+        let (file, line) = place(inputs, cause.tag());
+        Why { file, line, event_type: cause.event_type(), event: cause.fields() }
+    };
+    causes.into_iter().map(describe).collect()
 }

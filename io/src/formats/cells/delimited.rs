@@ -3,12 +3,13 @@
 //! The csv crate is not used for reading: one stray quote makes it take the rest of a file for a cell, without a word
 //! and without a bound. Here such a quote costs its own line.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 
 use anyhow::{Result, bail};
 use lisep::Text;
 
 use super::dialect::{is_data, sniff};
+use super::names::distinct_names;
 use super::row::{MOST_COLUMNS, Row, Rows, Split, split};
 use crate::observer::count;
 use crate::options::Options;
@@ -85,23 +86,12 @@ impl Delimited {
                 header.line - 1
             );
         }
-        let mut taken: HashSet<String> = written.iter().map(|name| (*name).to_owned()).collect();
-        let mut used = HashSet::new();
         self.header = written.iter().map(|name| (*name).to_owned()).collect();
-        for (index, name) in written.into_iter().enumerate() {
-            let mut unique = if name.is_empty() { format!("column{}", index + 1) } else { name.to_owned() };
-            if !used.insert(unique.clone()) {
-                unique = (2..)
-                    .map(|number| format!("{name}_{number}"))
-                    .find(|candidate| taken.insert(candidate.clone()))
-                    .unwrap_or_default();
-                self.lines
-                    .source
-                    .messages
-                    .warn(header.line, &format!("the header has `{name}` again, and that column is called `{unique}`"));
-            }
-            self.names.push(unique.into());
-        }
+        let warn = |name: &str, unique: &str| {
+            let message = format!("the header has `{name}` again, and that column is called `{unique}`");
+            self.lines.source.messages.warn(header.line, &message);
+        };
+        self.names.extend(distinct_names(&written, warn).into_iter().map(Into::into));
         Ok(())
     }
 

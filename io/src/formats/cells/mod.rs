@@ -21,6 +21,8 @@ use epl::same_name;
 use lisep::Text;
 pub use logfmt::Logfmt;
 pub use logged::Cutter;
+#[cfg(feature = "arrow")]
+pub use names::distinct_names;
 use row::{Row, Rows};
 use settled::Settled;
 pub use xml::is_xml;

@@ -5,42 +5,38 @@ use std::collections::{HashMap, HashSet};
 use epl::ast::{Body, TypeDeclaration};
 use lisep::{Error, Handle, StateChange, StatementInfo};
 
-use crate::rules::Loaded;
-
 #[derive(Default)]
 pub struct Update {
     /// The statements that are new or changed.
     pub put: Vec<StatementInfo>,
-
     /// The engine's statements that the file lacks.
     pub others: Vec<StatementInfo>,
     /// Each type that has fields which the file lacks, with those.
     pub wider: Vec<(String, Vec<String>)>,
 }
 
-impl Loaded {
-    /// A statement whose text is as it was keeps its state. The others start empty, unless they are to be `warm`.
-    pub fn apply_to(&self, engine: &Handle, warm: bool) -> Result<Update, Error> {
-        let mut update = Update { others: engine.statements(), ..Update::default() };
-        engine.create_statements(&declarations(&self.text, engine, &mut update.wider), [])?;
-        let named: HashSet<String> = self.statements.iter().map(|own| own.id().to_lowercase()).collect();
-        update.others.retain(|other| !named.contains(&other.id().to_lowercase()));
-        for own in if warm { feeders_first(&self.statements) } else { self.statements.iter().collect() } {
-            let same = engine.statement(own.id()).ok().filter(|known| known.text() == own.text());
-            let put = match same {
-                // `*` may have gained columns. If the text no longer fits its types, the statement goes on as it is.
-                Some(known) if warm => match engine.put_statement_warm(own.id(), own.text()) {
-                    Err(Error::Statement(_)) => known,
-                    outcome => outcome?,
-                },
-                Some(known) => known,
-                None if warm => engine.put_statement_warm(own.id(), own.text())?,
-                None => engine.put_statement(own.id(), own.text())?,
-            };
-            update.put.extend(put.state_change().is_some_and(|own| own != StateChange::Kept).then_some(put));
-        }
-        Ok(update)
+/// `statements` are those of `script`, from an engine of their own. One whose text is as it was keeps its state. The
+/// others start empty, unless they are to be `warm`.
+pub fn update(engine: &Handle, script: &str, statements: &[StatementInfo], warm: bool) -> Result<Update, Error> {
+    let mut update = Update { others: engine.statements(), ..Update::default() };
+    engine.create_statements(&declarations(script, engine, &mut update.wider), [])?;
+    let named: HashSet<String> = statements.iter().map(|own| own.id().to_lowercase()).collect();
+    update.others.retain(|other| !named.contains(&other.id().to_lowercase()));
+    for own in if warm { feeders_first(statements) } else { statements.iter().collect() } {
+        let same = engine.statement(own.id()).ok().filter(|known| known.text() == own.text());
+        let put = match same {
+            // `*` may have gained columns. If the text no longer fits its types, the statement goes on as it is.
+            Some(known) if warm => match engine.put_statement_warm(own.id(), own.text()) {
+                Err(Error::Statement(_)) => known,
+                outcome => outcome?,
+            },
+            Some(known) => known,
+            None if warm => engine.put_statement_warm(own.id(), own.text())?,
+            None => engine.put_statement(own.id(), own.text())?,
+        };
+        update.put.extend(put.state_change().is_some_and(|own| own != StateChange::Kept).then_some(put));
     }
+    Ok(update)
 }
 
 /// The script's declarations and `VALUES`. A type keeps the fields that it has gained in the engine.

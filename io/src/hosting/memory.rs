@@ -1,4 +1,4 @@
-//! The memory budget that the command has by default. Only Linux tells all the limits that it goes by.
+//! The memory budget that an engine is given by default. Only Linux tells all the limits that it goes by.
 
 use std::path::Path;
 
