@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
 """Compares what is public with the record in .ci/surface/. `--record` adds what is new, and never removes a line.
 
-It needs cargo-public-api on PATH, and the command built in target/debug.
+It needs cargo-public-api on PATH, the command built in target/debug, and the Python package importable.
 """
 
+import dataclasses
+import inspect
 import json
 import os
 import re
@@ -14,8 +16,13 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
+from lisep._keywords import FOR_READING
+
+import lisep
+
 ROOT = Path(__file__).resolve().parent.parent
 LISEP = "target/debug/lisep"
+UNPROMISED = ("__init__", "__reduce__", "__repr__")
 TABLES = [
     "",
     "[server]",
@@ -89,6 +96,35 @@ def metrics() -> Iterator[str]:
         yield from (f"metric lisep_{name}" for name in names)
 
 
+def parameters(name: str, function: object) -> Iterator[str]:
+    """A line each, so that one more with a default breaks none."""
+    signature = inspect.signature(function) if callable(function) else inspect.Signature()
+    for place, own in enumerate(own for own in signature.parameters.values() if own.name != "self"):
+        where = f" at {place}" if own.kind == own.POSITIONAL_OR_KEYWORD else ""
+        yield f"{name}({own.replace(annotation=own.empty)}{where})"
+
+
+def package() -> Iterator[str]:
+    yield from ("lisep.__version__", *(f"option {name}" for name in FOR_READING))
+    for name in lisep.__all__:
+        item = getattr(lisep, name)
+        yield f"lisep.{name}"
+        if dataclasses.is_dataclass(item):
+            yield from (f"lisep.{name}.{field.name}" for field in dataclasses.fields(item))
+        elif not isinstance(item, type):
+            yield from parameters(f"lisep.{name}", item)
+        elif issubclass(item, Exception):
+            yield from (f"lisep.{name} is {base.__name__}" for base in item.__mro__[1:-2])
+            yield from (f"lisep.{name}.{field}" for field in inspect.get_annotations(item))
+        else:
+            yield from parameters("lisep.Engine", item) if item is lisep.Engine else ()
+            for member, value in vars(item).items():
+                if not member.startswith("_"):
+                    yield from (f"lisep.{name}.{member}", *parameters(f"lisep.{name}.{member}", value))
+                elif member.endswith("_") and inspect.isfunction(value) and member not in UNPROMISED:
+                    yield f"lisep.{name}.{member}"
+
+
 def main() -> None:
     os.chdir(ROOT)
     surfaces = {
@@ -97,6 +133,7 @@ def main() -> None:
         "seda": set(library("lisep-seda", "seda")),
         "epl": set(library("lisep-epl", "epl")),
         "command": {*flags(), *settings(), *routes(), *metrics()},
+        "python": set(package()),
     }
     complaints = []
     for name, now in surfaces.items():

@@ -149,7 +149,8 @@ fn way_back(edges: &BTreeSet<(String, String)>, start: &str) -> Option<Vec<Strin
 
 #[test]
 fn no_crate_has_a_circle() {
-    let circles = ["seda", "epl", "lisep", "io", "cli", "benches"].map(|name| (name, Crate::read(name).circles()));
+    let circles =
+        ["seda", "epl", "lisep", "io", "cli", "python", "benches"].map(|name| (name, Crate::read(name).circles()));
     assert!(circles.iter().all(|(_, own)| own.is_empty()), "{circles:#?}");
 }
 
