@@ -178,6 +178,11 @@ def scaling() -> str:
     return subprocess.check_output([ROOT / "target/release/scaling"], text=True).strip()
 
 
+def python() -> str:
+    """In a process of its own, since the package is installed only now."""
+    return subprocess.check_output([sys.executable, ROOT / "benches/frames.py"], text=True).strip()
+
+
 SECTIONS: dict[str, Callable[[], str]] = {
     section.__name__: section
     for section in [
@@ -191,6 +196,7 @@ SECTIONS: dict[str, Callable[[], str]] = {
         workloads,
         file,
         logs,
+        python,
         latency,
         cores,
         threads,

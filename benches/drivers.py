@@ -35,6 +35,8 @@ def build(sections: list[str]) -> None:
         ]
     if "workloads" in sections:
         commands.append((varpulis, ["cargo", "build", "--release", "--target-dir", str(PEERS)]))
+    if "python" in sections:
+        commands.append((ROOT, [sys.executable, "-m", "pip", "install", "-q", "./python"]))
     for folder, command in commands:
         subprocess.run(command, cwd=folder, check=True)
 

@@ -6,6 +6,7 @@ mod checkpoint;
 mod cores;
 mod durable;
 mod everyday;
+mod frames;
 mod latency;
 mod memory;
 mod runs;
@@ -118,6 +119,7 @@ fn main() {
         "checkpoint" => checkpoint::measure(events),
         "cores" | "cores-queued" => cores::measure(&args[4], events, number(3, 1) as usize, workload == "cores-queued"),
         "durable" => durable::measure(events),
+        "frames" => frames::measure(&driver, &args[3]),
         "memory" => memory::measure(number(3, 0) as usize, events),
         "shifting" => shifting::measure(),
         "latency" => latency::measure(if number(3, 1) == 0 { system.all_threads(0) } else { system }, events),
