@@ -90,6 +90,15 @@ impl Slots<'_> {
     }
 
     #[inline(always)]
+    fn texts<'a>(self, array: impl ArrayAccessor<Item = &'a str>) -> Result<()> {
+        self.fill_surely(
+            &array,
+            #[inline(always)]
+            |at| Value::Text(array.value(at).into()),
+        )
+    }
+
+    #[inline(always)]
     fn convert<A: ArrayAccessor>(self, array: A, mut convert: impl FnMut(A::Item) -> Result<Value>) -> Result<()> {
         self.fill(&array, |at| convert(array.value(at)))
     }
@@ -160,9 +169,9 @@ impl Decoder {
             Decimal64(_, scale) => each!(Decimal64Type, |own| decimal(i256::from_i128(own.into()), *scale)),
             Decimal128(_, scale) => each!(Decimal128Type, |own| decimal(i256::from_i128(own), *scale)),
             Decimal256(_, scale) => each!(Decimal256Type, |own| decimal(own, *scale)),
-            Utf8 => to.copy(array.as_string::<i32>(), Value::from),
-            LargeUtf8 => to.copy(array.as_string::<i64>(), Value::from),
-            Utf8View => to.copy(array.as_string_view(), Value::from),
+            Utf8 => to.texts(array.as_string::<i32>()),
+            LargeUtf8 => to.texts(array.as_string::<i64>()),
+            Utf8View => to.texts(array.as_string_view()),
             FixedSizeBinary(16) if extension == "arrow.uuid" => {
                 to.convert(array.as_fixed_size_binary(), |own| Ok(uuid(own)))
             }

@@ -51,6 +51,15 @@ impl TimePlace {
 }
 
 impl Way {
+    /// How many of these rows, from the first on, need nothing done to them. That is quicker to tell than to prepare them.
+    fn count_ready(&self, rows: &[Value], stride: usize, turn: &Turn) -> usize {
+        let needs_nothing = self.meta.is_none() && self.timestamps.is_empty() && !turn.must_rise;
+        let Some(own) = self.time.as_ref().filter(|_| needs_nothing) else { return 0 };
+        let times = *turn.times.start()..=*turn.times.end();
+        let is_ready = |value: &&Value| value.as_timestamp().is_some_and(|time| times.contains(&time.as_micros()));
+        rows[own.place..].iter().step_by(stride).take_while(is_ready).count()
+    }
+
     /// If the row is not for this way, or not yet, it stays as it is.
     #[inline(always)]
     fn prepare(&mut self, row: &mut [Value], turn: &mut Turn) -> bool {
@@ -160,8 +169,8 @@ impl Events {
                 let (rows, stride) = (&mut block.values[block.start..], block.stride);
                 let written = type_place.map(|place| &rows[place]);
                 let Some(way) = self.ways.iter_mut().find(|way| is_for(way, written)) else { return Ok(()) };
-                let mut count = 0;
-                for row in rows.chunks_exact_mut(stride) {
+                let mut count = if type_place.is_none() { way.count_ready(rows, stride, turn) } else { 0 };
+                for row in rows[count * stride..].chunks_exact_mut(stride) {
                     if !(is_for(way, type_place.map(|place| &row[place])) && way.prepare(row, turn)) {
                         break;
                     }
