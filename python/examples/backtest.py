@@ -9,14 +9,14 @@
 # %%
 import random
 import sys
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
 import matplotlib.pyplot as plt
 import polars as pl
 
 import lisep
 
-START = datetime(2025, 3, 1, tzinfo=UTC)
+START = datetime(2025, 3, 1, tzinfo=timezone.utc)
 RULES = """
 CREATE EVENT Payment (paid TIMESTAMP, id INT, card TEXT, amount FLOAT) TIME paid;
 CREATE STATEMENT fraud AS

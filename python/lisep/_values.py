@@ -10,7 +10,7 @@ import re
 import uuid
 import zoneinfo
 from collections.abc import Mapping
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Context, Decimal
 from typing import Any
 
@@ -123,7 +123,7 @@ def _zone(name: str) -> tzinfo:
         return zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError):
         # Not every system has the zones. It is the same instant in UTC.
-        return UTC
+        return timezone.utc
 
 
 def in_zone(instant: datetime, zone: str) -> datetime:

@@ -5,7 +5,7 @@ import math
 import re
 import shlex
 import warnings
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 
 import pyarrow as pa
@@ -35,7 +35,7 @@ def objects(text):
 
 def same(wanted, got):
     if isinstance(got, datetime):
-        return datetime.fromisoformat(wanted.replace("Z", "+00:00")) == got.astimezone(UTC)
+        return datetime.fromisoformat(wanted.replace("Z", "+00:00")) == got.astimezone(timezone.utc)
     if isinstance(got, dict):
         return wanted.keys() == got.keys() and all(same(wanted[name], got[name]) for name in got)
     if isinstance(got, list):

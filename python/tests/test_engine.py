@@ -2,7 +2,7 @@ import asyncio
 import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 import polars as pl
 import pytest
@@ -121,7 +121,7 @@ def test_stats_causes_alarms_and_the_event_clock():
         rows = engine.rows("Hot")
         engine.send("R", {"at": "2025-01-01 00:00", "k": "a", "v": 10})
         assert rows.drain() == [] and rows.get(timeout=0) is None
-        assert engine.stats().next_deadline == datetime(2025, 1, 1, 0, 1, tzinfo=UTC)
+        assert engine.stats().next_deadline == datetime(2025, 1, 1, 0, 1, tzinfo=timezone.utc)
         engine.advance("2025-01-01T01:00:00Z")
         assert [cause["event"]["v"] for cause in next(rows)["_why"]] == [10]
         assert [row["k"] for row in engine.active("Hot")] == ["a"] and "Hot" in engine.explain()

@@ -4,7 +4,7 @@ import random
 import re
 import sqlite3
 import threading
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import duckdb
@@ -15,7 +15,7 @@ import pytest
 import lisep
 
 ROOT = Path(__file__).resolve().parents[2]
-START = datetime(2025, 1, 1, tzinfo=UTC)
+START = datetime(2025, 1, 1, tzinfo=timezone.utc)
 RULES = """
 CREATE TABLE Limits (card TEXT, most FLOAT) KEY card;
 CREATE STATEMENT over AS SELECT p.card, amount FROM Payment p JOIN Limits l ON p.card = l.card WHERE amount > most;

@@ -6,7 +6,7 @@ import enum
 import io
 import uuid
 import warnings
-from datetime import UTC, date, datetime, time, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -181,9 +181,9 @@ def test_naive_times_are_read_in_the_zone_as_those_in_a_file_are(tmp_path):
 
 
 def test_aware_datetimes_keep_their_instants():
-    start = datetime(2025, 10, 26, 0, 58, tzinfo=UTC)
+    start = datetime(2025, 10, 26, 0, 58, tzinfo=timezone.utc)
     instants = [start + timedelta(seconds=20 * step, microseconds=step) for step in range(12)]
-    instants += [datetime(1, 1, 2, tzinfo=UTC), datetime(1969, 12, 31, 23, 59, 59, 1, tzinfo=UTC)]
+    instants += [datetime(1, 1, 2, tzinfo=timezone.utc), datetime(1969, 12, 31, 23, 59, 59, 1, tzinfo=timezone.utc)]
     for zone in (ROME, timezone(timedelta(hours=5, minutes=45)), ZoneInfo("UTC")):
         assert [row["x"] for row in lisep.run(ALL, [{"x": own.astimezone(zone)} for own in instants])] == instants
 
@@ -198,10 +198,10 @@ class Point:
     [
         (2**70, str(2**70)),
         (Decimal("12.30"), 12.3),
-        (date(2025, 1, 1), datetime(2025, 1, 1, tzinfo=UTC)),
+        (date(2025, 1, 1), datetime(2025, 1, 1, tzinfo=timezone.utc)),
         (timedelta(seconds=2), 2000),
-        (pd.Timestamp("2025-01-01 01:00", tz="Europe/Rome"), datetime(2025, 1, 1, tzinfo=UTC)),
-        (np.datetime64("2025-01-01T00:00:00.000000000"), datetime(2025, 1, 1, tzinfo=UTC)),
+        (pd.Timestamp("2025-01-01 01:00", tz="Europe/Rome"), datetime(2025, 1, 1, tzinfo=timezone.utc)),
+        (np.datetime64("2025-01-01T00:00:00.000000000"), datetime(2025, 1, 1, tzinfo=timezone.utc)),
         ([pd.NA, pd.NaT, np.nan], [None] * 3),
         ((np.int8(1), np.float32(0.1), np.bool_(True), np.str_("a"), np.arange(2)), [1, 0.1, True, "a", [0, 1]]),
         (enum.Enum("Colour", {"RED": "red"}).RED, "red"),
