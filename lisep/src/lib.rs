@@ -52,7 +52,7 @@ mod stages;
 mod time;
 mod value;
 
-pub use api::{Answer, Changes, Condition, Engine, EventSender, Exchange, Handle, Subscription, WhenFull};
+pub use api::{Answer, Changes, Engine, EventSender, Exchange, Handle, Subscription, WhenFull};
 pub use error::{Diagnostic, Error};
 #[cfg(feature = "store")]
 pub use journal::{Archive, Cursor, Entry, Feed, Storage, StorageStats, SubscriptionStats};
@@ -62,4 +62,6 @@ pub use model::{
     listener,
 };
 pub use time::Timestamp;
-pub use value::{List, Record, Text, TimeReader, TimeUnit, Value};
+pub use value::{List, Record, Text, TimeUnit, Value};
+#[doc(hidden)]
+pub use {api::Condition, value::TimeReader};

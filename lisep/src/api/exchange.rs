@@ -71,6 +71,7 @@ impl Exchange<'_> {
     }
 
     /// The same for a table's row, which is rejected if it has no key.
+    #[doc(hidden)]
     pub fn put_row<T: Serialize + ?Sized>(&mut self, table: &str, row: &T) -> Result<(), Error> {
         self.submit(table, row, true)
     }
@@ -90,6 +91,7 @@ impl Exchange<'_> {
     }
 
     /// How many events have got in so far. Some of an adapter's rows may, though others are rejected.
+    #[doc(hidden)]
     pub fn entered(&self) -> u64 {
         self.entered
     }

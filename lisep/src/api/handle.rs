@@ -1,4 +1,4 @@
-//! All calls on a running engine. Each only passes on to the part that does the work.
+//! The everyday calls on a running engine. Each only passes on to the part that does the work.
 
 use std::sync::Arc;
 
@@ -7,16 +7,13 @@ use serde::Serialize;
 use super::subscription::{channel, row_channel};
 use super::{EventSender, Subscription, WhenFull};
 use crate::data::{ClauseManagerMessage, ItemKind};
-use crate::error::{Diagnostic, Error};
-
-#[cfg(feature = "store")]
-use crate::journal::{Cursor, Feed, Journal, StorageStats};
+use crate::error::Error;
 use crate::model::{
-    Clock, Config, Declaration, DeclarationKind, Listener, Notice, StatementId, StatementInfo, Stats, TypeInfo,
+    Clock, Declaration, DeclarationKind, Listener, Notice, StatementId, StatementInfo, Stats, TypeInfo,
 };
 use crate::ops::explain;
-use crate::plan::{Request, Role, check_partition_key, missing_names};
-use crate::stages::{Patience, Pipeline, Submission, plan, record_of};
+use crate::plan::{Request, Role};
+use crate::stages::{Patience, Pipeline, Submission, record_of};
 use crate::time::Timestamp;
 use crate::value::Record;
 
@@ -110,51 +107,6 @@ impl Handle {
     pub fn statement(&self, id: &str) -> Result<StatementInfo, Error> {
         let catalog = self.pipeline.catalog.lock();
         catalog.statement(id).map(|plan| catalog.describe(plan))
-    }
-
-    /// The same, with the warnings that its text would draw now.
-    #[doc(hidden)]
-    pub fn statement_with_warnings(&self, id: &str) -> Result<StatementInfo, Error> {
-        let own = self.statement(id)?;
-        let request = Request { is_forced: true, ..self.request_to_put(id, own.text())? };
-        let planned = plan(&self.pipeline.catalog.lock(), &request).ok().and_then(|mut change| change.infos.pop());
-        Ok(StatementInfo { warnings: planned.map(|info| info.warnings).unwrap_or_default(), ..own })
-    }
-
-    /// The event types that statements read and none makes, by name. Tables are not among them.
-    pub fn input_types(&self) -> Vec<String> {
-        let mut names: Vec<_> = self.pipeline.catalog.lock().input_types().map(|own| own.name.to_string()).collect();
-        names.sort_unstable();
-        names
-    }
-
-    /// Warnings of the types and fields that statements read, and that no event has had so far.
-    pub fn missing_names(&self) -> Vec<Notice> {
-        let has_input = self.pipeline.entrance.lock().counts().accepted > 0;
-        missing_names(&self.pipeline.catalog.lock(), has_input)
-    }
-
-    /// The fields of a type that statements have named, or that it declares.
-    pub fn fields_read(&self, event_type: &str) -> Vec<String> {
-        let catalog = self.pipeline.catalog.lock();
-        let fields = catalog.layout_named(event_type).into_iter().flat_map(|layout| &layout.fields);
-        fields.map(|field| field.name.to_string()).collect()
-    }
-
-    /// The same, if the type's other fields would go unseen, in rows, causes and storage alike.
-    #[doc(hidden)]
-    pub fn only_fields_seen(&self, event_type: &str) -> Option<Vec<String>> {
-        let catalog = self.pipeline.catalog.lock();
-        let keeps_all = catalog.needs().causes || self.pipeline.entrance.journal.is_some() || self.config().reorders();
-        let layout =
-            catalog.layout_named(event_type).filter(|own| !(keeps_all || own.keeps_whole || own.declared.is_some()))?;
-        Some(layout.fields.iter().map(|field| field.name.to_string()).collect())
-    }
-
-    /// Whether it journals events, with all the fields that they came with.
-    #[doc(hidden)]
-    pub fn has_journal(&self) -> bool {
-        self.pipeline.entrance.journal.is_some()
     }
 
     /// The declared event types, tables, contexts and hierarchies, by kind and name.
@@ -274,17 +226,6 @@ impl Handle {
         explain(&self.pipeline.catalog.lock())
     }
 
-    /// For each statement whose rows could depend on events with two values of the field `key`, the clause at fault. If
-    /// there is none, engines that divide the input by that field, and each have all of its tables, give the rows of one.
-    pub fn check_partition_key(&self, key: &str) -> Vec<Diagnostic> {
-        check_partition_key(&self.pipeline.catalog.lock(), key)
-    }
-
-    /// The settings that the engine was started with.
-    pub fn config(&self) -> &Config {
-        &self.pipeline.config
-    }
-
     /// A reading, which costs time in proportion to the state. It does not wait for queued events or for listeners:
     /// call [`flush`](Self::flush) first for exact figures.
     pub fn stats(&self) -> Stats {
@@ -350,70 +291,6 @@ impl Handle {
         self.pipeline.post(ClauseManagerMessage::AddListener(None, listener))?;
         let remove = move |own| drop(handle.pipeline.post(ClauseManagerMessage::RemoveListener(None, own)));
         Ok(subscription.on_drop(move || weak().into_iter().for_each(remove)))
-    }
-}
-
-#[cfg(feature = "store")]
-impl Handle {
-    pub(super) fn journal(&self) -> Result<&Arc<Journal>, Error> {
-        let journal = self.pipeline.entrance.journal.as_ref();
-        journal.ok_or_else(|| Error::Invalid("this needs an engine from `Engine::open`".to_owned()))
-    }
-
-    /// Waits until the events, deletions, advances and changes made so far are on disk. Callers share commits.
-    /// After a [`flush`](Self::flush), so are their rows.
-    ///
-    /// # Errors
-    /// [`Error::Storage`] if the disk refuses. They may still be written later, so resend events with an `_id`.
-    pub fn sync(&self) -> Result<(), Error> {
-        self.journal()?.sync()
-    }
-
-    /// Writes a checkpoint now, and applies retention.
-    pub fn checkpoint(&self) -> Result<(), Error> {
-        self.pipeline.entrance.check_may_wait()?;
-        self.journal()?.checkpoint(&*self.pipeline, false)?;
-        self.journal()?.retain()
-    }
-
-    /// A reading of the journal.
-    pub fn storage_stats(&self) -> Result<StorageStats, Error> {
-        self.journal()?.stats()
-    }
-
-    /// The stored rows after number `after`, and then those yet to come. With `None` it starts at the oldest kept.
-    ///
-    /// # Errors
-    /// [`Error::Gone`] if retention has removed some of them.
-    pub fn read(&self, feed: Feed, after: Option<u64>) -> Result<Cursor, Error> {
-        let (journal, stream) = (self.journal()?, feed.stream(&self.pipeline.catalog.lock())?);
-        Cursor::new(journal, stream, None, after)
-    }
-
-    /// The subscription of this name, from after its last [acknowledged](Cursor::acknowledge) row. A new one starts at
-    /// the oldest row kept. Retention keeps its rows until they are acknowledged.
-    ///
-    /// If it was reading a statement that has since gone, it gives the rest of that one's rows first.
-    pub fn resume(&self, name: &str, feed: Feed) -> Result<Cursor, Error> {
-        self.journal()?.resume(name, feed, false, self.pipeline.catalog.lock())
-    }
-
-    /// As [`resume`](Self::resume), but a subscription that is new to this feed leaves out its rows so far.
-    #[doc(hidden)]
-    pub fn resume_or_start_at_end(&self, name: &str, feed: Feed) -> Result<Cursor, Error> {
-        self.sync()?;
-        self.journal()?.resume(name, feed, true, self.pipeline.catalog.lock())
-    }
-
-    /// Ends a named subscription, so that retention no longer waits for it.
-    pub fn forget_subscription(&self, name: &str) -> Result<(), Error> {
-        self.journal()?.forget_subscription(name)
-    }
-
-    /// The number of the last row on disk, or 0.
-    pub fn last_sequence(&self, feed: Feed) -> Result<u64, Error> {
-        let stream = feed.stream(&self.pipeline.catalog.lock())?;
-        Ok(self.journal()?.count(&stream))
     }
 }
 

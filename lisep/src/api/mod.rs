@@ -4,10 +4,13 @@ mod changes;
 mod engine;
 mod exchange;
 mod handle;
+mod hosting;
 mod mirroring;
 mod past;
 mod questions;
 mod sender;
+#[cfg(feature = "store")]
+mod stored;
 mod subscription;
 #[cfg(all(test, feature = "store"))]
 mod tests;

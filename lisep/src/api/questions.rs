@@ -56,6 +56,7 @@ impl Handle {
     ///
     /// # Errors
     /// [`Error::Statement`], with the place of the mistake.
+    #[doc(hidden)]
     pub fn condition(&self, text: &str) -> Result<Condition, Error> {
         let planned = plan_condition(&self.pipeline.catalog.lock(), text);
         let (expr, layout, warnings) =
@@ -68,6 +69,7 @@ impl Handle {
 }
 
 /// A test of records; see [`Handle::condition`].
+#[doc(hidden)]
 pub struct Condition {
     expr: Expr,
     layout: Arc<Layout>,

@@ -70,6 +70,7 @@ impl EventSender {
 
     /// The time that the event would have under the event clock, as to sort by a declared `TIME`. Nothing is sent, but
     /// the type learns how its times are written, which no journal records.
+    #[doc(hidden)]
     pub fn time_of<T: Serialize + ?Sized>(&self, event: &T) -> Result<Timestamp, Error> {
         let time = self.pipeline.entrance.lock().time_of(self.event_type, event)?;
         Timestamp::from_micros(time).ok_or_else(|| Error::Rejected("it has no time".to_owned()))

@@ -22,8 +22,9 @@ impl Faults {
     pub const FORMAT: Self = Self(1 << 11);
     pub const SEVERAL_ROWS: Self = Self(1 << 12);
     pub const OUT_OF_ORDER: Self = Self(1 << 13);
+    pub const NO_LIST: Self = Self(1 << 14);
 
-    const MESSAGES: [&str; 14] = [
+    const MESSAGES: [&str; 15] = [
         "a division by zero gave NULL",
         "an overflow, or an argument out of range, gave NULL",
         "a value could not be converted, and gave NULL",
@@ -38,6 +39,7 @@ impl Faults {
         "a format or a part of a date is invalid or does not fit its values, and gave NULL",
         "a subquery that stands for one value found several rows, and gave NULL; compare the table's whole KEY, or add ORDER BY and LIMIT 1",
         "rows came in another order than the ORDER BY of OVER or MATCH_RECOGNIZE states, and were taken as they came; if that names the time field, `lateness` or --sort puts them in order",
+        "it has no list to UNNEST, and gave no row; others like it will go unreported, so write an adapter for its shape, or a FILTER that passes it over",
     ];
 
     #[inline]

@@ -159,6 +159,7 @@ impl Cursor {
 
     /// Fails if the next `rows` stored rows are damaged, as far as the next `bytes` of the journal tell. It suits a reader
     /// that cannot report an error once it has begun to pass rows on.
+    #[doc(hidden)]
     pub fn check_ahead(&self, rows: u64, bytes: u64) -> Result<(), Error> {
         let state = self.journal.state.lock();
         let (end, last) = (state.ledger.end, state.ledger.count(&self.stream).min(self.position.saturating_add(rows)));

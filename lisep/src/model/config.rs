@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use super::{HostFunction, Stage};
+use super::{HostFunction, Stage, spelled};
 use crate::error::Error;
 use crate::value::{TimeReader, TimeUnit, Value};
 
@@ -53,22 +53,22 @@ pub enum Late {
 #[must_use]
 pub struct Config {
     /// `None` is `auto`.
-    #[serde(deserialize_with = "threads")]
+    #[serde(deserialize_with = "spelled::threads")]
     threads: Option<BTreeMap<Stage, usize>>,
-    #[serde(deserialize_with = "per_stage")]
+    #[serde(deserialize_with = "spelled::per_stage")]
     queue: BTreeMap<Stage, usize>,
     pub(crate) chunk: usize,
     pub(crate) queue_memory: usize,
     pub(crate) listener_queue: usize,
     pub(crate) clock: Clock,
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "spelled::duration")]
     pub(crate) lateness: Duration,
-    #[serde(deserialize_with = "some_duration")]
+    #[serde(deserialize_with = "spelled::some_duration")]
     pub(crate) max_skew: Option<Duration>,
-    #[serde(deserialize_with = "some_duration")]
+    #[serde(deserialize_with = "spelled::some_duration")]
     pub(crate) max_ahead: Option<Duration>,
     pub(crate) late: Late,
-    #[serde(deserialize_with = "some_duration")]
+    #[serde(deserialize_with = "spelled::some_duration")]
     pub(crate) idle: Option<Duration>,
     pub(crate) zone: String,
     pub(crate) time_field: Option<String>,
@@ -83,7 +83,7 @@ pub struct Config {
     pub(crate) max_matches: usize,
     pub(crate) max_instances: usize,
     pub(crate) max_derived_events: usize,
-    #[serde(deserialize_with = "some_size")]
+    #[serde(deserialize_with = "spelled::some_size")]
     pub(crate) max_memory: Option<usize>,
     pub(crate) accept_any_action: bool,
     #[serde(skip)]
@@ -251,21 +251,31 @@ impl Config {
     }
 
     /// Whether [`clock`](Self::clock) is [`Clock::Event`].
+    #[doc(hidden)]
     pub fn has_event_clock(&self) -> bool {
         self.clock == Clock::Event
     }
 
+    /// What [`lateness`](Self::lateness), [`late`](Self::late) and [`idle`](Self::idle) have been set to.
+    #[doc(hidden)]
+    pub fn tolerances(&self) -> (Duration, Late, Option<Duration>) {
+        (self.lateness, self.late, self.idle)
+    }
+
     /// What [`max_memory`](Self::max_memory) has been set to.
+    #[doc(hidden)]
     pub fn memory_budget(&self) -> Option<usize> {
         self.max_memory
     }
 
     /// The fields in which an event's time is sought, in that order.
+    #[doc(hidden)]
     pub fn time_fields(&self) -> Vec<&str> {
         self.time_field.as_deref().map_or(TIME_FIELDS.into(), |field| vec![field])
     }
 
     /// A reader with this zone, time format and time unit. It fails if the zone is unknown.
+    #[doc(hidden)]
     pub fn time_reader(&self) -> Result<TimeReader, Error> {
         TimeReader::new(&self.zone, self.time_format.clone(), self.time_unit)
     }
@@ -282,6 +292,11 @@ impl Config {
         let (clock, lateness, late, max_skew, max_memory, track_causes) = Default::default();
         let plain = Self { clock, lateness, late, max_skew, max_memory, track_causes, ..self.for_rehearsal() };
         plain.max_window_events(u32::MAX as usize / 2)
+    }
+
+    /// As the events have them before a sender has found their time.
+    pub(crate) fn senders_time_fields(&self) -> Vec<&str> {
+        self.senders_time_field.as_deref().map_or_else(|| self.time_fields(), |field| vec![field])
     }
 
     pub(crate) fn threads_of(&self, stage: Stage) -> usize {
@@ -347,54 +362,4 @@ impl Config {
 pub(crate) fn cores() -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(num_cpus::get);
     *CORES
-}
-
-fn threads<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<BTreeMap<Stage, usize>>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "\"auto\", a number, or a table of stages and numbers")]
-    enum Threads {
-        Fixed(#[serde(deserialize_with = "per_stage")] BTreeMap<Stage, usize>),
-        Word(String),
-    }
-    match Threads::deserialize(deserializer)? {
-        Threads::Fixed(numbers) => Ok(Some(numbers)),
-        Threads::Word(word) if word == "auto" => Ok(None),
-        Threads::Word(word) => Err(serde::de::Error::invalid_value(serde::de::Unexpected::Str(&word), &"\"auto\"")),
-    }
-}
-
-/// One number for all stages, or a table by stage.
-fn per_stage<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<Stage, usize>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "a number, or a table of stages and numbers")]
-    enum PerStage {
-        All(usize),
-        Each(BTreeMap<Stage, usize>),
-    }
-    Ok(match PerStage::deserialize(deserializer)? {
-        PerStage::All(number) => Stage::ALL.into_iter().map(|stage| (stage, number)).collect(),
-        PerStage::Each(numbers) => numbers,
-    })
-}
-
-fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    epl::parse_duration(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
-}
-
-fn some_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    duration(deserializer).map(Some)
-}
-
-/// A number of bytes, or text such as `500M`.
-fn some_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "a size such as \"500M\", or a number of bytes")]
-    enum Size {
-        Bytes(usize),
-        Text(String),
-    }
-    match Size::deserialize(deserializer)? {
-        Size::Bytes(bytes) => Ok(Some(bytes)),
-        Size::Text(text) => epl::parse_size(&text).map(Some).map_err(serde::de::Error::custom),
-    }
 }

@@ -6,6 +6,7 @@ mod listener;
 mod notice;
 mod rows;
 mod settings;
+mod spelled;
 mod stage;
 mod statement;
 mod stats;

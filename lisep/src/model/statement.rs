@@ -160,11 +160,13 @@ impl StatementInfo {
     }
 
     /// Whether it has a `LAST n` window or a row pattern, which go by the order of arrival whatever the events' times.
+    #[doc(hidden)]
     pub fn has_last_count(&self) -> bool {
         self.counts_events
     }
 
     /// Whether its rows can depend on earlier events.
+    #[doc(hidden)]
     pub fn has_state(&self) -> bool {
         self.has_state
     }
@@ -212,11 +214,13 @@ impl TypeInfo {
     }
 
     /// Whether it has a `TIME` clause.
+    #[doc(hidden)]
     pub fn declares_time(&self) -> bool {
         self.declares_time
     }
 
     /// The field that its `TIME` clause names, if the clause is just a field.
+    #[doc(hidden)]
     pub fn time_field(&self) -> Option<&str> {
         self.time_field.as_deref()
     }

@@ -36,21 +36,24 @@ struct Search<'a> {
     eval: &'a mut Eval,
     allowance: &'a mut usize,
     found: &'a mut dyn FnMut(Record),
+    lacks_a_list: bool,
 }
 
-/// Each row, and each element that gives none, takes one from the allowance. `None` if that runs out.
+/// Each row, and each element that gives none, takes one from the allowance. `None` if that runs out. Else it tells
+/// whether a list was missing.
 pub fn adapt(
     plan: &AdapterPlan,
     event: Event,
     eval: &mut Eval,
     allowance: &mut usize,
     found: &mut dyn FnMut(Record),
-) -> Option<()> {
+) -> Option<bool> {
     if plan.filter.as_ref().is_some_and(|filter| !filter.holds(&event, eval)) {
-        return Some(());
+        return Some(false);
     }
     let row = Opened { event, elements: vec![Default::default(); plan.lists.len()] };
-    Search { plan, row, eval, allowance, found }.open(0)
+    let mut search = Search { plan, row, eval, allowance, found, lacks_a_list: false };
+    search.open(0).map(|()| search.lacks_a_list)
 }
 
 impl Search<'_> {
@@ -65,6 +68,7 @@ impl Search<'_> {
     fn open(&mut self, place: usize) -> Option<()> {
         let Some(Unnest { list, outer }) = self.plan.lists.get(place) else { return self.write() };
         let (list, mut has_partner) = (list.value(&self.row, self.eval), false);
+        self.lacks_a_list |= list.is_null() && outer.is_none();
         let elements = if list.is_null() { &[] } else { list.as_list().unwrap_or(std::slice::from_ref(&list)) };
         for (element, number) in elements.iter().zip(1..) {
             self.row.elements[place] = [element.clone(), Value::Int(number)];

@@ -39,6 +39,8 @@ pub struct Plan {
     pub lookups: Vec<Arc<Lookup>>,
     /// The types that its `FIRED`s name, and where.
     pub fired: Vec<(TypeId, epl::Span)>,
+    /// A column with the name of a time field, that reads the elements of an `UNNEST`.
+    pub time_from_elements: Option<Text>,
     /// Its events keep the start of what they were made from.
     pub is_definition: bool,
     pub source: Source,

@@ -113,7 +113,19 @@ fn refused_clause(draft: &Draft, select: &ast::Select) -> Option<(&'static str, 
 
 /// Those that show only beside the other statements, each with what to write.
 pub fn slips(draft: &Draft, adapter: &AdapterPlan, uses_time: bool) -> impl Iterator<Item = (String, &'static str)> {
-    [reads_derived_events(draft, adapter.from), loses_time(draft, adapter).filter(|_| uses_time)].into_iter().flatten()
+    let loses_time = loses_time(draft, adapter).filter(|_| uses_time);
+    [reads_derived_events(draft, adapter.from), loses_time, makes_an_id(adapter)].into_iter().flatten()
+}
+
+fn makes_an_id(adapter: &AdapterPlan) -> Option<(String, &'static str)> {
+    let Columns::Fixed(shape) = &adapter.columns else { return None };
+    shape.position("_id").map(|_| {
+        (
+            "only the `_id` that an event arrives with keeps its repeats out, and not one that an adapter selects"
+                .to_owned(),
+            "to drop repeats, add `INSERT INTO Fresh SELECT * FROM Type ONCE PER fields WITHIN 1 h`, and read that",
+        )
+    })
 }
 
 fn reads_derived_events(draft: &Draft, from: TypeId) -> Option<(String, &'static str)> {
@@ -125,7 +137,7 @@ fn reads_derived_events(draft: &Draft, from: TypeId) -> Option<(String, &'static
 
 fn loses_time(draft: &Draft, adapter: &AdapterPlan) -> Option<(String, &'static str)> {
     let (config, target) = (&draft.catalog.config, draft.layout(adapter.into.0));
-    let fields = config.senders_time_field.as_deref().map_or_else(|| config.time_fields(), |field| vec![field]);
+    let fields = config.senders_time_fields();
     let has_time = target.declared.as_ref().is_some_and(|declared| declared.time.is_some())
         || adapter.shape.as_ref().is_none_or(|shape| fields.iter().any(|field| shape.position(field).is_some()));
     match config.clock {

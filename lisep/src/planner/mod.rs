@@ -24,6 +24,7 @@ mod script_slips;
 mod select;
 mod slips;
 mod split;
+mod strangers;
 
 pub use question::plan_condition;
 pub use script::plan_script;

@@ -1,5 +1,6 @@
 //! Statements that are sound alone, and mislead beside those that feed them.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use ahash::{AHashMap, AHashSet};
@@ -8,7 +9,9 @@ use epl::{Diagnostic, Span};
 
 use super::adapter;
 use super::draft::Draft;
+use super::strangers::Names;
 use crate::expr::{Eval, Expr};
+use crate::model::Clock;
 use crate::plan::{EpisodePlan, GroupSpec, LeafSpec, NodeSpec, OverPlan, PartSpec, Plan, Source, Summary, TypeId};
 use crate::value::Value;
 
@@ -19,6 +22,9 @@ pub fn warn(draft: &mut Draft, spans: &[Span], script: &Arc<str>) {
     for plan in draft.change.plans.iter().flat_map(Plan::with_parts) {
         plan.produces.iter().for_each(|(made, _)| writers.new.entry(*made).or_default().push(plan));
     }
+    let timed = draft.change.plans.iter().flat_map(Plan::with_parts).filter(|plan| plan.needs.time);
+    let timed: AHashSet<_> = timed.flat_map(|plan| plan.reads.iter().copied()).collect();
+    let known = LazyCell::new(|| Names::of(draft));
     let mut found = AHashMap::new();
     for (plan, span) in draft.change.plans.iter().zip(spans) {
         let mut slips: Vec<(String, String)> = Vec::new();
@@ -30,6 +36,10 @@ pub fn warn(draft: &mut Draft, spans: &[Span], script: &Arc<str>) {
             Source::Rule(rule) => writers.check_groups(plan, &rule.root, &mut slips),
             _ => {}
         }
+        slips.extend(plan.with_parts().filter_map(|own| writers.loses_times_of_elements(own, &timed)));
+        slips.extend(
+            plan.with_parts().flat_map(Plan::takes).find_map(|read| writers.reads_no_type(plan, *read, &known)),
+        );
         let slips = slips.into_iter().map(|(slip, help)| Diagnostic::warning(*span, slip).help(help));
         let fired =
             plan.with_parts().flat_map(|own| &own.fired).filter_map(|(id, span)| writers.check_fired(*id, *span));
@@ -84,6 +94,29 @@ Some(Source::Episode(_)) => Some(Diagnostic::warning(span, format!("this is also
 .help(format!("for its raising alone, ask of `Raised = EACH {name}(active)`; for its state, INSERT its key and `active` INTO a table"))),
 _ => None,
 }
+    }
+
+    /// `timed` are the types that the script's statements read with a use for their time.
+    fn loses_times_of_elements(&self, plan: &Plan, timed: &AHashSet<TypeId>) -> Option<(String, String)> {
+        let (field, (made, _)) = plan.time_from_elements.as_ref().zip(plan.produces.as_ref())?;
+        (timed.contains(made) && self.draft.catalog.config.clock == Clock::Event).then(|| {
+            (
+                format!("these rows all get the time of the event that has the list, whatever their `{field}` says"),
+                "for each to have its own, make it an adapter: `ON INPUT INSERT INTO Type SELECT …`".to_owned(),
+            )
+        })
+    }
+
+    fn reads_no_type(
+        &self,
+        plan: &Plan,
+        read: TypeId,
+        known: &LazyCell<Names<'d>, impl FnOnce() -> Names<'d>>,
+    ) -> Option<(String, String)> {
+        let layout = self.draft.layout(read);
+        let is_new = self.draft.catalog.readers(read).next().is_none() && !layout.has_arrived.is_set();
+        let is_unfed = layout.is_public() && layout.declared.is_none() && self.of(read).next().is_none();
+        (is_new && is_unfed && plan.role.is_a_statement()).then(|| known.doubt(plan, layout))?
     }
 
     fn misses_departures(&self, episode: &EpisodePlan) -> Option<(String, String)> {

@@ -69,6 +69,7 @@ pub fn plan(
     sources[0].previous = std::mem::replace(&mut binder.previous, Err("")).unwrap_or_default();
     periods::settle_empty_periods(binder.draft, select, &mut sources, &output)?;
     slips::check(binder.draft, select, &sources, &output);
+    let time_from_elements = slips::time_from_elements(binder.draft, &written, &output);
 
     let selection = Selection {
         select,
@@ -134,7 +135,7 @@ pub fn plan(
         over: running.map(Arc::new),
     };
     let plain = Plan::new(Source::Query(Arc::new(query)), reads, width, output);
-    Ok(Plan { produces, join, condition, uses_time, needs, partitioning, split, notes, ..plain })
+    Ok(Plan { produces, join, condition, uses_time, needs, partitioning, split, notes, time_from_elements, ..plain })
 }
 
 fn is_event_time(expr: &Expr) -> bool {

@@ -1,10 +1,12 @@
 //! SQL that runs, and likely means something else than it was meant to.
 
-use epl::ast::{self, JoinKind};
+use epl::ast::{self, JoinKind, Origin};
 use epl::{Diagnostic, Span};
 
 use super::draft::Draft;
+use crate::expr::Column;
 use crate::plan::{OutputPlan, SourcePlan, TypeId, WindowKind};
+use crate::value::Text;
 
 pub fn check(draft: &mut Draft, select: &ast::Select, sources: &[SourcePlan], output: &OutputPlan) {
     let joins = select.sources.windows(2).filter_map(|pair| alias_meant_as_join(draft.source, &pair[0], &pair[1]));
@@ -32,6 +34,22 @@ pub fn check_held_events(draft: &mut Draft, written: &[&ast::Source], sources: &
     };
     let slips: Vec<_> = found.filter(|(span, _)| is_at_release(span)).map(warn).collect();
     draft.warnings.extend(slips);
+}
+
+/// It must be asked while the output's columns still name their sources.
+pub fn time_from_elements(draft: &Draft, written: &[&ast::Source], output: &OutputPlan) -> Option<Text> {
+    let is_a_list = |own: &Column| {
+        written.get(usize::from(own.member)).is_some_and(|own| matches!(own.origin, Origin::Unnest { .. }))
+    };
+    let reads_elements = |place: usize| output.items[place].columns().iter().any(is_a_list);
+    let shape = output.shape().filter(|_| output.grouping.is_none())?;
+    draft
+        .catalog
+        .config
+        .senders_time_fields()
+        .into_iter()
+        .find(|field| shape.position(field).is_some_and(reads_elements))
+        .map(Text::from)
 }
 
 /// In SQL these clauses would sort and cut the whole union.

@@ -58,6 +58,7 @@ impl TimeUnit {
 /// It learns from the values that it reads: the first number fixes the unit, and the first date that exists only
 /// one way round fixes the order of day and month.
 #[derive(Debug, Clone)]
+#[doc(hidden)]
 pub struct TimeReader {
     zone: TimeZone,
     format: Option<String>,
@@ -89,13 +90,11 @@ impl TimeReader {
     }
 
     /// That of times which name none.
-    #[doc(hidden)]
     pub fn zone(&self) -> &TimeZone {
         &self.zone
     }
 
     /// For a format whose times have one spelling, whatever those of other inputs are.
-    #[doc(hidden)]
     pub fn without_format(&self) -> Self {
         Self { format: None, ..self.clone() }
     }
@@ -131,7 +130,6 @@ impl TimeReader {
     }
 
     /// The time, if the value is one, or a whole number of a unit that is known.
-    #[doc(hidden)]
     #[inline(always)]
     pub fn read_count(&self, value: &Value) -> Option<Timestamp> {
         if let Value::Timestamp(time) = value {

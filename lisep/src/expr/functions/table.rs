@@ -26,7 +26,7 @@ pub struct BuiltIn {
     pub body: Body,
     /// A host's function of the same name does not take its place. No later function may be, or it would break hosts.
     pub is_reserved: bool,
-    /// For the argument in that place, where it is a literal.
+    /// For the argument in that place, where it is a literal or a list of them.
     pub check: Option<(usize, Check)>,
 }
 
@@ -230,7 +230,7 @@ pub static BUILT_IN: &[BuiltIn] = &[
     form("REGEXP_MATCHES REGEXP_LIKE", &[TEXT; 3], BOOL, Form::RegexpMatches).needs(2),
     form("REGEXP_REPLACE", &[TEXT; 4], TEXT, Form::RegexpReplace).needs(3),
     scalar("PRINTF", &[TEXT, ANY], TEXT, |a, _| text::printf(a)).needs(1).repeating(),
-    scalar("IP_IN", &[TEXT; 2], BOOL, |a, _| text::is_in_network(text(&a[0])?, text(&a[1])?)).checking(1, |cidr| {
+    scalar("IP_IN", &[TEXT, TEXT_OR_LIST], BOOL, |a, _| text::is_in_network(text(&a[0])?, &a[1])).checking(1, |cidr| {
         text::network(cidr).map(drop).ok_or_else(|| "expected a network such as '10.0.0.0/8'".to_owned())
     }),
     // Time

@@ -182,7 +182,13 @@ pub fn network(text: &str) -> Option<(u128, u32)> {
     Some((own, bits.checked_sub(prefix.map_or(Some(bits), |prefix| prefix.trim().parse().ok())?)?))
 }
 
-pub fn is_in_network(own: &str, cidr: &str) -> Outcome {
-    let ((own, _), (network, free)) = address(own).zip(network(cidr)).ok_or(Faults::CAST)?;
-    Ok(((own ^ network).checked_shr(free).unwrap_or(0) == 0).into())
+pub fn is_in_network(own: &str, networks: &Value) -> Outcome {
+    let (own, _) = address(own).ok_or(Faults::CAST)?;
+    for cidr in networks.as_list().unwrap_or(std::slice::from_ref(networks)) {
+        let (network, free) = network(text(cidr)?).ok_or(Faults::CAST)?;
+        if (own ^ network).checked_shr(free).unwrap_or(0) == 0 {
+            return Ok(true.into());
+        }
+    }
+    Ok(false.into())
 }

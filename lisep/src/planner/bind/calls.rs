@@ -76,10 +76,13 @@ impl Binder<'_, '_> {
 
     /// Checked against the function's parameters.
     pub(super) fn arguments(&mut self, entry: &BuiltIn, written: &[ast::Expr]) -> Planned<Vec<Typed>> {
-        if let Some((place, check)) = entry.check
-            && let Some(ast::Expr { kind: ExprKind::Text(literal), span }) = written.get(place)
-        {
-            check(literal).map_err(|reason| Diagnostic::error(*span, reason))?;
+        if let Some((argument, check)) = entry.check.and_then(|(place, check)| Some((written.get(place)?, check))) {
+            let each =
+                if let ExprKind::List(elements) = &argument.kind { elements } else { std::slice::from_ref(argument) };
+            for own in each {
+                let ExprKind::Text(literal) = &own.kind else { continue };
+                check(literal).map_err(|reason| Diagnostic::error(own.span, reason))?;
+            }
         }
         let parameters = entry.parameters.iter().chain(entry.parameters.last().into_iter().cycle());
         written.iter().zip(parameters).map(|(own, allowed)| self.typed(own)?.expecting(allowed, own.span)).collect()

@@ -6,6 +6,7 @@ const ADVICE: &[(&str, &str)] = &[
     ("LOG", "LN, LOG10 or LOG2"),
     ("TRUNC TRUNCATE", "CAST(x AS INT), or DATE_TRUNC('day', ts)"),
     ("RANDOM RAND UUID", "something of the event, such as `id % 10 = 0`, since results never depend on chance"),
+    ("HAVERSINE GEO_DISTANCE ST_DISTANCE", "DISTANCE(lat, lon, lat2, lon2), in metres"),
     ("UCASE", "UPPER"),
     ("LCASE", "LOWER"),
     ("CHAR_LENGTH CHARACTER_LENGTH CARDINALITY ARRAY_LENGTH SIZE", "LENGTH"),

@@ -180,6 +180,7 @@ impl<'d, 'a> Binder<'d, 'a> {
             ExprKind::Binary(left, operator, right) => self.binary(left, *operator, right)?,
             ExprKind::In(value, choices) => {
                 self.warn_of_quoted_name(value, &choices[0]);
+                self.warn_of_network(choices);
                 let value = self.typed(value)?;
                 let choices = choices.iter().map(|choice| {
                     let bound = self.typed(choice)?;

@@ -1,5 +1,7 @@
 //! Expressions that run, and mean something else in other dialects.
 
+use std::net::IpAddr;
+
 use epl::ast::{self, ExprKind, Name, Operator};
 use epl::{Diagnostic, Span};
 
@@ -47,6 +49,17 @@ impl Binder<'_, '_> {
             let doubt =
                 [left, right].into_iter().find_map(|side| self.doubt_of_quotes(side, "this compares two literals"));
             self.draft.warnings.extend(doubt);
+        }
+    }
+
+    pub(super) fn warn_of_network(&mut self, choices: &[ast::Expr]) {
+        let is_network = |text: &str| {
+            text.split_once('/')
+                .is_some_and(|(start, bits)| start.parse::<IpAddr>().is_ok() && bits.parse::<u8>().is_ok())
+        };
+        if let Some(own) = choices.iter().find(|own| matches!(&own.kind, ExprKind::Text(text) if is_network(text))) {
+            let warning = Diagnostic::warning(own.span, "IN compares text, so no address is in this network");
+            self.draft.warnings.push(warning.help("write IP_IN(address, ['10.0.0.0/8', …]); for the very text, use ="));
         }
     }
 

@@ -8,7 +8,7 @@ use super::{Gate, State, Submission, present};
 use crate::data::{Events, Incoming, ItemKind};
 use crate::error::Error;
 use crate::expr::{Eval, Faults};
-use crate::model::Clock;
+use crate::model::{Clock, Notice};
 use crate::ops::adapt;
 use crate::plan::{Adaptation, TypeId};
 use crate::time::NO_TIME;
@@ -118,17 +118,25 @@ impl Gate<'_> {
         scratch.clear();
         event.write(intake, false, scratch)?;
         let time = intake.finish_as_written(0, scratch)?;
-        let (mut rows, mut warnings) = (Vec::new(), Vec::new());
+        let (mut rows, mut warnings, mut without_a_list) = (Vec::new(), Vec::new(), None);
         for (plan, adapter) in adaptation.adapters.iter().filter_map(|plan| Some((plan, plan.adapter()?))) {
             let (mut eval, limit) = (Eval::default(), self.entrance.most_rows);
             let mut found =
                 |fields| rows.push(AdaptedRow { rank: plan.rank, event_type: adapter.into.clone(), fields });
-            adapt(adapter, scratch.event(0, 0), &mut eval, allowance, &mut found)
+            let lacks_a_list = adapt(adapter, scratch.event(0, 0), &mut eval, allowance, &mut found)
                 .ok_or_else(|| format!("`{}` would make more than {limit} rows of it (`max_join_rows`)", plan.id))?;
+            without_a_list = without_a_list.or(lacks_a_list.then_some(plan));
             if !eval.faults.is_empty() {
                 warnings
                     .extend(faults.entry(plan.serial).or_default().absorb(eval.faults).map(|own| own.about(&plan.id)));
             }
+        }
+        if let Some(plan) = without_a_list.filter(|_| rows.is_empty() && !adaptation.is_timed) {
+            let about = |own: Notice| {
+                let record = event.to_value().ok().as_ref().and_then(Value::as_record).cloned();
+                own.about(&plan.id).of_event(Some(intake.layout.name.clone()), record, 0)
+            };
+            warnings.extend(faults.entry(plan.serial).or_default().absorb(Faults::NO_LIST).map(about));
         }
         let is_too_deep = |row: &AdaptedRow| row.fields.values().iter().any(|own| own.depth() > Value::DEEPEST_DERIVED);
         if adaptation.is_chained && rows.iter().any(is_too_deep) {

@@ -33,6 +33,10 @@ use crate::plan::{Layout, Needs, Plan, Schema, Source, TypeId, missing_fields};
 use crate::stages::per_statement::PerStatement;
 use crate::value::{TimeReader, Value};
 
+/// Where the seconds of 2001 to 2096 fall, in microseconds, if they are taken for milliseconds.
+const SECONDS_AS_MILLISECONDS: std::ops::Range<i64> = 1_000_000_000_000..4_000_000_000_000;
+const MIXED_UNITS: &str = "; if it counts seconds where others count milliseconds, give them one unit in an adapter";
+
 pub struct FromState {
     config: Arc<Config>,
     clock: EventClock,
@@ -201,7 +205,8 @@ impl FromState {
             self.levels.iter_mut().flat_map(Shards::levels).flat_map(|own| own.late.drain(..)).collect();
         for (at, item) in late.into_iter().map(|at| (at, &chunk.items[at])) {
             let name = self.layouts.get(&item.event_type).map(|layout| layout.name.clone());
-            let message = format!("its time, {}, had already passed", Value::instant(item.time));
+            let hint = if SECONDS_AS_MILLISECONDS.contains(&item.time) { MIXED_UNITS } else { "" };
+            let message = format!("its time, {}, had already passed{hint}", Value::instant(item.time));
             let step = Step { item: first + at as u64, time: item.time, phase: Phase::Input, is_late: true };
             batch
                 .notices
