@@ -51,6 +51,7 @@ impl Event {
     }
 
     /// The start of its text, if it has a flaw.
+    #[doc(hidden)]
     pub fn flawed_text(&self) -> Option<&str> {
         self.flaw.as_ref().map(|(_, text)| &**text)
     }

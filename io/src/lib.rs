@@ -40,6 +40,7 @@ mod message;
 mod observer;
 mod options;
 mod packed;
+mod pipe;
 mod schema;
 mod sort;
 mod text;
@@ -50,7 +51,7 @@ mod write;
 
 pub use event::Event;
 pub use feed::read;
-pub use formats::parse_json;
+
 #[cfg(feature = "arrow")]
 pub use gather::{Gathered, Gatherer};
 pub use input::{Input, place};
@@ -58,5 +59,10 @@ pub use message::{Message, MessageFormat};
 pub use observer::Observer;
 pub use options::{InputFormat, Options};
 pub use schema::declarations;
-pub use text::read_text;
-pub use write::{Format, Writer, numbered_row_json, printable, row_json};
+pub use write::{Format, Writer, row_json};
+#[doc(hidden)]
+pub use {
+    formats::parse_json,
+    text::read_text,
+    write::{numbered_row_json, printable},
+};

@@ -63,6 +63,7 @@ impl Message {
     }
 
     /// What was doubtful in the decoding of plain JSON so far.
+    #[doc(hidden)]
     pub fn warning(&self) -> Option<&'static str> {
         if let Reading::Json(reader) = &self.reading { reader.lines.source.doubt } else { None }
     }
@@ -88,6 +89,9 @@ impl MessageFormat {
     pub fn new(options: &Options) -> io::Result<Self> {
         if options.input_format.is_some_and(InputFormat::is_binary) {
             return Err(io::Error::other("Parquet and Arrow are formats of files, and a message cannot have them"));
+        }
+        if !options.formats_by_type.is_empty() {
+            return Err(io::Error::other("messages all have one format, so give it with no TYPE="));
         }
         let checked = Checked::new(&Options { max_record: usize::MAX / 2, ..options.clone() }).map_err(as_io_error)?;
         let has_text_options =

@@ -26,6 +26,8 @@ pub struct Options {
     pub element: Option<String>,
     /// By default it is told from the content, which a log's format is not.
     pub input_format: Option<InputFormat>,
+    /// The formats of the inputs of these types, where they differ.
+    pub formats_by_type: Vec<(String, InputFormat)>,
     /// A regular expression whose named groups are each line's fields.
     pub pattern: Option<String>,
     /// A regular expression for the lines that belong to the record before them.
@@ -52,6 +54,7 @@ impl Default for Options {
             encoding: None,
             element: None,
             input_format: None,
+            formats_by_type: Vec::new(),
             pattern: None,
             continues: None,
             max_record: 8 << 20,

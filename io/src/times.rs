@@ -12,6 +12,7 @@ pub struct TimeColumn {
     trend: i64,
     pub repeated_times: u64,
     has_crossed_new_year: bool,
+    has_changed_unit: bool,
 }
 
 /// Rows may be out of order by this much without meaning that the clocks went back.
@@ -19,8 +20,16 @@ const DISORDER: i64 = 20 * 60_000_000;
 
 impl TimeColumn {
     pub fn new(reader: TimeReader) -> Self {
-        let (has_been_searched, has_crossed_new_year) = (false, false);
-        Self { reader, has_been_searched, previous: None, trend: 0, repeated_times: 0, has_crossed_new_year }
+        let (has_been_searched, has_crossed_new_year, has_changed_unit) = Default::default();
+        Self {
+            reader,
+            has_been_searched,
+            previous: None,
+            trend: 0,
+            repeated_times: 0,
+            has_crossed_new_year,
+            has_changed_unit,
+        }
     }
 
     #[inline]
@@ -46,6 +55,14 @@ impl TimeColumn {
             && value.as_str().is_some()
             && self.reader.lacks_year()
             && !std::mem::replace(&mut self.has_crossed_new_year, true)
+    }
+
+    /// True once, if the number just read is some thousand times less than the one before it, and both could be today's.
+    #[inline]
+    pub fn changes_unit(&mut self, value: &Value) -> bool {
+        self.previous.is_some_and(|(time, step)| step < 0 && (500..2000).contains(&(-step / time.max(1))))
+            && value.as_f64().is_some_and(|number| number >= 1e9)
+            && !std::mem::replace(&mut self.has_changed_unit, true)
     }
 
     /// In the hour that daylight saving repeats, a local time has two readings. The nearer one that goes on from

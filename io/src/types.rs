@@ -5,13 +5,13 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use epl::same_name;
 use lisep::{EventSender, Handle, StatementInfo, Text, TimeReader, TypeInfo};
 
 use crate::input::Input;
 use crate::observer::Watch;
-use crate::options::Checked;
+use crate::options::{Checked, InputFormat};
 
 /// What all inputs of a reading have in common.
 pub struct Session {
@@ -156,6 +156,20 @@ impl Session {
     /// Whether it is of another kind than a log that is read beside it.
     pub fn is_no_log(&self, input: &Input) -> bool {
         input.has_telling_name() || self.is_for_a_table(input)
+    }
+
+    /// The format that has been named for this input's type.
+    pub fn format_by_type(&self, input: &Input) -> Option<InputFormat> {
+        let own = self.default_type(input)?;
+        self.options.formats_by_type.iter().rfind(|(name, _)| same_name(name, &own)).map(|(_, format)| *format)
+    }
+
+    pub fn check_formats(&self, inputs: &[Input]) -> Result<()> {
+        for (name, _) in &self.options.formats_by_type {
+            let is_given = inputs.iter().filter_map(|own| self.default_type(own)).any(|own| same_name(&own, name));
+            ensure!(is_given, "--input-format names the type `{name}`, which no input has; give one as {name}=FILE");
+        }
+        Ok(())
     }
 
     pub fn warn_of_unused(&self, flags: impl Iterator<Item = (&'static str, &'static str)>) {

@@ -51,6 +51,8 @@ def given(keywords: Mapping[str, object]) -> dict[str, Any]:
     """Those that are not None, with the command's names for two of them made the settings file's."""
     names = {"time": "time_field", "why": "track_causes"}
     settings = {names.get(name, name): value for name, value in keywords.items() if value is not None}
+    if "tables" in settings or "table" in settings:
+        raise TypeError('a table is an input like any other, as in {"Payment": payments, "Limits": limits}')
     for name in DURATIONS:
         if isinstance(settings.get(name), int | float):
             raise InvalidError(f'{name}: give a timedelta, or text with a unit, as in "{settings[name]} s"')

@@ -36,8 +36,7 @@ pub struct Objects {
 
 impl Objects {
     pub fn new(zone: &TimeZone) -> Self {
-        let offset = || jiff::Timestamp::UNIX_EPOCH.to_zoned(zone.clone()).strftime("%:z").to_string().into();
-        Self { name: zone.iana_name().map_or_else(offset, Arc::from), zone: zone.clone() }
+        Self { name: lisep_io::hosting::zone_name(zone), zone: zone.clone() }
     }
 
     pub fn value<'py>(&self, py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {

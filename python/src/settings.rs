@@ -47,6 +47,11 @@ pub fn options_of(keywords: &Bound<PyDict>) -> PyResult<Options> {
                 ("skip_lines", _) => options.skip_lines = value.extract()?,
                 ("encoding", _) => options.encoding = value.extract()?,
                 ("element", _) => options.element = value.extract()?,
+                ("input_format", _) if value.is_instance_of::<PyDict>() => {
+                    for (name, format) in value.extract::<std::collections::BTreeMap<String, String>>()? {
+                        options.formats_by_type.push((name, format.parse().map_err(|error| invalid(&error))?));
+                    }
+                }
                 ("input_format", name) => options.input_format = Some(name.parse().map_err(|error| invalid(&error))?),
                 ("pattern", _) => options.pattern = value.extract()?,
                 ("continues", _) => options.continues = value.extract()?,

@@ -186,3 +186,19 @@ def test_frames_may_come_in_pieces_and_from_one_connection():
         assert [row["n"] for row in lisep.run("SELECT n FROM A", pieces)] == [1, 2, 3]
     with lisep.Engine("SELECT n FROM A") as engine, pytest.raises(lisep.RejectedError, match="DataFrame"):
         engine.send("A", frame.to_pandas())
+
+
+def test_floats_that_become_text_draw_a_warning():
+    rules = "CREATE EVENT P (card TEXT); SELECT card FROM P"
+    with pytest.warns(lisep.LisepWarning, match="`card` has floats and is declared TEXT"):
+        assert [row["card"] for row in lisep.run(rules, pl.DataFrame({"card": [7.0]}))] == ["7.0"]
+    with pytest.raises(TypeError, match="a table is an input like any other"):
+        lisep.run(rules, [], tables={})
+
+
+def test_each_type_may_have_its_own_format(tmp_path):
+    (a := tmp_path / "a").write_text("n=1\n")
+    (b := tmp_path / "b").write_text("n=2\n")
+    formats = {"A": "logfmt", "B": "lines"}
+    rows = lisep.run("SELECT n FROM A; SELECT line AS n FROM B", {"A": a, "B": b}, input_format=formats)
+    assert [[row["n"] for row in rows[name]] for name in ("s1", "s2")] == [[1], ["n=2"]]

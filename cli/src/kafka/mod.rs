@@ -40,7 +40,7 @@ use lisep::StatementInfo;
 use lisep_io::{InputFormat, MessageFormat};
 use message::Reader;
 
-use crate::args::{Kafka, Parsing};
+use crate::args::Kafka;
 use crate::exit::{Outcome, on_interrupt};
 use crate::rules::{self, Setup, only_input_type, shown};
 use crate::stderr;
@@ -72,10 +72,11 @@ pub fn run(args: &Kafka) -> Result<Outcome> {
     {
         bail!("nothing fills the table `{name}`; give --table {name}=TOPIC");
     }
-    let Parsing { input_format, pattern, continues, element } = &args.parsing;
-    let is_plain = input_format.is_none_or(|own| own == InputFormat::Json)
-        && [pattern, continues, element].iter().all(|own| own.is_none());
-    let format = (!is_plain).then(|| MessageFormat::new(&args.parsing.options())).transpose()?;
+    let options = args.parsing.options()?;
+    let is_plain = options.input_format.is_none_or(|own| own == InputFormat::Json)
+        && options.formats_by_type.is_empty()
+        && [&options.pattern, &options.continues, &options.element].iter().all(|own| own.is_none());
+    let format = (!is_plain).then(|| MessageFormat::new(&options)).transpose()?;
     let (adapters, others): (Vec<_>, Vec<_>) = rules.statements.iter().partition(|own| own.is_adapter());
     let describe = |name: &str| (name.to_owned(), !others.iter().any(|own| own.reads().any(|read| read == name)));
     let adapted = adapters.into_iter().flat_map(StatementInfo::reads).map(describe).collect();

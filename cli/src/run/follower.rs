@@ -36,6 +36,7 @@ pub struct Follower {
     bar: OnceLock<ProgressBar>,
     started: Instant,
     may_suggest_idle: AtomicBool,
+    may_tell_of_other_pipes: AtomicBool,
     is_quiet: bool,
 }
 
@@ -43,7 +44,14 @@ impl Follower {
     pub fn of_job(job: &Job, setup: &Setup, inputs: &[Input], is_quiet: bool) -> Self {
         let uses_time = setup.config.has_event_clock() && job.statements.iter().any(StatementInfo::uses_time);
         let may_suggest_idle = (uses_time && !setup.has_idle && !is_quiet).into();
-        Self { stop: Arc::clone(&job.stop), may_suggest_idle, ..Self::new(&job.engine, &job.report, inputs, is_quiet) }
+        let has_pipes = inputs.iter().filter(|input| input.size().is_none()).count() > 1;
+        let may_tell_of_other_pipes = (has_pipes && !setup.has_idle && !is_quiet).into();
+        Self {
+            stop: Arc::clone(&job.stop),
+            may_suggest_idle,
+            may_tell_of_other_pipes,
+            ..Self::new(&job.engine, &job.report, inputs, is_quiet)
+        }
     }
 
     pub fn new(engine: &Handle, report: &Arc<Mutex<Report>>, inputs: &[Input], is_quiet: bool) -> Self {
@@ -56,6 +64,7 @@ impl Follower {
             bar: OnceLock::new(),
             started: Instant::now(),
             may_suggest_idle: false.into(),
+            may_tell_of_other_pipes: false.into(),
             is_quiet,
         }
     }
@@ -92,6 +101,9 @@ impl Observer for Follower {
 
     fn quiet(&self, silence: Duration) {
         drop(self.engine.poll());
+        if silence > LONG && self.may_tell_of_other_pipes.swap(false, Ordering::Relaxed) {
+            stderr::note("a pipe is quiet, and the others wait for it; under the event clock, --idle ends that wait");
+        }
         let may_suggest = silence > LONG && self.may_suggest_idle.load(Ordering::Relaxed);
         if may_suggest && self.engine.stats().next_deadline.is_some() {
             self.may_suggest_idle.store(false, Ordering::Relaxed);

@@ -16,18 +16,25 @@ pub use report::Report;
 
 use crate::args::{Run, Schema, Settings};
 use crate::exit::Outcome;
-use crate::rules::Setup;
+use crate::rules::{Setup, TableFile};
 use crate::stderr;
+
+const UNEXPANDED: &str = " (a shell expands no * after TYPE=; write $(printf 'TYPE=%s ' FILES*))";
 
 pub fn run(args: &Run) -> Result<Outcome> {
     let setup = Setup::new(&args.running.settings)?;
     let rules_file = args.paths.first().filter(|_| args.running.text.is_none());
-    let inputs = inputs(&args.paths[usize::from(rules_file.is_some())..])?;
+    let inputs = [table_files(&setup)?, inputs(&args.paths[usize::from(rules_file.is_some())..])?].concat();
+    for section in
+        ["mqtt_source", "mqtt_sink", "webhook"].into_iter().filter(|own| setup.server_sections.contains_key(*own))
+    {
+        stderr::warning(&format!("[[{section}]] is for `lisep serve`, and does nothing here"));
+    }
     if !setup.config.has_event_clock() && args.sort {
         bail!("--sort needs the event clock");
     }
     let job = Job::start(&args.running, &setup, rules_file, &inputs)?;
-    let mut options = args.reading.options(setup.time_field.clone());
+    let mut options = args.reading.options(setup.time_field.clone())?;
     (options.sort, options.sort_memory) = ((args.sort || setup.has_lateness).then_some(args.sort), args.sort_memory);
     let follower = Follower::of_job(&job, &setup, &inputs, args.running.quiet);
     let fed = lisep_io::read(&job.engine, &inputs, &options, Arc::new(follower));
@@ -35,9 +42,16 @@ pub fn run(args: &Run) -> Result<Outcome> {
     job.finish(fed.map_err(Into::into))
 }
 
+/// Those that the server would load.
+fn table_files(setup: &Setup) -> Result<Vec<Input>> {
+    let files = setup.server_sections.get("table").cloned().map(toml::Value::try_into::<Vec<TableFile>>);
+    let files = files.transpose().context("in the settings file")?.unwrap_or_default();
+    Ok(files.iter().map(|own| Input::of_file(&own.file).with_type(&own.name)).collect())
+}
+
 pub fn schema(args: &Schema) -> Result<String> {
     let setup = Setup::new(&Settings { times: args.times.clone(), ..Settings::default() })?;
-    let (input, options) = (Input::new(&args.input), args.reading.options(setup.time_field));
+    let (input, options) = (Input::new(&args.input), args.reading.options(setup.time_field)?);
     Ok(lisep_io::declarations(setup.config, &input, &options, Arc::new(Warnings))?)
 }
 
@@ -48,7 +62,8 @@ pub fn inputs(arguments: &[std::path::PathBuf]) -> Result<Vec<Input>> {
         bail!("standard input can be read only once");
     }
     for path in inputs.iter().flat_map(Input::path) {
-        if path.metadata().with_context(|| format!("cannot read {}", path.display()))?.is_dir() {
+        let hint = if path.to_string_lossy().contains('*') { UNEXPANDED } else { "" };
+        if path.metadata().with_context(|| format!("cannot read {}{hint}", path.display()))?.is_dir() {
             bail!("cannot read {}: it is a folder", path.display());
         }
     }

@@ -29,7 +29,7 @@ pub fn load(args: &Serve, time_field: Option<String>, server: &Server) -> Result
     let inputs = run::inputs(&args.history)?;
     let report = Arc::new(Mutex::new(Report::new(None, &[], &inputs)?));
     report.lock().cannot_list = true;
-    let (options, mut records) = (args.reading.options(time_field), 0);
+    let (options, mut records) = (args.reading.options(time_field)?, 0);
     server.notices.divert_to(Some(Arc::clone(&report)));
     stderr::note("loading the history");
     let loaded = engine.load_history(|| {

@@ -3,6 +3,7 @@
 //! Rows always go through the engine's journal, on disk or in memory, and clients and sinks read them from there.
 //! So no reader, however slow, can hold up the engine.
 
+mod clock_doubts;
 mod connections;
 mod connectors;
 mod edits;
@@ -96,6 +97,7 @@ impl Prepared {
             start: (Timestamp::now(), engine.stats()),
             putting: Default::default(),
             filed: Default::default(),
+            ignored_times: Default::default(),
             is_durable,
             sinks: connectors.sinks.clone(),
             turns: Arc::new(Semaphore::new(limits.max_requests.get().into())),
@@ -122,6 +124,13 @@ impl Prepared {
         on_interrupt(move || _ = stop.send_replace(true));
         let running = connectors.start(&server, runtime.handle())?;
         runtime.spawn(missing::report_for_ever(Arc::clone(&server)));
+        if let (Clock::Event, (.., None)) = (server.clock, engine.config().tolerances()) {
+            runtime.spawn(clock_doubts::tell_of_a_halt(
+                engine.handle(),
+                server.commits.clone(),
+                server.notices.clone(),
+            ));
+        }
         table_files.into_iter().for_each(|file| drop(runtime.spawn(file.follow_for_ever(Arc::clone(&server)))));
         let clock = if server.clock == Clock::Event { "the event clock" } else { "the system clock" };
         let memory = if server.is_durable { "" } else { "; without --data, a restart forgets everything" };

@@ -7,6 +7,7 @@ use lisep::{Clock, Handle, Stats, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
+use super::clock_doubts::IgnoredTimes;
 use super::edits::Edits;
 use super::notices::Notices;
 use super::settings::Limits;
@@ -20,6 +21,7 @@ pub struct Server {
     pub limits: Limits,
     pub notices: Notices,
     pub edits: Edits,
+    pub ignored_times: IgnoredTimes,
     /// The names of the rules file's statements, in lower case.
     pub filed: OnceLock<HashSet<String>>,
     /// When it started, and what the engine had counted by then, as in a recovery.

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroUsize};
-use std::path::PathBuf;
+
 use std::time::Duration;
 
 use lisep::Storage;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+use crate::rules::TableFile;
 use crate::tls::Tls;
 
 #[derive(Deserialize, Default)]
@@ -76,13 +77,6 @@ impl Keeping {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TableFile {
-    pub name: String,
-    pub file: PathBuf,
-}
-
 #[derive(Deserialize, Clone, Copy, PartialEq)]
 #[serde(try_from = "toml::Value")]
 pub enum Protocol {
@@ -128,10 +122,32 @@ pub enum Retain {
 }
 
 #[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a topic filter, or a list of them")]
+pub enum Filters {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl Filters {
+    pub fn all(&self) -> &[String] {
+        match self {
+            Self::One(only) => std::slice::from_ref(only),
+            Self::Several(all) => all,
+        }
+    }
+}
+
+impl std::fmt::Display for Filters {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.all().join(", "))
+    }
+}
+
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MqttSource {
     pub url: String,
-    pub topic: String,
+    pub topic: Filters,
     #[serde(rename = "type")]
     pub event_type: Option<String>,
     pub topic_field: Option<String>,

@@ -49,6 +49,9 @@ pub fn prepare(args: &Serve) -> Result<Prepared> {
     let data = args.data.as_deref().map(|path| (path, storage_in(path)));
     let mut prepared = Prepared::new(&args.listening, config, clock, data, settings)?;
     let (engine, server) = (&prepared.engine, &prepared.server);
+    if clock == Clock::System && !setup.names_a_clock {
+        server.ignored_times.begin_to_look();
+    }
     let rewound = if args.rewind { rewind(engine)? } else { Vec::new() };
     let mut fates = Fates::default();
     engine.statements().iter().for_each(|own| fates.set(own.id(), StateChange::Kept));

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::Server;
 use super::ingest::{TO_EMPTY, is_empty_table};
-use super::settings::TableFile;
+use crate::rules::TableFile;
 use crate::stderr;
 
 /// A file is loaded once it has been the same at two looks in a row, so not while it is being written.
@@ -119,6 +119,12 @@ impl Watched {
         if is_usable && (table.declares_time() || !engine.settled_table_rows(name)?.iter().eq(records())) {
             let rejected = engine.replace_rows(name, records())?;
             engine.sync()?;
+            let (lateness, ..) = engine.config().tolerances();
+            if !table.declares_time() && !lateness.is_zero() && engine.stats().waiting > 0 {
+                server.notices.add(format!(
+                    "the events that wait for `lateness` will meet the new rows of table `{name}`; for each to meet those of its time, declare the table with TIME"
+                ));
+            }
             taken -= rejected.len();
             troubles.extend(rejected.into_iter().map(|(place, reason)| (Some(rows[place].0), reason)));
         }

@@ -212,3 +212,28 @@ fn a_flag_applies_where_it_can_and_else_draws_a_warning() {
         run(ALL, &[flag, "x"], "a,b\n1,2\n").expect(0, &[&format!("{flag} applies to none of the inputs")]);
     }
 }
+
+#[test]
+fn each_type_may_have_its_own_format() {
+    let [web, auth] = [("Web", "access"), ("Auth", "auth")]
+        .map(|(name, file)| format!("{name}={ROOT}/examples/data/logs/{file}.log"));
+    let rules = "SELECT client FROM Web FILTER status = 404 ONCE WITHIN 1 d; SELECT app FROM Auth ONCE WITHIN 1 d";
+    let with =
+        |formats: [&str; 2]| run(rules, &[&web, &auth, "--input-format", formats[0], "--input-format", formats[1]], "");
+    for formats in [["web=combined", "Auth=syslog"], ["syslog", "Web=combined"]] {
+        assert_eq!(with(formats).expect_no_warning().rows(), json!([["CRON"], ["198.51.100.20"]]));
+    }
+    with(["combined", "syslog"]).expect(2, &["for two formats, give each a type"]);
+    with(["combined", "Auht=syslog"]).expect(2, &["`Auht`, which no input has"]);
+    run(rules, &["Web=access.log*"], "").expect(2, &["a shell expands no *"]);
+}
+
+#[test]
+fn a_line_that_stands_for_several_gives_them_all_and_a_boot_mark_none() {
+    let line = |message: &str| format!("2025-03-03T08:00:00Z gate sshd[7]: {message}\n");
+    let log =
+        [line("a [b]"), line("message repeated 2 times: [ a [b]]"), "-- Boot 3f2a --\n".to_owned(), line("c")].concat();
+    let read = |log: &str| run("SELECT message FROM Log", &["--input-format", "syslog"], log);
+    assert_eq!(read(&log).expect_no_warning().rows(), json!([["a [b]"], ["a [b]"], ["a [b]"], ["c"]]));
+    read(&line("message repeated 10001 times: [ a]")).expect(1, &["limit of 10000"]);
+}

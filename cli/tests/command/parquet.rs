@@ -89,6 +89,20 @@ fn damage_and_other_formats_are_named() {
 }
 
 #[test]
+fn text_under_a_columnar_name_is_read_with_a_warning() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("a.parquet");
+    let read = |text: &str| {
+        std::fs::write(&file, text).unwrap();
+        run(ALL, &[file.to_str().unwrap()], "")
+    };
+    assert_eq!(read("Price\n1\n").expect(0, &["read as text"]).rows(), json!([[1]]));
+    for cut in ["", "PAR1"] {
+        read(cut).expect(2, &["empty or cut off"]);
+    }
+}
+
+#[test]
 fn schema_reads_columns() {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(&written(ALL, "parquet", &[], &lines(&[json!({"ts": 5, "x": 0.5})]))).unwrap();

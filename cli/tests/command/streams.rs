@@ -69,3 +69,33 @@ fn a_record_that_may_be_continued_goes_out_when_the_pipe_falls_quiet() {
         child.wait().unwrap();
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn with_idle_a_silent_pipe_holds_back_no_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("quiet");
+    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+    let (rules, named) = ("SELECT n FROM R LAST 1 h", path.to_str().unwrap());
+    let adapted = "ON INPUT INSERT INTO R SELECT n, ts FROM M WHERE n > 0; SELECT n FROM R LAST 1 h";
+    let event = |n: i64| format!("{{\"n\": {n}, \"ts\": {}}}\n", n * 3_600_000);
+
+    let mut child = start(adapted, &["-", named, "--idle", "20ms", "-q"], &event(1));
+    let expect = |child: &mut Child, n: i64| {
+        assert!(next_line(child.stdout.as_mut().unwrap()).ends_with(&format!(r#""n":{n}}}"#)));
+    };
+    expect(&mut child, 1);
+    let mut quiet = std::fs::File::create(&path).unwrap();
+    // Its last record gives no row.
+    quiet.write_all((event(2) + &event(0)).as_bytes()).unwrap();
+    expect(&mut child, 2);
+    child.stdin.as_mut().unwrap().write_all(event(3).as_bytes()).unwrap();
+    expect(&mut child, 3);
+    drop(quiet);
+    assert!(child.wait().unwrap().success());
+
+    let mut child = start(rules, &["-", named], &event(1));
+    assert!(next_line(child.stderr.as_mut().unwrap()).contains("the others wait for it"));
+    child.kill().unwrap();
+    child.wait().unwrap();
+}

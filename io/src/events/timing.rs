@@ -118,6 +118,15 @@ impl Events {
             || self.look_ahead(LOOK_AHEAD, |next| fields.iter().any(|field| next.position(field).is_some()))?)
         {
             let names: Vec<&str> = record.fields.iter().take(20).map(|(name, _)| &**name).collect();
+            let has_time =
+                |own: &Value| own.as_record().is_some_and(|own| fields.iter().any(|field| own.get(field).is_some()));
+            if let Some((list, _)) =
+                record.fields.iter().find(|(_, own)| own.as_list().is_some_and(|all| all.iter().any(has_time)))
+            {
+                bail!(
+                    "the rules use time, and it has no time field, though the elements of `{list}` have; make events of those with `ON INPUT INSERT INTO Type SELECT e.* FROM Message m, UNNEST(m.{list}) e`"
+                );
+            }
             let given = self.session.options.time_field.as_ref();
             let missing = given.map_or("it has no time field".to_owned(), |field| format!("it has no field `{field}`"));
             bail!(
@@ -163,6 +172,12 @@ impl Events {
         }
         if self.times[index].1.crosses_new_year(value) {
             self.warn(record, "times with no year are all read in 2000, so those after New Year come first; add the year, or split the input here");
+        }
+        if let Ok(time) = outcome
+            && self.times[index].1.changes_unit(value)
+        {
+            let advice = "if it counts a larger one, give all times one unit in an adapter";
+            self.warn(record, &format!("`{value}` is read in the unit of the first time, as {time}; {advice}"));
         }
         if outcome.is_ok() && self.times[index].1.repeated_times == 1 {
             self.times[index].1.repeated_times += 1;

@@ -47,6 +47,12 @@ pub fn open(mut table: Table, input: &Input, watch: &Watch, types: &Types) -> Re
     for place in places_in_use(&fields, &names, types)? {
         let (name, field) = (Text::from(&*names[place]), fields[place].clone());
         check_readable(field.data_type()).with_context(|| format!("column `{name}`"))?;
+        if field.data_type().is_floating() && is_declared_text(&name, types) {
+            watch.warn(&format!(
+                "{}: column `{name}` has floats and is declared TEXT, so 7 becomes '7.0'; if it holds ids, make it integers or text first",
+                input.name
+            ));
+        }
         columns.push(Column { name, place, field, decoder: Decoder::new(&session.time_reader) });
     }
     let places: Vec<_> = columns.iter().map(|column| column.place).collect();
@@ -62,6 +68,11 @@ pub fn open(mut table: Table, input: &Input, watch: &Watch, types: &Types) -> Re
         messages: Messages { name: input.name.clone(), watch: watch.clone() },
         has_an_end: input.has_an_end(),
     }))
+}
+
+fn is_declared_text(field: &str, types: &Types) -> bool {
+    let declared = types.default.as_ref().and_then(|name| types.session.engine.declared_type(name));
+    declared.is_some_and(|own| own.fields().any(|(name, kind)| kind == "TEXT" && same_name(name, field)))
 }
 
 fn places_in_use(fields: &Fields, names: &[String], types: &Types) -> Result<Vec<usize>> {

@@ -10,7 +10,7 @@ mod no_table;
 mod reader;
 mod supplied;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use cells::Cutter;
 pub use cells::is_xml;
 pub use json::{JsonReader, parse_json};
@@ -31,7 +31,9 @@ pub fn open(input: &Input, watch: &Watch, types: &mut Types) -> Result<Box<dyn R
     let mut bytes = Bytes::open(input, watch)?;
     match bytes.binary_format().or_else(|error| if watch.is_stopped() { Ok(None) } else { Err(error) })? {
         None if input.is_named_as_binary() && !watch.is_stopped() => {
-            bail!("it is damaged or cut off, since it does not start as Parquet or Arrow does")
+            ensure!(!bytes.ends_within_a_mark(), "it is empty or cut off, so it is no Parquet or Arrow file");
+            watch.warn(&format!("{}: it does not start as Parquet or Arrow does, so it is read as text", input.name));
+            open_text(bytes, input, watch, types)
         }
         None => open_text(bytes, input, watch, types),
         #[cfg(feature = "arrow")]
@@ -63,7 +65,8 @@ fn open_text(bytes: Bytes, input: &Input, watch: &Watch, types: &mut Types) -> R
         true => session.is_no_log(input) || Zeek::starts(start) && *format != InputFormat::Lines,
         false => session.is_for_a_table(input),
     };
-    let format = match given.filter(|format| !(session.has_other_inputs && is_for_others(format))) {
+    let given = given.filter(|format| !(session.has_other_inputs && is_for_others(format)));
+    let format = match session.format_by_type(input).or(given) {
         Some(given) => given,
         None if options.delimiter.is_some() => InputFormat::Csv,
         None if Zeek::starts(start) && options.skip_lines.is_none() => InputFormat::Zeek,

@@ -13,6 +13,7 @@ use chunk::{Chunk, Piece, ROWS, Spool};
 pub use gathered::Gathered;
 use lisep::{Handle, Record, Row, StatementId, StatementInfo, TimeReader, Value};
 use originals::Originals;
+pub use originals::zone_name;
 
 use crate::columns::{Encoder, Kind};
 use crate::input::Input;
@@ -95,6 +96,7 @@ impl Gatherer {
     ///
     /// # Errors
     /// As [`new`](Self::new), and if no temporary file can be made.
+    #[doc(hidden)]
     pub fn for_a_file(engine: &Handle, statements: &[&StatementInfo], inputs: &[Input]) -> io::Result<Self> {
         Self::of(Originals::new(engine, inputs, true)?.of(statements), statements, inputs, Some(Spool::new()?))
     }

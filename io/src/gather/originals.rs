@@ -46,7 +46,8 @@ impl Originals {
         let times = engine.config().time_reader().map_err(io::Error::other)?;
         let schemas = Vec::from_iter(inputs.iter().filter_map(|own| Some((own.event_type.clone(), schema_of(own)?))));
         let fields = Vec::from_iter(schemas.iter().flat_map(|(_, schema)| schema.fields().to_vec()));
-        let carrier = Carrier { zone: name_of(times.zone()), is_for_a_file };
+        let zone = Some(times.zone()).filter(|zone| **zone != TimeZone::UTC).map(zone_name);
+        let carrier = Carrier { zone, is_for_a_file };
         let mut types = ByName::new();
         fields.iter().for_each(|field| agree(&mut types, field.name(), carrier.carried(field.data_type())));
         let natural = carrier.natural(&fields);
@@ -97,10 +98,10 @@ impl Originals {
     }
 }
 
-/// `None` for UTC.
-fn name_of(zone: &TimeZone) -> Option<Arc<str>> {
+/// As Arrow spells it.
+pub fn zone_name(zone: &TimeZone) -> Arc<str> {
     let offset = || jiff::Timestamp::UNIX_EPOCH.to_zoned(zone.clone()).strftime("%:z").to_string().into();
-    (*zone != TimeZone::UTC).then(|| zone.iana_name().map_or_else(offset, Arc::from))
+    zone.iana_name().map_or_else(offset, Arc::from)
 }
 
 fn declared_as(keyword: &str, natural: &Natural) -> Option<DataType> {

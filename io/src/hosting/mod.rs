@@ -11,4 +11,4 @@ pub use rules::{declares_time, shown};
 pub use update::{Update, update};
 
 #[cfg(feature = "arrow")]
-pub use crate::columns::hush_decoders;
+pub use crate::{columns::hush_decoders, gather::zone_name};

@@ -9,11 +9,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Marks;
-use super::bytes::{BLOCK, Bytes, PATIENCE, Pipe};
+use super::bytes::Bytes;
 use super::decode::{Decoder, Verdict};
 use crate::input::Input;
 use crate::observer::{Messages, Watch};
 use crate::options::NamedEncoding;
+use crate::pipe::{BLOCK, PATIENCE, Pipe};
 
 /// All that it gives is UTF-8.
 pub struct Source {

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use epl::same_name;
-use lisep::{Feed, Handle};
+use lisep::{Clock, Feed, Handle};
 
 use super::Server;
 use super::settings::{MqttSink, MqttSource, Start, Webhook};
@@ -96,6 +96,12 @@ impl Connectors {
                 let _held = (alive, runtime.enter());
                 forwarding::run(&sink, &server, cursor.ok(), &should_stop);
             })?;
+        }
+        let shared = first_twin(self.sources.iter().map(|own| own.broker.address()));
+        if let Some(address) = shared.filter(|_| server.clock == Clock::Event) {
+            server.notices.add(format!(
+                "several MQTT sources read {address}, and after a break, one's backlog can move the clock and make another's late; give one source a list as its `topic`"
+            ));
         }
         let is_fresh = !server.is_durable || server.engine.stats().events == 0;
         for source in self.sources {

@@ -9,7 +9,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::Problem;
 use super::problem::Reply;
-use crate::args::Parsing;
+
 use crate::serve::Server;
 
 /// Memory is claimed for this much at a time.
@@ -23,14 +23,14 @@ pub struct Content {
 }
 
 impl Content {
-    pub fn of(headers: &HeaderMap, parsing: &Parsing) -> Reply<Self> {
+    pub fn of(headers: &HeaderMap, mut options: Options) -> Reply<Self> {
         let [content_type, coding] = [header::CONTENT_TYPE, header::CONTENT_ENCODING].map(|name| {
             headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_ascii_lowercase()
         });
         if coding.contains(',') || ["br", "compress", "deflate", "zstd"].contains(&&*coding) {
             return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the only Content-Encoding is gzip"));
         }
-        let (mut parts, mut options) = (content_type.split(';').map(str::trim), parsing.options());
+        let mut parts = content_type.split(';').map(str::trim);
         let named = match parts.next().unwrap_or_default() {
             "text/csv" | "application/csv" | "text/tab-separated-values" => Some(InputFormat::Csv),
             "application/xml" | "text/xml" => Some(InputFormat::Xml),

@@ -5,7 +5,7 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
-use lisep::{Error, Exchange, TypeInfo};
+use lisep::{Error, Exchange, Late, TypeInfo};
 use lisep_io::Event;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -18,6 +18,8 @@ use super::work::{App, table, with_body};
 use crate::args::Parsing;
 use crate::serve::Server;
 use crate::serve::ingest::{Receipt, Sent, TO_EMPTY, each_event, is_empty_table};
+
+const LATE_VERDICT: &str = "statements that use time skip late events, so `rows` lacks what they would have said; start the server with --late now";
 
 type Answer = Reply<(StatusCode, Json<Receipt>)>;
 type Asked<T> = Result<Query<T>, QueryRejection>;
@@ -57,8 +59,9 @@ pub struct Putting {
 }
 
 fn content_of(headers: &HeaderMap, settings: [&Option<String>; 4]) -> Reply<Content> {
-    let parsing = Parsing::of(settings).map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))?;
-    Content::of(headers, &parsing)
+    let options =
+        Parsing::options_of(settings).map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error.to_string()))?;
+    Content::of(headers, options)
 }
 
 /// Gives `act` each record with its type and its index, and whether the body is JSON.
@@ -108,12 +111,27 @@ fn finish(exchange: Exchange, mut receipt: Receipt, has_rows: bool) -> Answer {
 pub async fn send(State(server): App, query: Asked<Typed>, headers: HeaderMap, body: Body) -> Answer {
     let Typed { event_type, input_format, pattern, continues, element, returned } = query?.0;
     let content = content_of(&headers, [&input_format, &pattern, &continues, &element])?;
+    let has_a_key = headers.contains_key("idempotency-key");
     with_body(server, body, move |server, bytes| {
         let most = server.limits.max_rows.get();
         let mut exchange = returned.iter().try_fold(server.engine.exchange(), |own, name| own.returning(name, most))?;
-        let send = |name: &str, event: &Event, _, _| through(&mut exchange, |own| own.send(name, event));
-        let receipt = read(server, (&content, bytes), event_type.as_deref().filter(|name| !name.is_empty()), send)?;
-        finish(exchange, receipt, returned.is_some())
+        let (event_type, mut lacks_an_id) = (event_type.as_deref().filter(|name| !name.is_empty()), false);
+        let send = |name: &str, event: &Event, _, _| {
+            lacks_an_id |= has_a_key && event.get("_id").is_none();
+            through(&mut exchange, |own| own.send(name, event))
+        };
+        let mut receipt = read(server, (&content, bytes), event_type, send)?;
+        receipt.warn(
+            lacks_an_id.then(|| "Idempotency-Key is not read; an event counts once if it has an `_id`".to_owned()),
+        );
+        let unknown = event_type.filter(|name| returned.is_some() && !server.engine.knows_type(name));
+        receipt.warn(unknown.map(|name| format!("no statement reads the type `{name}`")));
+        let (status, mut receipt) = finish(exchange, receipt, returned.is_some())?;
+        let (_, late, _) = server.engine.config().tolerances();
+        if returned.is_some() && receipt.late > 0 && late == Late::Skip {
+            receipt.warn([LATE_VERDICT.to_owned()]);
+        }
+        Ok((status, receipt))
     })
     .await
 }

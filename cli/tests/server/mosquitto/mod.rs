@@ -194,3 +194,20 @@ fn a_source_reads_its_format_and_adapters_see_the_topic() {
     let last = wait_for("the rows", || received(&subscriber).remove(&3));
     assert_eq!((&last["total"], &last["topic"]), (&json!(7), &json!("a")));
 }
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn the_cold_chain_example_publishes_the_alarm_of_a_batch() {
+    let port = free_port();
+    let settings = include_str!("../../../../examples/cold_chain/lisep.toml");
+    let settings = settings.replace("localhost:1883", &format!("127.0.0.1:{port}")).replace("\"alarms\"", "'out'");
+    let site = Site::new(include_str!("../../../../examples/cold_chain/cold_chain.epl"), &settings);
+    configure(&site, port, "");
+    let mosquitto = broker(&site);
+    let (watcher, _server) = (subscribe(port, &mosquitto), site.serve(&["--data", "data"]));
+    mosquitto.wait_to_say("SUBACK to lisep:fridges");
+    let readings = ["08:00", "08:30"].map(|time| json!({"ts": format!("2025-03-03T{time}:00Z"), "temp": 5}));
+    let batch = json!({"fridge": "f1", "product": "fish", "readings": readings});
+    publish_with(port, "-q 1 -t fridges/f1/readings", [batch.to_string()].into_iter());
+    watcher.wait_to_say(r#""_time":"2025-03-03T08:15:00Z","fridge":"f1","active":true"#);
+}

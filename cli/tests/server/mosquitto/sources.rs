@@ -187,3 +187,27 @@ fn two_connections_cannot_share_a_client_id() {
     let twice = ["a", "b"].map(|topic| source(port, topic, "")).concat();
     Site::new(RULES, &twice).launch(&[]).wait_to_say("give each its own `client_id`");
 }
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn the_backlog_of_several_filters_comes_in_the_order_of_publishing() {
+    for protocol in PROTOCOLS {
+        let (port, with_two) = (free_port(), |one: String| one.replace("'a/+'", "['a/+', 'b/#']"));
+        let site = Site::new(RULES, &source(port, "a/+", protocol));
+        configure(&site, port, "");
+        let (mosquitto, mut server) = (broker(&site), site.serve(DATA));
+        let send = |args: &str, n| publish_with(port, &format!("-q 1 -t {args}"), events([n]));
+        mosquitto.wait_to_say("SUBACK to one");
+        send("a/x -r", 1);
+        send("b/x -r", 2);
+        assert_eq!(up_to(&server, 1), [1]);
+        server.process.terminate();
+
+        site.write("lisep.toml", &with_two(source(port, "a/+", protocol)));
+        let mut server = site.serve(DATA);
+        assert_eq!(up_to(&server, 2), [1, 2]);
+        server.process.terminate();
+        (3..9).for_each(|n| send(["a/x", "b/x"][n as usize % 2], n));
+        assert_eq!(up_to(&site.serve(DATA), 8), Vec::from_iter(1..9));
+    }
+}

@@ -32,6 +32,11 @@ pub trait Layout: Sized + 'static {
         false
     }
 
+    /// For how many more records the entry that was parsed last stands.
+    fn take_repeats(&mut self) -> u32 {
+        0
+    }
+
     /// For another thread, if no line depends on the one before it.
     fn parser(&self) -> Option<LineParser> {
         None
@@ -68,17 +73,25 @@ struct Log<L> {
     layout: L,
     threads: Option<Ahead>,
     threads_from_line: u64,
+    /// The last record, and how many more times it is to be given.
+    repeated: Option<(Fields, u32)>,
 }
 
 pub fn open(entries: Entries, layout: impl Layout) -> Box<dyn Reader> {
     let threads =
         (entries.are_single_lines() && layout.parser().is_some()).then(|| Ahead::new(&entries.lines)).flatten();
-    Box::new(Log { entries, entry: Entry::default(), layout, threads, threads_from_line: 1 })
+    Box::new(Log { entries, entry: Entry::default(), layout, threads, threads_from_line: 1, repeated: None })
 }
 
 impl<L: Layout> Reader for Log<L> {
     fn next(&mut self, record: &mut Event, types: &mut Types) -> Result<bool> {
-        let Self { entries, entry, layout, threads, threads_from_line } = self;
+        let Self { entries, entry, layout, threads, threads_from_line, repeated } = self;
+        if let Some((fields, more)) = repeated.take() {
+            record.reset(entry.line);
+            record.fields.clone_from(&fields);
+            *repeated = (more > 1).then_some((fields, more - 1));
+            return Ok(true);
+        }
         let parser = || layout.parser().expect("it has given one before");
         if entries.lines.number >= *threads_from_line
             && threads.as_mut().is_some_and(|own| own.next(&mut entries.lines, record, parser))
@@ -96,12 +109,13 @@ impl<L: Layout> Reader for Log<L> {
                 record.fields.clear();
                 record.spoil(reason, &entry.text);
             }
+            *repeated = Some(layout.take_repeats()).filter(|more| *more > 0).map(|more| (record.fields.clone(), more));
             return Ok(true);
         }
         Ok(false)
     }
 
     fn has_more_at_hand(&mut self) -> bool {
-        self.entries.has_more_at_hand()
+        self.repeated.is_some() || self.entries.has_more_at_hand()
     }
 }

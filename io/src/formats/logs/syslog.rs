@@ -14,9 +14,11 @@ use crate::observer::Watch;
 use crate::options::NamedEncoding;
 use crate::text::{Entries, Lines, Source};
 use crate::times::TimeColumn;
+use crate::types::Types;
 
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const LONGEST_TAG: usize = 48;
+const MOST_REPEATS: u32 = 10_000;
 
 pub struct Syslog {
     input: Input,
@@ -25,6 +27,7 @@ pub struct Syslog {
     /// From the first time that has no year.
     years: Option<Years>,
     times: TimeColumn,
+    repeats: u32,
 }
 
 /// A time as written.
@@ -36,7 +39,7 @@ enum Stamp<'a> {
 impl Syslog {
     pub fn new(input: &Input, encoding: Option<NamedEncoding>, watch: &Watch, times: &TimeReader) -> Self {
         let times = TimeColumn::new(times.without_format());
-        Self { input: input.clone(), encoding, watch: watch.unnoticed(), years: None, times }
+        Self { input: input.clone(), encoding, watch: watch.unnoticed(), years: None, times, repeats: 0 }
     }
 
     /// Of lines that start with an ISO time, which many logs do, only those with a tag.
@@ -86,7 +89,12 @@ impl Layout for Syslog {
         } else {
             let (stamp, rest) = stamp(rest).ok_or("it is no line of syslog: it does not start with a time")?;
             let (host, tag, message) = split_header(rest);
+            let (count, message) = repeated(message).unwrap_or((1, message));
+            if count > MOST_REPEATS {
+                return Err(format!("it stands for {count} lines, more than the limit of {MOST_REPEATS}"));
+            }
             add("time", self.time(stamp)?.into());
+            self.repeats = count - 1;
             add("host", host.into());
             add("app", tag.map(|(app, _)| app).into());
             add(
@@ -101,6 +109,21 @@ impl Layout for Syslog {
         }
         Ok(())
     }
+
+    /// `journalctl` marks each boot, and the journal's start.
+    fn take_header(&mut self, text: &str, _: &Types) -> bool {
+        text.starts_with("-- ") && text.trim_end().ends_with(" --")
+    }
+
+    fn take_repeats(&mut self) -> u32 {
+        std::mem::take(&mut self.repeats)
+    }
+}
+
+/// The count and the message of the one line that rsyslog writes for several equal ones.
+fn repeated(message: &str) -> Option<(u32, &str)> {
+    let (count, rest) = message.strip_prefix("message repeated ")?.split_once(" times: [")?;
+    Some((count.parse().ok().filter(|count| *count > 0)?, rest.trim_end().strip_suffix(']')?.trim_start()))
 }
 
 /// The number in `<…>` if there is one, and the rest. Over TCP, a count of bytes may come first.

@@ -97,7 +97,11 @@ impl Broker {
     }
 
     pub fn session_name(&self) -> String {
-        format!("{} at {}:{}", self.client_id, self.host, self.port)
+        format!("{} at {}", self.client_id, self.address())
+    }
+
+    pub fn address(&self) -> String {
+        format!("{}:{}", self.host, self.port)
     }
 
     pub async fn connect(&self, session: Session) -> Result<Link> {

@@ -10,7 +10,7 @@ use crate::serve::files;
 
 pub struct Sessions {
     file: Option<PathBuf>,
-    topics: Mutex<BTreeMap<String, String>>,
+    topics: Mutex<BTreeMap<String, Vec<String>>>,
 }
 
 impl Sessions {
@@ -20,13 +20,13 @@ impl Sessions {
         Ok(Self { file, topics: topics.unwrap_or_default().into() })
     }
 
-    pub fn topic_of(&self, session: &str) -> Option<String> {
+    pub fn filters_of(&self, session: &str) -> Option<Vec<String>> {
         self.topics.lock().get(session).cloned()
     }
 
-    pub fn record(&self, session: String, topic: &str) -> Result<()> {
+    pub fn record(&self, session: String, filters: &[String]) -> Result<()> {
         let mut topics = self.topics.lock();
-        let is_new = topics.insert(session, topic.to_owned()).is_none_or(|before| before != topic);
+        let is_new = topics.insert(session, filters.to_vec()).is_none_or(|before| before != filters);
         self.file.iter().filter(|_| is_new).try_for_each(|file| files::write(file, &*topics))
     }
 }

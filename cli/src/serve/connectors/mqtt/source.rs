@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use lisep::Error;
 use lisep_io::MessageFormat;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
@@ -13,7 +13,7 @@ use super::broker::{Broker, Session};
 use super::link::{Client, Heard, Link, Message};
 use super::losses::Losses;
 use super::sessions::Sessions;
-use super::strays::{Strays, filters_matching};
+use super::strays::{Filter, Strays, filters_matching};
 use crate::args::Parsing;
 use crate::serve::Server;
 use crate::serve::connectors::retrying::{Backoff, Complaint};
@@ -27,6 +27,7 @@ const BYTES_A_MESSAGE: usize = 256;
 
 /// Long enough for a broker to refill its window after our acknowledgements.
 const GATHERING: Duration = Duration::from_millis(1);
+const MOST_FILTERS: usize = 100;
 const MOST_FILTERS_GUESSED: usize = 1000;
 
 pub struct Source {
@@ -54,14 +55,21 @@ struct Listener<'a> {
 impl Source {
     pub fn new(settings: MqttSource) -> Result<Self> {
         let MqttSource { url, topic, client_id, username, password, tls, protocol, .. } = &settings;
-        if !rumqttc_v4::valid_filter(topic) {
-            bail!("`{topic}` is not a topic filter");
+        let filters = topic.all();
+        ensure!((1..=MOST_FILTERS).contains(&filters.len()), "`topic` takes from 1 to {MOST_FILTERS} filters");
+        for (index, filter) in filters.iter().enumerate() {
+            ensure!(rumqttc_v4::valid_filter(filter), "`{filter}` is not a topic filter");
+            if let Some(other) = filters[..index].iter().find(|own| Filter::new(own).overlaps(&Filter::new(filter))) {
+                bail!("`{other}` and `{filter}` overlap, so a message could come twice");
+            }
         }
-        let client_id =
-            client_id.clone().unwrap_or_else(|| format!("lisep:{}", topic.replace('#', "(all)").replace('+', "(any)")));
+        // So the session stays if more filters are added.
+        let by_the_first = || format!("lisep:{}", filters[0].replace('#', "(all)").replace('+', "(any)"));
+        let client_id = client_id.clone().unwrap_or_else(by_the_first);
         let broker = Broker::new(url, client_id, [username.clone(), password.clone()], tls, *protocol)?;
-        let parsing = Parsing::of([&settings.input_format, &settings.pattern, &settings.continues, &settings.element])?;
-        Ok(Self { broker, format: MessageFormat::new(&parsing.options())?, settings: Arc::new(settings) })
+        let options =
+            Parsing::options_of([&settings.input_format, &settings.pattern, &settings.continues, &settings.element])?;
+        Ok(Self { broker, format: MessageFormat::new(&options)?, settings: Arc::new(settings) })
     }
 
     pub async fn run(self, server: Arc<Server>, sessions: Arc<Sessions>, is_fresh: bool) {
@@ -138,16 +146,25 @@ impl Listener<'_> {
 
     async fn receive(&mut self, link: &mut Link, messages: mpsc::UnboundedSender<Received>) -> Result<()> {
         let (topic, session) = (&self.source.settings.topic, self.source.broker.session_name());
-        let (before, mut strays) = (self.sessions.topic_of(&session), Strays::new(topic));
-        let wants_retained = !link.has_session || before.as_ref().map_or(self.is_fresh, |before| before != topic);
+        let (filters, before) = (topic.all(), self.sessions.filters_of(&session));
+        let (has_session, is_fresh, mut strays) = (link.has_session, self.is_fresh, Strays::new(filters));
+        let is_new =
+            |filter: &String| !has_session || before.as_ref().map_or(is_fresh, |before| !before.contains(filter));
+        let new = Vec::from_iter(filters.iter().filter(|own| is_new(own)).map(|own| Filter::new(own)));
         if before.is_some() && !link.has_session {
             self.server.notices.add(format!(
                 "MQTT source `{topic}` has lost its session, and with it any messages since it was last connected; the broker must keep sessions, as Mosquitto does with `persistence true`"
             ));
         }
         // In this order, so that no message falls between two filters that overlap.
-        link.client.subscribe(topic, link.numbers_subscriptions.then_some(strays.number), wants_retained)?;
-        before.iter().filter(|before| *before != topic).for_each(|before| link.client.unsubscribe(before));
+        for filter in filters {
+            link.client.subscribe(
+                filter,
+                link.numbers_subscriptions.then(|| Filter::new(filter).number),
+                is_new(filter),
+            )?;
+        }
+        before.iter().flatten().filter(|own| !filters.contains(own)).for_each(|own| link.client.unsubscribe(own));
         let (room, mut losses, mut lost) = (Arc::new(Semaphore::new(INBOX_BYTES)), Losses::default(), 0u64);
         loop {
             let message = match link.events.next().await? {
@@ -166,7 +183,8 @@ impl Listener<'_> {
                 self.tell_of_losses(lost + u64::from(gap), &link.client);
             }
             lost += u64::from(gap);
-            let is_repeat = message.is_retained && !(wants_retained || message.is_sent_again || link.client.is_v5());
+            let wants_retained = || !has_session || new.iter().any(|own| own.matches(&message.topic));
+            let is_repeat = message.is_retained && !(wants_retained() || message.is_sent_again || link.client.is_v5());
             let is_stray = strays.is_stray(&message);
             if is_stray {
                 self.end_stray(&message, &link.client);
@@ -187,7 +205,7 @@ impl Listener<'_> {
         let topic = &self.source.settings.topic;
         self.backoff.reset();
         self.complaint.withdraw(&self.server.notices, || format!("MQTT source `{topic}` is connected again"));
-        let record = || self.sessions.record(self.source.broker.session_name(), topic);
+        let record = || self.sessions.record(self.source.broker.session_name(), topic.all());
         tokio::task::block_in_place(record).unwrap_or_else(|error| self.tell(&format!("{error:#}")));
         if !is_acknowledged {
             self.warn_of_qos("was granted only QoS 0");
@@ -213,7 +231,7 @@ impl Listener<'_> {
         self.tell("skips the messages of an earlier `topic` of this `client_id`, and ends that subscription");
         if self.guessed.len() < MOST_FILTERS_GUESSED {
             for filter in filters_matching(&String::from_utf8_lossy(&message.topic)) {
-                if filter != self.source.settings.topic && self.guessed.insert(filter.clone()) {
+                if !self.source.settings.topic.all().contains(&filter) && self.guessed.insert(filter.clone()) {
                     client.unsubscribe(&filter);
                 }
             }

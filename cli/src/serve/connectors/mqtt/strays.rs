@@ -5,15 +5,19 @@ use super::link::Message;
 /// Of a topic's levels, so many are guessed to have been wildcards.
 const LEVELS_GUESSED: usize = 6;
 
-pub struct Strays {
-    /// The filter as topics meet it. `None` if the broker gives it a meaning of its own.
+pub struct Filter {
+    /// As topics meet it. `None` if the broker gives it a meaning of its own.
     levels: Option<Vec<String>>,
-    /// The subscription's, the same at each start.
+    /// Its subscription's, the same at each start.
     pub number: usize,
+}
+
+pub struct Strays {
+    filters: Vec<Filter>,
     last: Message,
 }
 
-impl Strays {
+impl Filter {
     pub fn new(filter: &str) -> Self {
         let levels = Vec::from_iter(filter.split('/').map(str::to_owned));
         let levels = match &*levels[0] {
@@ -23,10 +27,10 @@ impl Strays {
         let mut checksum = flate2::Crc::new();
         checksum.update(filter.as_bytes());
         // The protocol has 28 bits for it, and 0 is not allowed.
-        Self { levels, number: (checksum.sum() >> 5) as usize + 1, last: Message::default() }
+        Self { levels, number: (checksum.sum() >> 5) as usize + 1 }
     }
 
-    fn matches(&self, topic: &[u8]) -> bool {
+    pub fn matches(&self, topic: &[u8]) -> bool {
         let (Some(levels), mut parts) = (&self.levels, topic.split(|byte| *byte == b'/')) else { return true };
         for level in levels {
             match parts.next() {
@@ -36,6 +40,25 @@ impl Strays {
             }
         }
         parts.next().is_none()
+    }
+
+    /// Whether some topic is known to match both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let (Some(own), Some(others)) = (&self.levels, &other.levels) else { return false };
+        for depth in 0..own.len().max(others.len()) {
+            match [own, others].map(|levels| levels.get(depth).map(String::as_str)) {
+                [Some("#"), _] | [_, Some("#")] => return true,
+                [Some(a), Some(b)] if a == b || a == "+" || b == "+" => {}
+                _ => return false,
+            }
+        }
+        true
+    }
+}
+
+impl Strays {
+    pub fn new(filters: &[String]) -> Self {
+        Self { filters: filters.iter().map(|own| Filter::new(own)).collect(), last: Message::default() }
     }
 
     /// What came before had only the old subscription, so nothing that follows is a copy of it.
@@ -52,7 +75,8 @@ impl Strays {
         if is_copy {
             self.last = Message::default();
         }
-        is_copy || !(message.subscriptions.contains(&self.number) || self.matches(&message.topic))
+        let has_brought_it = |own: &Filter| message.subscriptions.contains(&own.number) || own.matches(&message.topic);
+        is_copy || !self.filters.iter().any(has_brought_it)
     }
 }
 
@@ -85,7 +109,21 @@ mod tests {
             ("$queue/a", "a", true),
         ];
         for (filter, topic, expected) in cases {
-            assert_eq!(Strays::new(filter).matches(topic.as_bytes()), expected, "{filter} {topic}");
+            assert_eq!(Filter::new(filter).matches(topic.as_bytes()), expected, "{filter} {topic}");
+        }
+    }
+
+    #[test]
+    fn filters_overlap_if_a_topic_matches_both() {
+        let cases = [
+            ("a/+/t", "b/+/t", false),
+            ("a/+", "+/b", true),
+            ("a/#", "a", true),
+            ("a/+", "a", false),
+            ("a", "a", true),
+        ];
+        for (one, other, expected) in cases {
+            assert_eq!(Filter::new(one).overlaps(&Filter::new(other)), expected, "{one} {other}");
         }
     }
 
@@ -97,6 +135,6 @@ mod tests {
         );
         let long = "x/".repeat(100);
         let guesses = filters_matching(&long);
-        assert!(guesses.len() < 200 && guesses.iter().all(|own| Strays::new(own).matches(long.as_bytes())));
+        assert!(guesses.len() < 200 && guesses.iter().all(|own| Filter::new(own).matches(long.as_bytes())));
     }
 }

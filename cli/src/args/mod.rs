@@ -1,8 +1,13 @@
-//! The command line.
+//! The subcommands and their own flags.
+
+mod reading;
+mod settings;
 
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+pub use reading::{Parsing, Reading};
+pub use settings::{Settings, Times};
 
 #[derive(Parser)]
 #[command(name = "lisep", version, about = "Complex event processing on files, pipes and networks")]
@@ -305,131 +310,6 @@ pub struct Workflow {
     pub horizon: Option<String>,
 }
 
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Input")]
-pub struct Reading {
-    /// The field that holds each event's type
-    #[arg(long, value_name = "FIELD", default_value = "_type")]
-    pub type_field: String,
-    /// The character between cells, or `tab` [default: found from the data]
-    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
-    pub delimiter: Option<u8>,
-    /// The decimal mark of numbers in cells [default: found from the data]
-    #[arg(long)]
-    pub decimal: Option<Decimal>,
-    /// The lines above the header [default: found from the data]
-    #[arg(long, value_name = "N")]
-    pub skip_lines: Option<u64>,
-    /// The text encoding, such as windows-1251 [default: UTF-8, UTF-16 or Windows-1252, found from the data]
-    #[arg(long, value_name = "NAME")]
-    pub encoding: Option<String>,
-    #[command(flatten)]
-    pub parsing: Parsing,
-    /// The largest record
-    #[arg(long, value_name = "SIZE", default_value = "8M", value_parser = epl::parse_size)]
-    pub max_record: usize,
-}
-
-/// What files and messages have in common.
-#[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Input")]
-pub struct Parsing {
-    /// lines, combined (nginx, Apache), syslog, logfmt, zeek, json, csv, xml, parquet or arrow [default: json on Kafka, else told from the content]
-    #[arg(long, value_name = "FORMAT")]
-    pub input_format: Option<lisep_io::InputFormat>,
-    /// Each line is an event whose fields are the named groups, as in '(?<level>\w+) (?<message>.*)'
-    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
-    pub pattern: Option<String>,
-    /// A line that matches belongs to the record before it, as in '^\s'
-    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
-    pub continues: Option<String>,
-    /// In JSON, the list whose elements are the records, as in epcisBody.eventList; in XML, their name [default: the one that repeats]
-    #[arg(long, value_name = "NAME")]
-    pub element: Option<String>,
-}
-
-impl Parsing {
-    pub fn options(&self) -> lisep_io::Options {
-        let (mut all, own) = (lisep_io::Options::default(), self.clone());
-        (all.input_format, all.pattern, all.continues, all.element) =
-            (own.input_format, own.pattern, own.continues, own.element);
-        all
-    }
-
-    /// From the settings of the same names, in a file or a request.
-    pub fn of([input_format, pattern, continues, element]: [&Option<String>; 4]) -> anyhow::Result<Self> {
-        let input_format = input_format
-            .as_deref()
-            .map(str::parse)
-            .transpose()
-            .map_err(|error| anyhow::anyhow!("`input_format`: {error}"))?;
-        Ok(Self { input_format, pattern: pattern.clone(), continues: continues.clone(), element: element.clone() })
-    }
-}
-
-impl Reading {
-    pub fn options(&self, time_field: Option<String>) -> lisep_io::Options {
-        let (mut all, own) = (self.parsing.options(), self.clone());
-        (all.type_field, all.time_field) = (own.type_field, time_field);
-        (all.delimiter, all.skip_lines, all.encoding) = (own.delimiter, own.skip_lines, own.encoding);
-        (all.decimal_comma, all.max_record) = (own.decimal.map(|mark| mark == Decimal::Comma), own.max_record);
-        all
-    }
-}
-
-#[derive(Args, Default, Clone)]
-#[command(next_help_heading = "Time")]
-pub struct Times {
-    /// The time field [default: _time, timestamp, @timestamp, time or ts]
-    #[arg(long, value_name = "FIELD")]
-    pub time: Option<String>,
-    /// The strftime format of times, such as '%d/%m/%Y %H:%M'
-    #[arg(long, value_name = "FORMAT")]
-    pub time_format: Option<String>,
-    /// The unit of numeric times [default: by the size of the first]
-    #[arg(long, value_name = "UNIT", value_parser = ["s", "ms", "us", "ns"])]
-    pub time_unit: Option<String>,
-    /// The zone of days, and of times written without one [default: UTC]
-    #[arg(long, allow_hyphen_values = true)]
-    pub zone: Option<String>,
-}
-
-#[derive(Args, Default)]
-pub struct Settings {
-    #[command(flatten)]
-    pub times: Times,
-    /// Take each event's time from its time field, or from its arrival [default: event; for serve, only if the rules declare TIME or an adapter selects a time]
-    #[arg(long, value_parser = ["event", "system"], help_heading = "Time")]
-    pub clock: Option<String>,
-    /// Let events wait this long for older ones, instead of sorting files
-    #[arg(long, value_name = "DURATION", help_heading = "Time")]
-    pub lateness: Option<String>,
-    /// Reject a lone event that is further than this beyond the newest
-    #[arg(long, value_name = "DURATION", help_heading = "Time")]
-    pub max_skew: Option<String>,
-    /// Reject every event that is further than this ahead of the system's time
-    #[arg(long, value_name = "DURATION", help_heading = "Time")]
-    pub max_ahead: Option<String>,
-    /// Whether statements that use time skip a late event, or take it as if it had the clock's time [default: skip]
-    #[arg(long, value_parser = ["skip", "now"], help_heading = "Time")]
-    pub late: Option<String>,
-    /// Let the clock run on at wall speed once input has paused this long
-    #[arg(long, value_name = "DURATION", help_heading = "Time")]
-    pub idle: Option<String>,
-    /// Threads for all stages, or by stage, as in from=4,join=2; From splits keyed state over its threads, with 0 a stage runs on its caller's thread, and auto follows the load
-    #[arg(long, value_name = "N | STAGE=N,… | auto", help_heading = "Engine")]
-    pub threads: Option<String>,
-    /// The most that all state may take, as in 500M; beyond it the longest-quiet keys are forgotten [default: about 60% of what the process may use]
-    #[arg(long, value_name = "SIZE", value_parser = epl::parse_size, help_heading = "Engine")]
-    pub max_memory: Option<usize>,
-    /// The most events in a message between stages
-    #[arg(long, value_name = "N", help_heading = "Engine")]
-    pub chunk: Option<u32>,
-    /// The engine's settings, as TOML; flags win
-    #[arg(long, value_name = "FILE", help_heading = "Engine")]
-    pub config: Option<PathBuf>,
-}
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
     Jsonl,
@@ -439,22 +319,6 @@ pub enum Format {
     Arrow,
 }
 
-#[derive(Clone, Copy, PartialEq, Debug, ValueEnum)]
-pub enum Decimal {
-    /// 1,234.5
-    Point,
-    /// 1.234,5
-    Comma,
-}
-
 fn time(text: &str) -> Result<lisep::Timestamp, lisep::Error> {
     text.parse().or_else(|_| lisep::Config::default().time_reader()?.read(&text.into()))
-}
-
-fn delimiter(text: &str) -> Result<u8, String> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
-        _ => Err("expected one character, or `tab`".to_owned()),
-    }
 }

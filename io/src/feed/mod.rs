@@ -1,5 +1,7 @@
 //! The order in which the inputs' records reach the engine.
 
+mod merge;
+
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -7,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use epl::same_name;
 use lisep::{Error, Handle, StatementInfo, Timestamp};
+use merge::{Head, Stream};
 
 use crate::event::Event;
 use crate::events::{Events, Turn};
@@ -30,14 +33,6 @@ struct Feeder<'a> {
     has_lost_one: bool,
 }
 
-enum Stream {
-    Unsorted(Box<Events>),
-    Sorted(Box<Sorted>),
-}
-
-/// A stream, and its next record.
-type Head = (Stream, Event);
-
 /// Sends the inputs' events to the engine, whose statements say which types and fields are wanted: tables first, and
 /// the rest in time order if that matters. Returns how many records were read. It does not end the engine's input.
 ///
@@ -55,6 +50,7 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
     let sorts = options.sort.unwrap_or(uses_time);
     session.sorts = sorts;
     session.has_other_inputs = !inputs.iter().all(|input| session.is_no_log(input));
+    session.check_formats(inputs)?;
     let session = &Rc::new(session);
     let mut feeder = Feeder { session, records: 0, unopened: inputs.len(), has_lost_one: false };
     // Rows that have times and come first wait for those in the engine's memory.
@@ -63,17 +59,23 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
     let (tables, mut others): (Vec<_>, Vec<_>) = inputs.iter().enumerate().partition(is_table);
     feeder.in_turn(&tables, false)?;
     let (mut heads, mut streams) = (Vec::new(), Vec::new());
+    // `idle` lets the clock run on, so one silent pipe must not hold back the others for as long.
+    let (.., idle) = engine.config().tolerances();
+    let patience = idle.map(|idle| idle / 2).filter(|_| others.iter().filter(|(_, own)| !own.has_an_end()).count() > 1);
     if sorts {
         let files: Vec<_> = others.extract_if(.., |(_, input)| input.has_an_end()).collect();
         streams.push(Stream::Sorted(Box::new(feeder.sort(&files, options.sort_memory, &mut heads)?)));
-    } else if !uses_time {
+    } else if !uses_time && patience.is_none() {
         let should_rise = options.sort.is_none() && statements.iter().any(StatementInfo::has_last_count);
         feeder.in_turn(&std::mem::take(&mut others), should_rise)?;
     }
     for (number, input) in others {
-        streams.push(Stream::Unsorted(Box::new(feeder.open(input, number)?)));
+        streams.push(match patience.is_some() && !input.has_an_end() {
+            true => Stream::Unopened(input.start(), number),
+            false => Stream::Unsorted(Box::new(feeder.open(input, number)?)),
+        });
     }
-    feeder.merge(heads, streams)?;
+    feeder.merge(heads, streams, patience.unwrap_or_default())?;
 
     let type_field = (options.type_field != "_type").then_some(("--type-field", "records that have that field"));
     let time_field =
@@ -120,6 +122,9 @@ impl Feeder<'_> {
             }
         }
         self.records += std::mem::take(&mut events.records);
+        if events.is_dry {
+            return Ok(false);
+        }
         let may_be_for_later = |name: &String| self.session.options.is_partial && self.session.is_table(name);
         if let Some(unread) = events.types.only_unread_type().filter(|name| !may_be_for_later(name)) {
             let (name, read) = (&events.input.name, self.session.input_types.join(", "));
@@ -194,38 +199,5 @@ impl Feeder<'_> {
                 .warn("stopped before the files had been put in time order, so none of their records was processed");
         }
         sorter.finish().context(SPILLING)
-    }
-
-    fn merge(&mut self, mut heads: Vec<Head>, streams: Vec<Stream>) -> Result<()> {
-        for mut stream in streams {
-            let mut record = Event::default();
-            heads.extend(self.pull(&mut stream, &mut record)?.then_some((stream, record)));
-        }
-        let session = self.session;
-        let turn =
-            |record: &Event| (record.time, !session.known.borrow()[record.event_type].is_timed_table(), record.input);
-        while let Some(oldest) = (0..heads.len()).min_by_key(|index| turn(&heads[*index].1)) {
-            let others = heads.iter().enumerate().filter(|(index, _)| *index != oldest);
-            let next = others.map(|(_, (_, record))| turn(record)).min();
-            let (stream, record) = &mut heads[oldest];
-            self.send(record)?;
-            if let Stream::Unsorted(events) = stream {
-                let latest = next.map_or(i64::MAX, |next @ (time, ..)| {
-                    time.map_or(i64::MIN, |own| own.as_micros() - i64::from(next < (time, true, record.input)))
-                });
-                events.send_alike(record, &mut Turn { times: i64::MIN..=latest, must_rise: false })?;
-            }
-            if !self.pull(stream, record)? {
-                heads.remove(oldest);
-            }
-        }
-        Ok(())
-    }
-
-    fn pull(&mut self, stream: &mut Stream, record: &mut Event) -> Result<bool> {
-        match stream {
-            Stream::Unsorted(events) => self.next(events, record),
-            Stream::Sorted(sorted) => Ok(!self.session.watch.is_stopped() && sorted.next(record).context(SPILLING)?),
-        }
     }
 }
