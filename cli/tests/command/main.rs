@@ -9,6 +9,9 @@ mod keys;
 mod large;
 mod logs;
 mod manual;
+#[path = "../support/mix.rs"]
+mod mix;
+mod mixes;
 mod output;
 mod parquet;
 mod snapshots;

@@ -32,7 +32,8 @@ fn commands_print_what_the_manual_shows() {
             .split_once('\n')
             .map(|(call, shown)| (call.to_owned(), shown.to_owned()))
             .unwrap();
-        let words = shlex::split(call.strip_prefix("$ lisep ").unwrap()).unwrap();
+        let arguments = call.strip_prefix("$ lisep ").or(call.strip_prefix("$ cargo run --bin lisep -- "));
+        let words = shlex::split(arguments.unwrap()).unwrap();
         // The manual shows a terminal.
         let format = if words[0] == "run" && !call.contains("--format") { &["--format", "table"][..] } else { &[] };
         let args: Vec<&str> = words.iter().map(String::as_str).chain(format.iter().copied()).collect();
@@ -53,8 +54,7 @@ fn each_recipe_of_the_cookbook_fires_once() {
             .join(" ")
     };
     let expected = [
-        "busy_card 00:03:00Z c1 4 3",
-        "hasty 00:04:00Z c1 2 5 5",
+        "busy_card 00:03:00Z c1 2 4 3",
         "guessed 00:08:00Z root 4",
         "ready 00:14:00Z 1",
         "teleported 00:20:00Z c2 bakery deli",

@@ -4,13 +4,19 @@
 mod debezium;
 mod failures;
 mod features;
+#[path = "../support/mix.rs"]
+mod mix;
+mod mixes;
 mod partitions;
 mod registry;
+#[path = "../support/released.rs"]
+mod released;
 mod state;
 #[path = "../support/mod.rs"]
 mod support;
 mod tables;
 mod troubles;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -132,9 +138,13 @@ impl Kafka {
     }
 
     fn worker(&self, rules: &str, flags: &str) -> Process {
+        self.worker_of(support::LISEP, rules, flags)
+    }
+
+    fn worker_of(&self, program: &str, rules: &str, flags: &str) -> Process {
         let quick = "--commit-every 200ms -X session.timeout.ms=6000 -X heartbeat.interval.ms=500 -X transaction.timeout.ms=10000";
         let flags = format!("--brokers 127.0.0.1:{} --listen 127.0.0.1:0 {quick} {flags}", self.ports[0]);
-        Process::start(Command::new(support::LISEP).arg("kafka").arg(self.file(rules)).args(flags.split(' ')))
+        Process::start(Command::new(program).arg("kafka").arg(self.file(rules)).args(flags.split(' ')))
     }
 
     fn reader(&self, topic: &str, partitions: i32) -> Reader {

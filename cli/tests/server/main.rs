@@ -4,16 +4,23 @@
 mod api;
 mod bodies;
 mod changes;
+mod clocks;
 mod console;
 mod guards;
 mod hook;
+#[path = "../support/mix.rs"]
+mod mix;
+mod mixes;
 mod mosquitto;
 mod proxy;
 mod questions;
 mod recipes;
+#[path = "../support/released.rs"]
+mod released;
 mod restarts;
 #[path = "../support/mod.rs"]
 mod support;
+mod upgrade;
 mod webhooks;
 
 use std::io::{BufRead, BufReader};
