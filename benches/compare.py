@@ -17,7 +17,7 @@ from pathlib import Path
 import plots
 from answering import answers, refills
 from drivers import DRIVE, ROOT, build, check_rows, drive, rate
-from everyday import everyday, many_statements, memory, velocity
+from everyday import everyday, memory, velocity
 from keyed import budget, checkpoint, cores
 from logs import logs
 from nexmark import nexmark
@@ -64,7 +64,6 @@ def workloads() -> str:
     rows.append(
         ["geometric mean, one at a time", *[""] * 5, f"**{short(statistics.geometric_mean(ratios.values()))}**"]
     )
-    plots.ratios(ratios)
 
     created = [drive("lisep", "create", 10_000), runs["esper"]]
     creation = [
@@ -187,7 +186,6 @@ SECTIONS: dict[str, Callable[[], str]] = {
     section.__name__: section
     for section in [
         everyday,
-        many_statements,
         velocity,
         row_patterns,
         nexmark,

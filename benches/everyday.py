@@ -1,4 +1,4 @@
-"""The everyday rules beside Esper and the loops, what more statements cost, and what keys do."""
+"""The everyday rules beside Esper and the loops, and what keys do."""
 
 import itertools
 import statistics
@@ -13,7 +13,7 @@ WORKLOADS = [
     *["per-minute", "hopping", "sessions", "scanner", "outlier", "moved", "unanswered", "funnel", "stream-join"],
     *["enrich", "dedupe", "pipeline", "rule-book", "signatures", "thresholds"],
 ]
-ALL_STATEMENTS, TURNS = 1000, 3
+TURNS = 3
 # The loops try every filter, so a tenth of the events takes them long enough.
 SLOW_LOOPS = {"rule-book", "signatures"}
 
@@ -24,16 +24,16 @@ def everyday() -> str:
         subprocess.run([DRIVE, "lisep", "write-everyday", str(EVENTS)], stdout=events, check=True)
         for name in WORKLOADS:
             commands: list[tuple[str, *tuple[object, ...]]] = [
-                ("lisep", name, EVENTS, 1, ALL_STATEMENTS, 1),
-                ("lisep", name, EVENTS, 0, ALL_STATEMENTS, 1),
+                ("lisep", name, EVENTS, 1, 1),
+                ("lisep", name, EVENTS, 0, 1),
                 ("esper", name, EVENTS, events.name),
-                ("loop", name, EVENTS // 10 if name in SLOW_LOOPS else EVENTS, 0, ALL_STATEMENTS, 1),
+                ("loop", name, EVENTS // 10 if name in SLOW_LOOPS else EVENTS, 0, 1),
             ]
             # The engines take turns, so that a noisy minute does not fall on one of them.
             turns = [[drive(*command) for command in commands] for _ in range(TURNS)]
             runs = [sorted(own, key=rate)[TURNS // 2] for own in zip(*turns, strict=True)]
             for command, figures in zip(commands, runs, strict=True):
-                check_rows(command[0], figures, runs[0], name, (1, ALL_STATEMENTS, 1))
+                check_rows(command[0], figures, runs[0], name, (1, 1))
             rates = [rate(figures) for figures in runs]
             threaded.append(rates[0] / rates[2])
             threadless.append(rates[1] / rates[2])
@@ -46,15 +46,6 @@ def everyday() -> str:
     return table(["Million events a second", "Rows", *engines, "Times Esper", "With no threads"], rows)
 
 
-def many_statements() -> str:
-    rows = []
-    for name, few, many in [("thresholds", 1, 30), ("signatures", 5, 500)]:
-        turns = [[drive("lisep", name, EVENTS, 1, count, 1) for count in (few, many)] for _ in range(TURNS)]
-        before, after = (statistics.median(1000 / rate(run) for run in own) for own in zip(*turns, strict=True))
-        rows.append([f"{name}: {few}, then {many}", short(before), short(after), short(after / before)])
-    return table(["Nanoseconds an event, by statements", "Few", "Many", "Ratio"], rows)
-
-
 def velocity() -> str:
     rows = []
     with tempfile.NamedTemporaryFile() as events:
@@ -62,15 +53,15 @@ def velocity() -> str:
         for key, keys in [("page", "5,000 pages"), ("user", "200,000 users")]:
             name = f"velocity-{key}"
             commands: list[tuple[str, *tuple[object, ...]]] = [
-                ("lisep", name, EVENTS, 1, 1, 1),
-                ("lisep", name, EVENTS, 0, 1, 1),
+                ("lisep", name, EVENTS, 1, 1),
+                ("lisep", name, EVENTS, 0, 1),
                 *(("esper", f"{name}-{way}", EVENTS, events.name) for way in ["chain", "table"]),
-                ("lisep", f"{name}-long", EVENTS, 1, 1, 1),
+                ("lisep", f"{name}-long", EVENTS, 1, 1),
             ]
             turns = [[drive(*command) for command in commands] for _ in range(TURNS + 2)]
             runs = [sorted(own, key=rate)[len(turns) // 2] for own in zip(*turns, strict=True)]
             for figures in runs[1:4]:
-                check_rows("a peer", figures, runs[0], name, (1, 1, 1))
+                check_rows("a peer", figures, runs[0], name, (1, 1))
             ours, alone, *theirs, longer = map(rate, runs)
             rates = map(short, [ours, alone, *theirs])
             rows.append(

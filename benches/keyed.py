@@ -7,12 +7,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-import plots
 from drivers import check_rows, drive, rate
 from processes import LISEP
 from tables import short, table
 
-EVENTS, TURNS, THREADS = 2_000_000, 5, [1, 2, 4, 8, 16]
+EVENTS, TURNS = 2_000_000, 5
 WORKLOADS = ["per-minute", "hopping", "sessions", "scanner", "outlier", "moved"]
 WORKLOADS += ["unanswered", "funnel", "stream-join", "enrich", "dedupe"]
 KEYS_OFFERED = 10_000_000
@@ -25,13 +24,13 @@ GROWING_RULES = [
 
 
 def cores() -> str:
-    rows, curves = [], {}
+    rows = []
     for name in WORKLOADS:
-        commands = [("cores-queued", count) for count in THREADS] + [("cores", 1), ("cores", 2)]
+        commands = [(mode, count) for mode in ["cores-queued", "cores"] for count in [1, 2]]
         turns = [[drive("lisep", mode, EVENTS, count, name) for mode, count in commands] for _ in range(TURNS)]
         for run in turns[0]:
             check_rows("more threads", run, turns[0][0], name, ())
-        curves[name] = [statistics.median(rate(turn[at]) for turn in turns) for at in range(len(THREADS))]
+        alone = statistics.median(rate(turn[0]) for turn in turns)
         queued, sent = (statistics.median(rate(turn[at + 1]) / rate(turn[at]) for turn in turns) for at in (0, -2))
         # The first thread does what the second does, and the serial work.
         serial = statistics.median(
@@ -40,8 +39,7 @@ def cores() -> str:
         # What two threads fail to gain is taken to be serial too.
         unshared = min(1, max(serial, 2 / queued - 1))
         estimates = [short(1 / (unshared + (1 - unshared) / count)) for count in (8, 32)]
-        rows.append([name, short(curves[name][0]), f"**{queued:.2f}**", f"{sent:.2f}", f"{serial:.0%}", *estimates])
-    plots.from_threads(THREADS, curves)
+        rows.append([name, short(alone), f"**{queued:.2f}**", f"{sent:.2f}", f"{serial:.0%}", *estimates])
     measured = ["One thread, million a second", "Gain of two", "With a sender", "Serial"]
     return table(["Rule", *measured, "Estimate: 8 cores", "Estimate: 32"], rows)
 

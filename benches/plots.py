@@ -29,25 +29,6 @@ def lines(axes: Axes, steps: list[int], series: dict[str, list[float]], x_label:
         axes.legend(frameon=False)
 
 
-def ratios(by_workload: dict[str, float]) -> None:
-    figure, axes = plt.subplots(figsize=(7, 2.8))
-    axes.bar_label(axes.barh(list(by_workload), list(by_workload.values())), fmt="%.1f", padding=3)
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.invert_yaxis()
-    axes.set_xlabel("LiSEP's throughput, as a multiple of Esper's")
-    save(figure, "times-esper")
-
-
-def from_threads(counts: list[int], series: dict[str, list[float]]) -> None:
-    figure, axes = plt.subplots(figsize=(7, 3.6))
-    axes.set_xscale("log", base=2)
-    axes.set_prop_cycle(color=[plt.get_cmap("tab20")(at) for at in [*range(0, 20, 2), *range(1, 20, 2)]])
-    lines(axes, counts, series, "From threads, on two cores", RATE)
-    axes.set_xticklabels([str(count) for count in counts])
-    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    save(figure, "from-threads")
-
-
 def lisep_paper(batches: list[int], percents: list[int], series: dict[str, tuple[list[float], list[float]]]) -> None:
     figure, (left, right) = plt.subplots(1, 2, figsize=(7, 2.8))
     lines(left, batches, {name: own[0] for name, own in series.items()}, "batch size, with 40% passing", RATE)

@@ -60,9 +60,9 @@ def server() -> str:
         command = [LISEP, "serve", f"{folder}/rules.epl", "--data", f"{folder}/data", "--listen", f"127.0.0.1:{port}"]
         with listening(port, *command) as process:
 
-            def measure(name: str, clients: int, events_a_second: float | None) -> float:
+            def measure(name: str, clients: int, events_a_second: float | None, seconds: float = 15) -> float:
                 nonlocal accepted
-                outcome = asyncio.run(offer(port, clients, 15, events_a_second))
+                outcome = asyncio.run(offer(port, clients, seconds, events_a_second))
                 accepted += len(outcome.latencies) * BATCH
                 rates = [requests * BATCH / outcome.seconds for requests in [len(outcome.latencies), outcome.refused]]
                 percentiles = statistics.quantiles(outcome.latencies, n=100)
@@ -73,8 +73,8 @@ def server() -> str:
 
             most = measure("8 clients, as fast as it answers", 8, None)
             measure("half that rate", 200, most / 2)
-            for name in ["twice that rate", *(f"twice, {seconds} s later" for seconds in range(15, 106, 15))]:
-                measure(name, 200, most * 2)
+            measure("twice that rate", 200, most * 2)
+            measure("twice, for 90 s more", 200, most * 2, 90)
             if metrics(port)["events_total"] != accepted:
                 sys.exit("server: the events that it counted are not those that it accepted")
     return table(["Thousand events a second", "Accepted", "Refused", "p50, ms", "p99, ms", "MB"], rows)

@@ -86,8 +86,7 @@ fn velocity(which: &str) -> Option<String> {
     ["page", "user"].contains(&key).then(|| format!("SELECT {}, {key} FROM Visit", counts.join(", ")))
 }
 
-/// Of a workload with many statements, the first `most`.
-pub fn rules(workload: &str, most: usize) -> Option<String> {
+pub fn rules(workload: &str) -> Option<String> {
     let one = match workload {
         "per-minute" => "SELECT COUNT(*), AVG(ms), MAX(ms), page FROM Visit TUMBLE 1 min GROUP BY page",
         "hopping" => "SELECT COUNT(*), page FROM Visit HOP 5 min EVERY 30 s GROUP BY page",
@@ -119,13 +118,13 @@ pub fn rules(workload: &str, most: usize) -> Option<String> {
              INSERT INTO Slow SELECT took, user, page, status = 200 AS ok FROM Timed FILTER took > 0.05;
              SELECT took, user, page FROM Slow FILTER ok"
         }
-        "rule-book" => return Some(filters(conditions::rule_book().take(most))),
-        "signatures" => return Some(filters(conditions::signatures().take(most))),
+        "rule-book" => return Some(filters(conditions::rule_book())),
+        "signatures" => return Some(filters(conditions::signatures())),
         "thresholds" => {
             let statement = |(aggregate, bound)| {
                 format!("SELECT ms, page FROM Visit LAST 1 min GROUP BY page HAVING {aggregate} > {bound};")
             };
-            return Some(conditions::thresholds().take(most).map(statement).collect());
+            return Some(conditions::thresholds().map(statement).collect());
         }
         _ => return velocity(workload.strip_prefix("velocity-")?),
     };

@@ -11,7 +11,7 @@ use lisep_benches::workloads::send_each;
 use lisep_benches::{event_clock, start};
 
 pub fn measure(workload: &str, events: u64, threads: usize, is_queued: bool) {
-    let (traffic, rules) = (Traffic::new(events), rules(workload, usize::MAX).expect("there is such a workload"));
+    let (traffic, rules) = (Traffic::new(events), rules(workload).expect("there is such a workload"));
     let config = event_clock().all_threads(0).threads(Stage::From, threads);
     let (engine, rows) = start(if is_queued { config.queue(Stage::From, events as usize) } else { config }, &rules);
     traffic.prepare(&engine, &rules);

@@ -1,4 +1,4 @@
-//! The everyday rules: `drive (lisep | loop) WORKLOAD EVENTS [THREADS: 0 for none] [STATEMENTS] [RUNS]`.
+//! The everyday rules: `drive (lisep | loop) WORKLOAD EVENTS [THREADS: 0 for none]  [RUNS]`.
 
 use std::io::{self, BufWriter, Write};
 

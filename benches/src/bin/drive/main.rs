@@ -134,9 +134,9 @@ fn main() {
             if let Some(rules) = lisep_benches::runs::rules(other) {
                 return runs::measure(&driver, &rules, number(3, 1) > 0, number(4, 3));
             }
-            let rules = lisep_benches::everyday::rules(other, number(4, u64::MAX) as usize);
+            let rules = lisep_benches::everyday::rules(other);
             let rules = rules.unwrap_or_else(|| panic!("there is no workload {other}"));
-            everyday::measure(&driver, other, &rules, number(3, 1) > 0, number(5, 3) as usize);
+            everyday::measure(&driver, other, &rules, number(3, 1) > 0, number(4, 3) as usize);
         }
     }
 }
