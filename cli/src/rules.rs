@@ -1,7 +1,7 @@
 //! Starting an engine from a settings file, flags and a rules file.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -25,14 +25,6 @@ impl fmt::Display for Mistake {
 
 impl std::error::Error for Mistake {}
 
-/// A `[[table]]` of the settings file.
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TableFile {
-    pub name: String,
-    pub file: PathBuf,
-}
-
 /// The engine's settings, and those of them that reading the input depends on.
 #[derive(Clone)]
 pub struct Setup {
@@ -46,7 +38,7 @@ pub struct Setup {
     pub names_causes: bool,
     pub names_late: bool,
     pub names_a_zone: bool,
-    /// The parts of the settings file that are not the engine's.
+    /// The parts of the settings file that only `serve` reads.
     pub server_sections: toml::Table,
 }
 

@@ -3,13 +3,11 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 #[cfg(feature = "arrow")]
 use arrow_array::RecordBatchReader;
 
 use crate::event::Event;
-use crate::pipe::Pipe;
 
 /// An event's tag is its input's number, above its line.
 const LINE_BITS: u32 = 44;
@@ -22,8 +20,6 @@ pub struct Input {
     pub(crate) name: String,
     /// The first reading takes it.
     pub(crate) supply: Option<Arc<Mutex<Option<Supply>>>>,
-    /// A pipe that is being read already, to tell when it speaks. Opening the input takes it.
-    pub(crate) started: Option<Arc<Mutex<Option<Pipe>>>>,
 }
 
 pub type Filler = Box<dyn FnMut(&mut Event) -> Option<()> + Send>;
@@ -78,23 +74,13 @@ impl Input {
     }
 
     pub(crate) fn named(name: &str) -> Self {
-        Self { path: None, event_type: None, name: name.to_owned(), supply: None, started: None }
+        Self { path: None, event_type: None, name: name.to_owned(), supply: None }
     }
 
     /// Gives all its events this type, as `TYPE=` does.
     #[must_use]
     pub fn with_type(self, event_type: &str) -> Self {
         Self { event_type: Some(event_type.to_owned()), ..self }
-    }
-
-    pub(crate) fn start(&self) -> Self {
-        Self { started: Some(Arc::new(Mutex::new(Some(Pipe::start(self.path.clone()))))), ..self.clone() }
-    }
-
-    /// Whether it has been started, and nothing has come of it yet.
-    pub(crate) fn is_silent(&self) -> bool {
-        let mut pipe = self.started.as_ref().and_then(|own| own.lock().ok());
-        pipe.as_mut().and_then(|own| own.as_mut()).is_some_and(|own| !own.is_ready(Duration::ZERO))
     }
 
     /// Whether it is sure to end, so that it can be sorted.

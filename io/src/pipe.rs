@@ -15,7 +15,6 @@ pub const BLOCK: usize = 1 << 16;
 pub const PATIENCE: Duration = Duration::from_millis(30);
 
 /// A thread does the blocking reads, so that this side can notice silence and Ctrl-C.
-#[derive(Debug)]
 pub struct Pipe {
     blocks: mpsc::Receiver<io::Result<Vec<u8>>>,
     current: Cursor<Vec<u8>>,

@@ -65,7 +65,10 @@ pub fn run(args: &Kafka) -> Result<Outcome> {
         bail!("--table {}: write TABLE=TOPIC, with a table that the rules declare", topic.name);
     }
     let is_made = |name: &str| rules.statements.iter().any(|own| own.produces() == Some(name));
-    let is_needed = |name: &&str| is_table(name) && !is_made(name);
+    let has_values = |name: &str| {
+        rules.engine.flush().and_then(|()| rules.engine.table_rows(name)).is_ok_and(|rows| !rows.is_empty())
+    };
+    let is_needed = |name: &&str| is_table(name) && !is_made(name) && !has_values(name);
     let has_topic = |name: &str| tables.iter().flat_map(|topic| &topic.event_type).any(|table| same_name(table, name));
     if let Some(name) =
         rules.statements.iter().flat_map(StatementInfo::reads).filter(is_needed).find(|name| !has_topic(name))

@@ -36,7 +36,8 @@ pub struct Follower {
     bar: OnceLock<ProgressBar>,
     started: Instant,
     may_suggest_idle: AtomicBool,
-    may_tell_of_other_pipes: AtomicBool,
+    /// What to say once if one of several pipes is quiet.
+    of_other_pipes: Mutex<Option<&'static str>>,
     is_quiet: bool,
 }
 
@@ -45,11 +46,12 @@ impl Follower {
         let uses_time = setup.config.has_event_clock() && job.statements.iter().any(StatementInfo::uses_time);
         let may_suggest_idle = (uses_time && !setup.has_idle && !is_quiet).into();
         let has_pipes = inputs.iter().filter(|input| input.size().is_none()).count() > 1;
-        let may_tell_of_other_pipes = (has_pipes && !setup.has_idle && !is_quiet).into();
+        let advice = if uses_time { "--idle ends that wait" } else { "they are read in turn, so join them into one" };
+        let of_other_pipes = (has_pipes && !(uses_time && setup.has_idle || is_quiet)).then_some(advice).into();
         Self {
             stop: Arc::clone(&job.stop),
             may_suggest_idle,
-            may_tell_of_other_pipes,
+            of_other_pipes,
             ..Self::new(&job.engine, &job.report, inputs, is_quiet)
         }
     }
@@ -64,7 +66,7 @@ impl Follower {
             bar: OnceLock::new(),
             started: Instant::now(),
             may_suggest_idle: false.into(),
-            may_tell_of_other_pipes: false.into(),
+            of_other_pipes: None.into(),
             is_quiet,
         }
     }
@@ -101,8 +103,8 @@ impl Observer for Follower {
 
     fn quiet(&self, silence: Duration) {
         drop(self.engine.poll());
-        if silence > LONG && self.may_tell_of_other_pipes.swap(false, Ordering::Relaxed) {
-            stderr::note("a pipe is quiet, and the others wait for it; under the event clock, --idle ends that wait");
+        if let Some(advice) = self.of_other_pipes.lock().take_if(|_| silence > LONG) {
+            stderr::note(&format!("a pipe is quiet, and the others wait for it; {advice}"));
         }
         let may_suggest = silence > LONG && self.may_suggest_idle.load(Ordering::Relaxed);
         if may_suggest && self.engine.stats().next_deadline.is_some() {

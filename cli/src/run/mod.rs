@@ -16,7 +16,7 @@ pub use report::Report;
 
 use crate::args::{Run, Schema, Settings};
 use crate::exit::Outcome;
-use crate::rules::{Setup, TableFile};
+use crate::rules::Setup;
 use crate::stderr;
 
 const UNEXPANDED: &str = " (a shell expands no * after TYPE=; write $(printf 'TYPE=%s ' FILES*))";
@@ -24,12 +24,8 @@ const UNEXPANDED: &str = " (a shell expands no * after TYPE=; write $(printf 'TY
 pub fn run(args: &Run) -> Result<Outcome> {
     let setup = Setup::new(&args.running.settings)?;
     let rules_file = args.paths.first().filter(|_| args.running.text.is_none());
-    let inputs = [table_files(&setup)?, inputs(&args.paths[usize::from(rules_file.is_some())..])?].concat();
-    for section in
-        ["mqtt_source", "mqtt_sink", "webhook"].into_iter().filter(|own| setup.server_sections.contains_key(*own))
-    {
-        stderr::warning(&format!("[[{section}]] is for `lisep serve`, and does nothing here"));
-    }
+    let inputs = inputs(&args.paths[usize::from(rules_file.is_some())..])?;
+    warn_of_server_sections(&setup.server_sections);
     if !setup.config.has_event_clock() && args.sort {
         bail!("--sort needs the event clock");
     }
@@ -42,11 +38,14 @@ pub fn run(args: &Run) -> Result<Outcome> {
     job.finish(fed.map_err(Into::into))
 }
 
-/// Those that the server would load.
-fn table_files(setup: &Setup) -> Result<Vec<Input>> {
-    let files = setup.server_sections.get("table").cloned().map(toml::Value::try_into::<Vec<TableFile>>);
-    let files = files.transpose().context("in the settings file")?.unwrap_or_default();
-    Ok(files.iter().map(|own| Input::of_file(&own.file).with_type(&own.name)).collect())
+fn warn_of_server_sections(sections: &toml::Table) {
+    for (section, advice) in
+        [("table", "; give its file as TABLE=FILE"), ("mqtt_source", ""), ("mqtt_sink", ""), ("webhook", "")]
+    {
+        if sections.contains_key(section) {
+            stderr::warning(&format!("[[{section}]] is for `lisep serve`, and does nothing here{advice}"));
+        }
+    }
 }
 
 pub fn schema(args: &Schema) -> Result<String> {

@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
-use lisep::{Handle, StatementInfo, Timestamp};
+use epl::same_name;
+use lisep::{Handle, Timestamp};
 use lisep_io::Event;
 use tokio::sync::watch;
 
@@ -30,7 +31,7 @@ impl IgnoredTimes {
         self.0.store(0, Ordering::Relaxed);
     }
 
-    pub fn look_at(&self, event: &Event, engine: &Handle, notices: &Notices) {
+    pub fn look_at(&self, event_type: &str, event: &Event, engine: &Handle, notices: &Notices) {
         let (now, config) = (Timestamp::now().as_micros(), engine.config());
         if now < self.0.load(Ordering::Relaxed) {
             return;
@@ -41,7 +42,7 @@ impl IgnoredTimes {
         self.0.fetch_max(now + BETWEEN_LOOKS.as_micros() as i64, Ordering::Relaxed);
         if let Ok(time) = config.time_reader().and_then(|mut reader| reader.read(value))
             && (now - time.as_micros()).abs() > LONG_ON_THE_WAY
-            && engine.statements().iter().any(StatementInfo::uses_time)
+            && is_timed(event_type, engine)
             && self.0.swap(i64::MAX, Ordering::Relaxed) != i64::MAX
         {
             notices.add(format!(
@@ -49,6 +50,22 @@ impl IgnoredTimes {
             ));
         }
     }
+}
+
+/// Whether a statement that uses time reads it as a stream, directly or through others.
+fn is_timed(event_type: &str, engine: &Handle) -> bool {
+    let mut unvisited = engine.statements();
+    let mut reached = vec![event_type.to_owned()];
+    while let Some(name) = reached.pop() {
+        let is_a_stream = !engine.declared_type(&name).is_some_and(|own| own.is_table());
+        for reader in unvisited.extract_if(.., |own| is_a_stream && own.reads().any(|read| same_name(read, &name))) {
+            if reader.uses_time() {
+                return true;
+            }
+            reached.extend(reader.produces().map(str::to_owned));
+        }
+    }
+    false
 }
 
 /// For the event clock without `idle`. It ends once a deadline would have fallen due in a silence.

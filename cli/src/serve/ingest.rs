@@ -110,8 +110,8 @@ pub fn each_event(
             (None, Some(event_type)) => send(event_type, record, index),
         };
         receipt.accepted += u64::from(outcome.is_ok() || has_entered);
-        if index == 0 && outcome.is_ok() {
-            server.ignored_times.look_at(record, engine, &server.notices);
+        if let Some(event_type) = event_type.filter(|_| index == 0 && outcome.is_ok()) {
+            server.ignored_times.look_at(event_type, record, engine, &server.notices);
         }
         let line = record.line();
         receipt.is_broken_off = matches!(outcome, Err(Error::Invalid(_)));

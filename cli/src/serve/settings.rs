@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroUsize};
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use lisep::Storage;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use crate::rules::TableFile;
 use crate::tls::Tls;
 
 #[derive(Deserialize, Default)]
@@ -77,6 +77,13 @@ impl Keeping {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TableFile {
+    pub name: String,
+    pub file: PathBuf,
+}
+
 #[derive(Deserialize, Clone, Copy, PartialEq)]
 #[serde(try_from = "toml::Value")]
 pub enum Protocol {
@@ -121,7 +128,7 @@ pub enum Retain {
     Column(String),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, serde::Serialize, Clone)]
 #[serde(untagged, expecting = "expected a topic filter, or a list of them")]
 pub enum Filters {
     One(String),

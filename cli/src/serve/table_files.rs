@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::Server;
 use super::ingest::{TO_EMPTY, is_empty_table};
-use crate::rules::TableFile;
+use super::settings::TableFile;
 use crate::stderr;
 
 /// A file is loaded once it has been the same at two looks in a row, so not while it is being written.

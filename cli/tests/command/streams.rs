@@ -86,11 +86,12 @@ fn with_idle_a_silent_pipe_holds_back_no_other() {
     };
     expect(&mut child, 1);
     let mut quiet = std::fs::File::create(&path).unwrap();
-    // Its last record gives no row.
-    quiet.write_all((event(2) + &event(0)).as_bytes()).unwrap();
+    // It falls silent in the middle of a record.
+    quiet.write_all((event(2) + "\n{\"n\": 0").as_bytes()).unwrap();
     expect(&mut child, 2);
     child.stdin.as_mut().unwrap().write_all(event(3).as_bytes()).unwrap();
     expect(&mut child, 3);
+    quiet.write_all(b"}").unwrap();
     drop(quiet);
     assert!(child.wait().unwrap().success());
 
@@ -98,4 +99,23 @@ fn with_idle_a_silent_pipe_holds_back_no_other() {
     assert!(next_line(child.stderr.as_mut().unwrap()).contains("the others wait for it"));
     child.kill().unwrap();
     child.wait().unwrap();
+}
+
+#[cfg(unix)]
+#[test]
+fn with_idle_pipes_and_a_file_are_still_merged_by_time() {
+    let script = r#"
+        events() { for n in "$@"; do echo "{\"n\": $n, \"ts\": $n}"; done; }
+        events 1 4 9 >file.jsonl
+        "$0" run -q --idle 1h -e "SELECT n FROM R LAST 1 h" file.jsonl <(events 2 5 6) \
+            <(events 3 7 8 | "$0" run -q --format arrow -e "SELECT n, ts FROM R") --type-field none"#;
+    let folder = tempfile::tempdir().unwrap();
+    let mut shell = std::process::Command::new("bash");
+    let done = shell.args(["-c", script, env!("CARGO_BIN_EXE_lisep")]).current_dir(&folder).output().unwrap();
+    let numbers = String::from_utf8(done.stdout)
+        .unwrap()
+        .lines()
+        .map(|row| row.rsplit(':').next().unwrap().replace('}', ""))
+        .collect::<String>();
+    assert_eq!(numbers, "123456789", "{}", String::from_utf8_lossy(&done.stderr));
 }

@@ -39,14 +39,9 @@ fn a_history_in_a_table_with_no_time_gets_a_warning() {
 }
 
 #[test]
-fn a_run_loads_the_tables_of_a_servers_settings_and_says_that_it_sends_nothing() {
-    let folder = tempfile::tempdir().unwrap();
-    let [rates, settings] = ["now.csv", "lisep.toml"].map(|name| folder.path().join(name));
-    std::fs::write(&rates, "currency,rate\nUSD,5\n").unwrap();
-    let sections = format!("[[table]]\nname = 'Rate'\nfile = '{}'\n[[webhook]]", rates.display());
-    std::fs::write(&settings, sections).unwrap();
-    let rules = "CREATE TABLE Rate (currency TEXT, rate INT) KEY currency;
-        SELECT r.rate FROM Sale s JOIN Rate r ON s.currency = r.currency";
-    let done = lisep(&["run", "-e", rules, "--config", settings.to_str().unwrap()], SALES);
-    assert_eq!(done.expect(0, &["[[webhook]] is for `lisep serve`"]).rows(), json!([[5]]));
+fn a_run_says_that_a_servers_tables_and_sinks_do_nothing() {
+    let settings = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&settings, "[[table]]\n[[webhook]]").unwrap();
+    lisep(&["run", "-e", "SELECT currency FROM Sale", "--config", settings.path().to_str().unwrap()], SALES)
+        .expect(0, &["give its file as TABLE=FILE", "[[webhook]] is for `lisep serve`"]);
 }

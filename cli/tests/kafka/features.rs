@@ -92,8 +92,9 @@ fn debezium(kafka: &Kafka) {
 }
 
 fn logs_and_adapters(kafka: &Kafka) {
-    let rules = "ON INPUT INSERT INTO R SELECT k, CAST(at AS INT) AS at FROM M m, UNNEST(SPLIT(m.times, ' ')) at;
-        CREATE STATEMENT recent AS SELECT k, COUNT(*) AS n FROM R LAST 10 ms PER k";
+    let rules = "CREATE TABLE Known (k TEXT) KEY k; INSERT INTO Known VALUES ('a');
+        ON INPUT INSERT INTO R SELECT k, CAST(at AS INT) AS at FROM M m, UNNEST(SPLIT(m.times, ' ')) at;
+        CREATE STATEMENT recent AS SELECT k, COUNT(*) AS n FROM R LAST 10 ms PER k FILTER k IN (SELECT k FROM Known)";
     kafka.send(BaseRecord::to("batches").payload("k=a times=\"1 5 20\"\nbroken\nk=a times=\"21 22\""));
     kafka.flush();
     let worker =

@@ -7,11 +7,14 @@ const OLD: &str = r#"{"k": 1, "ts": "2020-01-01T00:00:00Z"}"#;
 
 #[test]
 fn times_that_the_system_clock_ignores_draw_a_notice_unless_it_was_chosen() {
-    for (rules, flags, is_told) in
-        [(COUNTS, &[][..], true), (COUNTS, &["--clock", "system"], false), ("SELECT k FROM A", &[], false)]
-    {
+    for (rules, flags, is_told) in [
+        (COUNTS, &[][..], true),
+        (COUNTS, &["--clock", "system"], false),
+        ("SELECT k FROM A; SELECT k FROM B LAST 1 s", &[], false),
+        ("INSERT INTO B SELECT k FROM A; SELECT k FROM B LAST 1 s", &[], true),
+    ] {
         let server = Site::new(rules, "").serve(flags);
-        server.expect(200, "POST /v1/events", OLD);
+        server.expect(200, "POST /v1/events?type=A", OLD);
         let notices = server.expect(200, "GET /v1/notices", "").text;
         assert_eq!(notices.contains("to go by `ts`, start with --clock event"), is_told, "{notices}");
     }

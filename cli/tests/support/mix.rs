@@ -20,6 +20,7 @@ CREATE TABLE Limits (k TEXT, most INT) KEY k;
 INSERT INTO Limits VALUES ('k0', 50), ('k1', 30);
 CREATE TABLE Tariff (k TEXT, most INT, ts TIMESTAMP) KEY k TIME ts;
 CREATE TABLE Kept (k TEXT, most INT) KEY k;
+INSERT INTO Kept VALUES ('k2', 60);
 CREATE STATEMENT opened AS ON INPUT INSERT INTO Box SELECT m.k, m.ts, b.parts FROM Message m, UNNEST(m.boxes) b;
 CREATE STATEMENT parts AS ON INPUT INSERT INTO Part SELECT b.k, b.ts + p.after AS ts, p.n FROM Box b, UNNEST(b.parts) p;
 CREATE STATEMENT priced AS ON INPUT INSERT INTO Tariff SELECT k, price AS most, ts FROM Message WHERE price > 70;

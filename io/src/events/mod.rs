@@ -57,9 +57,6 @@ pub struct Events {
     /// The field that last gave a time.
     pub time_field: Option<Text>,
     ways: Vec<Way>,
-    /// Whether it waits for a pipe's next record. If not, it may have none for now, which `is_dry` tells from the end.
-    pub waits: bool,
-    pub is_dry: bool,
 }
 
 impl Events {
@@ -88,8 +85,6 @@ impl Events {
             places: MetaPlaces::default(),
             time_field: None,
             ways: Vec::new(),
-            waits: true,
-            is_dry: false,
         })
     }
 
@@ -113,10 +108,8 @@ impl Events {
             *record = row;
             return Ok(true);
         }
-        self.is_dry = !self.waits && self.ahead.is_empty() && !self.reader.has_more_at_hand();
         match self.ahead.pop_front() {
             Some(next) => *record = next,
-            None if self.is_dry => return Ok(false),
             None if self.reader.next(record, &mut self.types)? => {}
             None => return Ok(false),
         }

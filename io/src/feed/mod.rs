@@ -1,5 +1,6 @@
 //! The order in which the inputs' records reach the engine.
 
+mod live;
 mod merge;
 
 use std::io;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use epl::same_name;
 use lisep::{Error, Handle, StatementInfo, Timestamp};
+use live::LivePipe;
 use merge::{Head, Stream};
 
 use crate::event::Event;
@@ -59,23 +61,23 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
     let (tables, mut others): (Vec<_>, Vec<_>) = inputs.iter().enumerate().partition(is_table);
     feeder.in_turn(&tables, false)?;
     let (mut heads, mut streams) = (Vec::new(), Vec::new());
-    // `idle` lets the clock run on, so one silent pipe must not hold back the others for as long.
-    let (.., idle) = engine.config().tolerances();
-    let patience = idle.map(|idle| idle / 2).filter(|_| others.iter().filter(|(_, own)| !own.has_an_end()).count() > 1);
+
     if sorts {
         let files: Vec<_> = others.extract_if(.., |(_, input)| input.has_an_end()).collect();
         streams.push(Stream::Sorted(Box::new(feeder.sort(&files, options.sort_memory, &mut heads)?)));
-    } else if !uses_time && patience.is_none() {
+    } else if !uses_time {
         let should_rise = options.sort.is_none() && statements.iter().any(StatementInfo::has_last_count);
         feeder.in_turn(&std::mem::take(&mut others), should_rise)?;
     }
+    let (.., idle) = engine.config().tolerances();
+    let idle = idle.filter(|_| others.iter().filter(|(_, own)| !own.has_an_end()).count() > 1);
     for (number, input) in others {
-        streams.push(match patience.is_some() && !input.has_an_end() {
-            true => Stream::Unopened(input.start(), number),
+        streams.push(match idle.is_some() && !input.has_an_end() {
+            true => Stream::Live(Box::new(LivePipe::start(session, &statements, input, number)?)),
             false => Stream::Unsorted(Box::new(feeder.open(input, number)?)),
         });
     }
-    feeder.merge(heads, streams, patience.unwrap_or_default())?;
+    feeder.merge(heads, streams, idle.unwrap_or_default())?;
 
     let type_field = (options.type_field != "_type").then_some(("--type-field", "records that have that field"));
     let time_field =
@@ -101,12 +103,16 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
 impl Feeder<'_> {
     fn open(&mut self, input: &Input, number: usize) -> Result<Events> {
         let events = Events::open(self.session, input, number)?;
+        self.count_as_opened();
+        Ok(events)
+    }
+
+    fn count_as_opened(&mut self) {
         // The last may be a pipe that never ends.
         self.unopened -= 1;
         if self.unopened == 0 {
             self.session.warn_of_unused(self.session.options.flags_of_formats());
         }
-        Ok(events)
     }
 
     /// Fills in the input's next good record.
@@ -122,9 +128,7 @@ impl Feeder<'_> {
             }
         }
         self.records += std::mem::take(&mut events.records);
-        if events.is_dry {
-            return Ok(false);
-        }
+
         let may_be_for_later = |name: &String| self.session.options.is_partial && self.session.is_table(name);
         if let Some(unread) = events.types.only_unread_type().filter(|name| !may_be_for_later(name)) {
             let (name, read) = (&events.input.name, self.session.input_types.join(", "));

@@ -43,8 +43,7 @@ impl Bytes {
         let (rest, pipe): (Box<dyn Read>, _) = match (input.path.clone(), input.size()) {
             (Some(path), Some(_)) => (Box::new(WatchedFile(File::open(path)?, watch.clone())), None),
             (path, _) => {
-                let started = input.started.as_ref().and_then(|own| own.lock().ok()?.take());
-                let pipe = Rc::new(RefCell::new(started.unwrap_or_else(|| Pipe::start(path))));
+                let pipe = Rc::new(RefCell::new(Pipe::start(path)));
                 (Box::new(PipeReader(Rc::clone(&pipe), watch.clone())), Some(pipe))
             }
         };

@@ -13,7 +13,7 @@ pub struct Names<'d> {
     draft: &'d Draft<'d>,
     /// The script's statements, in lower case.
     statements: AHashMap<String, &'d Plan>,
-    /// Those that are declared, or have had events.
+    /// The streams that are declared, or have had events.
     types: Vec<&'d Layout>,
 }
 
@@ -22,7 +22,9 @@ impl<'d> Names<'d> {
         let (stored, new) = (&draft.catalog.layouts, &draft.change.layouts);
         let most = if stored.len() + new.len() <= MOST_COMPARED { MOST_COMPARED } else { 0 };
         let all = stored.values().map(|own| &**own).chain(new.values()).take(most);
-        let all = all.filter(|own| own.is_public() && (own.declared.is_some() || own.has_arrived.is_set()));
+        let all = all.filter(|own| {
+            own.is_public() && own.table_key().is_none() && (own.declared.is_some() || own.has_arrived.is_set())
+        });
         let statements = draft.change.plans.iter().map(|plan| (plan.id.to_lowercase(), plan)).collect();
         Self { draft, statements, types: all.collect() }
     }
@@ -33,8 +35,9 @@ impl<'d> Names<'d> {
         let uses = |plan: &Plan, id| {
             plan.with_parts().any(|own| own.links().any(|(_, made)| made == id) || own.takes().contains(&id))
         };
+        let is_unrelated = |own: &Plan| !uses(own, read.id) && reader.gives().is_none_or(|(made, _)| !uses(own, *made));
         let namesake = self.statements.get(&name.to_lowercase()).copied();
-        if namesake.or_else(|| Some(&*self.draft.catalog.find(name)?.plan)).is_some_and(|own| !uses(own, read.id)) {
+        if namesake.or_else(|| Some(&*self.draft.catalog.find(name)?.plan)).is_some_and(is_unrelated) {
             return Some((
                 format!("this reads events of a type `{name}`, and not the rows of the statement of that name"),
                 format!("for its rows, start that statement with `INSERT INTO {name}`"),

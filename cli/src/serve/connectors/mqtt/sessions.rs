@@ -7,10 +7,11 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use crate::serve::files;
+use crate::serve::settings::Filters;
 
 pub struct Sessions {
     file: Option<PathBuf>,
-    topics: Mutex<BTreeMap<String, Vec<String>>>,
+    topics: Mutex<BTreeMap<String, Filters>>,
 }
 
 impl Sessions {
@@ -21,12 +22,12 @@ impl Sessions {
     }
 
     pub fn filters_of(&self, session: &str) -> Option<Vec<String>> {
-        self.topics.lock().get(session).cloned()
+        self.topics.lock().get(session).map(|own| own.all().to_vec())
     }
 
-    pub fn record(&self, session: String, filters: &[String]) -> Result<()> {
+    pub fn record(&self, session: String, filters: &Filters) -> Result<()> {
         let mut topics = self.topics.lock();
-        let is_new = topics.insert(session, filters.to_vec()).is_none_or(|before| before != filters);
+        let is_new = topics.insert(session, filters.clone()).is_none_or(|before| before.all() != filters.all());
         self.file.iter().filter(|_| is_new).try_for_each(|file| files::write(file, &*topics))
     }
 }

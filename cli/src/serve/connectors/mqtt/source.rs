@@ -205,7 +205,7 @@ impl Listener<'_> {
         let topic = &self.source.settings.topic;
         self.backoff.reset();
         self.complaint.withdraw(&self.server.notices, || format!("MQTT source `{topic}` is connected again"));
-        let record = || self.sessions.record(self.source.broker.session_name(), topic.all());
+        let record = || self.sessions.record(self.source.broker.session_name(), topic);
         tokio::task::block_in_place(record).unwrap_or_else(|error| self.tell(&format!("{error:#}")));
         if !is_acknowledged {
             self.warn_of_qos("was granted only QoS 0");
