@@ -11,8 +11,8 @@ use lisep_io::{Event, Input};
 
 use crate::args::{Export, Period, Replay};
 use crate::exit::Outcome;
-use crate::rules::Setup;
 use crate::run::Job;
+use crate::setup::Setup;
 use crate::{adapting, stderr};
 
 impl Period {

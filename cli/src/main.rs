@@ -13,6 +13,7 @@ mod metrics;
 mod rules;
 mod run;
 mod serve;
+mod setup;
 mod stderr;
 mod stdout;
 mod tls;
@@ -48,7 +49,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            match error.downcast_ref::<rules::Mistake>() {
+            match error.downcast_ref::<setup::Mistake>() {
                 Some(mistake) => stderr::lines(&mistake.to_string()),
                 None => stderr::lines(&format!("error: {error:#}")),
             }

@@ -42,6 +42,7 @@ mod options;
 mod packed;
 mod pipe;
 mod schema;
+mod session;
 mod sort;
 mod text;
 mod times;

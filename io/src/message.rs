@@ -11,8 +11,9 @@ use crate::formats::{JsonReader, Reader, is_xml, read_as};
 use crate::input::Input;
 use crate::observer::{Messages, Observer, Watch, as_io_error};
 use crate::options::{Checked, InputFormat, Options};
+use crate::session::Session;
 use crate::text::Source;
-use crate::types::{Session, Types};
+use crate::types::Types;
 
 const MOST_WARNINGS: usize = 10;
 

@@ -14,7 +14,7 @@ use crate::events::Events;
 use crate::input::Input;
 use crate::observer::{Observer, Watch, as_io_error, count};
 use crate::options::{Checked, Options};
-use crate::types::Session;
+use crate::session::Session;
 
 /// A pipe may never end.
 const MOST_RECORDS_OF_A_PIPE: u64 = 10_000;

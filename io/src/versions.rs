@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
 use crate::event::Event;
-use crate::types::Session;
+use crate::session::Session;
 
 /// The keys so far, as hashes.
 #[derive(Default)]

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::args::Test;
 use crate::exit::Outcome;
-use crate::rules::read_text;
+use crate::setup::read_text;
 use crate::stdout::for_stdout;
 
 #[derive(Default)]

@@ -12,7 +12,7 @@ use rdkafka::error::RDKafkaErrorCode;
 
 use super::trouble::Troubles;
 use crate::args::Kafka;
-use crate::rules::read_text;
+use crate::setup::read_text;
 use crate::stderr;
 
 pub const PATIENCE: Duration = Duration::from_secs(20);

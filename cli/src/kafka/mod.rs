@@ -42,7 +42,8 @@ use message::Reader;
 
 use crate::args::Kafka;
 use crate::exit::{Outcome, on_interrupt};
-use crate::rules::{self, Setup, only_input_type, shown};
+use crate::rules::{self, only_input_type, shown};
+use crate::setup::Setup;
 use crate::stderr;
 
 pub fn run(args: &Kafka) -> Result<Outcome> {

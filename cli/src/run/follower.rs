@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::Job;
 use super::report::Report;
-use crate::rules::Setup;
+use crate::setup::Setup;
 use crate::stderr;
 
 const LONG: Duration = Duration::from_secs(1);

@@ -14,7 +14,8 @@ use parking_lot::Mutex;
 use super::report::Report;
 use crate::args::{Format, Running};
 use crate::exit::{Outcome, on_interrupt};
-use crate::rules::{self, Loaded, Setup, shown};
+use crate::rules::{self, Loaded, shown};
+use crate::setup::Setup;
 use crate::stderr;
 use crate::stdout::{Layout, Printer};
 

@@ -16,7 +16,7 @@ pub use report::Report;
 
 use crate::args::{Run, Schema, Settings};
 use crate::exit::Outcome;
-use crate::rules::Setup;
+use crate::setup::Setup;
 use crate::stderr;
 
 const UNEXPANDED: &str = " (a shell expands no * after TYPE=; write $(printf 'TYPE=%s ' FILES*))";

@@ -12,7 +12,8 @@ use super::last_rules::{self, Texts};
 use super::table_files::Watched;
 use super::{Prepared, Server, ServerSettings, history};
 use crate::args::Serve;
-use crate::rules::{self, Loaded, Setup};
+use crate::rules::{self, Loaded};
+use crate::setup::Setup;
 use crate::stderr;
 
 const DAY: i64 = 86_400_000_000;

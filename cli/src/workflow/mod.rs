@@ -16,7 +16,7 @@ use model::{Kind, Log, Model, Node};
 use serde::Deserialize;
 
 use crate::args::Workflow;
-use crate::rules::read_text;
+use crate::setup::read_text;
 use crate::stderr;
 
 /// The side file.

@@ -11,7 +11,7 @@ use lisep::{Record, Text, TimeReader, Timestamp, TypeInfo, Value};
 use super::Events;
 use crate::event::Event;
 use crate::input::tag_of;
-use crate::types::KnownType;
+use crate::session::KnownType;
 
 /// They are searched in turn.
 const MOST_WAYS: usize = 32;

@@ -15,8 +15,9 @@ use lisep::{Error, Text, Value};
 use crate::event::Event;
 use crate::formats::{Reader, open};
 use crate::input::Input;
+use crate::session::{KnownType, Session};
 use crate::times::TimeColumn;
-use crate::types::{KnownType, Session, Types};
+use crate::types::Types;
 
 /// Where the type and the time are in records that have these names.
 #[derive(Default)]

@@ -7,8 +7,8 @@ use super::Events;
 use super::time_columns::only_column_of_times;
 use crate::event::Event;
 use crate::formats::open;
+use crate::session::KnownType;
 use crate::times::{TimeColumn, doubt};
-use crate::types::KnownType;
 
 /// How far ahead a pipe is read for a date that settles day and month, and an input for its first time.
 const LOOK_AHEAD: usize = 100_000;

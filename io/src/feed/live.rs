@@ -13,7 +13,8 @@ use super::Feeder;
 use crate::event::Event;
 use crate::events::Events;
 use crate::input::Input;
-use crate::types::{Session, Types};
+use crate::session::Session;
+use crate::types::Types;
 
 const RECORDS_AHEAD: usize = 256;
 

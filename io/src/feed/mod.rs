@@ -18,8 +18,8 @@ use crate::events::{Events, Turn};
 use crate::input::{Input, tag_of};
 use crate::observer::{Observer, Watch, as_io_error};
 use crate::options::{Checked, Options};
+use crate::session::Session;
 use crate::sort::{Sorted, Sorter};
-use crate::types::Session;
 use crate::versions::Versions;
 
 const SPILLING: &str = "cannot sort the input in the temporary folder (TMPDIR); with --lateness it is not sorted";

@@ -12,7 +12,8 @@ use crate::columns::{Batches, Decoder, Slots, Table, check_readable};
 use crate::event::Event;
 use crate::input::Input;
 use crate::observer::{Messages, Watch};
-use crate::types::{Session, Types, is_among};
+use crate::session::{Session, is_among};
+use crate::types::Types;
 
 /// So many stay in the nearest caches.
 const VALUES_IN_A_BLOCK: usize = 2048;

@@ -13,7 +13,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use packing::Packer;
 
 use crate::event::Event;
-use crate::types::KnownType;
+use crate::session::KnownType;
 
 /// This many runs of one size are merged into one, which bounds the open files and their buffers.
 const FAN_IN: usize = 32;

@@ -6,7 +6,7 @@ use lisep::{Text, Timestamp, Value};
 
 use crate::event::Event;
 use crate::packed::{pack_number, pack_text, pack_value, unpack_number, unpack_tagged, unpack_text};
-use crate::types::KnownType;
+use crate::session::KnownType;
 
 /// The names beyond these are spelt out in each record.
 const MOST_NAME_BYTES: usize = 1 << 20;

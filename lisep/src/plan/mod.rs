@@ -2,6 +2,7 @@
 
 mod adapter;
 mod catalog;
+mod change;
 mod depths;
 mod episode;
 mod join;
@@ -22,7 +23,8 @@ mod tally;
 mod watch;
 
 pub use adapter::{AdapterPlan, Unnest};
-pub use catalog::{Adaptation, Catalog, Change, Entry, Request, Rewind, Schema};
+pub use catalog::{Adaptation, Catalog, Entry, Rewind};
+pub use change::{Change, Request, Schema};
 pub use depths::depths;
 pub use episode::{AlarmWindow, EpisodePlan};
 pub use join::{Elements, JoinOrder, JoinPlan, JoinSource, JoinStep, Unmatched};

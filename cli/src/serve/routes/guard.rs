@@ -12,8 +12,8 @@ use subtle::ConstantTimeEq;
 
 use super::Problem;
 use crate::args::Listening;
-use crate::rules::read_text;
 use crate::serve::Server;
+use crate::setup::read_text;
 
 const POLICY: &str = "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'";
 

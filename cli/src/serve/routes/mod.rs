@@ -14,6 +14,7 @@ mod search;
 mod sinks;
 mod statements;
 mod status;
+mod table_rows;
 mod tryout;
 mod work;
 
@@ -24,7 +25,7 @@ use axum::http::{Method, StatusCode, header};
 use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodRouter, get};
 use declarations::{Declaration, Input};
-use events::{Formatted, Putting, Typed};
+use events::Typed;
 pub use guard::token;
 use lisep::DeclarationKind;
 use openapi::{Api, Object};
@@ -33,6 +34,7 @@ use questions::{Alarm, OfAlarms, Sifting};
 use sinks::{Chosen, Delivered, OneRow, SinkStatus};
 use statements::{Changing, Statement};
 pub use status::OtherPage;
+use table_rows::{Formatted, Putting};
 use tryout::{Tried, Trying};
 pub use work::blocking;
 
@@ -158,8 +160,8 @@ fn api() -> Api {
     api.add(Method::GET, rows, "List a table's rows", questions::table_rows)
         .query::<Sifting>()
         .text(&[rows::JSON_LINES], "One a line.");
-    api.add(Method::PUT, rows, "Add, update or replace rows", events::put_rows).query::<Putting>().takes_events();
-    api.add(Method::DELETE, rows, "Delete the rows with the keys in the body", events::delete_rows)
+    api.add(Method::PUT, rows, "Add, update or replace rows", table_rows::put_rows).query::<Putting>().takes_events();
+    api.add(Method::DELETE, rows, "Delete the rows with the keys in the body", table_rows::delete_rows)
         .query::<Formatted>()
         .takes_events();
     api.add(Method::GET, "/v1/sinks", "List the sinks", sinks::list).json::<Vec<SinkStatus>>(200, "How each is doing.");
