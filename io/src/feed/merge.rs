@@ -8,7 +8,6 @@ use super::live::LivePipe;
 use super::{Feeder, SPILLING};
 use crate::event::Event;
 use crate::events::{Events, Turn};
-
 use crate::sort::Sorted;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
