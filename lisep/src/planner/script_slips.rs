@@ -12,8 +12,10 @@ use super::draft::Draft;
 use super::strangers::Names;
 use crate::expr::{Eval, Expr};
 use crate::model::Clock;
-use crate::plan::{EpisodePlan, GroupSpec, LeafSpec, NodeSpec, OverPlan, PartSpec, Plan, Source, Summary, TypeId};
-use crate::value::Value;
+use crate::plan::{
+    Columns, EpisodePlan, GroupSpec, LeafSpec, NodeSpec, OverPlan, PartSpec, Plan, Source, Summary, TypeId,
+};
+use crate::value::{Value, same_name};
 
 /// `spans` are those of the script's plans.
 pub fn warn(draft: &mut Draft, spans: &[Span], script: &Arc<str>) {
@@ -164,7 +166,10 @@ _ => None,
     fn follows_its_raising(&self, first: &NodeSpec, second: &NodeSpec) -> Option<(String, String)> {
         let (NodeSpec::Leaf(first), NodeSpec::Leaf(second)) = (first, second) else { return None };
         let id = Some(first.trigger.event_type).filter(|id| *id == second.trigger.event_type)?;
-        self.of(id).find(|plan| matches!(plan.source, Source::Episode(_)))?;
+        let keys = self.of(id).find_map(|plan| match (&plan.source, &plan.output.columns) {
+            (Source::Episode(episode), Columns::Fixed(shape)) => shape.names.get(..episode.per.len()),
+            _ => None,
+        })?;
         let fields = &self.draft.layout(id).fields;
         let active = fields.iter().position(|field| field.name.eq_ignore_ascii_case("active"))?;
         let is_for_closings = |leaf: &LeafSpec| {
@@ -174,11 +179,22 @@ _ => None,
                     && !test.holds(&vec![Value::Bool(true); fields.len()][..], &mut Eval::default())
             })
         };
+        let fixed = |leaf: &LeafSpec| -> Vec<_> {
+            let sides = leaf.trigger.filter.iter().flat_map(Expr::conjuncts).filter_map(Expr::equality);
+            let fixed =
+                sides.flat_map(|(left, right)| [(left, right), (right, left)]).filter_map(|sides| match sides {
+                    (Expr::Column(column), Expr::Constant(value)) => Some((column.slot as usize, value.clone())),
+                    _ => None,
+                });
+            fixed.filter(|(slot, _)| keys.iter().any(|key| same_name(key, &fields[*slot].name))).collect()
+        };
+        let others = fixed(second);
+        let is_another_key = fixed(first).iter().any(|own| others.iter().any(|other| own.0 == other.0 && own != other));
         let name = self.name(id);
-        (is_for_closings(second) && !is_for_closings(first)).then(|| (
-format!("all events of one `{name}` start at `since`, so in a SEQ its closing event never follows its raising"),
-format!("`{name}(NOT active)` alone has `since`; for both, write `AND({name}(active) a, {name}(NOT active) b) WHERE a.since = b.since`"),
-))
+        (is_for_closings(second) && !is_for_closings(first) && !is_another_key).then(|| (
+            format!("all events of one `{name}` start at `since`, so in a SEQ its closing event never follows its raising"),
+            format!("`{name}(NOT active)` alone has `since`; for both, write `AND({name}(active) a, {name}(NOT active) b) WHERE a.since = b.since`"),
+        ))
     }
 
     fn counts_from_the_start(&self, group: &GroupSpec) -> Option<(String, String)> {
