@@ -112,7 +112,7 @@ impl MessageFormat {
             let warnings = Arc::<Warnings>::default();
             let (watch, name) = (Watch::new(warnings.clone()), "message".to_owned());
             let mut session = Session::new(engine, &[], options, watch.clone())?;
-            session.input_types = engine.input_types();
+            (session.input_types, session.is_of_a_message) = (engine.input_types(), true);
             let input = Input { event_type: event_type.map(str::to_owned), ..Input::named(&name) };
             let mut types = Types::new(&Rc::new(session), &input);
             let mut source = Source::of(bytes, options.named_encoding()?, Messages { name, watch })?;

@@ -33,6 +33,7 @@ pub struct Session {
     pub seeks_time: bool,
     /// A log's format is for some of the inputs, and the others are told by their content.
     pub has_other_inputs: bool,
+    pub is_of_a_message: bool,
     /// The flags that have applied to an input.
     pub flags_used: RefCell<BTreeSet<&'static str>>,
     /// The fields of unusual names that have been taken for the time.
@@ -98,6 +99,7 @@ impl Session {
             sorts: false,
             seeks_time: false,
             has_other_inputs: false,
+            is_of_a_message: false,
             flags_used: RefCell::default(),
             times_found: RefCell::default(),
             known: RefCell::default(),

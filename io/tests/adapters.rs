@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use lisep::{Clock, Config, Engine, WhenFull};
-use lisep_io::{Format, Input, Message, Observer, Options, Writer};
+use lisep_io::{Format, Input, InputFormat, Message, MessageFormat, Observer, Options, Writer};
 
 #[derive(Default)]
 struct Heard {
@@ -92,4 +92,21 @@ fn rows_that_were_adapted_before_a_sort_are_not_adapted_again_in_a_recovery() {
     let mut counts = engine.subscribe("s3", 9, WhenFull::Block).unwrap();
     engine.send_event("R", &serde_json::json!({"ts": 10})).unwrap();
     assert_eq!(counts.next().unwrap()["n"].as_i64(), Some(3));
+}
+
+#[test]
+fn a_message_of_syslog_repeats_its_lines_only_so_often_in_all() {
+    let line = |count: u32| format!("2025-03-03T08:00:00Z gate sshd[7]: message repeated {count} times: [ a]\n");
+    let mut options = Options::default();
+    options.input_format = Some(InputFormat::Syslog);
+    let (engine, bytes) = (Engine::init(Config::default()).unwrap(), line(10_000).repeat(101) + &line(1));
+    let mut message = MessageFormat::new(&options).unwrap().read(bytes.into(), &engine, Some("Log")).unwrap();
+    let (mut good, mut flaws) = (0, Vec::new());
+    while let Some(event) = message.next_event().unwrap() {
+        match event.flaw() {
+            Some(flaw) => flaws.push((event.line(), flaw.contains("limit of 1000000"))),
+            None => good += 1,
+        }
+    }
+    assert_eq!((good, flaws), (1_000_001, vec![(101, true)]));
 }

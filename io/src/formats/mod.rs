@@ -107,7 +107,7 @@ pub fn read_as(format: InputFormat, mut source: Source, input: &Input, types: &m
         },
         InputFormat::Zeek => logs::open(Entries::new(source, options)?, Zeek::default()),
         InputFormat::Syslog => {
-            let layout = Syslog::new(input, options.named_encoding()?, &source.messages.watch, times);
+            let layout = Syslog::new(input, options.named_encoding()?, &session);
             logs::open(Entries::new(source, options)?, layout)
         }
         InputFormat::Combined => {

@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use lisep::{Record, Text, TimeReader, Timestamp, Value};
+use lisep::{Record, Text, Timestamp, Value};
 use syslog_loose::{ProcId, StructuredElement, Variant};
 
 use super::years::{Day, Years};
@@ -12,6 +12,7 @@ use super::{Fields, Layout};
 use crate::input::Input;
 use crate::observer::Watch;
 use crate::options::NamedEncoding;
+use crate::session::Session;
 use crate::text::{Entries, Lines, Source};
 use crate::times::TimeColumn;
 use crate::types::Types;
@@ -19,6 +20,8 @@ use crate::types::Types;
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const LONGEST_TAG: usize = 48;
 const MOST_REPEATS: u32 = 10_000;
+/// A message holds the engine until it is read, and its size alone would allow a billion.
+const MOST_REPEATS_OF_A_MESSAGE: u32 = 1_000_000;
 
 pub struct Syslog {
     input: Input,
@@ -28,6 +31,8 @@ pub struct Syslog {
     years: Option<Years>,
     times: TimeColumn,
     repeats: u32,
+    /// Of a message.
+    repeats_left: Option<u32>,
 }
 
 /// A time as written.
@@ -37,9 +42,10 @@ enum Stamp<'a> {
 }
 
 impl Syslog {
-    pub fn new(input: &Input, encoding: Option<NamedEncoding>, watch: &Watch, times: &TimeReader) -> Self {
-        let times = TimeColumn::new(times.without_format());
-        Self { input: input.clone(), encoding, watch: watch.unnoticed(), years: None, times, repeats: 0 }
+    pub fn new(input: &Input, encoding: Option<NamedEncoding>, session: &Session) -> Self {
+        let (times, watch) = (TimeColumn::new(session.time_reader.without_format()), session.watch.unnoticed());
+        let repeats_left = session.is_of_a_message.then_some(MOST_REPEATS_OF_A_MESSAGE);
+        Self { input: input.clone(), encoding, watch, years: None, times, repeats: 0, repeats_left }
     }
 
     /// Of lines that start with an ISO time, which many logs do, only those with a tag.
@@ -92,6 +98,13 @@ impl Layout for Syslog {
             let (count, message) = repeated(message).unwrap_or((1, message));
             if count > MOST_REPEATS {
                 return Err(format!("it stands for {count} lines, more than the limit of {MOST_REPEATS}"));
+            }
+            if let Some(left) = &mut self.repeats_left {
+                *left = left.checked_sub(count - 1).ok_or_else(|| {
+                    format!(
+                        "with it, the message's lines repeat more than the limit of {MOST_REPEATS_OF_A_MESSAGE} times"
+                    )
+                })?;
             }
             add("time", self.time(stamp)?.into());
             self.repeats = count - 1;
