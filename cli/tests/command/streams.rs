@@ -103,6 +103,30 @@ fn with_idle_a_silent_pipe_holds_back_no_other() {
 
 #[cfg(unix)]
 #[test]
+fn with_idle_a_playback_waits_for_a_pipe_that_is_slow_to_begin_and_fresh_records_do_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("slow");
+    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+    let now = lisep::Timestamp::now().as_micros() / 1000;
+    // A few end their pipe, and many fill the room for them.
+    for (from, count, waits) in [(0, 3, true), (0, 300, true), (now, 300, false)] {
+        let events = (1..=count).map(|n| format!("{{\"n\": {n}, \"ts\": {}}}\n", from + n)).collect::<String>();
+        let flags = ["-", path.to_str().unwrap(), "--idle", "1s"];
+        let mut child = start("SELECT n FROM R LAST 1 h FILTER n < 2", &flags, &events);
+        drop(child.stdin.take_if(|_| count == 3));
+        if waits {
+            assert!(next_line(child.stderr.as_mut().unwrap()).contains("slow has not begun"));
+            std::fs::write(&path, r#"{"n": 0, "ts": 0}"#).unwrap();
+        }
+        let first = next_line(child.stdout.as_mut().unwrap());
+        assert!(first.ends_with(if waits { r#""n":0}"# } else { r#""n":1}"# }), "{first}");
+        child.kill().unwrap();
+        child.wait().unwrap();
+    }
+}
+
+#[cfg(unix)]
+#[test]
 fn with_idle_pipes_and_a_file_are_still_merged_by_time() {
     let script = r#"
         events() { for n in "$@"; do echo "{\"n\": $n, \"ts\": $n}"; done; }

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError, TrySendError};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use lisep::{StatementInfo, Text};
+use lisep::{StatementInfo, Text, Timestamp};
 
 use super::Feeder;
 use crate::event::Event;
@@ -17,10 +18,14 @@ use crate::session::Session;
 use crate::types::Types;
 
 const RECORDS_AHEAD: usize = 256;
+/// In microseconds. A record of no greater age was written about when it was read.
+const FRESH: i64 = 60_000_000;
 
 pub struct LivePipe {
     heard: mpsc::Receiver<Heard>,
     types: Types,
+    is_a_playback: Arc<AtomicBool>,
+    pub name: String,
     pub has_ended: bool,
 }
 
@@ -43,27 +48,46 @@ impl LivePipe {
         let (engine, options, watch) = (session.engine.clone(), Arc::clone(&session.options), session.watch.clone());
         let (statements, own, (tell, heard)) = (statements.to_vec(), input.clone(), mpsc::sync_channel(RECORDS_AHEAD));
         let Session { needs_time, sorts, has_other_inputs, .. } = **session;
+        let is_a_playback = Arc::<AtomicBool>::default();
+        let told = (tell, Arc::clone(&is_a_playback));
         std::thread::Builder::new().name("lisep-pipe".to_owned()).spawn(move || {
             let session = Session::new(&engine, &statements, &options, watch);
             let session = session.map(|mut own| {
                 (own.needs_time, own.sorts, own.has_other_inputs) = (needs_time, sorts, has_other_inputs);
                 Rc::new(own)
             });
-            drop(tell.send(Heard::End(session.and_then(|session| read_all(&session, (&own, number), &tell)))));
+            drop(told.0.send(Heard::End(session.and_then(|session| read_all(&session, (&own, number), &told)))));
         })?;
-        Ok(Self { heard, types: Types::new(session, input), has_ended: false })
+        Ok(Self { heard, types: Types::new(session, input), is_a_playback, name: input.name.clone(), has_ended: false })
+    }
+
+    /// It has given only old records, and has ended or has more than there is room for.
+    pub fn is_a_playback(&self) -> bool {
+        self.is_a_playback.load(Ordering::Relaxed)
     }
 }
 
-fn read_all(session: &Rc<Session>, (input, number): (&Input, usize), tell: &mpsc::SyncSender<Heard>) -> Result<Tally> {
+fn read_all(
+    session: &Rc<Session>,
+    (input, number): (&Input, usize),
+    (tell, is_a_playback): &(mpsc::SyncSender<Heard>, Arc<AtomicBool>),
+) -> Result<Tally> {
     let mut feeder = Feeder { session, records: 0, unopened: 0, has_lost_one: false };
+    let (fresh_from, mut are_old) = (Timestamp::from_micros(Timestamp::now().as_micros() - FRESH), true);
     let (mut events, mut record) = (Events::open(session, input, number)?, Event::default());
     while feeder.next(&mut events, &mut record)? {
+        are_old &= record.time < fresh_from;
         let name = Text::from(&*session.known.borrow()[record.event_type].name);
-        if tell.send(Heard::Record(std::mem::take(&mut record), name)).is_err() {
-            break;
+        if let Err(TrySendError::Full(heard) | TrySendError::Disconnected(heard)) =
+            tell.try_send(Heard::Record(std::mem::take(&mut record), name))
+        {
+            is_a_playback.store(are_old, Ordering::Relaxed);
+            if tell.send(heard).is_err() {
+                break;
+            }
         }
     }
+    is_a_playback.store(are_old, Ordering::Relaxed);
     let types = session.known.borrow().iter().map(|own| own.name.clone()).collect();
     Ok(Tally {
         records: feeder.records,
