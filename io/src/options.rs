@@ -38,6 +38,8 @@ pub struct Options {
     pub sort: Option<bool>,
     /// The bytes beyond which a sort spills to the temporary folder; by default 64 MiB.
     pub sort_memory: usize,
+    /// The longest that pipes wait for a silent one, to be merged by time. By default they wait until it speaks or ends.
+    pub pipe_wait: Option<std::time::Duration>,
     /// More may come by another way, so nothing is said of the types that these inputs lack.
     #[doc(hidden)]
     pub is_partial: bool,
@@ -60,6 +62,7 @@ impl Default for Options {
             max_record: 8 << 20,
             sort: None,
             sort_memory: 64 << 20,
+            pipe_wait: None,
             is_partial: false,
         }
     }

@@ -61,6 +61,9 @@ pub struct Run {
     /// The memory for sorting, beyond which it spills to the temporary folder
     #[arg(long, value_name = "SIZE", default_value = "64M", value_parser = epl::parse_size, help_heading = "Time")]
     pub sort_memory: usize,
+    /// The longest that pipes wait for a silent one, as in 2s; by default until it speaks or ends
+    #[arg(long, value_name = "DURATION", value_parser = epl::parse_duration, help_heading = "Time")]
+    pub pipe_wait: Option<std::time::Duration>,
     #[command(flatten)]
     pub reading: Reading,
 }

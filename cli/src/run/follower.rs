@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use lisep::{Handle, StatementInfo};
-use lisep_io::{Input, Observer};
+use lisep_io::{Input, Observer, Options};
 use parking_lot::Mutex;
 
 use super::Job;
@@ -42,12 +42,17 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn of_job(job: &Job, setup: &Setup, inputs: &[Input], is_quiet: bool) -> Self {
+    pub fn of_job(job: &Job, setup: &Setup, (inputs, options): (&[Input], &Options), is_quiet: bool) -> Self {
         let uses_time = setup.config.has_event_clock() && job.statements.iter().any(StatementInfo::uses_time);
         let may_suggest_idle = (uses_time && !setup.has_idle && !is_quiet).into();
         let has_pipes = inputs.iter().filter(|input| input.size().is_none()).count() > 1;
-        let advice = if uses_time { "--idle ends that wait" } else { "they are read in turn, so join them into one" };
-        let of_other_pipes = (has_pipes && !(uses_time && setup.has_idle || is_quiet)).then_some(advice).into();
+        let advice = if uses_time {
+            "to follow live pipes, bound that wait, as with --pipe-wait 2s"
+        } else {
+            "they are read in turn, so join them into one"
+        };
+        let of_other_pipes =
+            (has_pipes && !(uses_time && options.pipe_wait.is_some() || is_quiet)).then_some(advice).into();
         Self {
             stop: Arc::clone(&job.stop),
             may_suggest_idle,

@@ -32,7 +32,8 @@ pub fn run(args: &Run) -> Result<Outcome> {
     let job = Job::start(&args.running, &setup, rules_file, &inputs)?;
     let mut options = args.reading.options(setup.time_field.clone())?;
     (options.sort, options.sort_memory) = ((args.sort || setup.has_lateness).then_some(args.sort), args.sort_memory);
-    let follower = Follower::of_job(&job, &setup, &inputs, args.running.quiet);
+    options.pipe_wait = args.pipe_wait;
+    let follower = Follower::of_job(&job, &setup, (&inputs, &options), args.running.quiet);
     let fed = lisep_io::read(&job.engine, &inputs, &options, Arc::new(follower));
     stderr::show_progress(None);
     job.finish(fed.map_err(Into::into))

@@ -72,7 +72,7 @@ fn a_record_that_may_be_continued_goes_out_when_the_pipe_falls_quiet() {
 
 #[cfg(unix)]
 #[test]
-fn with_idle_a_silent_pipe_holds_back_no_other() {
+fn a_silent_pipe_holds_back_the_others_unless_the_wait_is_bounded() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("quiet");
     assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
@@ -80,7 +80,7 @@ fn with_idle_a_silent_pipe_holds_back_no_other() {
     let adapted = "ON INPUT INSERT INTO R SELECT n, ts FROM M WHERE n > 0; SELECT n FROM R LAST 1 h";
     let event = |n: i64| format!("{{\"n\": {n}, \"ts\": {}}}\n", n * 3_600_000);
 
-    let mut child = start(adapted, &["-", named, "--idle", "20ms", "-q"], &event(1));
+    let mut child = start(adapted, &["-", named, "--pipe-wait", "20ms", "-q"], &event(1));
     let expect = |child: &mut Child, n: i64| {
         assert!(next_line(child.stdout.as_mut().unwrap()).ends_with(&format!(r#""n":{n}}}"#)));
     };
@@ -95,43 +95,27 @@ fn with_idle_a_silent_pipe_holds_back_no_other() {
     drop(quiet);
     assert!(child.wait().unwrap().success());
 
-    let mut child = start(rules, &["-", named], &event(1));
-    assert!(next_line(child.stderr.as_mut().unwrap()).contains("the others wait for it"));
+    // It ends with `--idle`, which would make the records that are held late.
+    let mut child = start(rules, &["-", named, "--pipe-wait", "1h", "--idle", "20ms"], &event(1));
+    expect(&mut child, 1);
     child.kill().unwrap();
     child.wait().unwrap();
+
+    let mut child = start(rules, &["-", named, "--idle", "20ms"], &event(2));
+    assert!(next_line(child.stderr.as_mut().unwrap()).contains("--pipe-wait"));
+    std::fs::write(&path, event(1)).unwrap();
+    expect(&mut child, 1);
+    drop(child.stdin.take());
+    assert!(child.wait().unwrap().success());
 }
 
 #[cfg(unix)]
 #[test]
-fn with_idle_a_playback_waits_for_a_pipe_that_is_slow_to_begin_and_fresh_records_do_not() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("slow");
-    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
-    let now = lisep::Timestamp::now().as_micros() / 1000;
-    // A few end their pipe, and many fill the room for them.
-    for (from, count, waits) in [(0, 3, true), (0, 300, true), (now, 300, false)] {
-        let events = (1..=count).map(|n| format!("{{\"n\": {n}, \"ts\": {}}}\n", from + n)).collect::<String>();
-        let flags = ["-", path.to_str().unwrap(), "--idle", "1s"];
-        let mut child = start("SELECT n FROM R LAST 1 h FILTER n < 2", &flags, &events);
-        drop(child.stdin.take_if(|_| count == 3));
-        if waits {
-            assert!(next_line(child.stderr.as_mut().unwrap()).contains("slow has not begun"));
-            std::fs::write(&path, r#"{"n": 0, "ts": 0}"#).unwrap();
-        }
-        let first = next_line(child.stdout.as_mut().unwrap());
-        assert!(first.ends_with(if waits { r#""n":0}"# } else { r#""n":1}"# }), "{first}");
-        child.kill().unwrap();
-        child.wait().unwrap();
-    }
-}
-
-#[cfg(unix)]
-#[test]
-fn with_idle_pipes_and_a_file_are_still_merged_by_time() {
+fn with_a_bounded_wait_pipes_and_a_file_are_still_merged_by_time() {
     let script = r#"
         events() { for n in "$@"; do echo "{\"n\": $n, \"ts\": $n}"; done; }
         events 1 4 9 >file.jsonl
-        "$0" run -q --idle 1h -e "SELECT n FROM R LAST 1 h" file.jsonl <(events 2 5 6) \
+        "$0" run -q --pipe-wait 1h -e "SELECT n FROM R LAST 1 h" file.jsonl <(events 2 5 6) \
             <(events 3 7 8 | "$0" run -q --format arrow -e "SELECT n, ts FROM R") --type-field none"#;
     let folder = tempfile::tempdir().unwrap();
     let mut shell = std::process::Command::new("bash");

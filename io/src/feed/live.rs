@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError, TrySendError};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use lisep::{StatementInfo, Text, Timestamp};
+use lisep::{StatementInfo, Text};
 
 use super::Feeder;
 use crate::event::Event;
@@ -18,18 +17,16 @@ use crate::session::Session;
 use crate::types::Types;
 
 const RECORDS_AHEAD: usize = 256;
-/// In microseconds. A record of no greater age was written about when it was read.
-const FRESH: i64 = 60_000_000;
 
 pub struct LivePipe {
     heard: mpsc::Receiver<Heard>,
     types: Types,
-    is_a_playback: Arc<AtomicBool>,
-    pub name: String,
     pub has_ended: bool,
 }
 
 enum Heard {
+    /// With the flags that apply to it.
+    Opened(BTreeSet<&'static str>),
     /// With its type, whose number is another in each session.
     Record(Event, Text),
     End(Result<Tally>),
@@ -48,46 +45,28 @@ impl LivePipe {
         let (engine, options, watch) = (session.engine.clone(), Arc::clone(&session.options), session.watch.clone());
         let (statements, own, (tell, heard)) = (statements.to_vec(), input.clone(), mpsc::sync_channel(RECORDS_AHEAD));
         let Session { needs_time, sorts, has_other_inputs, .. } = **session;
-        let is_a_playback = Arc::<AtomicBool>::default();
-        let told = (tell, Arc::clone(&is_a_playback));
         std::thread::Builder::new().name("lisep-pipe".to_owned()).spawn(move || {
             let session = Session::new(&engine, &statements, &options, watch);
             let session = session.map(|mut own| {
                 (own.needs_time, own.sorts, own.has_other_inputs) = (needs_time, sorts, has_other_inputs);
                 Rc::new(own)
             });
-            drop(told.0.send(Heard::End(session.and_then(|session| read_all(&session, (&own, number), &told)))));
+            drop(tell.send(Heard::End(session.and_then(|session| read_all(&session, (&own, number), &tell)))));
         })?;
-        Ok(Self { heard, types: Types::new(session, input), is_a_playback, name: input.name.clone(), has_ended: false })
-    }
-
-    /// It has given only old records, and has ended or has more than there is room for.
-    pub fn is_a_playback(&self) -> bool {
-        self.is_a_playback.load(Ordering::Relaxed)
+        Ok(Self { heard, types: Types::new(session, input), has_ended: false })
     }
 }
 
-fn read_all(
-    session: &Rc<Session>,
-    (input, number): (&Input, usize),
-    (tell, is_a_playback): &(mpsc::SyncSender<Heard>, Arc<AtomicBool>),
-) -> Result<Tally> {
+fn read_all(session: &Rc<Session>, (input, number): (&Input, usize), tell: &mpsc::SyncSender<Heard>) -> Result<Tally> {
     let mut feeder = Feeder { session, records: 0, unopened: 0, has_lost_one: false };
-    let (fresh_from, mut are_old) = (Timestamp::from_micros(Timestamp::now().as_micros() - FRESH), true);
     let (mut events, mut record) = (Events::open(session, input, number)?, Event::default());
+    drop(tell.send(Heard::Opened(session.flags_used.borrow().clone())));
     while feeder.next(&mut events, &mut record)? {
-        are_old &= record.time < fresh_from;
         let name = Text::from(&*session.known.borrow()[record.event_type].name);
-        if let Err(TrySendError::Full(heard) | TrySendError::Disconnected(heard)) =
-            tell.try_send(Heard::Record(std::mem::take(&mut record), name))
-        {
-            is_a_playback.store(are_old, Ordering::Relaxed);
-            if tell.send(heard).is_err() {
-                break;
-            }
+        if tell.send(Heard::Record(std::mem::take(&mut record), name)).is_err() {
+            break;
         }
     }
-    is_a_playback.store(are_old, Ordering::Relaxed);
     let types = session.known.borrow().iter().map(|own| own.name.clone()).collect();
     Ok(Tally {
         records: feeder.records,
@@ -105,6 +84,11 @@ impl Feeder<'_> {
                 *record = Event { event_type: pipe.types.named(&name).map_err(anyhow::Error::msg)?, ..next };
                 return Ok(true);
             }
+            Ok(Heard::Opened(flags)) => {
+                self.session.flags_used.borrow_mut().extend(flags);
+                self.count_as_opened();
+                return Ok(false);
+            }
             Ok(Heard::End(tally)) => tally?,
             Err(RecvTimeoutError::Timeout) => return Ok(false),
             Err(RecvTimeoutError::Disconnected) => return Err(anyhow!("the reader of a pipe has failed")),
@@ -113,7 +97,6 @@ impl Feeder<'_> {
         (self.records, self.has_lost_one) = (self.records + tally.records, self.has_lost_one || tally.has_lost_one);
         self.session.flags_used.borrow_mut().extend(tally.flags_used);
         tally.types.iter().for_each(|name| drop(pipe.types.named(name)));
-        self.count_as_opened();
         Ok(false)
     }
 }

@@ -11,7 +11,6 @@ use crate::events::{Events, Turn};
 use crate::sort::Sorted;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
-/// The wait for a pipe ends this much before `idle` lets the clock run past the records that are held.
 const MARGIN: Duration = Duration::from_millis(100);
 
 pub enum Stream {
@@ -27,21 +26,21 @@ pub type Head = (Stream, Event);
 type Dry = Vec<(Stream, Instant)>;
 
 impl Stream {
-    fn pipe(&self) -> Option<&LivePipe> {
-        if let Self::Live(pipe) = self { Some(pipe) } else { None }
-    }
-
     fn is_live(&self) -> bool {
-        self.pipe().is_some_and(|pipe| !pipe.has_ended)
+        matches!(self, Self::Live(pipe) if !pipe.has_ended)
     }
 }
 
+/// The wait for a pipe ends a little before `idle` lets the clock run past the records that are held.
+pub fn patience(wait: Duration, idle: Option<Duration>) -> Duration {
+    idle.map_or(wait, |idle| wait.min(idle - MARGIN.min(idle / 2)))
+}
+
 impl Feeder<'_> {
-    /// The other pipes wait for a live one until it has been silent for `idle`. Files go only as far as some pipe has.
-    pub(super) fn merge(&mut self, mut heads: Vec<Head>, streams: Vec<Stream>, idle: Duration) -> Result<()> {
-        let (session, patience) = (self.session, idle - MARGIN.min(idle / 2));
+    /// The other pipes wait for a live one until it has been silent that long. Files go only as far as some pipe has.
+    pub(super) fn merge(&mut self, mut heads: Vec<Head>, streams: Vec<Stream>, patience: Duration) -> Result<()> {
+        let session = self.session;
         let mut dry = Vec::from_iter(streams.into_iter().map(|stream| (stream, Instant::now())));
-        self.await_first_records(&mut dry, &mut heads, patience)?;
         let turn =
             |record: &Event| (record.time, !session.known.borrow()[record.event_type].is_timed_table(), record.input);
         loop {
@@ -70,24 +69,6 @@ impl Feeder<'_> {
                 dry.extend(stream.is_live().then(|| (stream, Instant::now())));
             }
         }
-    }
-
-    /// A playback loses nothing by waiting for a pipe that is slow to begin, whose records it would make late.
-    fn await_first_records(&mut self, dry: &mut Dry, heads: &mut Vec<Head>, patience: Duration) -> Result<()> {
-        let mut has_told = false;
-        while let Some((slow, since)) = dry.last() {
-            let mut pipes = heads.iter().filter_map(|(stream, _)| stream.pipe()).peekable();
-            if let Some(slow) = slow.pipe().filter(|_| pipes.peek().is_some() && since.elapsed() >= patience) {
-                if !pipes.all(LivePipe::is_a_playback) {
-                    break;
-                } else if !std::mem::replace(&mut has_told, true) {
-                    let wait = format!("{} has not begun, and pipes of old records wait for its first", slow.name);
-                    self.session.watch.tell(|observer| observer.note(&wait));
-                }
-            }
-            self.wake(dry, heads, BETWEEN_LOOKS)?;
-        }
-        Ok(())
     }
 
     /// Those that have a record become heads, and those that have ended go. It waits for the one that spoke last.

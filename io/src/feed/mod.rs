@@ -70,14 +70,14 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
         feeder.in_turn(&std::mem::take(&mut others), should_rise)?;
     }
     let (.., idle) = engine.config().tolerances();
-    let idle = idle.filter(|_| others.iter().filter(|(_, own)| !own.has_an_end()).count() > 1);
+    let wait = options.pipe_wait.filter(|_| others.iter().filter(|(_, own)| !own.has_an_end()).count() > 1);
     for (number, input) in others {
-        streams.push(match idle.is_some() && !input.has_an_end() {
+        streams.push(match wait.is_some() && !input.has_an_end() {
             true => Stream::Live(Box::new(LivePipe::start(session, &statements, input, number)?)),
             false => Stream::Unsorted(Box::new(feeder.open(input, number)?)),
         });
     }
-    feeder.merge(heads, streams, idle.unwrap_or_default())?;
+    feeder.merge(heads, streams, merge::patience(wait.unwrap_or_default(), idle))?;
 
     let type_field = (options.type_field != "_type").then_some(("--type-field", "records that have that field"));
     let time_field =
