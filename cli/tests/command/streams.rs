@@ -111,6 +111,30 @@ fn a_silent_pipe_holds_back_the_others_unless_the_wait_is_bounded() {
 
 #[cfg(unix)]
 #[test]
+fn a_flag_that_does_nothing_is_named_while_the_pipes_are_open() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("quiet");
+    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+    let (timed, named) = ("SELECT n FROM R LAST 1 h", path.to_str().unwrap());
+    for (rules, args, flag) in [
+        (timed, &["-", "--pipe-wait", "1s"][..], "--pipe-wait"),
+        ("SELECT n FROM R", &["-", named, "--pipe-wait", "1s"], "--pipe-wait"),
+        (timed, &["-", named, "--pipe-wait", "1s", "--continues", "^ "], "--continues"),
+    ] {
+        let mut child = start(rules, args, "{\"n\": 1, \"ts\": 1}\n");
+        if flag == "--continues" {
+            // It is known to be unused once each input has shown its format.
+            std::fs::write(&path, "{\"n\": 2, \"ts\": 2}\n").unwrap();
+        }
+        let said = next_line(child.stderr.as_mut().unwrap());
+        assert!(said.contains(&format!("{flag} applies to none of the inputs")), "{said}");
+        child.kill().unwrap();
+        child.wait().unwrap();
+    }
+}
+
+#[cfg(unix)]
+#[test]
 fn with_a_bounded_wait_pipes_and_a_file_are_still_merged_by_time() {
     let script = r#"
         events() { for n in "$@"; do echo "{\"n\": $n, \"ts\": $n}"; done; }

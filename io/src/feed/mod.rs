@@ -61,6 +61,10 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
     let (tables, mut others): (Vec<_>, Vec<_>) = inputs.iter().enumerate().partition(is_table);
     feeder.in_turn(&tables, false)?;
     let (mut heads, mut streams) = (Vec::new(), Vec::new());
+    let merges_pipes = (sorts || uses_time) && others.iter().filter(|(_, own)| !own.has_an_end()).count() > 1;
+    let wait = options.pipe_wait.filter(|_| merges_pipes);
+    let needless = ("--pipe-wait", "several pipes that are merged by time");
+    session.warn_of_unused((wait != options.pipe_wait).then_some(needless).into_iter());
 
     if sorts {
         let files: Vec<_> = others.extract_if(.., |(_, input)| input.has_an_end()).collect();
@@ -70,7 +74,6 @@ fn feed(engine: &Handle, inputs: &[Input], options: &Options, watch: Watch) -> R
         feeder.in_turn(&std::mem::take(&mut others), should_rise)?;
     }
     let (.., idle) = engine.config().tolerances();
-    let wait = options.pipe_wait.filter(|_| others.iter().filter(|(_, own)| !own.has_an_end()).count() > 1);
     for (number, input) in others {
         streams.push(match wait.is_some() && !input.has_an_end() {
             true => Stream::Live(Box::new(LivePipe::start(session, &statements, input, number)?)),
