@@ -169,7 +169,6 @@ impl std::ops::Deref for Text {
     fn deref(&self) -> &str {
         match &self.0 {
             // SAFETY: inline text is made only by `From<&str>`, which copies all of a `str`, and it never changes.
-            // Checking it again took a sixth of the time of reading JSON.
             Storage::Inline(..) => unsafe { str::from_utf8_unchecked(self.bytes()) },
             Storage::Pooled(text) => text.as_str(),
             Storage::Long(_, text) => text,
