@@ -12,6 +12,13 @@ fn start(rules: &str, flags: &[&str], input: &str) -> Child {
     child
 }
 
+#[cfg(unix)]
+fn named_pipe(folder: &tempfile::TempDir) -> String {
+    let path = folder.path().join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+    path.to_str().unwrap().to_owned()
+}
+
 fn next_line(from: &mut impl std::io::Read) -> String {
     BufReader::with_capacity(1, from).lines().next().unwrap().unwrap()
 }
@@ -74,9 +81,8 @@ fn a_record_that_may_be_continued_goes_out_when_the_pipe_falls_quiet() {
 #[test]
 fn a_silent_pipe_holds_back_the_others_unless_the_wait_is_bounded() {
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("quiet");
-    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
-    let (rules, named) = ("SELECT n FROM R LAST 1 h", path.to_str().unwrap());
+    let path = named_pipe(&folder);
+    let (rules, named) = ("SELECT n FROM R LAST 1 h", path.as_str());
     let adapted = "ON INPUT INSERT INTO R SELECT n, ts FROM M WHERE n > 0; SELECT n FROM R LAST 1 h";
     let event = |n: i64| format!("{{\"n\": {n}, \"ts\": {}}}\n", n * 3_600_000);
 
@@ -113,9 +119,8 @@ fn a_silent_pipe_holds_back_the_others_unless_the_wait_is_bounded() {
 #[test]
 fn a_flag_that_does_nothing_is_named_while_the_pipes_are_open() {
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("quiet");
-    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
-    let (timed, named) = ("SELECT n FROM R LAST 1 h", path.to_str().unwrap());
+    let path = named_pipe(&folder);
+    let (timed, named) = ("SELECT n FROM R LAST 1 h", path.as_str());
     for (rules, args, flag) in [
         (timed, &["-", "--pipe-wait", "1s"][..], "--pipe-wait"),
         ("SELECT n FROM R", &["-", named, "--pipe-wait", "1s"], "--pipe-wait"),
@@ -136,14 +141,16 @@ fn a_flag_that_does_nothing_is_named_while_the_pipes_are_open() {
 #[cfg(unix)]
 #[test]
 fn with_a_bounded_wait_pipes_and_a_file_are_still_merged_by_time() {
-    let script = r#"
-        events() { for n in "$@"; do echo "{\"n\": $n, \"ts\": $n}"; done; }
-        events 1 4 9 >file.jsonl
-        "$0" run -q --pipe-wait 1h -e "SELECT n FROM R LAST 1 h" file.jsonl <(events 2 5 6) \
-            <(events 3 7 8 | "$0" run -q --format arrow -e "SELECT n, ts FROM R") --type-field none"#;
+    let events = |numbers: [u8; 3]| numbers.map(|n| format!("{{\"n\": {n}, \"ts\": {n}}}\n")).concat();
     let folder = tempfile::tempdir().unwrap();
-    let mut shell = std::process::Command::new("bash");
-    let done = shell.args(["-c", script, env!("CARGO_BIN_EXE_lisep")]).current_dir(&folder).output().unwrap();
+    let (file, pipe) = (folder.path().join("file.jsonl"), named_pipe(&folder));
+    std::fs::write(&file, events([1, 4, 9])).unwrap();
+    let arrow = start("SELECT n, ts FROM R", &["--format", "arrow"], &events([3, 7, 8])).wait_with_output().unwrap();
+
+    let flags = [file.to_str().unwrap(), "-", &pipe, "--pipe-wait", "1h", "--type-field", "none"];
+    let child = start("SELECT n FROM R LAST 1 h", &flags, &events([2, 5, 6]));
+    std::fs::write(&pipe, arrow.stdout).unwrap();
+    let done = child.wait_with_output().unwrap();
     let numbers = String::from_utf8(done.stdout)
         .unwrap()
         .lines()
